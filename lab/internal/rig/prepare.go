@@ -1,0 +1,139 @@
+package rig
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
+)
+
+// parts are what nodes are made of, as paths on the host.
+type parts struct{ base, bundle, standIn, deb string }
+
+const nodePackages = "systemd,systemd-sysv,dbus,containerd,runc,containernetworking-plugins,iproute2," +
+	"etcd-server,etcd-client,busybox-static,curl,procps,tzdata"
+
+func (l Lab) prepare(ctx context.Context, options Options) (parts, error) {
+	var p parts
+	release, err := releaseOf(options.Kubernetes)
+	if err != nil {
+		return p, err
+	}
+	if err := l.installHostPackages(ctx); err != nil {
+		return p, err
+	}
+	if p.base, err = l.baseTree(ctx); err != nil {
+		return p, err
+	}
+	version := "v" + release + "+rke2r1"
+	if p.bundle, err = l.bundle(ctx, p.base, options.Kubernetes, version); err != nil {
+		return p, err
+	}
+
+	l.say("building the stand-in and the package")
+	module, err := ModuleDir(ctx)
+	if err != nil {
+		return p, err
+	}
+	p.standIn = l.dir("rke2")
+	build := exec.CommandContext(ctx, "go", "build", "-C", module, "-trimpath", "-ldflags=-s -X main.version="+version, "-o", p.standIn, "./lab/rke2")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if _, err := output(build); err != nil {
+		return p, err
+	}
+	if options.NoSteward {
+		return p, nil
+	}
+	p.deb = l.dir("rke2-steward.deb")
+	return p, run(ctx, "make", "-C", module, "deb", "GOARCH="+runtime.GOARCH, "DEB="+p.deb)
+}
+
+// ModuleDir is the root of the checkout that the lab runs from.
+func ModuleDir(ctx context.Context) (string, error) {
+	goMod, err := exec.CommandContext(ctx, "go", "env", "GOMOD").Output()
+	return filepath.Dir(strings.TrimSpace(string(goMod))), err
+}
+
+func (l Lab) installHostPackages(ctx context.Context) error {
+	var missing []string
+	for name, sign := range map[string]string{
+		"mmdebstrap": "/usr/bin/mmdebstrap", "systemd-container": "/usr/bin/systemd-nspawn", "iproute2": "/bin/ip",
+		"debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
+	} {
+		if _, err := os.Stat(sign); err != nil {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	l.say("installing %s", strings.Join(missing, ", "))
+	// One unreachable source fails the update, and says nothing about the packages we need.
+	updateErr := run(ctx, "apt-get", "update")
+	install := append([]string{"DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "--no-install-recommends"}, missing...)
+	if err := run(ctx, "env", install...); err != nil {
+		return errors.Join(updateErr, err)
+	}
+	return nil
+}
+
+// cached returns a folder of the cache, which fill makes unless an earlier run completed it.
+func cached(name string, fill func(dir string) error) (string, error) {
+	dir := cacheDir(name)
+	if _, err := os.Stat(dir + ".done"); err == nil {
+		return dir, nil
+	}
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(cacheDir(), 0o755)); err != nil {
+		return "", err
+	}
+	if err := fill(dir); err != nil {
+		return "", err
+	}
+	return dir, os.WriteFile(dir+".done", nil, 0o644)
+}
+
+func (l Lab) baseTree(ctx context.Context) (string, error) {
+	digest := sha256.Sum256([]byte(nodePackages))
+	return cached(fmt.Sprintf("debian-%x", digest[:4]), func(dir string) error {
+		l.say("building a Debian tree for the nodes")
+		return run(ctx, "unshare", "--mount", "mmdebstrap", "--variant=essential", "--include="+nodePackages,
+			"--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
+			`--customize-hook=chroot "$1" systemctl disable etcd containerd`,
+			`--customize-hook=: >"$1/etc/machine-id"`,
+			"bookworm", dir, "http://deb.debian.org/debian")
+	})
+}
+
+// bundle holds what a real rke2 would unpack or pull: the node's binaries and the pods' images.
+func (l Lab) bundle(ctx context.Context, base, minor, version string) (string, error) {
+	binaries, err := l.Kubernetes(ctx, minor)
+	if err != nil {
+		return "", err
+	}
+	return cached("bundle-"+version+"-"+filepath.Base(base), func(dir string) error {
+		l.say("building the images")
+		if err := os.MkdirAll(dir+"/bin", 0o755); err != nil {
+			return err
+		}
+		if err := run(ctx, "cp", "-L", binaries+"/kubelet", binaries+"/kubectl", dir+"/bin"); err != nil {
+			return err
+		}
+		controlPlane := image{name: standin.KubernetesImage(version)}
+		for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"} {
+			controlPlane.programs = append(controlPlane.programs, filepath.Join(binaries, name))
+		}
+		return writeImages(dir+"/images.tar", base, controlPlane,
+			image{name: standin.EtcdImage, programs: []string{base + "/usr/bin/etcd"}},
+			image{
+				name: standin.PauseImage, programs: []string{base + "/bin/busybox"},
+				entrypoint: []string{"busybox", "sh", "-c", "trap exit TERM; busybox sleep 2147483647 & wait"},
+			})
+	})
+}

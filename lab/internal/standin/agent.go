@@ -1,0 +1,167 @@
+package standin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+const (
+	criSocket = "/run/k3s/containerd/containerd.sock"
+
+	// PauseImage and EtcdImage name images that the lab builds and the stand-in loads.
+	PauseImage = "index.docker.io/rancher/mirrored-pause:3.6"
+	EtcdImage  = "index.docker.io/rancher/hardened-etcd:lab"
+)
+
+// A node may not touch the cgroup controllers, the kernel's settings or iptables.
+const (
+	containerdConfig = `version = 2
+root = "/var/lib/containerd"
+state = "/run/k3s/containerd"
+[grpc]
+  address = "` + criSocket + `"
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "` + PauseImage + `"
+  disable_cgroup = true
+  disable_apparmor = true
+  restrict_oom_score_adj = true
+  disable_hugetlb_controller = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+  bin_dir = "/usr/lib/cni"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+  BinaryName = "/usr/local/bin/runc-rootless"
+`
+	kubeletConfig = `apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+failSwapOn: false
+makeIPTablesUtilChains: false
+localStorageCapacityIsolation: false
+featureGates: {KubeletInUserNamespace: true}
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 1Mi}
+`
+)
+
+func (n *node) startAgent(ctx context.Context) error {
+	containerdFile, kubeletFile := n.data("agent/etc/containerd/config.toml"), n.data("agent/etc/kubelet.conf")
+	if err := errors.Join(writeFile(containerdFile, containerdConfig, 0o600), writeFile(kubeletFile, kubeletConfig, 0o600)); err != nil {
+		return err
+	}
+	go supervise(ctx, n.data("agent/containerd/containerd.log"), "containerd", "--config", containerdFile)
+	if err := waitFor(ctx, "containerd", func() bool { return listens("unix", criSocket) }); err != nil {
+		return err
+	}
+	if err := loadImages(ctx); err != nil {
+		return err
+	}
+	defaults := map[string]string{
+		"config":                     kubeletFile,
+		"client-ca-file":             n.data("agent/client-ca.crt"),
+		"container-runtime-endpoint": "unix://" + criSocket,
+		"hostname-override":          n.name,
+		"kubeconfig":                 n.data("agent/kubelet.kubeconfig"),
+		"node-ip":                    n.ip,
+		"pod-manifest-path":          n.data("agent/pod-manifests"),
+		"tls-cert-file":              n.data("agent/serving-kubelet.crt"),
+		"tls-private-key-file":       n.data("agent/serving-kubelet.key"),
+	}
+	go supervise(ctx, n.data("agent/logs/kubelet.log"), BundleDir+"/bin/kubelet", componentArgs(defaults, n.flags["kubelet-arg"])...)
+	return nil
+}
+
+func listens(network, address string) bool {
+	conn, err := net.Dial(network, address)
+	return err == nil && conn.Close() == nil
+}
+
+func loadImages(ctx context.Context) error {
+	const loaded = "/var/lib/containerd/images-loaded"
+	if _, err := os.Stat(loaded); err == nil {
+		return nil
+	}
+	load := exec.CommandContext(ctx, "ctr", "-a", criSocket, "-n", "k8s.io", "images", "import", BundleDir+"/images.tar")
+	if output, err := load.CombinedOutput(); err != nil {
+		return fmt.Errorf("loading images: %w: %s", err, output)
+	}
+	return os.WriteFile(loaded, nil, 0o600)
+}
+
+// supervise keeps a child running for as long as this process lives.
+func supervise(ctx context.Context, logPath, program string, args ...string) {
+	runtime.LockOSThread() // Pdeathsig follows the thread.
+	for ctx.Err() == nil {
+		log.Printf("%s exited: %v", filepath.Base(program), runLogged(logPath, program, args))
+		time.Sleep(5 * time.Second)
+	}
+}
+
+func runLogged(logPath, program string, args []string) error {
+	if err := os.MkdirAll(filepath.Dir(logPath), 0o700); err != nil {
+		return err
+	}
+	logFile, err := os.OpenFile(logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer logFile.Close()
+	child := exec.Command(program, args...)
+	child.Stdout, child.Stderr = logFile, logFile
+	child.Env = []string{"PATH=" + os.Getenv("PATH")} // above all, no NOTIFY_SOCKET
+	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return child.Run()
+}
+
+// joinHost is the host in the `server` setting; it is empty on a cluster's first server.
+func (n *node) joinHost() string {
+	address, err := url.Parse(n.flags.last("server", ""))
+	if err != nil {
+		return ""
+	}
+	return address.Hostname()
+}
+
+// balance makes 127.0.0.1:6443 lead to another node's API server.
+func (n *node) balance() error {
+	listener, err := net.Listen("tcp", "127.0.0.1:6443")
+	if err != nil {
+		return err
+	}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go forward(client, net.JoinHostPort(n.joinHost(), "6443"))
+		}
+	}()
+	return nil
+}
+
+func forward(client net.Conn, address string) {
+	defer client.Close()
+	server, err := net.DialTimeout("tcp", address, 3*time.Second)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
+	_, _ = io.Copy(client, server)
+}

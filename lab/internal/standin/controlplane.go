@@ -1,0 +1,164 @@
+package standin
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// KubernetesImage names the image that holds a release's control plane.
+func KubernetesImage(version string) string {
+	return "index.docker.io/rancher/hardened-kubernetes:" + strings.Replace(version, "+", "-", 1) + "-build20260101"
+}
+
+func (n *node) startControlPlane() error {
+	apiServer, err := n.apiServerPod()
+	if err != nil {
+		return err
+	}
+	if err := n.writePod(apiServer); err != nil || n.joinHost() != "" {
+		return err
+	}
+	// To spare the host's cores, only the first server runs the controllers.
+	for _, name := range []string{"kube-controller-manager", "kube-scheduler"} {
+		defaults := map[string]string{"kubeconfig": n.data("server/cred/admin.kubeconfig"), "leader-elect": "false", "secure-port": "0"}
+		if name == "kube-controller-manager" {
+			defaults["root-ca-file"] = n.tls("server-ca.crt")
+		}
+		err := n.writePod(podSpec{
+			name: name, image: KubernetesImage(n.version),
+			args: componentArgs(defaults, n.flags[name+"-arg"]), dirs: []string{n.data("server")},
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *node) apiServerDefaults() map[string]string {
+	etcdHost := "127.0.0.1"
+	if !n.runsEtcd() {
+		etcdHost = n.joinHost()
+	}
+	defaults := map[string]string{
+		"advertise-address":                  n.ip,
+		"allow-privileged":                   "true",
+		"anonymous-auth":                     "false",
+		"api-audiences":                      "https://kubernetes.default.svc.cluster.local,rke2",
+		"authorization-mode":                 "Node,RBAC",
+		"bind-address":                       n.flags.last("bind-address", "0.0.0.0"),
+		"cert-dir":                           n.tls("temporary-certs"),
+		"client-ca-file":                     n.tls("client-ca.crt"),
+		"encryption-provider-config":         n.data("server/cred/encryption-config.json"),
+		"etcd-cafile":                        n.tls("etcd/server-ca.crt"),
+		"etcd-certfile":                      n.tls("etcd/client.crt"),
+		"etcd-keyfile":                       n.tls("etcd/client.key"),
+		"etcd-servers":                       "https://" + etcdHost + ":2379",
+		"kubelet-certificate-authority":      n.tls("server-ca.crt"),
+		"kubelet-client-certificate":         n.tls("client-kube-apiserver.crt"),
+		"kubelet-client-key":                 n.tls("client-kube-apiserver.key"),
+		"profiling":                          "false",
+		"proxy-client-cert-file":             n.tls("client-auth-proxy.crt"),
+		"proxy-client-key-file":              n.tls("client-auth-proxy.key"),
+		"requestheader-allowed-names":        "system:auth-proxy",
+		"requestheader-client-ca-file":       n.tls("request-header-ca.crt"),
+		"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+		"requestheader-group-headers":        "X-Remote-Group",
+		"requestheader-username-headers":     "X-Remote-User",
+		"secure-port":                        "6443",
+		"service-account-issuer":             "https://kubernetes.default.svc.cluster.local",
+		"service-account-key-file":           n.tls("service.key"),
+		"service-account-signing-key-file":   n.tls("service.key"),
+		"service-cluster-ip-range":           n.flags.last("service-cidr", "10.43.0.0/16"),
+		"service-node-port-range":            "30000-32767",
+		"storage-backend":                    "etcd3",
+		"tls-cert-file":                      n.tls("serving-kube-apiserver.crt"),
+		"tls-private-key-file":               n.tls("serving-kube-apiserver.key"),
+	}
+	given := componentArgs(nil, n.flags["kube-apiserver-arg"])
+	if lastValue(given, "authentication-config") != "" {
+		delete(defaults, "anonymous-auth")
+	}
+	if lastValue(given, "authorization-config") != "" {
+		delete(defaults, "authorization-mode")
+	}
+	return defaults
+}
+
+func lastValue(args []string, name string) string {
+	for _, arg := range slices.Backward(args) {
+		if value, found := strings.CutPrefix(arg, "--"+name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+func (n *node) apiServerPod() (podSpec, error) {
+	items := append([]string{"enable-admission-plugins=NodeRestriction"}, n.flags["kube-apiserver-arg"]...)
+	args := componentArgs(n.apiServerDefaults(), items)
+	prepend := func(flags ...string) { args = append(flags, args...) }
+
+	if lastValue(args, "kubelet-preferred-address-types") == "" {
+		prepend("--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname")
+	}
+	auditPolicy := n.flags.last("audit-policy-file", "")
+	if n.cis() && n.minor >= 34 {
+		prepend("--service-account-extend-token-expiration=false")
+	}
+	if n.cis() && auditPolicy == "" {
+		auditPolicy = "/etc/rancher/rke2/audit-policy.yaml"
+	}
+	if auditPolicy != "" {
+		if _, err := os.Stat(auditPolicy); errors.Is(err, os.ErrNotExist) {
+			if err := writeFile(auditPolicy, "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n- level: None\n", 0o600); err != nil {
+				return podSpec{}, err
+			}
+		}
+		if lastValue(args, "audit-log-path") == "" {
+			prepend("--audit-log-path=" + n.data("server/logs/audit.log"))
+		}
+		prepend("--audit-policy-file="+auditPolicy, "--audit-log-maxage=30", "--audit-log-maxbackup=10", "--audit-log-maxsize=100")
+	}
+	podSecurityFile := n.flags.last("pod-security-admission-config-file", "")
+	if podSecurityFile == "" {
+		podSecurityFile = defaultPodSecurityFile
+	}
+	prepend("--admission-control-config-file=" + podSecurityFile)
+
+	pod := podSpec{
+		name: "kube-apiserver", image: KubernetesImage(n.version), args: args,
+		unhashed:    []string{n.data("server/cred/encryption-config.json")},
+		extraMounts: n.flags["kube-apiserver-extra-mount"],
+		extraEnv:    n.flags["kube-apiserver-extra-env"],
+		probe: []string{
+			"kubectl", "get", "--server=https://127.0.0.1:6443/", "--certificate-authority=" + n.tls("server-ca.crt"),
+			"--client-certificate=" + n.tls("client-kube-apiserver.crt"), "--client-key=" + n.tls("client-kube-apiserver.key"), "--raw=/livez",
+		},
+	}
+	if auditLog := lastValue(args, "audit-log-path"); auditLog != "" && auditLog != "-" {
+		pod.dirs, pod.unhashed = []string{filepath.Dir(auditLog)}, append(pod.unhashed, auditLog)
+	}
+	pod.dirs = append(pod.dirs, n.data("server"))
+	if n.runsEtcd() {
+		pod.files = []string{n.data("server/db/etcd/name")}
+	}
+	return pod, nil
+}
+
+// labelNode gives the Node its roles, which a kubelet may not do for itself.
+func (n *node) labelNode(ctx context.Context) {
+	args := []string{"--kubeconfig=/etc/rancher/rke2/rke2.yaml", "label", "--overwrite", "node", n.name}
+	if n.runsAPIServer() {
+		args = append(args, "node-role.kubernetes.io/control-plane=true")
+	}
+	if n.runsEtcd() {
+		args = append(args, "node-role.kubernetes.io/etcd=true")
+	}
+	_ = waitFor(ctx, "the Node", func() bool { return exec.CommandContext(ctx, BundleDir+"/bin/kubectl", args...).Run() == nil })
+}

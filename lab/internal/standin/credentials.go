@@ -1,0 +1,68 @@
+package standin
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
+)
+
+func authority(name string) string { return filepath.Join(BootstrapDir, name) }
+
+func (n *node) writeCredentials() error {
+	hosts := []string{"localhost", "127.0.0.1", n.name, n.ip}
+	agent := func(name string) string { return n.data("agent", name) }
+	err := errors.Join(
+		copyFile(authority("server-ca.crt"), agent("server-ca.crt")),
+		copyFile(authority("client-ca.crt"), agent("client-ca.crt")),
+		pki.Issue(agent("client-kubelet"), authority("client-ca"), pki.Leaf{User: "system:node:" + n.name, Group: "system:nodes"}),
+		pki.Issue(agent("serving-kubelet"), authority("server-ca"), pki.Leaf{User: n.name, Hosts: hosts}),
+		writeKubeconfig(agent("kubelet.kubeconfig"), agent("server-ca"), agent("client-kubelet")),
+	)
+	if err != nil || !n.server {
+		return err
+	}
+
+	errs := []error{copyFile(authority("encryption-config.json"), n.data("server/cred/encryption-config.json"))}
+	for _, name := range Authorities {
+		errs = append(errs, copyFile(authority(name+".crt"), n.tls(name+".crt")), copyFile(authority(name+".key"), n.tls(name+".key")))
+	}
+	for _, cert := range []struct {
+		name, ca string
+		leaf     pki.Leaf
+	}{
+		{"serving-kube-apiserver", "server-ca", pki.Leaf{User: "kube-apiserver", Hosts: append([]string{"10.43.0.1"}, hosts...)}},
+		{"client-kube-apiserver", "client-ca", pki.Leaf{User: "system:apiserver", Group: "system:masters"}},
+		{"client-admin", "client-ca", pki.Leaf{User: "system:admin", Group: "system:masters"}},
+		{"client-auth-proxy", "request-header-ca", pki.Leaf{User: "system:auth-proxy"}},
+		{"etcd/client", "etcd/server-ca", pki.Leaf{User: "etcd-client"}},
+		{"etcd/server-client", "etcd/server-ca", pki.Leaf{User: "etcd-server", Hosts: hosts}},
+		{"etcd/peer-server-client", "etcd/peer-ca", pki.Leaf{User: "etcd-peer", Hosts: hosts}},
+	} {
+		errs = append(errs, pki.Issue(n.tls(cert.name), authority(cert.ca), cert.leaf))
+	}
+	for _, path := range []string{"/etc/rancher/rke2/rke2.yaml", n.data("server/cred/admin.kubeconfig")} {
+		errs = append(errs, writeKubeconfig(path, n.tls("server-ca"), n.tls("client-admin")))
+	}
+	return errors.Join(errs...)
+}
+
+func copyFile(from, to string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	return writeFile(to, string(content), 0o600)
+}
+
+func writeKubeconfig(path, caStem, clientStem string) error {
+	return writeFile(path, fmt.Sprintf(`apiVersion: v1
+kind: Config
+clusters: [{name: default, cluster: {server: "https://127.0.0.1:6443", certificate-authority: %[1]s.crt}}]
+users: [{name: default, user: {client-certificate: %[2]s.crt, client-key: %[2]s.key}}]
+contexts: [{name: default, context: {cluster: default, user: default}}]
+current-context: default
+`, caStem, clientStem), 0o600)
+}

@@ -1,0 +1,70 @@
+package standin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+)
+
+func (n *node) startEtcd(ctx context.Context) error {
+	config := n.data("server/db/etcd/config")
+	if _, err := os.Stat(config); err != nil {
+		if err := n.configureEtcd(ctx, config); err != nil {
+			return err
+		}
+	}
+	err := n.writePod(podSpec{
+		name: "etcd", image: EtcdImage, args: []string{"--config-file=" + config},
+		dirs: []string{n.data("server/db/etcd"), n.tls("etcd")},
+	})
+	if err != nil {
+		return err
+	}
+	return waitFor(ctx, "etcd", func() bool { return answers("http://127.0.0.1:2381/health", nil) })
+}
+
+var initialCluster = regexp.MustCompile(`ETCD_INITIAL_CLUSTER="([^"]+)"`)
+
+// configureEtcd founds a cluster, or adds this node to the one that `server` names.
+func (n *node) configureEtcd(ctx context.Context, config string) error {
+	peer := "https://" + n.ip + ":2380"
+	members, state := n.name+"="+peer, "new"
+	if host := n.joinHost(); host != "" {
+		state = "existing"
+		err := waitFor(ctx, "a place in etcd", func() bool {
+			output, _ := exec.CommandContext(ctx, "etcdctl", "--endpoints=https://"+host+":2379",
+				"--cacert="+n.tls("etcd/server-ca.crt"), "--cert="+n.tls("etcd/client.crt"), "--key="+n.tls("etcd/client.key"),
+				"member", "add", n.name, "--peer-urls="+peer).Output()
+			match := initialCluster.FindSubmatch(output)
+			if match != nil {
+				members = string(match[1])
+			}
+			return match != nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		writeFile(n.data("server/db/etcd/name"), n.name, 0o600),
+		writeFile(config, fmt.Sprintf(`name: %[1]s
+data-dir: %[2]s
+listen-client-urls: https://127.0.0.1:2379,https://%[3]s:2379
+advertise-client-urls: https://%[3]s:2379
+listen-peer-urls: %[4]s
+initial-advertise-peer-urls: %[4]s
+listen-metrics-urls: http://127.0.0.1:2381
+initial-cluster: %[5]s
+initial-cluster-state: %[6]s
+heartbeat-interval: 500
+election-timeout: 5000
+client-transport-security:
+  {cert-file: %[7]s/server-client.crt, key-file: %[7]s/server-client.key, trusted-ca-file: %[7]s/server-ca.crt, client-cert-auth: true}
+peer-transport-security:
+  {cert-file: %[7]s/peer-server-client.crt, key-file: %[7]s/peer-server-client.key, trusted-ca-file: %[7]s/peer-ca.crt, client-cert-auth: true}
+`, n.name, n.data("server/db/etcd"), n.ip, peer, members, state, n.tls("etcd")), 0o600),
+	)
+}

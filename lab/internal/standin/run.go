@@ -1,0 +1,160 @@
+package standin
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
+)
+
+// Where the lab puts what a real rke2 carries inside itself or gets from its first server.
+const (
+	BundleDir    = "/usr/local/lib/rke2-lab"
+	BootstrapDir = "/usr/local/share/rke2-lab"
+)
+
+// Authorities are the certificate authorities that all nodes of a cluster share.
+var Authorities = []string{"server-ca", "client-ca", "request-header-ca", "service", "etcd/server-ca", "etcd/peer-ca"}
+
+const (
+	pollInterval = 200 * time.Millisecond
+	readyTimeout = 15 * time.Minute // then RKE2 exits, and systemd starts it again
+)
+
+type node struct {
+	flags    Flags
+	version  string
+	minor    int
+	server   bool
+	name, ip string
+}
+
+func (n *node) data(elem ...string) string {
+	return filepath.Join(append([]string{n.flags.last("data-dir", "/var/lib/rancher/rke2")}, elem...)...)
+}
+
+func (n *node) tls(name string) string { return n.data("server/tls", name) }
+func (n *node) runsEtcd() bool         { return n.server && !n.flags.on("disable-etcd") }
+func (n *node) runsAPIServer() bool    { return n.server && !n.flags.on("disable-apiserver") }
+
+// Run is `rke2 server` or `rke2 agent`. When ctx ends it returns, and leaves the pods running.
+func Run(ctx context.Context, version, role string, args []string) error {
+	flags, err := loadFlags(args)
+	if err != nil {
+		return err
+	}
+	n := &node{flags: flags, version: version, server: role == "server"}
+	if _, err := fmt.Sscanf(version, "v1.%d", &n.minor); err != nil {
+		return fmt.Errorf("version %q: %w", version, err)
+	}
+	for _, step := range []func() error{n.identify, n.checkProfile, n.writePodSecurity, n.writeCredentials} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if err := n.start(ctx); err != nil {
+		return err
+	}
+	log.Print("rke2 is up and running")
+	if _, err := daemon.SdNotify(false, daemon.SdNotifyReady); err != nil {
+		return err
+	}
+	if n.server {
+		go n.labelNode(ctx)
+	}
+	<-ctx.Done()
+	return nil
+}
+
+func (n *node) identify() error {
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	addresses, err := net.LookupHost(hostname)
+	if err != nil {
+		return err
+	}
+	n.name, n.ip = strings.ToLower(n.flags.last("node-name", hostname)), addresses[0]
+	return nil
+}
+
+func (n *node) start(ctx context.Context) error {
+	if err := os.MkdirAll(n.data("agent/pod-manifests"), 0o700); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(n.manifestPath("kube-apiserver")); err != nil {
+		return err
+	}
+	if !n.runsAPIServer() {
+		if err := n.balance(); err != nil {
+			return err
+		}
+	}
+	if err := n.startAgent(ctx); err != nil {
+		return err
+	}
+	if n.runsEtcd() {
+		if err := n.startEtcd(ctx); err != nil {
+			return err
+		}
+	}
+	if n.runsAPIServer() {
+		if err := n.startControlPlane(); err != nil {
+			return err
+		}
+	} else if n.server {
+		return nil
+	}
+	// Whichever process answers will do, the one from before this start included.
+	client, err := pki.ClientConfig(n.data("agent/client-kubelet"), n.data("agent/server-ca"))
+	if err != nil {
+		return err
+	}
+	return waitFor(ctx, "the API server", func() bool { return answers("https://127.0.0.1:6443/readyz", client) })
+}
+
+func waitFor(ctx context.Context, what string, done func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	for !done() {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
+		case <-time.After(pollInterval):
+		}
+	}
+	return nil
+}
+
+func answers(url string, config *tls.Config) bool {
+	client := http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	response, err := client.Get(url)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// writeFile replaces a file by rename, from a name that the kubelet ignores.
+func writeFile(path, content string, mode os.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".tmp")
+	if err := os.WriteFile(temporary, []byte(content), mode); err != nil {
+		return err
+	}
+	return os.Rename(temporary, path)
+}
