@@ -1,0 +1,158 @@
+package finding
+
+import (
+	"maps"
+	"slices"
+)
+
+// Code names a kind of finding. Codes are promised to users, and docs/findings.md has an entry for each.
+type Code string
+
+// Files and YAML.
+const (
+	FileUnreadable Code = "file-unreadable"
+	FileMissing    Code = "file-missing"
+	YAMLInvalid    Code = "yaml-invalid"
+	InputTooLarge  Code = "input-too-large"
+	UnknownKey     Code = "unknown-key"
+	RepeatedKey    Code = "repeated-key"
+	WrongType      Code = "wrong-type"
+	InvalidValue   Code = "invalid-value"
+	ExtraDocument  Code = "extra-document"
+)
+
+// The policy, and the change that it asks for.
+const (
+	PolicyUnsafe        Code = "policy-writable-by-others"
+	SelectorNotKeyValue Code = "selector-not-key-value"
+	SelectorNotAllowed  Code = "selector-outside-whitelist"
+	FlagRefused         Code = "flag-refused"
+	TargetUnusable      Code = "target-unusable"
+	BlockDamaged        Code = "block-damaged"
+	WeakerThanBase      Code = "weaker-than-base"
+	AuthFlagChanged     Code = "auth-flag-changed"
+	IdentityChanged     Code = "identity-key-changed"
+	NamespaceMissing    Code = "namespace-missing"
+	FieldOwnedByOther   Code = "field-owned-by-other"
+	ObjectRefused       Code = "object-refused"
+	RehearsalFailed     Code = "rehearsal-failed"
+	RestartPending      Code = "restart-pending"
+	BaseChanged         Code = "base-changed"
+	NodeBroken          Code = "node-broken"
+	TwoServers          Code = "two-servers"
+	ServersDiffer       Code = "servers-differ"
+	ReleaseUnknown      Code = "release-unknown"
+	NothingForRole      Code = "not-for-this-role"
+)
+
+// Admission.
+const (
+	AdmissionFileInvalid Code = "admission-file-invalid"
+	AdmissionFileLoses   Code = "admission-file-overridden"
+	EntryIgnored         Code = "admission-entry-ignored"
+	PluginUnknown        Code = "plugin-unknown"
+	PluginConflict       Code = "plugin-conflict"
+	PluginNeedsConfig    Code = "plugin-needs-config"
+	PluginRefusesPods    Code = "plugin-refuses-pods"
+	PodSecurityLost      Code = "pod-security-lost"
+	SystemNotExempt      Code = "system-namespace-not-exempt"
+)
+
+// RKE2's config and the host.
+const (
+	DanglingSymlink  Code = "dangling-symlink"
+	FileNotRead      Code = "file-not-read"
+	ValuesDiscarded  Code = "values-discarded"
+	ItemIsMap        Code = "item-is-map"
+	FlagUnknown      Code = "flag-unknown"
+	GateUnknown      Code = "feature-gate-unknown"
+	ProfileInvalid   Code = "profile-invalid"
+	FileNotMounted   Code = "file-not-mounted"
+	MountInvalid     Code = "mount-invalid"
+	MountedTwice     Code = "mounted-twice"
+	AuditLogsNothing Code = "audit-logs-nothing"
+	AnonymousOpen    Code = "anonymous-access-open"
+	AuthConflict     Code = "auth-conflict"
+	HostPrerequisite Code = "cis-host-prerequisite"
+)
+
+type nature int
+
+const (
+	waivable nature = iota
+	firm            // no waiver or acceptance applies
+	holding         // holds a change until it is waived, or accepted once
+)
+
+var catalog = map[Code]struct {
+	severity Severity
+	nature   nature
+}{
+	FileUnreadable: {Error, firm},
+	FileMissing:    {Error, waivable},
+	YAMLInvalid:    {Error, firm},
+	InputTooLarge:  {Error, firm},
+	UnknownKey:     {Error, waivable},
+	RepeatedKey:    {Error, waivable},
+	WrongType:      {Error, waivable},
+	InvalidValue:   {Error, waivable},
+	ExtraDocument:  {Warning, waivable},
+
+	PolicyUnsafe:        {Error, firm},
+	SelectorNotKeyValue: {Error, firm},
+	SelectorNotAllowed:  {Error, waivable},
+	FlagRefused:         {Error, firm},
+	TargetUnusable:      {Error, firm},
+	BlockDamaged:        {Error, firm},
+	WeakerThanBase:      {Error, holding},
+	AuthFlagChanged:     {Error, holding},
+	IdentityChanged:     {Error, holding},
+	NamespaceMissing:    {Info, waivable},
+	FieldOwnedByOther:   {Warning, waivable},
+	ObjectRefused:       {Warning, waivable},
+	RehearsalFailed:     {Error, waivable},
+	RestartPending:      {Warning, waivable},
+	BaseChanged:         {Warning, waivable},
+	NodeBroken:          {Error, firm},
+	TwoServers:          {Info, waivable},
+	ServersDiffer:       {Warning, waivable},
+	ReleaseUnknown:      {Info, waivable},
+	NothingForRole:      {Info, waivable},
+
+	AdmissionFileInvalid: {Error, firm},
+	AdmissionFileLoses:   {Warning, waivable},
+	EntryIgnored:         {Warning, waivable},
+	PluginUnknown:        {Error, waivable},
+	PluginConflict:       {Error, firm},
+	PluginNeedsConfig:    {Error, firm},
+	PluginRefusesPods:    {Error, waivable},
+	PodSecurityLost:      {Warning, waivable},
+	SystemNotExempt:      {Error, waivable},
+
+	DanglingSymlink:  {Error, firm},
+	FileNotRead:      {Warning, waivable},
+	ValuesDiscarded:  {Warning, waivable},
+	ItemIsMap:        {Error, waivable},
+	FlagUnknown:      {Error, waivable},
+	GateUnknown:      {Error, waivable},
+	ProfileInvalid:   {Error, waivable},
+	FileNotMounted:   {Error, waivable},
+	MountInvalid:     {Warning, waivable},
+	MountedTwice:     {Error, waivable},
+	AuditLogsNothing: {Warning, waivable},
+	AnonymousOpen:    {Warning, waivable},
+	AuthConflict:     {Error, waivable},
+	HostPrerequisite: {Error, waivable},
+}
+
+// Codes lists every code.
+func Codes() []Code { return slices.Sorted(maps.Keys(catalog)) }
+
+// Known reports whether the code exists.
+func (c Code) Known() bool { return catalog[c].severity != "" }
+
+// Waivable reports whether a policy may waive the code.
+func (c Code) Waivable() bool { return c.Known() && catalog[c].nature != firm }
+
+// Holds reports whether the code marks a risk that an operator may accept, rather than a fault.
+func (c Code) Holds() bool { return catalog[c].nature == holding }

@@ -1,0 +1,113 @@
+// Package finding describes problems to the operator: where, why and how to fix them.
+package finding
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severity says what a finding means for the node.
+type Severity string
+
+const (
+	// Error means that something would not start, or would refuse pods.
+	Error Severity = "error"
+	// Warning means that it runs, but not as written, or that a setting is about to be lost.
+	Warning Severity = "warning"
+	// Info is advice.
+	Info Severity = "info"
+)
+
+// Place is a file, by the node's own path, and a line if one is known.
+type Place struct {
+	File string `json:"file"`
+	Line int    `json:"line"`
+}
+
+// In is a place that is a whole file.
+func In(file string) Place { return Place{File: file} }
+
+func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Finding is one problem. None of its text may hold a secret.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	Place
+	Message string `json:"message"`
+	Effect  string `json:"effect,omitempty"`
+	Fix     string `json:"fix"`
+}
+
+// At starts a finding with the code's usual severity.
+func (c Code) At(place Place, format string, args ...any) Finding {
+	return Finding{Code: c, Severity: catalog[c].severity, Place: place, Message: fmt.Sprintf(format, args...)}
+}
+
+// So adds the consequence, as a sentence.
+func (f Finding) So(format string, args ...any) Finding {
+	f.Effect = fmt.Sprintf(format, args...)
+	return f
+}
+
+// Do adds the fix.
+func (f Finding) Do(format string, args ...any) Finding {
+	f.Fix = fmt.Sprintf(format, args...)
+	return f
+}
+
+// As changes the severity, for faults whose weight depends on the release or the node.
+func (f Finding) As(severity Severity) Finding {
+	f.Severity = severity
+	return f
+}
+
+// Summary is the finding on one line, without its consequence and fix.
+func (f Finding) Summary() string {
+	summary := fmt.Sprintf("%s: %s (%s)", f.Severity, f.Message, f.Code)
+	if f.File != "" {
+		summary = f.Place.String() + ": " + summary
+	}
+	return Printable(summary)
+}
+
+func (f Finding) String() string {
+	lines := []string{f.Summary()}
+	if f.Effect != "" {
+		lines = append(lines, Printable(f.Effect))
+	}
+	if f.Fix != "" {
+		lines = append(lines, "fix: "+Printable(f.Fix))
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// List is a set of findings.
+type List []Finding
+
+// Add appends findings.
+func (l *List) Add(findings ...Finding) { *l = append(*l, findings...) }
+
+// With returns the findings of one severity.
+func (l List) With(severity Severity) List {
+	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != severity })
+}
+
+// HasErrors reports whether any finding is an error.
+func (l List) HasErrors() bool { return len(l.With(Error)) > 0 }
+
+// Sorted returns the findings by file and line, without repeats. It is never nil, so that JSON shows [].
+func (l List) Sorted() List {
+	sorted := append(List{}, l...)
+	slices.SortFunc(sorted, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Code, b.Code), cmp.Compare(a.Message, b.Message))
+	})
+	return slices.CompactFunc(sorted, func(a, b Finding) bool { return a.Place == b.Place && a.Code == b.Code && a.Message == b.Message })
+}

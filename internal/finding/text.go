@@ -1,0 +1,57 @@
+package finding
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Nearest returns the known word that a mistyped one most likely stands for, or "".
+func Nearest(word string, known []string) string {
+	fold := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	word = fold(strings.ToLower(word))
+	nearest, best := "", min(len(word)/3, 4)+1
+	for _, candidate := range slices.Sorted(slices.Values(known)) {
+		folded := fold(strings.ToLower(candidate))
+		if len(word) >= len(folded)+best {
+			continue
+		}
+		if distance := levenshtein.ComputeDistance(word, folded); distance < best {
+			nearest, best = candidate, distance
+		}
+	}
+	return nearest
+}
+
+// Suggest words a fix for an unknown word: the nearest known one, or else the fallback.
+func Suggest(word string, known []string, fallback string) string {
+	if nearest := Nearest(word, known); nearest != "" {
+		return fmt.Sprintf("did you mean %s?", nearest)
+	}
+	return fallback
+}
+
+// Printable escapes control characters, so that users' text cannot drive a terminal or forge a line.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) {
+			fmt.Fprintf(&out, `\x%02x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// Some joins the first few of many names.
+func Some(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

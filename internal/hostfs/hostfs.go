@@ -1,0 +1,172 @@
+// Package hostfs reads and writes a node's files, on the node itself or in a
+// copy of its tree. Paths are always the node's own, and no symlink leads out
+// of the tree.
+package hostfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
+)
+
+// MaxFileSize bounds every read. No config file comes near it.
+const MaxFileSize = 16 << 20
+
+// ErrTooLarge is the error for a file past MaxFileSize.
+var ErrTooLarge = errors.New("larger than 16 MiB")
+
+// FS is a node's file tree.
+type FS struct{ root string }
+
+// New returns the tree under an absolute path; "/" is this machine.
+func New(root string) FS { return FS{filepath.Clean(root)} }
+
+// Locate returns where a path really is on this machine, with every symlink followed inside the tree.
+func (f FS) Locate(path string) (string, error) { return securejoin.SecureJoin(f.root, path) }
+
+// locateEntry is Locate, except that the last element may itself be a symlink.
+func (f FS) locateEntry(path string) (string, error) {
+	dir, err := f.Locate(filepath.Dir(path))
+	return filepath.Join(dir, filepath.Base(path)), err
+}
+
+// File is what was at a path at one moment.
+type File struct {
+	Path     string
+	Target   string // the path once symlinks are followed
+	Symlink  bool
+	Data     []byte // nil unless it is a regular file
+	Mode     fs.FileMode
+	UID, GID int
+	Modified time.Time
+	Changed  time.Time // the inode's change time, which a restored backup cannot fake
+	Err      error
+}
+
+// Missing reports whether there is nothing at the path, or only a dangling symlink.
+func (f File) Missing() bool {
+	return errors.Is(f.Err, fs.ErrNotExist) || errors.Is(f.Err, syscall.ENOTDIR)
+}
+
+// Stat is Read without the content, and without an error for a folder.
+func (f FS) Stat(path string) File {
+	file := File{Path: path, Target: path}
+	if entry, err := f.locateEntry(path); err == nil {
+		info, err := os.Lstat(entry)
+		file.Symlink = err == nil && info.Mode()&fs.ModeSymlink != 0
+	}
+	located, err := f.Locate(path)
+	if err != nil {
+		file.Err = Cause(err)
+		return file
+	}
+	file.Target = filepath.Join("/", strings.TrimPrefix(located, f.root))
+	info, err := os.Stat(located)
+	if err != nil {
+		file.Err = Cause(err)
+		return file
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	file.Mode, file.UID, file.GID = info.Mode(), int(stat.Uid), int(stat.Gid)
+	file.Modified, file.Changed = info.ModTime(), time.Unix(stat.Ctim.Unix())
+	return file
+}
+
+// Read reads a file. A pipe or a device reads as empty, so that it cannot block us.
+func (f FS) Read(path string) File {
+	file := f.Stat(path)
+	switch {
+	case file.Err != nil:
+	case file.Mode.IsDir():
+		file.Err = syscall.EISDIR
+	case file.Mode.IsRegular():
+		file.Data, file.Err = readBounded(filepath.Join(f.root, file.Target))
+	}
+	return file
+}
+
+func readBounded(located string) ([]byte, error) {
+	opened, err := os.OpenFile(located, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, Cause(err)
+	}
+	defer opened.Close()
+	data, err := io.ReadAll(io.LimitReader(opened, MaxFileSize+1))
+	if len(data) > MaxFileSize {
+		return nil, ErrTooLarge
+	}
+	return data, Cause(err)
+}
+
+// Entry is a name in a folder. A symlink is never a Dir.
+type Entry struct {
+	Name string
+	Dir  bool
+}
+
+// List returns a folder's entries in byte order. A missing folder has none.
+func (f FS) List(dir string) ([]Entry, error) {
+	located, err := f.Locate(dir)
+	if err != nil {
+		return nil, Cause(err)
+	}
+	found, err := os.ReadDir(located)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var entries []Entry
+	for _, entry := range found {
+		entries = append(entries, Entry{entry.Name(), entry.IsDir()})
+	}
+	return entries, Cause(err)
+}
+
+// BeingWritten reports whether some process has the file open for writing, so
+// that what it holds may be only the first half. The kernel grants a read lease
+// only when there is no writer.
+func (f FS) BeingWritten(path string) bool {
+	located, err := f.Locate(path)
+	if err != nil {
+		return false
+	}
+	fd, err := unix.Open(located, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Close(fd) }()
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK); err != nil {
+		return errors.Is(err, unix.EAGAIN)
+	}
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
+	return false
+}
+
+// Cause strips the operation and this machine's path from an error.
+func Cause(err error) error {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno
+	}
+	return err
+}
+
+func failure(verb, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot %s %s: %w", verb, path, Cause(err))
+}
+
+// Within reports whether path is dir or lies below it.
+func Within(path, dir string) bool {
+	path, dir = filepath.Clean(path), filepath.Clean(dir)
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}

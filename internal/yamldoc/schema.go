@@ -1,0 +1,198 @@
+package yamldoc
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+)
+
+// Schema is the shape that a value should have.
+type Schema struct {
+	kind   Kind
+	scalar string
+	item   *Schema // of a list, or of a map with free keys
+	fields Fields
+}
+
+// Fields are the keys of a map with fixed keys.
+type Fields map[string]Schema
+
+// Schemas of single values, and one that takes whatever it finds.
+var (
+	Text     = Schema{kind: Scalar, scalar: "text"}
+	Integer  = Schema{kind: Scalar, scalar: "a whole number"}
+	Boolean  = Schema{kind: Scalar, scalar: "true or false"}
+	Anything = Schema{}
+)
+
+// ListOf is a list of like items.
+func ListOf(item Schema) Schema { return Schema{kind: List, item: &item} }
+
+// MapOf is a map with free keys and like values.
+func MapOf(value Schema) Schema { return Schema{kind: Map, item: &value} }
+
+// Object is a map with fixed keys.
+func Object(fields Fields) Schema { return Schema{kind: Map, fields: fields} }
+
+// Check reports unknown keys, repeated keys and values of the wrong type, all of them.
+// Messages name keys and never quote values. name is what to call the node itself.
+func (s Schema) Check(n Node, name string) finding.List {
+	checker := checker{root: s}
+	checker.check(s, n, name)
+	return checker.found
+}
+
+type checker struct {
+	root  Schema
+	found finding.List
+}
+
+func (c *checker) check(s Schema, n Node, name string) {
+	switch {
+	case n.Kind == Null || s.kind == Null:
+	case !s.fits(n):
+		c.found.Add(s.mismatch(n, name))
+	case n.Kind == List:
+		for _, item := range n.Items {
+			c.check(*s.item, item, "an item of "+name)
+		}
+	case n.Kind == Map:
+		c.checkFields(s, n, name)
+	}
+}
+
+func (c *checker) checkFields(s Schema, n Node, name string) {
+	firstLine := map[string]int{}
+	for _, field := range n.Fields {
+		if line, repeated := firstLine[field.Key]; repeated {
+			c.found.Add(finding.RepeatedKey.At(field.Place, "%s is given twice in %s; the first is on line %d", ShowKey(field.Key), name, line).
+				Do("merge the two into one"))
+		} else {
+			firstLine[field.Key] = field.Line
+		}
+		if s.item != nil {
+			c.check(*s.item, field.Value, ShowKey(field.Key))
+		} else if schema, known := s.fields[field.Key]; known {
+			c.check(schema, field.Value, field.Key)
+		} else {
+			c.found.Add(finding.UnknownKey.At(field.Place, "%s is not a key of %s", ShowKey(field.Key), name).Do("%s", c.fixKey(s, field.Key)))
+		}
+	}
+}
+
+func (c *checker) fixKey(s Schema, key string) string {
+	known := slices.Sorted(maps.Keys(s.fields))
+	if home := c.root.find(key); home != nil && finding.Nearest(key, known) == "" {
+		return "it belongs at " + strings.Join(home, ".") + "; check the indentation"
+	}
+	return finding.Suggest(key, known, "use one of "+strings.Join(known, ", "))
+}
+
+// find returns the shortest path at which the schema has a key.
+func (s Schema) find(key string) []string {
+	if _, has := s.fields[key]; has {
+		return []string{key}
+	}
+	children := s.fields
+	if s.item != nil {
+		children = Fields{"*": *s.item}
+	}
+	var best []string
+	for _, name := range slices.Sorted(maps.Keys(children)) {
+		if path := children[name].find(key); path != nil && (best == nil || len(path)+1 < len(best)) {
+			best = append([]string{name}, path...)
+		}
+	}
+	return best
+}
+
+func (s Schema) fits(n Node) bool {
+	if n.Kind != Scalar || s.kind != Scalar {
+		return n.Kind == s.kind
+	}
+	switch n.Value().(type) {
+	case string:
+		return s.scalar == Text.scalar
+	case bool:
+		return s.scalar == Boolean.scalar
+	case int:
+		return s.scalar == Integer.scalar
+	}
+	return false
+}
+
+func (s Schema) mismatch(n Node, name string) finding.Finding {
+	wrong := finding.WrongType.At(n.Place, "%s must be %s, not %s", name, s.kind, n.Kind)
+	switch {
+	case s.kind == Map && s.item == nil:
+		return wrong.Do("indent keys under it, each with a space after its colon: %s", strings.Join(slices.Sorted(maps.Keys(s.fields)), ", "))
+	case s.kind == Map:
+		return wrong.Do("indent `name: value` lines under it, with no dashes")
+	case s.kind == List:
+		return wrong.Do("begin each item with a dash, or write [a, b]")
+	case n.Kind != Scalar:
+		return wrong.Do("write %s, in quotes if it holds a colon or brackets", s.scalar)
+	case s.scalar == Text.scalar:
+		return finding.WrongType.At(n.Place, "%s must be text, but YAML reads it as a number or a boolean", name).Do("put it in quotes")
+	}
+	return finding.WrongType.At(n.Place, "%s must be %s", name, s.scalar).Do("write %s, with no quotes and no unit", s.scalar)
+}
+
+// Loosen mends what is unambiguous in a value that a person typed: a single
+// value where a list goes, stray spaces, and quotes too many or too few.
+func (s Schema) Loosen(n Node) Node {
+	switch {
+	case n.Kind == Null:
+	case s.kind == Scalar && n.Kind == Scalar:
+		n.Text, n.Plain = strings.TrimSpace(n.Text), s.scalar != Text.scalar
+	case s.kind == List:
+		list := Node{Kind: List, Place: n.Place}
+		for _, item := range n.Elements() {
+			if item.Kind != Null {
+				list.Items = append(list.Items, s.item.Loosen(item))
+			}
+		}
+		return list
+	case s.kind == Map && n.Kind == Map:
+		n.Fields = slices.Clone(n.Fields)
+		for i := range n.Fields {
+			field := &n.Fields[i]
+			field.Key = strings.TrimSpace(field.Key)
+			if s.item != nil {
+				field.Value = s.item.Loosen(field.Value)
+			} else {
+				field.Value = s.fields[field.Key].Loosen(field.Value)
+			}
+		}
+	}
+	return n
+}
+
+// runOn matches a key that has swallowed its value, as in {password:hunter2}.
+var runOn = regexp.MustCompile(`(?is)(password|token|secret|auth|key)[a-z_-]*["']?[:= ].*`)
+
+// ShowKey quotes a key for a message, less anything in it that may be a secret.
+func ShowKey(key string) string {
+	const longest = 80
+	key = runOn.ReplaceAllString(key, "$1...")
+	if len(key) > longest {
+		key = strings.ToValidUTF8(key[:longest], "") + "..."
+	}
+	return `"` + key + `"`
+}
+
+// FoldKeys gives keys that differ only in letter case the schema's own spelling.
+func (s Schema) FoldKeys(n Node) Node {
+	n.Fields = slices.Clone(n.Fields)
+	for i, field := range n.Fields {
+		for key, schema := range s.fields {
+			if strings.EqualFold(key, field.Key) {
+				n.Fields[i].Key, n.Fields[i].Value = key, schema.FoldKeys(field.Value)
+			}
+		}
+	}
+	return n
+}
