@@ -1,0 +1,106 @@
+package policy
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+var pluginName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
+
+// ownSections are the plugins whose settings have their own section of the policy.
+var ownSections = map[string]string{admission.PodSecurity: "podSecurity", admission.PodNodeSelector: "podNodeSelector and namespaces"}
+
+func (d *decoder) admission(p *Policy, section yamldoc.Node) {
+	p.Enable, p.Disable = d.plugins(section.Get("enable")), d.plugins(section.Get("disable"))
+	p.Configure = map[string]Value{}
+	for _, field := range section.Get("configure").Fields {
+		name, at := canonicalPlugin(field.Key), yamldoc.Node{Place: field.Place}
+		switch {
+		case ownSections[name] != "":
+			d.invalid(at, "use the policy's "+ownSections[name], "%s is not configured here", name)
+		case !slices.Contains(admission.Configurable(), name):
+			fix := finding.Suggest(name, admission.Configurable(), "list it under admission.enable instead")
+			d.invalid(at, fix, "%q is not a plugin that takes settings", name)
+		case field.Value.Kind == yamldoc.Null:
+			d.invalid(at, "give its settings, or remove the line", "%s has no settings", name)
+		case !p.Configure[name].IsZero() && name != field.Key:
+			d.found.Add(finding.RepeatedKey.At(field.Place, "%s is configured twice", name).Do("merge the two into one"))
+		default:
+			p.Configure[name] = d.settings(name, field.Value)
+		}
+	}
+	for _, plugin := range p.Disable.Items {
+		if slices.Contains(p.Plugins(), plugin.Text) || plugin.Text == admission.PodSecurity && len(p.Levels) > 0 {
+			d.found.Add(finding.PluginConflict.At(plugin.Place, "%s is disabled here, and enabled or configured elsewhere in the policy", plugin.Text).
+				Do("keep one of the two"))
+		}
+	}
+}
+
+// canonicalPlugin mends the letter case of a plugin's name.
+func canonicalPlugin(name string) string {
+	for known := range admission.Plugins() {
+		if strings.EqualFold(known, name) {
+			return known
+		}
+	}
+	return name
+}
+
+// plugins checks only the form of the names. Whether they exist depends on the release.
+func (d *decoder) plugins(list yamldoc.Node) Value {
+	names := words(list)
+	for i, name := range names {
+		names[i].Text = canonicalPlugin(name.Text)
+		if !pluginName.MatchString(name.Text) {
+			d.invalid(name, "write one name for each item, such as AlwaysPullImages", "%q is not the name of an admission plugin", name.Text)
+		}
+	}
+	return set(names)
+}
+
+func (d *decoder) settings(plugin string, settings yamldoc.Node) Value {
+	shape := admission.Schema(plugin)
+	settings = shape.Loosen(settings)
+	mistakes := shape.Check(settings, plugin+"'s settings")
+	if mistakes == nil {
+		settings = admission.Typed(plugin, settings)
+		// Only what holds in every release and with any other plugins; the node's checks add the rest.
+		anyServer := admission.Server{Minor: admission.NewestMinor, Switches: admission.Switches{Disable: []string{admission.DefaultTolerationSeconds}}}
+		mistakes = admission.Entry{Name: plugin, Settings: settings}.Judge(anyServer).With(finding.Error)
+	}
+	d.found.Add(mistakes...)
+	return Value{settings}
+}
+
+// Plugins lists those that the policy turns on, by name or by configuring them.
+func (p *Policy) Plugins() []string {
+	names := p.Enable.Texts()
+	for name := range p.Configure {
+		names = append(names, name)
+	}
+	selects := p.DefaultSelector.Text != ""
+	for _, namespace := range p.Namespaces {
+		selects = selects || namespace.NodeSelector.Text != "" || namespace.AllowedSelectors.Text != ""
+	}
+	if selects {
+		names = append(names, admission.PodNodeSelector)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// TouchesAPIServer reports whether the policy needs an admission file or flags, as opposed to objects alone.
+func (p *Policy) TouchesAPIServer() bool {
+	for _, namespace := range p.Namespaces {
+		if !namespace.AllowedSelectors.IsZero() {
+			return true
+		}
+	}
+	return len(p.Levels)+len(p.Exempt)+len(p.Plugins())+len(p.Args) > 0 || !p.Remove.IsZero() || !p.Disable.IsZero() || !p.DefaultSelector.IsZero()
+}

@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+var flagName = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)
+
+// flagSections are the flags that another part of the policy sets.
+var flagSections = map[string]string{
+	rke2.FlagEnablePlugins:  "admission.enable",
+	rke2.FlagDisablePlugins: "admission.disable",
+	rke2.FlagAdmissionFile:  "podSecurity and admission.configure",
+	"admission-control":     "admission.enable",
+}
+
+// args reads a map of flags, or RKE2's own form, a list of name=value.
+func (d *decoder) args(section yamldoc.Node) map[string]Value {
+	args := map[string]Value{}
+	for _, field := range argFields(section) {
+		name := strings.TrimPrefix(strings.TrimSpace(field.Key), "--")
+		if !d.allowedFlag(name, field.Place) {
+			continue
+		}
+		if earlier, given := args[name]; given {
+			d.found.Add(finding.RepeatedKey.At(field.Place, "%s is given twice; the first is on line %d", name, earlier.Line).
+				Do("keep one, or give a list of values"))
+		}
+		values := yamldoc.Node{Kind: yamldoc.List, Place: field.Place}
+		for _, value := range field.Value.Elements() {
+			if value.Kind != yamldoc.Scalar || strings.ContainsFunc(strings.TrimSpace(value.Text), unicode.IsControl) {
+				d.invalid(value, "write it as the API server's command line takes it, such as A=true,B=false", "the value of %s is not one line of text", name)
+			}
+			values.Items = append(values.Items, yamldoc.String(strings.TrimSpace(value.Text), value.Place))
+		}
+		if len(values.Items) == 0 {
+			d.invalid(field.Value, `give it one, or "" for an empty one`, "%s has no value", name)
+		}
+		args[name] = Value{values}
+	}
+	return args
+}
+
+func argFields(section yamldoc.Node) []yamldoc.Field {
+	var fields []yamldoc.Field
+	for _, element := range section.Elements() {
+		if element.Kind == yamldoc.Map {
+			fields = append(fields, element.Fields...)
+			continue
+		}
+		name, value, hasValue := strings.Cut(element.Text, "=")
+		if !hasValue {
+			value = "true"
+		}
+		fields = append(fields, yamldoc.Field{Key: name, Place: element.Place, Value: yamldoc.String(value, element.Place)})
+	}
+	return fields
+}
+
+func (d *decoder) allowedFlag(name string, place finding.Place) bool {
+	refused := finding.FlagRefused.At(place, "the policy may not set %s", name)
+	switch {
+	case !flagName.MatchString(name):
+		d.found.Add(finding.InvalidValue.At(place, "%s is not the name of a flag", yamldoc.ShowKey(name)).Do("write name: value, such as request-timeout: 2m"))
+	case flagSections[name] != "":
+		d.found.Add(refused.Do("use %s", flagSections[name]))
+	case rke2.IsStorageFlag(name):
+		d.found.Add(refused.So("A wrong storage or encryption flag can pass every probe, on an empty cluster.").
+			Do("set it in RKE2's own config, by RKE2's own procedure"))
+	case name == "secure-port":
+		d.found.Add(refused.So("RKE2 and its probes expect the API server on port 6443.").Do("remove it"))
+	default:
+		return true
+	}
+	return false
+}

@@ -1,0 +1,179 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+var (
+	text  = yamldoc.Text
+	texts = yamldoc.ListOf(yamldoc.Text)
+	// custom marks values that have several forms, and are checked where they are decoded.
+	custom = yamldoc.Anything
+)
+
+var schema = yamldoc.Object(yamldoc.Fields{
+	"version": text,
+	"podSecurity": yamldoc.Object(yamldoc.Fields{
+		"enforce": text, "audit": text, "warn": text,
+		"exempt": yamldoc.Object(yamldoc.Fields{"namespaces": texts, "usernames": texts, "runtimeClasses": texts, "remove": texts}),
+	}),
+	"podNodeSelector": yamldoc.Object(yamldoc.Fields{"default": custom, "exempt": texts}),
+	"namespaces":      yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{"nodeSelector": custom, "allowedSelectors": custom})),
+	"admission":       yamldoc.Object(yamldoc.Fields{"enable": texts, "disable": texts, "configure": yamldoc.MapOf(custom)}),
+	"apiServer":       yamldoc.Object(yamldoc.Fields{"args": custom}),
+	"restart": yamldoc.Object(yamldoc.Fields{
+		"mode": text, "windows": texts, "timeout": text, "maxPerHour": yamldoc.Integer, "onConfigChange": yamldoc.Boolean,
+	}),
+	"waive":  yamldoc.MapOf(text),
+	"target": text,
+})
+
+// Decode reads a policy and reports all its mistakes at once. It returns no policy
+// if there are any, or if the file says nothing.
+func Decode(file string, data []byte) (*Policy, finding.List) {
+	doc, problems := yamldoc.Parse(file, data)
+	if problems != nil {
+		return nil, problems
+	}
+	root := schema.Loosen(doc.Node)
+	d := decoder{found: schema.Check(root, "the policy")}
+	if doc.More != nil {
+		d.found.Add(finding.ExtraDocument.At(*doc.More, "a policy is one YAML document, and a second begins here").As(finding.Error).
+			Do("remove the --- line, and merge the two"))
+	}
+	if version := root.Get("version"); version.Kind == yamldoc.Scalar && version.Text != "1" {
+		d.invalid(version, "write version: 1, or upgrade the steward", "this steward does not know policy version %q", version.Text)
+	}
+
+	p := &Policy{File: file, Source: root.Bytes()}
+	d.podSecurity(p, root.Get("podSecurity"))
+	d.selectors(p, root.Get("podNodeSelector"))
+	d.namespaces(p, root.Get("namespaces"))
+	d.admission(p, root.Get("admission"))
+	p.Args = d.args(root.Get("apiServer", "args"))
+	p.Restart = d.restart(root.Get("restart"))
+	p.Waive = d.waivers(root.Get("waive"))
+	if target := d.choice(root, "target", "auto", string(ConfigYAML), string(DropIn)); target != "auto" {
+		p.Target = Target(target)
+	}
+
+	// Headings with nothing under them are what is left of a file that was cut short.
+	saysNothing := !slices.ContainsFunc(root.Fields, func(f yamldoc.Field) bool { return f.Value.Kind != yamldoc.Null })
+	if d.found.HasErrors() || saysNothing {
+		return nil, d.found.Sorted()
+	}
+	return p, d.found.Sorted()
+}
+
+type decoder struct{ found finding.List }
+
+func (d *decoder) invalid(at yamldoc.Node, fix, format string, args ...any) {
+	d.found.Add(finding.InvalidValue.At(at.Place, format, args...).Do("%s", fix))
+}
+
+// value returns a key's value, and reports a key that is there with none: it may mean "none" or "forgot".
+func (d *decoder) value(parent yamldoc.Node, key string) yamldoc.Node {
+	value := parent.Get(key)
+	if parent.Has(key) && value.Kind == yamldoc.Null {
+		d.invalid(value, "give it one, or remove the line", "%s has no value", key)
+	}
+	return value
+}
+
+// choice returns one of the choices, in whatever letter case it was typed, or "".
+func (d *decoder) choice(parent yamldoc.Node, key string, choices ...string) string {
+	value := d.value(parent, key)
+	if chosen := strings.ToLower(value.Text); value.Kind != yamldoc.Scalar || slices.Contains(choices, chosen) {
+		return chosen
+	}
+	d.invalid(value, finding.Suggest(value.Text, choices, "write one of "+strings.Join(choices, ", ")), "%q is not a value of %s", value.Text, key)
+	return ""
+}
+
+// set returns a list sorted and without repeats. An empty list is the same as none.
+func set(items []yamldoc.Node) Value {
+	if len(items) == 0 {
+		return Value{}
+	}
+	return Value{admission.SortedSet(items)}
+}
+
+// words splits items at commas, for lists of names that can hold none.
+func words(list yamldoc.Node) []yamldoc.Node {
+	var split []yamldoc.Node
+	for _, item := range list.Items {
+		for word := range strings.SplitSeq(item.Text, ",") {
+			if word = strings.TrimSpace(word); word != "" {
+				split = append(split, yamldoc.String(word, item.Place))
+			}
+		}
+	}
+	return split
+}
+
+// names decodes a list of one of admission.ExemptionKinds.
+func (d *decoder) names(kind string, list yamldoc.Node) Value {
+	items := list.Items
+	if kind != "usernames" {
+		items = words(list)
+	}
+	for _, item := range items {
+		d.found.Add(admission.CheckName(kind, item)...)
+	}
+	return set(items)
+}
+
+func (d *decoder) restart(section yamldoc.Node) Restart {
+	const shortest, longest = 10 * time.Second, 24 * time.Hour
+	restart := DefaultRestart()
+	restart.Manual = d.choice(section, "mode", "auto", "manual") == "manual"
+	if limit, given := d.value(section, "maxPerHour").Value().(int); given {
+		if restart.MaxPerHour = limit; limit < 1 {
+			d.invalid(section.Get("maxPerHour"), "write 1 or more, or use mode: manual", "maxPerHour allows no restart")
+		}
+	}
+	restart.OnConfigChange, _ = d.value(section, "onConfigChange").Value().(bool)
+	if timeout := d.value(section, "timeout"); timeout.Kind == yamldoc.Scalar {
+		var err error
+		if restart.Timeout, err = time.ParseDuration(strings.ReplaceAll(timeout.Text, " ", "")); err != nil {
+			d.invalid(timeout, "write a number with its unit, such as 90s or 10m", "%q is not a length of time", timeout.Text)
+		} else if restart.Timeout < shortest || restart.Timeout > longest {
+			d.invalid(timeout, "write from 10s to 24h", "a restart cannot be given %s", timeout.Text)
+		}
+	}
+	for _, item := range d.value(section, "windows").Items {
+		window, err := ParseWindow(item.Text)
+		if err != nil && item.Kind == yamldoc.Scalar {
+			d.invalid(item, `write days, hours and zone in quotes, such as "Sat,Sun 02:00-05:00 Europe/Berlin"`, "%q is not a window: %v", item.Text, err)
+		}
+		restart.Windows = append(restart.Windows, window)
+	}
+	return restart
+}
+
+func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
+	var known []string
+	for _, code := range finding.Codes() {
+		known = append(known, string(code))
+	}
+	waivers := map[finding.Code]string{}
+	for _, field := range section.Fields {
+		code, at := finding.Code(field.Key), yamldoc.Node{Place: field.Place}
+		switch {
+		case !code.Known():
+			d.invalid(at, finding.Suggest(field.Key, known, "use the code in brackets at the end of a finding"), "%q is not a finding code", code)
+		case !code.Waivable():
+			d.invalid(at, "mend what the finding says instead", "%s cannot be waived", code)
+		case field.Value.Text == "":
+			d.invalid(at, "say why, for whoever reads this next", "the waiver of %s gives no reason", code)
+		}
+		waivers[code] = field.Value.Text
+	}
+	return waivers
+}

@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+func (d *decoder) selectors(p *Policy, section yamldoc.Node) {
+	p.DefaultSelector = d.selector(d.value(section, "default"), admission.DefaultSelectorKey)
+	p.SelectorExempt = d.names("namespaces", section.Get("exempt"))
+}
+
+func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
+	p.Namespaces = map[string]Namespace{}
+	exempt := p.SelectorExempt.Texts()
+	for _, field := range section.Fields {
+		name := field.Key
+		d.found.Add(admission.CheckName("namespaces", yamldoc.String(name, field.Place))...)
+		d.value(yamldoc.Node{Fields: []yamldoc.Field{field}}, name)
+		namespace := Namespace{
+			Place:            field.Place,
+			NodeSelector:     d.selector(d.value(field.Value, "nodeSelector"), name),
+			AllowedSelectors: d.selector(d.value(field.Value, "allowedSelectors"), name),
+		}
+		p.Namespaces[name] = namespace
+
+		selector := namespace.NodeSelector
+		if selector.Text != "" && slices.Contains(exempt, name) {
+			d.invalid(selector.Node, "take it out of podNodeSelector.exempt; its own selector replaces the default anyway",
+				"%s has a node selector, and is also listed as having none", name)
+		}
+		whitelist := admission.Selectors{Whitelists: map[string]string{name: namespace.AllowedSelectors.Text}}
+		if !whitelist.Admits(name, &selector.Text) {
+			d.found.Add(finding.SelectorNotAllowed.At(namespace.AllowedSelectors.Place, "allowedSelectors of %s leaves out its own nodeSelector, %s", name, selector.Text).
+				So("Every pod in %s would be refused.", name).Do("add %s to allowedSelectors", selector.Text))
+		}
+	}
+}
+
+// selector reads "a=b,c=d", a list of pairs or a map. whose is a namespace or admission.DefaultSelectorKey.
+func (d *decoder) selector(value yamldoc.Node, whose string) Value {
+	if value.Kind == yamldoc.Null {
+		return Value{}
+	}
+	var pairs []string
+	for _, element := range value.Elements() {
+		if element.Kind != yamldoc.Map {
+			pairs = append(pairs, strings.Split(element.Text, ",")...)
+		}
+		for _, field := range element.Fields {
+			if field.Value.Kind != yamldoc.Scalar || strings.ContainsAny(field.Key+field.Value.Text, ",=") {
+				d.invalid(field.Value, "write label: value, with one value for each label", "%q has no single label value", field.Key)
+				return Value{}
+			}
+			pairs = append(pairs, field.Key+"="+field.Value.Text)
+		}
+		if element.Kind == yamldoc.List {
+			d.invalid(element, "write label=value,label=value", "a node selector cannot hold a list inside a list")
+			return Value{}
+		}
+	}
+	pairs = slices.DeleteFunc(pairs, func(pair string) bool { return strings.TrimSpace(pair) == "" })
+	written := yamldoc.String(strings.TrimSpace(strings.Join(pairs, ",")), value.Place)
+	parsed, err := admission.ParseSelector(written.Text)
+	if err != nil {
+		d.found.Add(admission.NotASelector(written, whose))
+		return Value{}
+	}
+	for _, pair := range pairs {
+		if label, given, _ := strings.Cut(pair, "="); parsed[strings.TrimSpace(label)] != strings.TrimSpace(given) {
+			d.invalid(value, "keep one value; Kubernetes has no \"either\" here, and would use only the last",
+				"label %s is given two values", strings.TrimSpace(label))
+		}
+	}
+	return Value{yamldoc.String(parsed.String(), value.Place)}
+}

@@ -1,0 +1,49 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	psa "k8s.io/pod-security-admission/api"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+func (d *decoder) podSecurity(p *Policy, section yamldoc.Node) {
+	p.Levels, p.Exempt = map[string]Level{}, map[string]Value{}
+	for _, mode := range admission.Modes {
+		if value := d.value(section, mode); value.Kind == yamldoc.Scalar {
+			p.Levels[mode] = d.level(value)
+		}
+	}
+	for _, kind := range admission.ExemptionKinds {
+		if names := d.names(kind, section.Get("exempt", kind)); !names.IsZero() {
+			p.Exempt[kind] = names
+		}
+	}
+	p.Remove = d.names("namespaces", section.Get("exempt", "remove"))
+	for _, name := range p.Remove.Items {
+		if slices.Contains(p.Exempt["namespaces"].Texts(), name.Text) {
+			d.invalid(name, "keep it in one list", "%s is both exempted and removed from the exemptions", name.Text)
+		}
+	}
+}
+
+// level reads "restricted" or "restricted:v1.31".
+func (d *decoder) level(value yamldoc.Node) Level {
+	name, version, pinned := strings.Cut(strings.ToLower(value.Text), ":")
+	name, version = strings.TrimSpace(name), strings.TrimSpace(version)
+	if _, err := psa.ParseLevel(name); err != nil {
+		fix := finding.Suggest(name, []string{"privileged", "baseline", "restricted"}, "write privileged, baseline or restricted")
+		d.invalid(value, fix, "%q is not a Pod Security level", value.Text)
+	}
+	if strings.HasPrefix(version, "1.") {
+		version = "v" + version
+	}
+	if _, err := psa.ParseVersion(version); pinned && err != nil {
+		d.invalid(value, "write latest or a minor, such as "+name+":v1.31", "%q is not a Pod Security version", version)
+	}
+	return Level{admission.Level{Name: name, Version: version}, value.Place}
+}

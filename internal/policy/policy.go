@@ -1,0 +1,100 @@
+// Package policy reads the operator's steward.yaml.
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// Path is where a node keeps its policy.
+const Path = "/etc/rancher/rke2/steward.yaml"
+
+// DefaultRestart holds where there is no valid policy, and for what a policy leaves out.
+func DefaultRestart() Restart { return Restart{Timeout: 10 * time.Minute, MaxPerHour: 12} }
+
+// Target says which file the block goes in.
+type Target string
+
+// The targets. Auto is the zero value.
+const (
+	Auto       Target = ""
+	ConfigYAML Target = "config.yaml"
+	DropIn     Target = "drop-in"
+)
+
+// Value is a value of the policy in its one canonical spelling, with the place where it was written.
+type Value struct{ yamldoc.Node }
+
+// IsZero reports whether the policy leaves the value out.
+func (v Value) IsZero() bool { return v.Kind == yamldoc.Null }
+
+// MarshalJSON gives the meaning without the place.
+func (v Value) MarshalJSON() ([]byte, error) { return json.Marshal(v.Value()) }
+
+// Policy is a valid policy. Its JSON form is what Digest hashes, so a field
+// that is added must be left out when empty, and none may be renamed.
+type Policy struct {
+	File string `json:"-"`
+	// Source is the policy as YAML without its comments, from which it can be decoded again.
+	Source []byte `json:"-"`
+
+	Levels map[string]Level `json:"levels,omitempty"` // by mode
+	Exempt map[string]Value `json:"exempt,omitempty"` // lists, by kind
+	Remove Value            `json:"remove,omitzero"`  // namespaces
+
+	DefaultSelector Value `json:"defaultSelector,omitzero"`
+	SelectorExempt  Value `json:"selectorExempt,omitzero"`
+
+	Namespaces map[string]Namespace `json:"namespaces,omitempty"`
+
+	Enable    Value            `json:"enable,omitzero"`
+	Disable   Value            `json:"disable,omitzero"`
+	Configure map[string]Value `json:"configure,omitempty"` // by plugin
+
+	Args map[string]Value `json:"args,omitempty"` // lists, by flag
+
+	Restart Restart                 `json:"-"`
+	Waive   map[finding.Code]string `json:"-"`
+	Target  Target                  `json:"target,omitempty"`
+}
+
+// Level is a Pod Security level. An empty Version inherits the base's.
+type Level struct {
+	admission.Level
+	finding.Place `json:"-"`
+}
+
+// Namespace is what the policy says of one namespace.
+type Namespace struct {
+	finding.Place    `json:"-"`
+	NodeSelector     Value `json:"nodeSelector,omitzero"`
+	AllowedSelectors Value `json:"allowedSelectors,omitzero"`
+}
+
+// Restart says when and how RKE2 may be restarted.
+type Restart struct {
+	Manual         bool
+	Windows        []Window
+	Timeout        time.Duration
+	MaxPerHour     int
+	OnConfigChange bool
+}
+
+// Digest names what the policy asks for: the same on every node, and whatever its comments, order
+// and spelling. It leaves out when to restart and what is waived, so that editing those
+// does not bring back a change that failed.
+func (p *Policy) Digest() string {
+	canonical, err := json.Marshal(p)
+	if err != nil {
+		panic(fmt.Sprintf("policy: text, lists and maps always marshal: %v", err))
+	}
+	sum := sha256.Sum256(canonical)
+	return hex.EncodeToString(sum[:6])
+}

@@ -1,0 +1,147 @@
+package rke2
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+)
+
+// API server flags that more than one package needs.
+const (
+	FlagAdmissionFile  = "admission-control-config-file"
+	FlagEnablePlugins  = "enable-admission-plugins"
+	FlagDisablePlugins = "disable-admission-plugins"
+)
+
+// Flag is one argument of a component. One that RKE2 adds by itself has no Place.
+type Flag struct {
+	Name, Value string
+	finding.Place
+	Bare     bool // written with no =, which gives "true"
+	position byte // '+' or '-' if it goes after or before RKE2's default, which then stays
+}
+
+func (f Flag) String() string { return "--" + f.Name + "=" + f.Value }
+
+// Shown is the flag as name=value, with a secret masked.
+func (f Flag) Shown() string { return Mask(KeyAPIServerArg, f.Name+"="+f.Value) }
+
+// ParseFlag reads an item of kube-apiserver-arg or its like.
+func ParseFlag(item string, place finding.Place) Flag {
+	name, value, hasValue := strings.Cut(strings.TrimPrefix(item, "--"), "=")
+	flag := Flag{Name: strings.TrimRight(name, "+-"), Value: value, Place: place, Bare: !hasValue}
+	if flag.Bare {
+		flag.Value = "true"
+	}
+	if flag.Name != name {
+		flag.position = name[len(name)-1]
+	}
+	return flag
+}
+
+// Flags is a component's arguments, in order.
+type Flags []Flag
+
+// Flags parses the items of a key such as kube-apiserver-arg.
+func (c Config) Flags(key string) Flags {
+	var flags Flags
+	for _, value := range c.Given(key) {
+		flags = append(flags, ParseFlag(value.Text, value.Place))
+	}
+	return flags
+}
+
+// All returns every flag of a name.
+func (f Flags) All(name string) Flags {
+	return slices.DeleteFunc(slices.Clone(f), func(flag Flag) bool { return flag.Name != name })
+}
+
+// Has reports whether a flag is given.
+func (f Flags) Has(name string) bool { return f.Last(name).Name != "" }
+
+// Last returns the flag that counts where a name takes one value, or the zero Flag.
+func (f Flags) Last(name string) Flag {
+	for _, flag := range slices.Backward(f) {
+		if flag.Name == name {
+			return flag
+		}
+	}
+	return Flag{}
+}
+
+// Items returns the parts of a flag that takes a list. Repeats add up, and nothing is trimmed.
+func (f Flags) Items(name string) Flags {
+	var items Flags
+	for _, flag := range f.All(name) {
+		for item := range strings.SplitSeq(flag.Value, ",") {
+			if flag.Value != "" {
+				items = append(items, Flag{Name: name, Value: item, Place: flag.Place})
+			}
+		}
+	}
+	return items
+}
+
+// Values returns the flags' values.
+func (f Flags) Values() []string {
+	var values []string
+	for _, flag := range f {
+		values = append(values, flag.Value)
+	}
+	return values
+}
+
+// Args returns the flags as a command line.
+func (f Flags) Args() []string {
+	var args []string
+	for _, flag := range f {
+		args = append(args, flag.String())
+	}
+	return args
+}
+
+// Switches returns the admission plugins that the flags turn on and off.
+func (f Flags) Switches() admission.Switches {
+	return admission.Switches{Enable: f.Items(FlagEnablePlugins).Values(), Disable: f.Items(FlagDisablePlugins).Values()}
+}
+
+// over lays the flags over RKE2's defaults: a plain one drops the default of its name, and the result is sorted by name.
+func (f Flags) over(defaults map[string]string) Flags {
+	byName := map[string]Flags{}
+	for name, value := range defaults {
+		if !slices.ContainsFunc(f, func(flag Flag) bool { return flag.Name == name && flag.position == 0 }) {
+			byName[name] = Flags{{Name: name, Value: value}}
+		}
+	}
+	for _, flag := range f {
+		if flag.position == '-' {
+			byName[flag.Name] = slices.Insert(byName[flag.Name], 0, flag)
+		} else {
+			byName[flag.Name] = append(byName[flag.Name], flag)
+		}
+	}
+	var all Flags
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		all = append(all, byName[name]...)
+	}
+	return all
+}
+
+// IsStorageFlag reports whether an API server flag says where or how objects are stored. A
+// wrong one can pass every probe: etcd-prefix=/other gives a healthy server on an empty cluster.
+func IsStorageFlag(name string) bool {
+	return hasAnyPrefix(name, "etcd-", "storage-", "encryption-provider-")
+}
+
+// IsAuthFlag reports whether an API server flag says who may do what.
+func IsAuthFlag(name string) bool {
+	return hasAnyPrefix(name, "anonymous-auth", "api-audiences", "authentication-", "authorization-", "client-ca-file",
+		"enable-bootstrap-token-auth", "oidc-", "requestheader-", "service-account-", "token-auth-file")
+}
+
+func hasAnyPrefix(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+}

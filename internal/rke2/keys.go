@@ -1,0 +1,148 @@
+package rke2
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Keys that more than one package needs.
+const (
+	KeyAPIServerArg    = "kube-apiserver-arg"
+	KeyAPIServerMount  = "kube-apiserver-extra-mount"
+	KeyAuditPolicyFile = "audit-policy-file"
+	KeyDataDir         = "data-dir"
+	KeyPodSecurityFile = "pod-security-admission-config-file"
+	KeyPrivateRegistry = "private-registry"
+	KeyProfile         = "profile"
+)
+
+// KeyType is what a key's values must be.
+type KeyType int
+
+// The types of key. An unknown key has type NoKey.
+const (
+	NoKey KeyType = iota
+	TextKey
+	ListKey
+	BoolKey
+	IntKey
+)
+
+// keyTypes has the keys of servers and agents alike, from v1.25 to v1.36.
+var keyTypes = func() map[string]KeyType {
+	types := map[string]KeyType{}
+	for keyType, names := range map[KeyType]string{
+		TextKey: `advertise-address agent-token agent-token-file audit-policy-file bind-address cloud-controller-manager-image
+			cloud-provider-config cloud-provider-name cluster-domain cluster-reset-restore-path config container-runtime-endpoint
+			data-dir datastore-cafile datastore-certfile datastore-endpoint datastore-keyfile default-runtime egress-selector-mode
+			etcd-image etcd-s3-access-key etcd-s3-bucket etcd-s3-bucket-lookup-type etcd-s3-config-secret etcd-s3-endpoint
+			etcd-s3-endpoint-ca etcd-s3-folder etcd-s3-proxy etcd-s3-region etcd-s3-secret-key etcd-s3-session-token etcd-s3-timeout
+			etcd-snapshot-dir etcd-snapshot-name etcd-snapshot-reconcile-interval etcd-snapshot-schedule-cron helm-job-image
+			image-credential-provider-bin-dir image-credential-provider-config kube-apiserver-image kube-controller-manager-image
+			kube-proxy-image kube-scheduler-image kubelet-path log node-name pause-image pod-security-admission-config-file
+			private-registry profile resolv-conf runtime-image secrets-encryption-provider server service-node-port-range
+			servicelb-namespace snapshotter system-default-registry token token-file vmodule write-kubeconfig
+			write-kubeconfig-group write-kubeconfig-mode write-kubeconfig-name`,
+		ListKey: `airgap-extra-registry cloud-controller-manager-extra-env cloud-controller-manager-extra-mount cluster-cidr
+			cluster-dns cni control-plane-probe-configuration control-plane-resource-limits control-plane-resource-requests disable
+			etcd-arg etcd-extra-env etcd-extra-mount helm-controller-arg ingress-controller kube-apiserver-arg
+			kube-apiserver-extra-env kube-apiserver-extra-mount kube-cloud-controller-manager-arg kube-controller-manager-arg
+			kube-controller-manager-extra-env kube-controller-manager-extra-mount kube-proxy-arg kube-proxy-extra-env
+			kube-proxy-extra-mount kube-scheduler-arg kube-scheduler-extra-env kube-scheduler-extra-mount kubelet-arg
+			node-external-dns node-external-ip node-internal-dns node-ip node-label node-taint service-cidr tls-san`,
+		BoolKey: `alsologtostderr cluster-reset debug disable-agent disable-apiserver disable-cloud-controller
+			disable-controller-manager disable-default-registry-endpoint disable-etcd disable-kube-proxy disable-scheduler
+			embedded-registry enable-pprof enable-servicelb etcd-disable-snapshots etcd-expose-metrics etcd-s3 etcd-s3-insecure
+			etcd-s3-skip-ssl-verify etcd-snapshot-compress node-name-from-cloud-provider-metadata nonroot-devices prime
+			protect-kernel-defaults secrets-encryption selinux supervisor-metrics tls-san-security with-node-id`,
+		IntKey: `etcd-s3-retention etcd-snapshot-retention lb-server-port v`,
+	} {
+		for name := range strings.FieldsSeq(names) {
+			types[name] = keyType
+		}
+	}
+	return types
+}()
+
+// TypeOf returns a key's type.
+func TypeOf(key string) KeyType { return keyTypes[key] }
+
+// Keys lists every key that some release knows.
+func Keys() []string { return slices.Sorted(maps.Keys(keyTypes)) }
+
+// shortKeys are the one-letter forms.
+var shortKeys = map[string]string{
+	"c": "config", "d": KeyDataDir, "i": "node-ip", "l": "log", "o": "write-kubeconfig", "s": "server", "t": "token",
+}
+
+// keyVariables are the environment variables behind the keys that the steward acts on or must guard.
+var keyVariables = map[string]string{
+	KeyAPIServerMount:          "RKE2_KUBE_APISERVER_EXTRA_MOUNT",
+	KeyAuditPolicyFile:         "RKE2_AUDIT_POLICY_FILE",
+	KeyDataDir:                 "RKE2_DATA_DIR",
+	KeyPodSecurityFile:         "RKE2_POD_SECURITY_ADMISSION_CONFIG_FILE",
+	KeyProfile:                 "RKE2_CIS_PROFILE",
+	"agent-token":              "RKE2_AGENT_TOKEN",
+	"agent-token-file":         "RKE2_AGENT_TOKEN_FILE",
+	"cluster-reset":            "RKE2_CLUSTER_RESET",
+	"cni":                      "RKE2_CNI",
+	"datastore-endpoint":       "RKE2_DATASTORE_ENDPOINT",
+	"kube-apiserver-extra-env": "RKE2_KUBE_APISERVER_EXTRA_ENV",
+	"node-name":                "RKE2_NODE_NAME",
+	"selinux":                  "RKE2_SELINUX",
+	"server":                   "RKE2_URL",
+	"token":                    "RKE2_TOKEN",
+	"token-file":               "RKE2_TOKEN_FILE",
+}
+
+// IsIdentityKey reports whether a key says who the node is or where its data lives.
+// Going back to an earlier value of one is as dangerous as changing it.
+func IsIdentityKey(key string) bool {
+	return strings.HasPrefix(key, "datastore-") || strings.HasPrefix(key, "cluster-") || strings.HasPrefix(key, "secrets-encryption") ||
+		slices.Contains([]string{
+			"token", "token-file", "agent-token", "agent-token-file", "server", KeyDataDir, "service-cidr", "cni", "node-name",
+			"with-node-id", "node-ip", "advertise-address", "disable-etcd", "disable-apiserver", "snapshotter",
+		}, key)
+}
+
+// Masked stands in for a secret.
+const Masked = "********"
+
+var (
+	secretName  = regexp.MustCompile(`(?i)(token|secret|password|passwd|credentials?|(access|secret|private|api)[-_]key)$|^datastore-endpoint$`)
+	urlPassword = regexp.MustCompile(`://[^/@\s]+@`)
+)
+
+// Mask returns a value of a key as it may be shown. What an unknown key holds may be a secret, misspelt.
+func Mask(key, value string) string {
+	name, _, hasValue := strings.Cut(value, "=")
+	switch {
+	case value == "":
+		return value
+	case TypeOf(key) == NoKey || secretName.MatchString(key):
+		return Masked
+	case strings.HasSuffix(key, "-extra-env") && !hasValue, strings.HasPrefix(value, "[{"):
+		return Masked
+	case hasValue && (strings.HasSuffix(key, "-extra-env") || secretName.MatchString(name)):
+		return name + "=" + Masked
+	}
+	return urlPassword.ReplaceAllString(value, "://"+Masked+"@")
+}
+
+// Redact takes the config's secrets out of another program's message.
+func (c Config) Redact(message string) string {
+	const shortest = 4 // anything shorter would blank out ordinary words
+	for key, setting := range c.settings {
+		for _, value := range slices.Concat(setting.Values, setting.Displaced) {
+			if masked := Mask(key, value.Text); masked != value.Text && TypeOf(key) != NoKey {
+				secret := strings.TrimPrefix(value.Text, strings.TrimSuffix(masked, Masked))
+				if len(secret) >= shortest {
+					message = strings.ReplaceAll(message, secret, Masked)
+				}
+			}
+		}
+	}
+	return urlPassword.ReplaceAllString(message, "://"+Masked+"@")
+}

@@ -1,0 +1,61 @@
+package rke2
+
+import (
+	"strings"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// Manifest is a static pod that RKE2 wrote. The zero Manifest is none.
+type Manifest struct {
+	Path    string
+	UID     string
+	Flags   Flags
+	Image   string
+	Version Version
+	Written time.Time
+	Doc     yamldoc.Node
+}
+
+// Exists reports whether there is a manifest with a container in it.
+func (m Manifest) Exists() bool { return m.Flags != nil }
+
+// ManifestDir is the folder of static pods.
+func (c Config) ManifestDir() string { return c.DataPath("agent/pod-manifests") }
+
+// APIServerManifest is the path of the API server's manifest.
+func (c Config) APIServerManifest() string { return c.ManifestDir() + "/kube-apiserver.yaml" }
+
+// ParseManifest reads a manifest, as far as it makes sense.
+func ParseManifest(file hostfs.File) Manifest {
+	doc, _ := yamldoc.Parse(file.Path, file.Data)
+	manifest := Manifest{Path: file.Path, UID: doc.Get("metadata", "uid").Text, Written: file.Modified, Doc: doc.Node}
+	containers := doc.Get("spec", "containers").Items
+	if len(containers) == 0 {
+		return manifest
+	}
+	for _, key := range []string{"command", "args"} {
+		for _, arg := range containers[0].Get(key).Items {
+			if strings.HasPrefix(arg.Text, "-") {
+				manifest.Flags = append(manifest.Flags, ParseFlag(arg.Text, arg.Place))
+			}
+		}
+	}
+	manifest.Image = containers[0].Get("image").Text
+	image, _, _ := strings.Cut(manifest.Image, "@")
+	manifest.Version, _ = ParseVersion(image[strings.LastIndex(image, ":")+1:])
+	return manifest
+}
+
+// RunningSelectors is what the PodNodeSelector plugin of the manifest's API server does.
+func (s *Snapshot) RunningSelectors() admission.Selectors {
+	if !s.Manifest.Flags.Switches().On(admission.PodNodeSelector) {
+		return admission.Selectors{}
+	}
+	file := s.Files.Read(s.Manifest.Flags.Last(FlagAdmissionFile).Value)
+	config, _ := admission.Parse(file.Path, file.Data, s.Manifest.Version.Minor, s.Files.Read)
+	return config.Selectors()
+}
