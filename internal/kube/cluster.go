@@ -1,0 +1,56 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+)
+
+// Cluster is the cluster at one moment, as a server sees it. A worker may read only Self.
+type Cluster struct {
+	Self       Node
+	Servers    []Node
+	Namespaces map[string]Namespace
+	Lock       Lock
+}
+
+// Cluster reads all that a change depends on. The lock comes first: its last holder published before it let go.
+func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Cluster, error) {
+	var cluster Cluster
+	var err error
+	if isServer {
+		if cluster.Lock, err = c.Lock(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.Servers, err = c.Servers(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.Namespaces, err = c.Namespaces(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if cluster.Self, err = c.Node(ctx, self); Raced(err) {
+		cluster.Self, err = Node{Name: self}, nil // not registered yet, or a server without a kubelet
+	}
+	return &cluster, err
+}
+
+// ID tells one cluster from another, and from an empty one.
+func (c *Cluster) ID() string { return string(c.Namespaces["kube-system"].UID) }
+
+// Peers are the other servers.
+func (c *Cluster) Peers() []Node {
+	return slices.DeleteFunc(slices.Clone(c.Servers), func(node Node) bool { return node.Name == c.Self.Name })
+}
+
+// PeerSelectors is what the other API servers have published of their PodNodeSelector settings.
+func (c *Cluster) PeerSelectors() []admission.Selectors {
+	var all []admission.Selectors
+	for _, peer := range c.Peers() {
+		if peer.APIServer && peer.Report != nil {
+			all = append(all, peer.Report.Selectors)
+		}
+	}
+	return all
+}

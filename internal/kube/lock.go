@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	leasesPath      = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
+	leaseAnnotation = Manager + "/rollout"
+)
+
+// Lock is the cluster's one Lease. It has no duration: a lock that passes on when
+// time runs out takes a cluster down one server after another.
+type Lock struct {
+	Holder string
+	Since  time.Time
+	Rollout
+	lease coordinationv1.Lease
+}
+
+// Rollout is what the stewards tell each other. It is kept on the Lease, so that it changes with the holder in one update.
+type Rollout struct {
+	Halts  []Halt `json:"halts,omitempty"`
+	Paused string `json:"paused,omitempty"` // who paused the cluster
+}
+
+// Halt stops a policy that failed on one node from being tried on the others.
+type Halt struct {
+	Policy string `json:"policy"`
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
+	// Retried is set once someone has asked for another try. The node that failed then drops the halt.
+	Retried bool `json:"retried,omitempty"`
+}
+
+// HaltOf returns the halt in force for a policy, if there is one.
+func (r Rollout) HaltOf(policy string) (Halt, bool) {
+	for _, halt := range r.Halts {
+		if halt.Policy == policy && !halt.Retried {
+			return halt, true
+		}
+	}
+	return Halt{}, false
+}
+
+// Lock reads the lock. One that does not exist yet is free.
+func (c *Client) Lock(ctx context.Context) (Lock, error) {
+	lease, err := get[coordinationv1.Lease](ctx, c, call{path: leasesPath + "/" + Manager})
+	if apierrors.IsNotFound(err) {
+		return Lock{}, nil
+	} else if err != nil {
+		return Lock{}, err
+	}
+	lock := Lock{lease: lease}
+	if lease.Spec.HolderIdentity != nil {
+		lock.Holder = *lease.Spec.HolderIdentity
+	}
+	if lease.Spec.AcquireTime != nil {
+		lock.Since = lease.Spec.AcquireTime.Time
+	}
+	if text := lease.Annotations[leaseAnnotation]; text != "" {
+		if err := json.Unmarshal([]byte(text), &lock.Rollout); err != nil {
+			return Lock{}, fmt.Errorf("annotation %s of Lease kube-system/%s is damaged; remove it: %w", leaseAnnotation, Manager, err)
+		}
+	}
+	return lock, nil
+}
+
+// SaveLock writes a lock that Lock returned. Raced says whether it failed because another write came first.
+func (c *Client) SaveLock(ctx context.Context, lock Lock) error {
+	lease := *lock.lease.DeepCopy()
+	lease.Name, lease.Spec = Manager, coordinationv1.LeaseSpec{}
+	if lock.Holder != "" {
+		lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &lock.Holder, AcquireTime: &metav1.MicroTime{Time: lock.Since}}
+	}
+	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, leaseAnnotation, jsonText(&lock.Rollout))
+	switch idle := lock.Holder == "" && jsonText(&lock.Rollout) == "{}"; {
+	case idle && lease.UID == "":
+		return nil
+	case idle: // a lock with nothing to say leaves nothing in the cluster
+		unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion}}
+		return c.send(ctx, call{verb: http.MethodDelete, path: leasesPath + "/" + Manager, body: unchanged})
+	case lease.UID == "":
+		return c.send(ctx, call{verb: http.MethodPost, path: leasesPath, body: lease})
+	}
+	return c.send(ctx, call{verb: http.MethodPut, path: leasesPath + "/" + Manager, body: lease})
+}
+
+// UpdateLock reads, changes and saves the lock, again if another write comes in between.
+func (c *Client) UpdateLock(ctx context.Context, change func(*Lock) error) error {
+	const attempts = 10
+	for attempt := 1; ; attempt++ {
+		lock, err := c.Lock(ctx)
+		if err != nil {
+			return err
+		}
+		if err := change(&lock); err != nil {
+			return err
+		}
+		if err := c.SaveLock(ctx, lock); !Raced(err) || attempt == attempts {
+			return err
+		}
+	}
+}
+
+// Raced reports whether a write failed only because the object changed after it was read.
+func Raced(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}

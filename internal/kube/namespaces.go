@@ -1,0 +1,132 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The fields of a namespace that admission reads: one annotation, and labels with a common prefix.
+const (
+	SelectorAnnotation = "scheduler.alpha.kubernetes.io/node-selector"
+	SecurityPrefix     = "pod-security.kubernetes.io/"
+)
+
+// Fields are a namespace's SelectorAnnotation and Pod Security labels, by key.
+type Fields map[string]string
+
+// Selector is the annotation, or nil. An empty one is not the same as none.
+func (f Fields) Selector() *string {
+	if selector, annotated := f[SelectorAnnotation]; annotated {
+		return &selector
+	}
+	return nil
+}
+
+// Namespace is as much of a namespace as the steward needs.
+type Namespace struct {
+	Name        string
+	UID         types.UID
+	Version     string
+	Terminating bool
+	Fields      Fields
+	// Owned are the Fields that the steward applied. Owners names another manager for each field that has one.
+	Owned  Fields
+	Owners map[string]string
+}
+
+func namespaceOf(meta metav1.ObjectMeta) Namespace {
+	namespace := Namespace{
+		Name: meta.Name, UID: meta.UID, Version: meta.ResourceVersion, Terminating: meta.DeletionTimestamp != nil,
+		Fields: Fields{}, Owned: Fields{}, Owners: map[string]string{},
+	}
+	for key, value := range meta.Labels {
+		if strings.HasPrefix(key, SecurityPrefix) {
+			namespace.Fields[key] = value
+		}
+	}
+	if selector, annotated := meta.Annotations[SelectorAnnotation]; annotated {
+		namespace.Fields[SelectorAnnotation] = selector
+	}
+	for _, managed := range meta.ManagedFields {
+		keys := managedKeys(managed)
+		for key, value := range namespace.Fields {
+			if _, manages := keys["f:"+key]; manages && managed.Manager == Manager {
+				namespace.Owned[key] = value
+			} else if manages {
+				namespace.Owners[key] = managed.Manager
+			}
+		}
+	}
+	return namespace
+}
+
+func managedKeys(managed metav1.ManagedFieldsEntry) map[string]struct{} {
+	var tree struct {
+		Metadata struct {
+			Labels      map[string]struct{} `json:"f:labels"`
+			Annotations map[string]struct{} `json:"f:annotations"`
+		} `json:"f:metadata"`
+	}
+	if raw, err := json.Marshal(managed.FieldsV1); err != nil || json.Unmarshal(raw, &tree) != nil {
+		return nil
+	}
+	keys := map[string]struct{}{}
+	maps.Copy(keys, tree.Metadata.Labels)
+	maps.Copy(keys, tree.Metadata.Annotations)
+	return keys
+}
+
+// Namespaces returns all namespaces, by name.
+func (c *Client) Namespaces(ctx context.Context) (map[string]Namespace, error) {
+	namespaces := map[string]Namespace{}
+	err := list(ctx, c, call{path: "/api/v1/namespaces", accept: metadataOnly}, func(item *metav1.PartialObjectMetadata) {
+		namespaces[item.Name] = namespaceOf(item.ObjectMeta)
+	})
+	return namespaces, err
+}
+
+// Own makes these the steward's fields of a namespace, by server-side apply, and so drops any others
+// that it had. It takes over nothing, and fails if the namespace changed after it was read.
+func (c *Client) Own(ctx context.Context, namespace Namespace, fields Fields) error {
+	// Without the uid, applying to a namespace that is gone would create it.
+	object := metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.Version},
+	}
+	for key, value := range fields {
+		if key == SelectorAnnotation {
+			metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
+		} else {
+			metav1.SetMetaDataLabel(&object.ObjectMeta, key, value)
+		}
+	}
+	return c.send(ctx, applyCall("/api/v1/namespaces/"+namespace.Name, object))
+}
+
+func applyCall[T any](path string, object T) call {
+	return call{verb: http.MethodPatch, path: path, query: url.Values{"fieldManager": {Manager}}, contentType: string(types.ApplyPatchType), body: object}
+}
+
+// UnscheduledPods returns the pods of a namespace that no node has taken.
+func (c *Client) UnscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+	var pods []corev1.Pod
+	query := url.Values{"fieldSelector": {"status.phase=Pending,spec.nodeName="}}
+	err := list(ctx, c, call{path: "/api/v1/namespaces/" + namespace + "/pods", query: query}, func(pod *corev1.Pod) { pods = append(pods, *pod) })
+	return pods, err
+}
+
+// DeletePod deletes a pod, provided that it is still as it was read.
+func (c *Client) DeletePod(ctx context.Context, pod corev1.Pod) error {
+	return c.send(ctx, call{
+		verb: http.MethodDelete, path: "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name,
+		body: metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
+	})
+}

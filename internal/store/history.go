@@ -1,0 +1,89 @@
+package store
+
+import "time"
+
+// Outcome is how a change ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Live       Outcome = "live"
+	Staged     Outcome = "staged" // in place for RKE2's next start, and not proven yet
+	RolledBack Outcome = "rolled-back"
+	Failed     Outcome = "failed" // and so did the rollback
+	Repaired   Outcome = "repaired"
+)
+
+// Event is one line of the history.
+type Event struct {
+	Time      time.Time `json:"time"`
+	Kind      Kind      `json:"kind"`
+	By        string    `json:"by"`
+	Policy    string    `json:"policy"`
+	Revision  string    `json:"revision"`
+	Outcome   Outcome   `json:"outcome"`
+	Restarted bool      `json:"restarted"`
+	Detail    string    `json:"detail,omitempty"`
+}
+
+// Totals only ever grow. They are stored so that the metrics count what commands did, too.
+type Totals struct {
+	Events    int                  `json:"events,omitempty"`
+	Restarts  map[Outcome]int      `json:"restarts,omitempty"`
+	Rollbacks map[Outcome]int      `json:"rollbacks,omitempty"`
+	Repairs   int                  `json:"repairs,omitempty"`
+	Steps     map[string]StepTotal `json:"steps,omitempty"`
+}
+
+// StepTotal adds up the runs of one step.
+type StepTotal struct {
+	Count   uint64  `json:"count"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Log adds an event to the history, which keeps the last hundred.
+func (s *State) Log(event Event) {
+	const mostEvents = 100
+	s.History = append(s.History, event)
+	s.History = s.History[max(0, len(s.History)-mostEvents):]
+
+	s.Totals.Events++
+	if event.Restarted {
+		s.Totals.Restarts = counted(s.Totals.Restarts, event.Outcome)
+	}
+	switch {
+	case event.Outcome == Repaired:
+		s.Totals.Repairs++
+	case event.Outcome == Failed, event.Outcome == RolledBack && event.Kind == Rollback:
+		s.Totals.Rollbacks = counted(s.Totals.Rollbacks, Failed)
+	case event.Outcome == RolledBack, event.Kind == Rollback:
+		s.Totals.Rollbacks = counted(s.Totals.Rollbacks, Live)
+	}
+}
+
+func counted(counts map[Outcome]int, outcome Outcome) map[Outcome]int {
+	if counts == nil {
+		counts = map[Outcome]int{}
+	}
+	counts[outcome]++
+	return counts
+}
+
+// Time adds one run of a step.
+func (t *Totals) Time(step string, took time.Duration) {
+	if t.Steps == nil {
+		t.Steps = map[string]StepTotal{}
+	}
+	t.Steps[step] = StepTotal{t.Steps[step].Count + 1, t.Steps[step].Seconds + took.Seconds()}
+}
+
+// Since returns the events after a moment that match.
+func (s *State) Since(moment time.Time, matches func(Event) bool) []Event {
+	var events []Event
+	for _, event := range s.History {
+		if event.Time.After(moment) && matches(event) {
+			events = append(events, event)
+		}
+	}
+	return events
+}

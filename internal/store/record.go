@@ -1,0 +1,95 @@
+package store
+
+import (
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+)
+
+// Kind is what was asked for.
+type Kind string
+
+// The kinds of change.
+const (
+	Apply    Kind = "apply"
+	Restart  Kind = "restart"
+	Rollback Kind = "rollback"
+	Repair   Kind = "repair"
+)
+
+// Daemon is the By of what nobody typed.
+const Daemon = "daemon"
+
+// Phase is the step of a change that comes next.
+type Phase string
+
+// The phases. Package change documents the transitions.
+const (
+	Preparing  Phase = "preparing"
+	Committing Phase = "committing"
+	Restarting Phase = "restarting"
+	Proving    Phase = "proving"
+	Reverting  Phase = "reverting"
+	Stuck      Phase = "stuck"
+)
+
+// Record is the journal of a change under way. It is written before each step acts.
+type Record struct {
+	Kind   Kind       `json:"kind"`
+	By     string     `json:"by"`
+	From   Deployment `json:"from"`
+	To     Deployment `json:"to"`
+	Inputs string     `json:"inputs,omitempty"` // a digest of the files that were checked and rehearsed
+	Asked  string     `json:"asked,omitempty"`  // the digest of the policy in steward.yaml
+	Accept bool       `json:"accept,omitempty"` // a person lets the rollback restore keys of identity
+	Force  bool       `json:"force,omitempty"`
+	Notes  []string   `json:"notes,omitempty"`
+
+	Phase Phase `json:"phase"`
+	// Failure is why the change is being undone. While it is set, Restarting and Proving are about From.
+	Failure string `json:"failure,omitempty"`
+	// Aborted says that a person asked for that.
+	Aborted bool `json:"aborted,omitempty"`
+	// Alarm is why undoing it failed too.
+	Alarm string `json:"alarm,omitempty"`
+
+	Began      time.Time     `json:"began"`
+	Timeout    time.Duration `json:"timeout"`
+	Deadline   time.Time     `json:"deadline,omitzero"`
+	Boot       string        `json:"boot,omitempty"`       // the boot in which the deadline was set
+	Invocation string        `json:"invocation,omitempty"` // of RKE2, when the files went in place
+	Requested  bool          `json:"requested,omitempty"`  // systemd has the restart
+	Passing    time.Time     `json:"passing,omitzero"`     // since when the proof has held
+	Wrong      time.Time     `json:"wrong,omitzero"`       // since when pods have been treated wrongly
+
+	Expect Expectation `json:"expect,omitzero"`
+	Before Baseline    `json:"before,omitzero"`
+}
+
+// Undoing reports whether the change is on its way back.
+func (r Record) Undoing() bool { return r.Failure != "" }
+
+// Goal is the deployment that is being put in place.
+func (r Record) Goal() Deployment {
+	if r.Undoing() {
+		return r.From
+	}
+	return r.To
+}
+
+// Expectation is what must be true of the node once RKE2 has loaded the files that were committed.
+type Expectation struct {
+	Args          []string            `json:"args,omitempty"` // among the API server's
+	AdmissionFile string              `json:"admissionFile,omitempty"`
+	Security      admission.Security  `json:"security,omitzero"`
+	Selectors     admission.Selectors `json:"selectors,omitzero"`
+	Selects       bool                `json:"selects,omitempty"` // PodNodeSelector is on
+	PullsAlways   bool                `json:"pullsAlways,omitempty"`
+}
+
+// Baseline is what was so before the restart.
+type Baseline struct {
+	Cluster string `json:"cluster,omitempty"`
+	// Admitted names the dry-run pods that got through. Any other may be refused by someone else afterwards, too.
+	Admitted []string `json:"admitted,omitempty"`
+}

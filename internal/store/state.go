@@ -1,0 +1,134 @@
+package store
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+)
+
+// State is all that the steward remembers. It is one file, so that every step of it is atomic.
+// Later releases must open what this one wrote: fields are only ever added.
+type State struct {
+	Format  int          `json:"format"`
+	Current Deployment   `json:"current,omitzero"`  // what belongs in RKE2's config
+	Earlier []Deployment `json:"earlier,omitempty"` // proven ones to go back to, the newest first
+	Inputs  Inputs       `json:"inputs,omitzero"`
+	Journal *Record      `json:"journal,omitempty"`
+	Held    *Hold        `json:"held,omitempty"`
+
+	Accepted  Acceptance `json:"accepted,omitzero"`
+	Rehearsal Rehearsal  `json:"rehearsal,omitzero"`
+	Backoff   Backoff    `json:"backoff,omitzero"`
+	// Overwritten is set once config.yaml has lost the block, which from then on lives in a drop-in.
+	Overwritten bool `json:"overwritten,omitempty"`
+	// Committed are the revisions that RKE2's config has named, and a backup of it may name still.
+	Committed []string `json:"committed,omitempty"`
+	// Peers are the other API servers, for when this node's is down.
+	Peers []string `json:"peers,omitempty"`
+
+	History []Event `json:"history,omitempty"` // the oldest first
+	Totals  Totals  `json:"totals,omitzero"`
+}
+
+// Deployment is a policy as rendered for this node: all that is needed to put it in place again.
+type Deployment struct {
+	Policy    string            `json:"policy,omitempty"`   // its digest
+	Revision  string            `json:"revision,omitempty"` // empty if it needs no files here
+	Attached  string            `json:"attached,omitempty"` // a digest of the files that the policy names
+	Settings  []block.Setting   `json:"settings,omitempty"`
+	BlockFile string            `json:"blockFile,omitempty"`
+	Target    string            `json:"target,omitempty"`
+	Files     map[string][]byte `json:"files,omitempty"`
+	// Secrets has a digest for each of the Files that may hold credentials. Only the current deployment keeps their content.
+	Secrets map[string]string `json:"secrets,omitempty"`
+	// Source is the policy, so that those can be rendered again. It is left out if it holds credentials itself.
+	Source  []byte       `json:"source,omitempty"`
+	Objects kube.Objects `json:"objects,omitzero"`
+	// Widened is set while whitelists are wider than the policy's, so that annotations can move.
+	Widened  bool           `json:"widened,omitempty"`
+	Accepted []finding.Code `json:"accepted,omitempty"`
+	Proven   time.Time      `json:"proven,omitzero"`
+}
+
+// Inputs are the operator's files as the last healthy start of RKE2 read them.
+type Inputs struct {
+	Invocation string           `json:"invocation,omitempty"`
+	Revision   string           `json:"revision,omitempty"`
+	Taken      time.Time        `json:"taken,omitzero"`
+	Files      map[string]Input `json:"files,omitempty"`
+}
+
+// Input is one such file. Data is nil if there was none.
+type Input struct {
+	Data []byte `json:"data"`
+	// Unknown is set if the file had changed again before the steward first saw it.
+	Unknown bool `json:"unknown,omitempty"`
+}
+
+// Hold keeps the daemon from applying a policy.
+type Hold struct {
+	Policy string `json:"policy"` // its digest
+	Reason string `json:"reason"`
+	Failed bool   `json:"failed,omitempty"` // as opposed to left by a person
+}
+
+// Acceptance is an operator's `apply --accept`, kept until that change has had its turn.
+type Acceptance struct {
+	Inputs string         `json:"inputs,omitempty"`
+	Codes  []finding.Code `json:"codes,omitempty"`
+}
+
+// Rehearsal is the result of the last one.
+type Rehearsal struct {
+	Inputs string `json:"inputs,omitempty"`
+	Result string `json:"result,omitempty"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Backoff spaces out attempts that were given up before the commit.
+type Backoff struct {
+	Inputs   string    `json:"inputs,omitempty"`
+	Attempts int       `json:"attempts,omitempty"`
+	Until    time.Time `json:"until,omitzero"`
+	Reason   string    `json:"reason,omitempty"`
+}
+
+// Promote makes a deployment the current one. The one before it is kept to go back to, less its credentials.
+func (s *State) Promote(next Deployment) {
+	const mostEarlier = 10
+	if left := s.Current; !left.Widened && !left.Is(next) {
+		left.Files = cloneWithout(left.Files, left.Secrets)
+		s.Earlier = slices.Insert(s.Earlier, 0, left)
+	}
+	s.Earlier = slices.DeleteFunc(s.Earlier, next.Is)
+	s.Current, s.Earlier = next, s.Earlier[:min(len(s.Earlier), mostEarlier)]
+}
+
+func cloneWithout(files map[string][]byte, secrets map[string]string) map[string][]byte {
+	kept := map[string][]byte{}
+	for name, data := range files {
+		if secrets[name] == "" {
+			kept[name] = data
+		}
+	}
+	return kept
+}
+
+// Is reports whether two deployments are of one policy, rendered alike.
+func (d Deployment) Is(other Deployment) bool {
+	return d.Policy == other.Policy && d.Revision == other.Revision
+}
+
+// Managed reports whether the steward has ever put something in place on the node.
+func (s *State) Managed() bool { return s.Current.Policy != "" || len(s.History) > 0 }
+
+// Commit notes that RKE2's config names a revision.
+func (s *State) Commit(revision string) {
+	const mostCommitted = 1000
+	if revision != "" && !slices.Contains(s.Committed, revision) {
+		s.Committed = append(s.Committed[max(0, len(s.Committed)+1-mostCommitted):], revision)
+	}
+}
