@@ -42,6 +42,11 @@ func (l Lab) Kubernetes(ctx context.Context, minor string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return l.KubernetesRelease(ctx, release)
+}
+
+// KubernetesRelease is Kubernetes for an exact release, such as 1.24.3.
+func (l Lab) KubernetesRelease(ctx context.Context, release string) (string, error) {
 	dir, err := cached("kubernetes-"+release, func(dir string) error {
 		l.say("fetching Kubernetes %s", release)
 		if _, err := exec.LookPath("micromamba"); err == nil {

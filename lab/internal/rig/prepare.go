@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
@@ -52,7 +51,7 @@ func (l Lab) prepare(ctx context.Context, options Options) (parts, error) {
 		return p, nil
 	}
 	p.deb = l.dir("rke2-steward.deb")
-	return p, run(ctx, "make", "-C", module, "deb", "GOARCH="+runtime.GOARCH, "DEB="+p.deb)
+	return p, run(ctx, "make", "-C", module, "deb", "DEB="+p.deb)
 }
 
 // ModuleDir is the root of the checkout that the lab runs from.

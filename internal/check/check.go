@@ -1,0 +1,45 @@
+// Package check finds what is wrong with a node's config, one file for each
+// kind of fault. It only reads, and only through the snapshot.
+package check
+
+import (
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+// Subject is a node as it is, or as it would be after a change.
+type Subject struct {
+	Node *rke2.Snapshot
+	// Admission stands in for the node's admission file, so that findings point at where its values came from.
+	Admission *admission.Config
+	// HasOwnSelector reports whether a namespace has, or is about to get, a node selector of its own. It may be nil.
+	HasOwnSelector func(namespace string) bool
+}
+
+type checker struct {
+	Subject
+	config    rke2.Config
+	server    rke2.APIServer
+	admission admission.Config
+	found     finding.List
+}
+
+// Run returns the findings on a subject.
+func Run(subject Subject) finding.List {
+	node := subject.Node
+	c := checker{Subject: subject, config: node.Config}
+	c.found.Add(node.Config.Problems...)
+	c.found.Add(node.Base.Problems...)
+	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.release}
+	if node.Role.HasAPIServer() {
+		c.server = node.APIServer(node.Config)
+		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.podSecurity, c.audit, c.access)
+	}
+	for _, check := range checks {
+		check()
+	}
+	return c.found.Sorted()
+}
+
+const apiServerExits = "The API server would exit at start."

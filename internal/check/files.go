@@ -1,0 +1,101 @@
+package check
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// readsFile matches the API server's flags whose value is a file that it reads.
+var readsFile = regexp.MustCompile(`(-file|-cafile|-certfile|-keyfile|-certificate|-certificate-authority|-client-key)$|^(authentication|authorization|cloud|encryption-provider)-config$`)
+
+// flagFiles finds files that a flag names and the API server will not find.
+func (c *checker) flagFiles() {
+	for _, flag := range c.server.Flags {
+		what := "the file of " + flag.Name
+		switch {
+		case !readsFile.MatchString(flag.Name) || flag.Name == "log-file" || flag.Value == "" || c.server.Creates(flag.Value):
+		case TakesOneValue(flag.Name) && flag != c.server.Flags.Last(flag.Name):
+		case !filepath.IsAbs(flag.Value):
+			c.found.Add(finding.FileNotMounted.At(flag.Place, "%s, %s, is not an absolute path", what, flag.Value).
+				So("RKE2 would not mount it, and the API server would exit at start.").Do("write the whole path"))
+		case flag.Name == rke2.FlagAdmissionFile: // loadAdmission has read it
+		case strings.HasSuffix(flag.Name, "-webhook-config-file"):
+			c.kubeconfig(flag.Value, flag.Place, what)
+		default:
+			c.visible(flag.Value, flag.Place, what)
+		}
+	}
+}
+
+// visible reports whether a file exists and the pod sees it, and adds a finding if not.
+func (c *checker) visible(path string, place finding.Place, what string) bool {
+	host, seen := c.server.Sees(path)
+	file := c.Node.Files.Stat(host)
+	generated := hostfs.Within(host, c.config.DataPath("server/tls")) || hostfs.Within(host, c.config.DataPath("server/cred"))
+	switch {
+	case file.Missing() && generated && !c.Node.Files.Exists(filepath.Dir(host)): // RKE2 has yet to make it
+	case file.Err != nil:
+		c.found.Add(admission.Unreadable(place, what, file))
+	case file.Mode.IsDir():
+		c.found.Add(finding.FileMissing.At(place, "%s, %s, is a folder", what, path).So(apiServerExits).Do("name a file"))
+	case !seen:
+		c.found.Add(finding.FileNotMounted.At(place, "%s, %s, is not visible inside the API server's pod", what, path).
+			So("RKE2 mounts only files that a flag names, so the API server would exit at start.").
+			Do("add %s:%s:ro to %s, or move the settings into the policy", path, path, rke2.KeyAPIServerMount))
+	default:
+		return true
+	}
+	return false
+}
+
+func (c *checker) kubeconfig(path string, place finding.Place, what string) {
+	if !c.visible(path, place, what) {
+		return
+	}
+	doc, problems := yamldoc.Parse(path, c.server.Read(path).Data)
+	c.found.Add(problems...)
+	admission.MapKubeconfigFiles(doc.Node, func(key string, named yamldoc.Node) string {
+		c.visible(named.Text, named.Place, "the kubeconfig's "+key)
+		return named.Text
+	})
+}
+
+// mounts finds extra mounts that RKE2 skips, and ones that make the pod invalid.
+func (c *checker) mounts() {
+	for _, item := range c.config.Given(rke2.KeyAPIServerMount) {
+		mount, ok := rke2.ParseMount(item)
+		switch {
+		case item.Text == "" || item.Was == yamldoc.Map:
+		case !ok:
+			c.found.Add(finding.MountInvalid.At(item.Place, "%q is not a mount", item.Text).So("RKE2 logs it and goes on without it.").
+				Do("write HOST:POD or HOST:POD:ro"))
+		case !filepath.IsAbs(mount.Host) || mount.Pod == "":
+			c.found.Add(finding.MountInvalid.At(item.Place, "%q needs two absolute paths", item.Text).As(finding.Error).
+				So("The API server's pod would not start.").Do("write /HOST:/POD"))
+		case !c.Node.Files.Exists(mount.Host) && !c.server.Creates(mount.Host) && filepath.Ext(mount.Host) != "" && !strings.HasSuffix(mount.Host, ".d"):
+			c.found.Add(finding.FileMissing.At(item.Place, "the source of a mount, %s, does not exist", mount.Host).As(finding.Warning).
+				So("RKE2 would create a folder of that name.").Do("put the file there before RKE2 starts"))
+		}
+	}
+	first := map[string]rke2.Mount{}
+	for _, mount := range c.server.Mounts {
+		earlier, mounted := first[mount.Pod]
+		if !mounted {
+			first[mount.Pod] = mount
+		} else if mount.File != "" {
+			by := "by RKE2 itself"
+			if earlier.File != "" {
+				by = "at " + earlier.Place.String()
+			}
+			c.found.Add(finding.MountedTwice.At(mount.Place, "%s is mounted here, and also %s", mount.Pod, by).
+				So("The kubelet refuses such a pod, so the API server would not start.").Do("remove this item"))
+		}
+	}
+}

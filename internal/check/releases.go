@@ -1,0 +1,138 @@
+package check
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+var (
+	//go:embed tables/flags.txt
+	flagsText string
+	//go:embed tables/gates.txt
+	gatesText string
+
+	flagTable   = sync.OnceValue(func() table { return parseTable(flagsText) })
+	gateTable   = sync.OnceValue(func() table { return parseTable(gatesText) })
+	pluginTable = sync.OnceValue(tabulatePlugins)
+)
+
+// Marks of the tables. Any other means that the release has the name.
+const (
+	absent      = '.'
+	kubeletOnly = 'k'
+	addsUp      = 'l'
+	lockedTrue  = 'T'
+	lockedFalse = 'F'
+)
+
+// table says which of some minors have a name. Of the minors between and after them it knows only what follows.
+type table struct {
+	minors []int
+	rows   map[string]string
+}
+
+func parseTable(text string) table {
+	t := table{rows: map[string]string{}}
+	for line := range strings.Lines(text) {
+		switch fields := strings.Fields(line); fields[0] {
+		case "#":
+		case "minors":
+			for _, field := range fields[1:] {
+				minor, _ := strconv.Atoi(strings.TrimPrefix(field, "1."))
+				t.minors = append(t.minors, minor)
+			}
+		default:
+			t.rows[fields[1]] = fields[0]
+		}
+	}
+	return t
+}
+
+func tabulatePlugins() table {
+	t, plugins := table{rows: map[string]string{}}, admission.Plugins()
+	for minor := admission.OldestMinor; minor <= admission.NewestMinor; minor++ {
+		t.minors = append(t.minors, minor)
+		for name, plugin := range plugins {
+			mark := absent
+			if plugin.First <= minor && minor <= plugin.Last {
+				mark = 'y'
+			}
+			t.rows[name] += string(mark)
+		}
+	}
+	return t
+}
+
+// mark returns a name's mark for a minor, or 0 if the table has no column for that minor.
+func (t table) mark(name string, minor int) byte {
+	if column := slices.Index(t.minors, minor); column >= 0 && t.rows[name] != "" {
+		return t.rows[name][column]
+	}
+	return 0
+}
+
+// lack is why a release would not know a name.
+type lack struct {
+	cause    string // a phrase to follow the name
+	fix      string
+	certain  bool
+	misspelt bool
+}
+
+// lacks reports whether a minor may lack a name. Minor 0 is an unknown one.
+func (t table) lacks(name string, minor int, what string) (lack, bool) {
+	has := func(mark rune) bool { return mark != absent && mark != kubeletOnly }
+	row := t.rows[name]
+	first, last := strings.IndexFunc(row, has), strings.LastIndexFunc(row, has)
+	switch {
+	case first < 0 && strings.ContainsRune(row, kubeletOnly):
+		return lack{cause: "is a flag of the kubelet, not of the API server", fix: "move it to kubelet-arg", certain: true}, true
+	case first < 0 && row != "" && (minor < 26 || minor > 28):
+		return lack{cause: "was removed from Kubernetes", fix: "remove it", certain: true}, true
+	case first < 0:
+		known := slices.DeleteFunc(slices.Collect(maps.Keys(t.rows)), func(name string) bool { return !strings.ContainsFunc(t.rows[name], has) })
+		return lack{
+			cause: "is not a known " + what, fix: finding.Suggest(name, known, "check the spelling, or remove it"),
+			certain: slices.Contains(t.minors, minor), misspelt: finding.Nearest(name, known) != "",
+		}, true
+	case last+1 < len(t.minors) && minor >= t.minors[last+1]:
+		return lack{cause: fmt.Sprintf("is gone from Kubernetes 1.%d on", t.minors[last+1]), fix: "remove it", certain: true}, true
+	case first > 0 && minor != 0 && minor <= t.minors[first-1]:
+		return lack{cause: fmt.Sprintf("is newer than Kubernetes 1.%d", minor), fix: "remove it until the node is upgraded", certain: true}, true
+	}
+	return lack{}, false
+}
+
+// finding is an error only where the release is known to lack the name.
+func (l lack) finding(code finding.Code, place finding.Place, name, effect string) finding.Finding {
+	problem := code.At(place, "%q %s", name, l.cause).Do("%s", l.fix)
+	switch {
+	case l.certain:
+		return problem.So("%s", effect)
+	case l.misspelt:
+		problem = problem.As(finding.Warning)
+	default:
+		problem = problem.As(finding.Info)
+	}
+	return problem.So("The steward has no table for this release, which may know it.")
+}
+
+func (c *checker) release() {
+	switch version := c.Node.Version; {
+	case !version.Known():
+		c.found.Add(finding.ReleaseUnknown.At(finding.Place{}, "the node's RKE2 release is not known").
+			So("Only what holds for every release is checked, and defaults are those of v1.%d.", rke2.NewestMinor).Do("name it with --rke2-version"))
+	case version.Minor > rke2.NewestMinor || version.Minor < admission.OldestMinor:
+		c.found.Add(finding.ReleaseUnknown.At(finding.Place{}, "RKE2 %s is outside the steward's tables, v1.%d to v1.%d", version, admission.OldestMinor, rke2.NewestMinor).
+			So("Its defaults are taken to be those of the nearest release.").Do("upgrade the steward, or RKE2"))
+	}
+}

@@ -1,0 +1,177 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// dropInName sorts after the numbered names that people and Rancher use.
+const dropInName = "zz-rke2-steward.yaml"
+
+// Placement is where a block goes, and the edits that put it there and take it out of every other file.
+type Placement struct {
+	File, Why string
+	Edits     []hostfs.Edit
+}
+
+// Place finds the file in which a deployment's block wins and lasts, and confirms that by merging
+// the result as RKE2 would. overwritten says that config.yaml has lost the block before. If there
+// is no such file, it returns why, along with the placement that comes nearest.
+func Place(node *rke2.Snapshot, deployment store.Deployment, overwritten bool) (Placement, finding.List) {
+	if len(deployment.Settings) == 0 {
+		return put(node, nil, "", ""), nil
+	}
+	main, target := node.Base.Path, policy.Target(deployment.Target)
+	inMain := put(node, deployment.Settings, main, "nothing there or after it outranks the block")
+	why := cannotHold(node, deployment.Settings)
+	if target == policy.Auto {
+		why = cmp.Or(why, wouldNotLast(node, overwritten))
+	}
+	if why == "" && target != policy.DropIn {
+		why = loses(node, inMain, deployment.Settings)
+	}
+	switch {
+	case target == policy.ConfigYAML:
+		return inMain, unusable(main, why, "write target: auto, or remove the cause")
+	case target == policy.DropIn:
+		why = "the policy says target: drop-in"
+	case why == "" && (deployment.BlockFile == "" || deployment.BlockFile == main):
+		return inMain, nil
+	}
+	inDropIn := put(node, deployment.Settings, dropInPath(node), cmp.Or(why, "the block is there already"))
+	return inDropIn, unusable(inDropIn.File, loses(node, inDropIn, deployment.Settings), "move that setting into config.yaml, or drop it from the policy")
+}
+
+func unusable(file, why, fix string) finding.List {
+	if why == "" {
+		return nil
+	}
+	return finding.List{finding.TargetUnusable.At(finding.In(file), "the block cannot go in %s: %s", filepath.Base(file), why).Do("%s", fix)}
+}
+
+func cannotHold(node *rke2.Snapshot, settings []block.Setting) string {
+	source, name := node.Base.Source(node.Base.Path), filepath.Base(node.Base.Path)
+	switch {
+	case source.JSON():
+		return name + " is JSON"
+	case !block.Editable(source.Data):
+		return name + " is UTF-16"
+	}
+	for _, entry := range source.Entries {
+		// RKE2 takes a repeated key, but stricter tools that read the file would not.
+		if slices.ContainsFunc(settings, func(setting block.Setting) bool { return setting.Key == entry.Written }) {
+			return fmt.Sprintf("%s already has %s, on line %d", name, entry.Written, entry.Line)
+		}
+	}
+	return ""
+}
+
+func wouldNotLast(node *rke2.Snapshot, overwritten bool) string {
+	main := node.Files.Stat(node.Base.Path)
+	name := filepath.Base(main.Path)
+	switch manager := node.Manager(main.Path); {
+	case manager != "":
+		return manager + " manages " + name
+	case node.ProvisionedByRancher():
+		return "Rancher's drop-in replaces the lists of " + name
+	case overwritten:
+		return name + " was once overwritten without the block"
+	case main.Symlink && !hostfs.Within(main.Target, node.Files.Stat("/etc/rancher").Target):
+		return name + " is a link to " + main.Target + ", where the daemon may not write"
+	}
+	return ""
+}
+
+func dropInPath(node *rke2.Snapshot) string {
+	name := dropInName
+	for _, source := range node.Base.Sources {
+		other := filepath.Base(source.Path)
+		if source.Path != node.Base.Path && other >= name && node.OperatorsPart(source.Path) != nil && (other > name || !source.Block.Present()) {
+			name = other[:len(other)-len(filepath.Ext(other))] + "~rke2-steward.yaml" // ~ sorts after the dot
+		}
+	}
+	return filepath.Join(node.Base.DropInDir(), name)
+}
+
+// put lists the new block's edit first, so that a crash between edits leaves two blocks rather than none.
+func put(node *rke2.Snapshot, settings []block.Setting, file, why string) Placement {
+	placement := Placement{File: file, Why: why}
+	edit := func(path string, before, after []byte) {
+		if !hostfs.Same(before, after) {
+			placement.Edits = append(placement.Edits, hostfs.Edit{Path: path, Before: before, After: after})
+		}
+	}
+	if file != "" {
+		source := node.Config.Source(file)
+		edit(file, source.Data, source.Block.With(settings, originOf(node, file)))
+	}
+	for _, source := range node.Config.Sources {
+		if source.Path != file && source.Block.Present() {
+			edit(source.Path, source.Data, source.Block.Without())
+		}
+	}
+	return placement
+}
+
+func originOf(node *rke2.Snapshot, file string) block.Origin {
+	if source := node.Config.Source(file); source.Path != "" {
+		return source.Block.Origin()
+	}
+	inherited := slices.ContainsFunc(node.Config.Sources, func(s rke2.Source) bool { return s.Block.Origin() == block.NewFolder })
+	if file != node.Base.Path && (inherited || !node.Files.Exists(node.Base.DropInDir())) {
+		return block.NewFolder
+	}
+	return block.NewFile
+}
+
+// loses says why a placement would not give exactly the base plus our settings, or "".
+func loses(node *rke2.Snapshot, placement Placement, settings []block.Setting) string {
+	after := node.With(placement.Edits...)
+	if after.Config.Source(placement.File).Problems.HasErrors() || len(after.Base.Differences(node.Base)) > 0 {
+		return "the way " + filepath.Base(placement.File) + " is written leaves no room for more keys"
+	}
+	for _, setting := range settings {
+		key, appends := strings.CutSuffix(setting.Key, "+")
+		merged := after.Config.Texts(key)
+		wanted := setting.Values
+		if appends {
+			wanted = slices.Concat(wanted, node.Base.Texts(key))
+		}
+		winner := after.Config.Value(key)
+		// The admission file can also win through an item of kube-apiserver-arg, which is looked at below.
+		if key != rke2.KeyPodSecurityFile && slices.ContainsFunc(wanted, func(text string) bool { return text != "" && !slices.Contains(merged, text) }) {
+			return fmt.Sprintf("%s replaces %s", cmp.Or(winner.Place.String(), "a later drop-in"), key)
+		}
+	}
+	return outranked(after, settings)
+}
+
+// outranked says which of our API server flags someone else's beats, or "".
+func outranked(after *rke2.Snapshot, settings []block.Setting) string {
+	flags := after.APIServer(after.Config).Flags
+	for _, setting := range settings {
+		for _, value := range setting.Values {
+			name := rke2.FlagAdmissionFile
+			if setting.Key == rke2.KeyAPIServerArg+"+" {
+				name = rke2.ParseFlag(value, finding.Place{}).Name
+			} else if setting.Key != rke2.KeyPodSecurityFile {
+				continue
+			}
+			addsUp := name == rke2.FlagEnablePlugins || name == rke2.FlagDisablePlugins
+			if last := flags.Last(name); !addsUp && !after.Config.Ours(last.Place) {
+				return fmt.Sprintf("%s sets %s after it", last.Place, name)
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,69 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// steward is the place of what the steward adds by itself.
+var steward = finding.In("(rke2-steward)")
+
+func (r *renderer) podSecurity(base admission.Config) admission.Config {
+	if problems := base.Entry(admission.PodSecurity).Judge(admission.Server{Minor: r.node.Version.Minor}); problems.HasErrors() {
+		r.Findings.Add(problems...) // a key that we dropped here might have been meant to protect
+	}
+	settings := base.Normal().Entry(admission.PodSecurity).Settings
+	for mode, level := range r.policy.Levels {
+		settings = settings.With(yamldoc.String(level.Name, level.Place), "defaults", mode)
+		if level.Version != "" {
+			settings = settings.With(yamldoc.String(level.Version, level.Place), "defaults", mode+"-version")
+		}
+	}
+	for _, kind := range admission.ExemptionKinds {
+		names := slices.Concat(settings.Get("exemptions", kind).Items, r.policy.Exempt[kind].Items)
+		if kind == "namespaces" {
+			names = r.exemptNamespaces(names)
+		}
+		settings = settings.With(admission.SortedSet(names), "exemptions", kind)
+	}
+	config := base.With(admission.PodSecurity, settings)
+	r.guardLevel(base.Security(), config.Security())
+	return config
+}
+
+func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
+	for _, level := range r.policy.Levels {
+		if !level.Privileged() {
+			// RKE2's own pods need privileges. Its CIS default exempts them; its other default has no need to.
+			names = append(names, yamldoc.String("kube-system", steward))
+			if strings.Contains(strings.Join(r.node.Base.Texts("cni"), ","), "calico") {
+				names = append(names, yamldoc.String("tigera-operator", steward))
+			}
+		}
+	}
+	removed := r.policy.Remove.Texts()
+	return slices.DeleteFunc(names, func(name yamldoc.Node) bool { return slices.Contains(removed, name.Text) })
+}
+
+func (r *renderer) guardLevel(base, result admission.Security) {
+	if i := slices.Index(r.policy.Remove.Texts(), "kube-system"); i >= 0 && !result.Enforce().Privileged() {
+		r.Findings.Add(finding.SystemNotExempt.At(r.policy.Remove.Items[i].Place, "kube-system would not be exempt from Pod Security").
+			So("RKE2's own pods, the CNI among them, would be refused.").Do("take it out of remove"))
+	}
+	if !r.base.Flags.Switches().On(admission.PodSecurity) {
+		return
+	}
+	weaker := func(place finding.Place, what string) {
+		r.Findings.Add(finding.WeakerThanBase.At(place, "the policy %s, and the node would enforce %s without it", what, base.Enforce()).
+			So("Pods that the node's own config refuses would be admitted.").Do("enforce %s, or leave enforce out", base.Enforce()))
+	}
+	if i := slices.Index(r.policy.Disable.Texts(), admission.PodSecurity); i >= 0 && !base.Enforce().Privileged() {
+		weaker(r.policy.Disable.Items[i].Place, "disables PodSecurity")
+	} else if result.Enforce().WeakerThan(base.Enforce()) {
+		weaker(r.policy.Levels["enforce"].Place, "enforces "+result.Enforce().String())
+	}
+}

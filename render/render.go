@@ -1,0 +1,104 @@
+// Package render lays a policy over what a node would have without the
+// steward. It gives the files of a revision, the block that points RKE2 at
+// them, and the objects that belong in the cluster. It writes nothing.
+package render
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Result is a policy, rendered for one node.
+type Result struct {
+	Deployment store.Deployment
+	// Admission is the revision's admission file, with each value at the place that it came from.
+	// It is nil if the policy leaves the API server alone.
+	Admission *admission.Config
+	Findings  finding.List
+}
+
+// Render renders a policy. cluster is nil where there is none to ask.
+func Render(p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
+	// Files name each other by revision, and the revision is a hash of the files. So render twice.
+	draft := renderAs("revision", p, node, cluster)
+	if len(draft.Deployment.Files) == 0 {
+		return draft
+	}
+	hashed := maps.Clone(draft.Deployment.Files)
+	hashed[""] = []byte(strings.Join(block.Lines(draft.Deployment.Settings), "\n"))
+	return renderAs(digest(hashed), p, node, cluster)
+}
+
+func digest(files map[string][]byte) string {
+	hash := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		fmt.Fprintf(hash, "%q %d\n%s", name, len(files[name]), files[name])
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:6])
+}
+
+type renderer struct {
+	Result
+	revision string
+	policy   *policy.Policy
+	node     *rke2.Snapshot
+	cluster  *kube.Cluster
+	base     rke2.APIServer
+	attached map[string][]byte // the files that the policy names, as they were read
+	mounts   []string
+}
+
+func renderAs(revision string, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
+	r := renderer{revision: revision, policy: p, node: node, cluster: cluster, attached: map[string][]byte{}}
+	r.Deployment = store.Deployment{Policy: p.Digest(), Target: string(p.Target), Files: map[string][]byte{}, Secrets: map[string]string{}}
+	if node.Role.HasAPIServer() {
+		r.base = node.APIServer(node.Base)
+		r.Deployment.Objects = r.objects()
+		if p.TouchesAPIServer() {
+			r.apiServer()
+		}
+	} else if p.TouchesAPIServer() {
+		r.Findings.Add(finding.NothingForRole.At(finding.In(p.File), "this node runs no API server, so the policy's admission settings are not for it").
+			Do("nothing; the servers apply them"))
+	}
+	if len(r.Deployment.Files) > 0 {
+		r.Deployment.Revision = revision
+	}
+	if len(r.Deployment.Secrets) > 0 {
+		r.Deployment.Source = p.Source
+	}
+	if len(r.attached) > 0 {
+		r.Deployment.Attached = digest(r.attached)
+	}
+	return r.Result
+}
+
+// file adds a file to the revision and returns its path.
+func (r *renderer) file(name string, data []byte) string {
+	r.Deployment.Files[name] = data
+	return rke2.RevisionPath(r.revision, name)
+}
+
+// secretFile adds a file that may hold credentials, which is deleted once nothing runs the revision.
+func (r *renderer) secretFile(name string, data []byte) string {
+	r.Deployment.Secrets[name] = digest(map[string][]byte{name: data})
+	return r.file(name, data)
+}
+
+func (r *renderer) set(key string, values ...string) {
+	if len(values) > 0 {
+		r.Deployment.Settings = append(r.Deployment.Settings, block.Setting{Key: key, Values: values})
+	}
+}

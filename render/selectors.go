@@ -1,0 +1,93 @@
+package render
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// systemNamespaces are those of Kubernetes, RKE2's CNIs and Rancher. PodNodeSelector exempts
+// nothing by itself, so a default selector would keep their DaemonSets off the other nodes.
+var systemNamespaces = []string{
+	"kube-*", "calico-system", "calico-apiserver", "tigera-operator", "cilium-secrets", "cilium-spire",
+	"cattle-*", "fleet-default", "fleet-local", "cis-operator-system", "compliance-operator-system", "rancher-compliance-system",
+	"system-upgrade",
+}
+
+func (r *renderer) objects() kube.Objects {
+	objects := kube.Objects{Namespaces: map[string]kube.Fields{}}
+	for name, namespace := range r.policy.Namespaces {
+		if !namespace.NodeSelector.IsZero() {
+			objects.Namespaces[name] = kube.Fields{kube.SelectorAnnotation: namespace.NodeSelector.Text}
+		}
+	}
+	objects.Protected = r.policy.SelectorExempt.Texts()
+	return objects
+}
+
+func (r *renderer) selectors(config admission.Config) admission.Config {
+	entries := config.SelectorEntries()
+	lay := func(key string, value yamldoc.Node) {
+		if value.Text != "" {
+			entries = entries.With(value, key)
+		} else if value.Kind != yamldoc.Null {
+			entries = entries.Without(key)
+		}
+	}
+	lay(admission.DefaultSelectorKey, r.policy.DefaultSelector.Node)
+	for name, namespace := range r.policy.Namespaces {
+		lay(name, namespace.AllowedSelectors.Node)
+	}
+	if !slices.Contains(r.policy.Plugins(), admission.PodNodeSelector) && r.policy.DefaultSelector.IsZero() && len(r.policy.Namespaces) == 0 {
+		return config
+	}
+
+	final := config.WithSelectorEntries(entries).Selectors()
+	if final.Default != "" {
+		r.Deployment.Objects.Protected = slices.Concat(systemNamespaces, r.Deployment.Objects.Protected)
+	}
+	for _, name := range slices.Sorted(maps.Keys(final.Whitelists)) {
+		place := entries.Get(name).Place
+		if wider, needed := r.transition(final, name, place); needed {
+			lay(name, yamldoc.String(wider, place))
+			r.Deployment.Widened = true
+		}
+	}
+	return config.WithSelectorEntries(entries)
+}
+
+// transition returns a wider whitelist for a namespace whose annotation cannot move until every
+// server allows the new selector, and which the final whitelist would refuse until it has.
+func (r *renderer) transition(final admission.Selectors, name string, place finding.Place) (wider string, needed bool) {
+	wanted := r.Deployment.Objects.For(name).Selector()
+	var namespace kube.Namespace
+	if r.cluster != nil {
+		namespace = r.cluster.Namespaces[name]
+	}
+	present := namespace.Fields.Selector()
+	if present != nil && (namespace.Owned.Selector() == nil || namespace.Owners[kube.SelectorAnnotation] != "") {
+		wanted = present // someone else's, and so it stays
+	}
+	if given, err := final.Given(wanted); err == nil && !final.Allows(name, given) && (r.cluster != nil || wanted != nil || place.File == r.policy.File) {
+		r.Findings.Add(finding.SelectorNotAllowed.At(place, "pods in %s are given %s, which its whitelist leaves out", name, given).
+			So("Every pod in %s would be refused.", name).Do("add it to allowedSelectors, or give the namespace a nodeSelector"))
+		return "", false
+	}
+	if namespace.Name == "" || final.Admits(name, present) ||
+		present == nil && admission.AllAdmit(append(r.cluster.PeerSelectors(), r.node.RunningSelectors()), name, wanted) {
+		return "", false
+	}
+	// A whitelist has one value for each label, so it cannot allow both env=a and env=b. Only none at all can.
+	whitelist, _ := admission.ParseSelector(final.Whitelists[name])
+	given, err := final.Given(present)
+	if err != nil || labels.Conflicts(whitelist, given) {
+		return "", true
+	}
+	return labels.Merge(whitelist, given).String(), true
+}
