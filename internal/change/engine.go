@@ -1,0 +1,177 @@
+// Package change is the engine that commands and the daemon share: it plans,
+// waits for this node's turn, and takes a change through its journal to a proof
+// or a rollback. What is pending is derived from the node at every pass, never
+// kept in memory.
+package change
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Engine works on one node. It is for one goroutine.
+type Engine struct {
+	Observer observe.Observer
+	// Progress, if set, hears of each step as it ends.
+	Progress func(Step)
+	// Pulse, if set, is called whenever the engine gets anywhere, at most a few minutes apart.
+	Pulse func()
+}
+
+// Step is one thing done.
+type Step struct {
+	Name, Detail string
+	Took         time.Duration
+	Trouble      bool
+}
+
+// Request is what is asked of the engine. Run clears each part that it has carried out.
+type Request struct {
+	plan.Request
+	Force bool           // skip the gates that can be skipped
+	Draft *observe.Draft // to become the policy, if it passes the checks
+}
+
+func (e *Engine) store() store.Store { return store.New(e.Observer.FS) }
+
+func (e *Engine) say(step Step) {
+	if e.Progress != nil {
+		e.Progress(step)
+	}
+}
+
+func (e *Engine) pulse() {
+	if e.Pulse != nil {
+		e.Pulse()
+	}
+}
+
+// Run finishes any open journal, and then takes the request as far as it can go now.
+// It fails with store.ErrBusy while another process is at work.
+func (e *Engine) Run(ctx context.Context, request *Request) (*Status, error) {
+	// Each round does one thing and looks again. A change that widens and then narrows takes about ten.
+	const mostRounds = 32
+	unlock, err := e.store().Lock()
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	for range mostRounds {
+		if status, err := e.round(ctx, request); status != nil || err != nil {
+			return status, err
+		}
+	}
+	return nil, errors.New("the node keeps changing while the steward looks at it")
+}
+
+// round returns no status if it has changed something.
+func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
+	e.pulse()
+	node, err := e.Observer.Files(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer node.Close()
+	if node.State.Journal != nil {
+		return e.resume(ctx, node, request)
+	}
+	if err := e.store().Lower(store.Abort); err != nil {
+		return nil, err
+	}
+	if request.Draft != nil {
+		return e.installDraft(ctx, request)
+	}
+	if request.Kind != store.Rollback {
+		if repaired, err := e.repair(node, request.By); repaired || err != nil {
+			return nil, err
+		}
+	}
+	node.Connect(ctx)
+	if lifted, err := e.liftHold(ctx, node, request); lifted || err != nil {
+		return nil, err
+	}
+	found := e.assess(ctx, node, *request)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if noted, err := e.noteHealth(ctx, node, found); noted || err != nil {
+		return nil, err
+	}
+	if request.Kind == store.Rollback {
+		return nil, e.rollBack(ctx, node, request, found)
+	}
+	if e.share(ctx, node, found) {
+		return nil, nil
+	}
+	return e.act(ctx, node, request, found)
+}
+
+func (e *Engine) resume(ctx context.Context, node *observe.Node, request *Request) (*Status, error) {
+	if !node.Live {
+		return nil, errors.New("this tree is of a node in the middle of a change, which only the node itself can finish")
+	}
+	if request.Kind == store.Rollback && request.Revision == "" {
+		// The way back from a change under way is that change's own.
+		if request.Kind = store.Apply; node.State.Journal.Kind != store.Rollback || node.State.Journal.Phase == store.Stuck {
+			node.State.Journal.Accept = request.Accept
+			if err := errors.Join(e.store().Save(node.State), e.store().Raise(store.Abort, request.By)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if suspended, err := e.drive(ctx); !suspended || err != nil {
+		return nil, err
+	}
+	now, err := e.Observer.Observe(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer now.Close()
+	status := e.assess(ctx, now, *request).Status
+	e.publish(ctx, now, status)
+	return status, nil
+}
+
+// installDraft makes a draft the policy, unless it would be refused.
+func (e *Engine) installDraft(ctx context.Context, request *Request) (*Status, error) {
+	node, err := e.Observer.Observe(ctx, request.Draft)
+	if err != nil {
+		return nil, err
+	}
+	defer node.Close()
+	found := e.assess(ctx, node, *request)
+	if node.Policy == nil && !found.Plan.Findings.HasErrors() {
+		return nil, errors.New(request.Draft.Name + " says nothing, so it was not installed")
+	}
+	if err := e.rehearse(ctx, node, found, true); err != nil || found.Plan.Findings.HasErrors() {
+		return found.Status, err
+	}
+	if err := e.Observer.FS.Write(policy.Path, request.Draft.Data); err != nil {
+		return nil, err
+	}
+	e.say(Step{Name: "install", Detail: request.Draft.Name + " is now " + policy.Path})
+	request.Draft = nil
+	return nil, nil
+}
+
+// Look is Run without any effect: what would be done, and why not yet. It needs no lock.
+// With rehearsal, a change that would restart the API server is rehearsed.
+func (e *Engine) Look(ctx context.Context, request Request, rehearsal bool) (*Assessment, error) {
+	node, err := e.Observer.Observe(ctx, request.Draft)
+	if err != nil {
+		return nil, err
+	}
+	defer node.Close()
+	found := e.assess(ctx, node, request)
+	if rehearsal {
+		node.State.Rehearsal = store.Rehearsal{}
+		err = e.rehearse(ctx, node, found, false)
+	}
+	return found, err
+}

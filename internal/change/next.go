@@ -1,0 +1,199 @@
+package change
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/prove"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+const (
+	// Soak is how long the proof must hold without a break. A server that exits late does so within two seconds or so.
+	Soak = 5 * time.Second
+	// wrongGrace is how long caches and webhooks get to catch up with a new API server.
+	wrongGrace = 20 * time.Second
+)
+
+// Observation is all that Next needs to know of the world.
+type Observation struct {
+	Now  time.Time
+	Boot string
+	// Blocked is why it is not, or no longer, our turn.
+	Blocked string
+	// Installed says that the record's goal is in place on the disk.
+	Installed  bool
+	Invocation string
+	Stopped    bool // RKE2 is, by someone's choice
+	Abort      bool // a person has asked for a rollback
+	// Failure is the error of the effect that was tried last.
+	Failure string
+	Proof   prove.Verdict
+}
+
+// Effect is something for the executor to do.
+type Effect int
+
+// The effects. Each can be done twice, since we may be killed between doing it and recording that.
+const (
+	Advance Effect = iota // nothing but the new record
+	Wait
+	Suspend // leave the journal open until the world changes
+	Prepare // expand the cluster's objects, and send the baseline pods
+	Write   // put the record's goal in place
+	Restart
+	Finish  // close the journal: the goal is proven
+	Abandon // close the journal: nothing was committed
+)
+
+// Action is an effect, and the record to journal once it is done.
+type Action struct {
+	Effect Effect
+	Record store.Record
+}
+
+// Next is the state machine of a change. It is pure, so that it can be simulated.
+//
+//	preparing ──> committing ──> restarting ──> proving ──> (finish)
+//	    │             │              │             │
+//	    └─(abandon)───┘              └──────┬──────┘ fails, runs out of time, or is aborted
+//	                                        v
+//	                 reverting ──> restarting ──> proving ──> (finish, rolled back)
+//	                     │             │             │
+//	                     └─────────────┴─────────────┴──> stuck ──> (finish, once it is proven after all)
+func Next(r store.Record, o Observation) Action {
+	switch {
+	case r.Phase == store.Preparing:
+		return prepare(r, o)
+	case r.Phase == store.Committing:
+		return commit(r, o)
+	case o.Abort && (!r.Undoing() || r.Phase == store.Stuck):
+		r.Aborted = r.Aborted || !r.Undoing()
+		r.Failure, r.Alarm, r.Deadline = cmp.Or(r.Failure, "a rollback was asked for"), "", time.Time{}
+		return to(store.Reverting, r)
+	case r.Phase == store.Stuck:
+		return stuck(r, o)
+	case r.Phase != store.Reverting && o.Stopped:
+		// Whoever stopped it gets the whole time again when they start it.
+		r.Deadline, r.Passing, r.Wrong = time.Time{}, time.Time{}, time.Time{}
+		return Action{Suspend, r}
+	case r.Deadline.IsZero() || r.Boot != o.Boot:
+		r.Deadline, r.Boot, r.Passing, r.Wrong = o.Now.Add(r.Timeout), o.Boot, time.Time{}, time.Time{}
+		return Action{Advance, r}
+	case r.Phase == store.Reverting:
+		return revert(r, o)
+	case r.Phase == store.Restarting:
+		return restart(r, o)
+	}
+	return await(r, o)
+}
+
+func to(phase store.Phase, r store.Record) Action {
+	r.Phase = phase
+	return Action{Advance, r}
+}
+
+func givingUp(o Observation) string {
+	if o.Abort {
+		return "a rollback was asked for"
+	}
+	return cmp.Or(o.Failure, o.Blocked)
+}
+
+func prepare(r store.Record, o Observation) Action {
+	if r.Alarm = givingUp(o); r.Alarm != "" {
+		return Action{Abandon, r}
+	}
+	r.Phase = store.Committing
+	return Action{Prepare, r}
+}
+
+func commit(r store.Record, o Observation) Action {
+	if o.Installed {
+		return installed(r, o)
+	}
+	if r.Alarm = givingUp(o); r.Alarm != "" {
+		return Action{Abandon, r}
+	}
+	return Action{Write, r}
+}
+
+// installed notes which start of RKE2 is too early to have read the files.
+func installed(r store.Record, o Observation) Action {
+	r.Invocation, r.Requested, r.Deadline = o.Invocation, false, time.Time{}
+	return to(store.Restarting, r)
+}
+
+func revert(r store.Record, o Observation) Action {
+	switch {
+	case o.Installed:
+		return installed(r, o)
+	case o.Failure == "":
+		return Action{Write, r}
+	case o.Now.After(r.Deadline):
+		return fail(r, o.Failure)
+	}
+	return Action{Wait, r} // a full disk may yet be cleared
+}
+
+func restart(r store.Record, o Observation) Action {
+	switch {
+	case o.Invocation != r.Invocation && o.Invocation != "":
+		return to(store.Proving, r)
+	case o.Now.After(r.Deadline) && (r.Requested || o.Failure != ""):
+		return fail(r, cmp.Or(o.Failure, fmt.Sprintf("systemd did not restart RKE2 within %s", r.Timeout)))
+	case r.Requested || o.Failure != "":
+		return Action{Wait, r}
+	}
+	r.Requested, r.Deadline = true, o.Now.Add(r.Timeout)
+	return Action{Restart, r}
+}
+
+func await(r store.Record, o Observation) Action {
+	if o.Proof.Result == prove.Passed {
+		return soak(r, o)
+	}
+	r.Passing = time.Time{}
+	if o.Proof.Result != prove.Wrong {
+		r.Wrong = time.Time{}
+	} else if r.Wrong.IsZero() {
+		r.Wrong = o.Now
+	}
+	switch {
+	case o.Proof.Result == prove.Failed, o.Proof.Result == prove.Wrong && o.Now.Sub(r.Wrong) >= wrongGrace:
+		return fail(r, o.Proof.Reason)
+	case o.Now.After(r.Deadline):
+		return fail(r, fmt.Sprintf("not proven within %s: %s", r.Timeout, o.Proof.Reason))
+	}
+	return Action{Wait, r}
+}
+
+func soak(r store.Record, o Observation) Action {
+	if r.Wrong = (time.Time{}); r.Passing.IsZero() || r.Passing.After(o.Now) {
+		r.Passing = o.Now
+	}
+	if o.Now.Sub(r.Passing) >= Soak {
+		return Action{Finish, r}
+	}
+	return Action{Wait, r}
+}
+
+// stuck changes nothing more, but notices when a person has brought the node back.
+func stuck(r store.Record, o Observation) Action {
+	if o.Proof.Result == prove.Passed && !o.Stopped {
+		return soak(r, o)
+	}
+	r.Passing = time.Time{}
+	return Action{Suspend, r}
+}
+
+func fail(r store.Record, reason string) Action {
+	r.Deadline, r.Passing, r.Wrong = time.Time{}, time.Time{}, time.Time{}
+	if r.Undoing() {
+		r.Alarm = reason
+		return to(store.Stuck, r)
+	}
+	r.Failure = reason
+	return to(store.Reverting, r)
+}

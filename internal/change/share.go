@@ -1,0 +1,171 @@
+package change
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/objects"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+func turnOf(node *observe.Node) gate.Turn {
+	return gate.ServerTurn{Cluster: node.Cluster, Writer: node.Client}
+}
+
+// share brings the cluster up to date with a node that has no change under way: its
+// report, then the lock, then the objects. It reports whether to look again.
+func (e *Engine) share(ctx context.Context, node *observe.Node, found *Assessment) (changed bool) {
+	if err := prune(node); err != nil {
+		e.say(Step{Name: "prune", Detail: err.Error(), Trouble: true})
+	}
+	if node.Cluster == nil {
+		return false
+	}
+	// Whoever gets the lock next must already see what runs here.
+	err := errors.Join(e.rememberPeers(node), e.report(ctx, node, found.Status))
+	if held := node.Cluster.Lock.Holder == node.Name; err == nil {
+		if err = turnOf(node).Release(ctx, node.State.Held); err == nil && held {
+			return true
+		}
+	}
+	if err == nil {
+		changed, err = e.syncObjects(ctx, node)
+	}
+	if err != nil && !kube.Raced(err) {
+		found.refuseObjects(node, err)
+		return false
+	}
+	return changed || err != nil
+}
+
+func (e *Engine) rememberPeers(node *observe.Node) error {
+	var peers []string
+	for _, peer := range node.Cluster.Peers() {
+		if peer.APIServer && peer.Address != "" {
+			peers = append(peers, peer.Endpoint())
+		}
+	}
+	if slices.Equal(peers, node.State.Peers) {
+		return nil
+	}
+	node.State.Peers = peers
+	return e.store().Save(node.State)
+}
+
+// publish is report where the next pass can make up for a failure.
+func (e *Engine) publish(ctx context.Context, node *observe.Node, status *Status) {
+	if node.Cluster != nil {
+		_ = e.report(ctx, node, status)
+	}
+}
+
+// report puts this node's state on its Node. A steward that has never had a policy writes nothing.
+func (e *Engine) report(ctx context.Context, node *observe.Node, status *Status) error {
+	if node.Cluster.Self.UID == "" || !node.State.Managed() && node.Policy == nil && node.Cluster.Self.Report == nil {
+		return nil
+	}
+	report := &kube.Report{
+		Policy: node.Asked(), Revision: node.Running(), State: string(status.State), Reason: status.Reason,
+		Selectors: node.RunningSelectors(), Settings: sharedSettings(node),
+	}
+	if current := node.State.Current; current.Revision == report.Revision {
+		report.Live = current.Policy
+	}
+	if last := node.Cluster.Self.Report; last != nil && node.Role.HasAPIServer() && !node.Manifest.Exists() {
+		report.Selectors = last.Selectors // the old API server may still be serving
+	}
+	err := node.Client.Publish(ctx, node.Cluster.Self, report)
+	if err == nil {
+		node.Cluster.Self.Report = report
+	}
+	return err
+}
+
+// syncObjects adds what the deployment in force needs at any time. It changes and removes only under the lock, once all servers agree.
+func (e *Engine) syncObjects(ctx context.Context, node *observe.Node) (changed bool, err error) {
+	diff, mayContract := objectsInForce(node)
+	if len(diff.Expand) > 0 {
+		return true, e.applyObjects(ctx, node, diff.Expand)
+	}
+	if !mayContract || len(diff.Contract) == 0 || node.Cluster.Lock.Holder != "" {
+		return false, nil
+	}
+	if acquired, err := turnOf(node).Acquire(ctx, node.Now); !acquired {
+		return true, err
+	}
+	if node.Refresh(ctx); node.Cluster == nil {
+		return false, node.ClusterErr
+	}
+	if diff, mayContract = objectsInForce(node); mayContract {
+		err = e.applyObjects(ctx, node, diff.Contract)
+	}
+	return true, errors.Join(err, turnOf(node).Release(ctx, node.State.Held))
+}
+
+func objectsInForce(node *observe.Node) (diff objects.Diff, mayContract bool) {
+	current := node.State.Current
+	if node.Cluster == nil || !node.Role.HasAPIServer() || !plan.OwnsObjects(node.State, current) {
+		return objects.Diff{}, false
+	}
+	// A rollback's objects go back whatever is paused.
+	if rolledBack := node.State.Held != nil; !rolledBack && (node.Paused != "" || node.Cluster.Lock.Paused != "") {
+		return objects.Diff{}, false
+	}
+	runs := node.Manifest.Exists() && node.Running() == current.Revision && node.Verified()
+	return objects.Compare(current.Objects, node.Cluster, node.Selectors()), runs && objects.Agreed(node.Cluster, current.Policy)
+}
+
+func (e *Engine) applyObjects(ctx context.Context, node *observe.Node, changes []objects.Change) error {
+	if err := objects.Apply(ctx, node.Client, changes, node.Selectors()); err != nil {
+		return err
+	}
+	for _, change := range changes {
+		for _, line := range change.Describe() {
+			e.say(Step{Name: "objects", Detail: line})
+		}
+	}
+	return nil
+}
+
+func (a *Assessment) refuseObjects(node *observe.Node, err error) {
+	a.Plan.Findings.Add(finding.ObjectRefused.At(finding.In(policy.Path), "the cluster does not take a write: %s", strings.ReplaceAll(err.Error(), "\n", "; ")).
+		So("The steward tries again, less and less often.").Do("see to what refuses it"))
+	a.unfinished = gate.Verdict{Gate: "objects", Reason: strings.ReplaceAll(err.Error(), "\n", "; "), Poll: true}
+	a.conclude(node)
+}
+
+// retryHalts asks every node on which this policy failed to try it again.
+func (e *Engine) retryHalts(ctx context.Context, node *observe.Node) error {
+	if node.Cluster == nil {
+		return nil
+	}
+	if _, halted := node.Cluster.Lock.HaltOf(node.Asked()); !halted {
+		return nil
+	}
+	return node.Client.UpdateLock(ctx, func(lock *kube.Lock) error {
+		for i, halt := range lock.Halts {
+			lock.Halts[i].Retried = halt.Retried || halt.Policy == node.Asked()
+		}
+		return nil
+	})
+}
+
+// announce records how a change ended as an Event on the Node, if the cluster can be reached.
+func (e *Engine) announce(ctx context.Context, node *observe.Node, event store.Event) {
+	if node.Cluster == nil {
+		return
+	}
+	reason := map[store.Outcome]string{store.RolledBack: "PolicyRolledBack", store.Failed: "RollbackFailed", store.Repaired: "NodeRecovered"}[event.Outcome]
+	if reason == "" {
+		reason = "PolicyLive"
+	}
+	_ = node.Client.Announce(ctx, node.Cluster.Self, reason, Describe(event), event.Outcome == store.RolledBack || event.Outcome == store.Failed)
+}

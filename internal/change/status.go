@@ -1,0 +1,107 @@
+package change
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// State is a node's condition in a word.
+type State string
+
+// The states. docs/commands.md says what each means.
+const (
+	NoPolicy State = "no-policy"
+	Live     State = "live"
+	Staged   State = "staged"
+	Starting State = "starting"
+	Stopped  State = "stopped"
+	Waiting  State = "waiting"
+	Changing State = "changing"
+	Refused  State = "refused"
+	Held     State = "held"
+	Broken   State = "broken"
+	Stuck    State = "stuck"
+)
+
+// States lists them all.
+func States() []State {
+	return []State{NoPolicy, Live, Staged, Starting, Stopped, Waiting, Changing, Refused, Held, Broken, Stuck}
+}
+
+// Status is what is true of a node now. Its JSON form is promised to users.
+type Status struct {
+	State  State     `json:"state"`
+	Reason string    `json:"reason"`
+	Role   rke2.Role `json:"role"`
+	RKE2   string    `json:"rke2Version"`
+
+	Policy    string `json:"policy"`   // the digest of steward.yaml
+	Revision  string `json:"revision"` // the one that RKE2's config names
+	Running   string `json:"running"`  // the one that RKE2 has loaded
+	Wanted    string `json:"wanted"`   // the one that the policy gives
+	BlockFile string `json:"blockFile"`
+
+	RestartPending bool           `json:"restartPending"`
+	Paused         bool           `json:"paused"`
+	Waits          []gate.Verdict `json:"waits"`
+	Rehearsal      *Rehearsal     `json:"rehearsal,omitempty"`
+	Proven         time.Time      `json:"proven,omitzero"`
+	Last           *store.Event   `json:"last,omitempty"`
+	Findings       finding.List   `json:"findings"`
+
+	LockHolder string    `json:"lockHolder,omitempty"`
+	LockSince  time.Time `json:"lockSince,omitzero"`
+
+	// Again is when to look again although nothing has happened, and Poll says to do so now and then.
+	Again time.Time `json:"-"`
+	Poll  bool      `json:"-"`
+}
+
+// Rehearsal is how the last one went.
+type Rehearsal struct {
+	Result string `json:"result"`
+	Detail string `json:"detail"`
+}
+
+// Line is the status in one line.
+func (s *Status) Line() string {
+	if s.Reason == "" {
+		return string(s.State)
+	}
+	return finding.Printable(string(s.State) + ": " + s.Reason)
+}
+
+// Describe says how a change ended.
+func Describe(event store.Event) string {
+	text := fmt.Sprintf("%s of revision %s: %s", event.Kind, cmp.Or(event.Revision, plan.NoRevision), event.Outcome)
+	if event.Detail != "" {
+		text += ": " + event.Detail
+	}
+	return text
+}
+
+func describeRecord(node *observe.Node, record store.Record) string {
+	text := fmt.Sprintf("%s revision %s", record.Phase, cmp.Or(record.Goal().Revision, plan.NoRevision))
+	switch {
+	case record.Phase == store.Stuck:
+		text = fmt.Sprintf("the change failed (%s), and so did its rollback (%s)", record.Failure, record.Alarm)
+		for _, note := range record.Notes {
+			text += "; " + note
+		}
+		return text
+	case record.Undoing():
+		text = fmt.Sprintf("rolling back, since %s; %s", record.Failure, text)
+	}
+	if node.ServiceErr == nil && node.Service.Stopped() {
+		text += "; RKE2 is stopped, and the steward never starts it"
+	}
+	return text
+}

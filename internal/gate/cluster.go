@@ -1,0 +1,97 @@
+package gate
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+func halted(_ context.Context, s Situation) Verdict {
+	if s.Cluster == nil {
+		return Verdict{}
+	}
+	if halt, isHalted := s.Cluster.Lock.HaltOf(s.Asked()); isHalted {
+		return closed("this policy failed on %s: %s; change it, or run `rke2-steward apply --retry`", halt.Node, halt.Reason).forPerson()
+	}
+	return Verdict{}
+}
+
+func lock(ctx context.Context, s Situation) Verdict {
+	if s.Cluster == nil {
+		return closed("the cluster's lock cannot be read: %v", s.ClusterErr).polled()
+	}
+	switch holder := s.Cluster.Lock.Holder; {
+	case s.Cluster.Self.UID == "":
+		return closed("%s has no Node yet, and only a Node can hold the cluster's lock", s.Name).polled()
+	case holder == s.Name:
+	case s.Locked:
+		return closed("the cluster's lock was taken from this node")
+	// A holder without a Node has left for good. The gates that follow see to it that etcd is healthy.
+	case holder != "" && s.Probes.Exists(ctx, holder):
+		return closed("%s has held the cluster's lock since %s", holder, s.Cluster.Lock.Since.Format(time.TimeOnly))
+	}
+	return Verdict{}
+}
+
+// servers goes by the Nodes, since a dead server drops out of the Endpoints.
+func servers(ctx context.Context, s Situation) Verdict {
+	if s.Cluster == nil {
+		return closed("the other servers cannot be listed").polled()
+	}
+	for _, peer := range s.Cluster.Peers() {
+		if peer.APIServer {
+			if err := s.Probes.Ready(ctx, peer); err != nil {
+				return closed("%s is down: %v", peer.Name, err).polled()
+			}
+		}
+		if !peer.Ready {
+			return closed("%s is not Ready", peer.Name).polled()
+		}
+		if s.Role != rke2.Worker && peer.Version != s.Cluster.Self.Version {
+			return closed("%s runs %s and this server %s; finish the upgrade first", peer.Name, peer.Version, s.Cluster.Self.Version)
+		}
+	}
+	return Verdict{}
+}
+
+func quorum(ctx context.Context, s Situation) Verdict {
+	if s.Cluster == nil {
+		return closed("etcd's members cannot be listed").polled()
+	}
+	health, err := s.Probes.Etcd(ctx)
+	if err != nil {
+		return closed("%v", err).polled()
+	}
+	if len(health.Alarms) > 0 {
+		return closed("etcd has an alarm: %s", strings.Join(health.Alarms, ", ")).polled()
+	}
+	// With all of three or more healthy, any one can be spared. A single server has nobody to wait for.
+	for _, member := range health.Members {
+		if member.Problem != "" {
+			return closed("etcd member %s %s", member.Name, member.Problem).polled()
+		}
+	}
+	if len(health.Members) == 2 && s.Role.HasEtcd() && s.Waived(finding.TwoServers) == "" {
+		return closed("etcd has two members, and loses its quorum without either; add a third, or write waive: {%s: REASON}", finding.TwoServers).forPerson()
+	}
+	return Verdict{}
+}
+
+// LiveProbes asks the real cluster of an observation.
+type LiveProbes struct{ *observe.Node }
+
+// Ready asks a server's own /readyz.
+func (p LiveProbes) Ready(ctx context.Context, server kube.Node) error {
+	return p.Client.At(server.Endpoint()).Ready(ctx)
+}
+
+// Exists is true unless the cluster says that there is no such Node.
+func (p LiveProbes) Exists(ctx context.Context, node string) bool {
+	_, err := p.Client.Node(ctx, node)
+	return !kube.Raced(err)
+}

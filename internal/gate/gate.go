@@ -1,0 +1,112 @@
+// Package gate decides whether it is this node's turn to change. Every gate
+// fails closed, and says why and when to ask again.
+package gate
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/etcd"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+)
+
+// Situation is what the gates are asked about.
+type Situation struct {
+	*observe.Node
+	Unattended bool // the daemon asks, not a person
+	Restart    bool // otherwise only files and objects change
+	Locked     bool // the cluster's lock should be ours by now
+	Inputs     string
+	Paths      []string // that the change or its rollback would write
+	Unhealthy  string   // why the node is not healthy, or ""
+	Probes     Probes
+}
+
+// Probes ask the rest of the cluster directly.
+type Probes interface {
+	Ready(ctx context.Context, server kube.Node) error
+	Exists(ctx context.Context, node string) bool
+	Etcd(ctx context.Context) (etcd.Health, error)
+}
+
+// Verdict is a gate's answer. The zero Verdict is open.
+type Verdict struct {
+	Gate   string `json:"gate"`
+	Reason string `json:"reason"`
+	// Opens is when the gate opens by the clock, if it does.
+	Opens time.Time `json:"opens,omitzero"`
+	// Poll is set where no event would tell us that it has opened.
+	Poll bool `json:"-"`
+	// Person is set where waiting is no use, since someone has to act.
+	Person bool `json:"-"`
+}
+
+func closed(format string, args ...any) Verdict { return Verdict{Reason: fmt.Sprintf(format, args...)} }
+
+func (v Verdict) until(moment time.Time) Verdict {
+	v.Opens = moment
+	return v
+}
+
+func (v Verdict) polled() Verdict {
+	v.Poll = true
+	return v
+}
+
+func (v Verdict) forPerson() Verdict {
+	v.Person = true
+	return v
+}
+
+// Gate is one condition of a change.
+type Gate struct {
+	Name string
+	Ask  func(context.Context, Situation) Verdict
+	// Always gates hold changes that need no restart, too.
+	Always bool
+	// Firm gates are not skipped by --force.
+	Firm bool
+	// Costly gates ask other machines, and so only once all before them are open.
+	Costly bool
+}
+
+// All lists the gates in the order in which they are asked.
+func All() []Gate {
+	return []Gate{
+		{Name: "stopped", Ask: stopped, Firm: true},
+		{Name: "writable", Ask: writable, Always: true, Firm: true},
+		{Name: "settling", Ask: settling, Always: true},
+		{Name: "paused", Ask: paused, Always: true},
+		{Name: "halted", Ask: halted, Always: true},
+		{Name: "manual", Ask: manual},
+		{Name: "window", Ask: window},
+		{Name: "restarting", Ask: restarting},
+		{Name: "unhealthy", Ask: unhealthy},
+		{Name: "upgrade", Ask: upgrade},
+		{Name: "limit", Ask: limit},
+		{Name: "backoff", Ask: backoff},
+		{Name: "lock", Ask: lock},
+		{Name: "servers", Ask: servers, Costly: true},
+		{Name: "etcd", Ask: quorum, Costly: true},
+	}
+}
+
+// Ask returns the gates that are closed. With force, those that can be skipped are returned apart.
+func Ask(ctx context.Context, gates []Gate, situation Situation, force bool) (waits, skipped []Verdict) {
+	for _, gate := range gates {
+		if !gate.Always && !situation.Restart || gate.Costly && len(waits) > 0 {
+			continue
+		}
+		verdict := gate.Ask(ctx, situation)
+		switch verdict.Gate = gate.Name; {
+		case verdict.Reason == "":
+		case force && !gate.Firm:
+			skipped = append(skipped, verdict)
+		default:
+			waits = append(waits, verdict)
+		}
+	}
+	return waits, skipped
+}

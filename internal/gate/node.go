@@ -1,0 +1,122 @@
+package gate
+
+import (
+	"context"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+func stopped(_ context.Context, s Situation) Verdict {
+	switch {
+	case s.ServiceErr != nil:
+		return closed("%v", s.ServiceErr).polled().forPerson()
+	case s.Service.Stopped():
+		return closed("%s is stopped, and the steward never starts it", s.Unit.Name).forPerson()
+	}
+	return Verdict{}
+}
+
+func writable(_ context.Context, s Situation) Verdict {
+	for _, path := range append([]string{store.Dir + "/state.json"}, s.Paths...) {
+		if err := s.FS.CheckWritable(path); err != nil {
+			return closed("%v", err).polled().forPerson()
+		}
+	}
+	return Verdict{}
+}
+
+// settling waits for files to stand still: the first half of a policy is often a valid policy too.
+func settling(_ context.Context, s Situation) Verdict {
+	const quiet = 2 * time.Second
+	if !s.Live || s.Locked {
+		return Verdict{}
+	}
+	for _, path := range append(s.InputFiles(), policy.Path) {
+		if s.FS.BeingWritten(path) {
+			return closed("%s is open for writing", path).until(s.Now.Add(time.Second))
+		}
+		if changed := s.Files.Stat(path).Changed; s.Unattended && !s.Staging() && s.Now.Sub(changed).Abs() < quiet {
+			return closed("%s was saved a moment ago", path).until(changed.Add(quiet))
+		}
+	}
+	return Verdict{}
+}
+
+func paused(_ context.Context, s Situation) Verdict {
+	switch {
+	case s.Paused != "":
+		return closed("paused by %s; `rke2-steward resume` ends that", s.Paused).forPerson()
+	case s.Cluster != nil && s.Cluster.Lock.Paused != "":
+		return closed("the cluster was paused by %s; `rke2-steward resume --cluster` ends that", s.Cluster.Lock.Paused).forPerson()
+	}
+	return Verdict{}
+}
+
+func manual(_ context.Context, s Situation) Verdict {
+	if s.Unattended && s.Node.Restart().Manual {
+		return closed("restart.mode is manual; run `rke2-steward apply`").forPerson()
+	}
+	return Verdict{}
+}
+
+func window(_ context.Context, s Situation) Verdict {
+	var next time.Time
+	for _, window := range s.Node.Restart().Windows {
+		if opens := window.Next(s.Now); next.IsZero() || opens.Before(next) {
+			next = opens
+		}
+	}
+	if next.After(s.Now) {
+		return closed("the next window opens on %s", next.Format("Mon 2006-01-02 15:04 MST")).until(next)
+	}
+	return Verdict{}
+}
+
+func restarting(_ context.Context, s Situation) Verdict {
+	if s.Up() && !s.Service.Running() {
+		return closed("someone else's start or restart of %s is under way", s.Unit.Name).polled()
+	}
+	return Verdict{}
+}
+
+// unhealthy keeps a change from being blamed, and rolled back, for what was wrong before it.
+func unhealthy(_ context.Context, s Situation) Verdict {
+	if s.Unhealthy != "" && s.Service.Running() {
+		return closed("the node is not healthy: %s", s.Unhealthy).polled()
+	}
+	return Verdict{}
+}
+
+func upgrade(_ context.Context, s Situation) Verdict {
+	running := s.Manifest.Version
+	if s.Base.Text("kube-apiserver-image") != "" || !running.Known() {
+		running = rke2.Version{}
+		if s.Cluster != nil {
+			running, _ = rke2.ParseVersion(s.Cluster.Self.Version)
+		}
+	}
+	if s.Version.Differs(running) {
+		return closed("RKE2 %s is installed and %s runs, so a restart would be an upgrade; do that yourself first", s.Version, running).forPerson()
+	}
+	return Verdict{}
+}
+
+func limit(_ context.Context, s Situation) Verdict {
+	most := s.Node.Restart().MaxPerHour
+	restarts := s.State.Since(s.Now.Add(-time.Hour), func(event store.Event) bool { return event.Restarted })
+	if len(restarts) >= most {
+		return closed("%d changes have restarted RKE2 in the last hour, and restart.maxPerHour is %d", len(restarts), most).
+			until(restarts[len(restarts)-most].Time.Add(time.Hour))
+	}
+	return Verdict{}
+}
+
+func backoff(_ context.Context, s Situation) Verdict {
+	if last := s.State.Backoff; last.Inputs == s.Inputs && s.Now.Before(last.Until) {
+		return closed("the last attempt was given up: %s", last.Reason).until(last.Until)
+	}
+	return Verdict{}
+}

@@ -1,0 +1,72 @@
+package gate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Turn is a node's right to restart.
+type Turn interface {
+	// Acquire takes the turn. It reports false if the cluster has changed since the gates were asked.
+	Acquire(ctx context.Context, now time.Time) (bool, error)
+	// Release gives the turn up, if the node has it. In the same update, it halts the
+	// policy that is held here for having failed, and lifts this node's other halts.
+	Release(ctx context.Context, held *store.Hold) error
+}
+
+// LockWriter saves the lock, provided that nobody has since it was read.
+type LockWriter interface {
+	SaveLock(ctx context.Context, lock kube.Lock) error
+}
+
+// ServerTurn is the cluster's lock, as of one observation.
+type ServerTurn struct {
+	Cluster *kube.Cluster
+	Writer  LockWriter
+}
+
+// Acquire implements Turn.
+func (t ServerTurn) Acquire(ctx context.Context, now time.Time) (bool, error) {
+	lock := t.Cluster.Lock
+	if lock.Holder == t.Cluster.Self.Name {
+		return true, nil
+	}
+	lock.Holder, lock.Since = t.Cluster.Self.Name, now
+	err := t.Writer.SaveLock(ctx, lock)
+	if kube.Raced(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Release implements Turn.
+func (t ServerTurn) Release(ctx context.Context, held *store.Hold) error {
+	before, self := t.Cluster.Lock, t.Cluster.Self.Name
+	lock := before
+	if lock.Holder == self {
+		lock.Holder, lock.Since = "", time.Time{}
+	}
+	failed := held != nil && held.Failed
+	lock.Halts = slices.DeleteFunc(slices.Clone(lock.Halts), func(halt kube.Halt) bool {
+		gone := !slices.ContainsFunc(t.Cluster.Servers, func(server kube.Node) bool { return server.Name == halt.Node })
+		return halt.Node == self && (!failed || halt.Policy != held.Policy) || halt.Retried && gone
+	})
+	if failed && !slices.ContainsFunc(lock.Halts, func(halt kube.Halt) bool { return halt.Node == self }) {
+		lock.Halts = append(lock.Halts, kube.Halt{Policy: held.Policy, Node: self, Reason: held.Reason})
+	}
+	if lock.Holder == before.Holder && slices.Equal(lock.Halts, before.Halts) {
+		return nil
+	}
+	return t.Writer.SaveLock(ctx, lock)
+}
+
+// Retried reports whether someone, on any node, has asked to try again a policy that failed on this one.
+func Retried(cluster *kube.Cluster, held *store.Hold) bool {
+	return cluster != nil && held != nil && slices.ContainsFunc(cluster.Lock.Halts, func(halt kube.Halt) bool {
+		return halt.Retried && halt.Node == cluster.Self.Name && halt.Policy == held.Policy
+	})
+}

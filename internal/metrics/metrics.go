@@ -1,0 +1,161 @@
+// Package metrics exposes the steward's status and totals to Prometheus.
+package metrics
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/rehearse"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("rke2_steward_"+name, help, labels, nil)
+}
+
+var (
+	buildInfo      = describe("build_info", "The steward's version.", "version")
+	up             = describe("up", "Whether the steward's last pass over the node worked.")
+	state          = describe("state", "Whether the node is in a state.", "state")
+	revisionInfo   = describe("revision_info", "The policy's digest, the revision in RKE2's config and the one that runs.", "policy", "revision", "running")
+	blocked        = describe("blocked", "Whether a gate keeps a change waiting.", "gate")
+	paused         = describe("paused", "Whether the node or its cluster is paused.")
+	restartPending = describe("restart_pending", "Whether RKE2's config differs from what RKE2 has loaded.")
+	findings       = describe("findings", "Findings on the node and the policy.", "severity")
+	findingInfo    = describe("finding_info", "The codes of the errors and warnings among them.", "severity", "code")
+	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not be held.")
+	lastProof      = describe("last_proof_timestamp_seconds", "When the revision in force was last proven.")
+	lockAge        = describe("lock_age_seconds", "How long the cluster's lock has been held; 0 if it is free.")
+	restarts       = describe("restarts_total", "Changes that restarted RKE2, by the daemon or by a command.", "outcome")
+	rollbacks      = describe("rollbacks_total", "Rollbacks, automatic or asked for.", "outcome")
+	repairs        = describe("repairs_total", "Times that the block or a revision's files were put back.")
+	stepDuration   = describe("step_duration_seconds", "Time spent in each step of a change.", "step")
+)
+
+// Collector serves the last status that it was given. The journal and the totals are read at each
+// scrape, since they move while the daemon is busy, or while a command has the node.
+type Collector struct {
+	Version string
+	Store   store.Store
+
+	status  atomic.Pointer[change.Status]
+	failing atomic.Bool
+}
+
+// Set records the result of a pass. A pass that failed has no status.
+func (c *Collector) Set(status *change.Status) {
+	if c.failing.Store(status == nil); status != nil {
+		c.status.Store(status)
+	}
+}
+
+// Describe implements prometheus.Collector.
+func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{
+		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, findings, findingInfo,
+		rehearsalOut, lastProof, lockAge, restarts, rollbacks, repairs, stepDuration,
+	} {
+		descs <- desc
+	}
+}
+
+type sink chan<- prometheus.Metric
+
+func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}
+
+func (s sink) flag(desc *prometheus.Desc, set bool, labels ...string) {
+	if set {
+		s.gauge(desc, 1, labels...)
+	} else {
+		s.gauge(desc, 0, labels...)
+	}
+}
+
+func (s sink) counter(desc *prometheus.Desc, count int, labels ...string) {
+	s <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count), labels...)
+}
+
+// Collect implements prometheus.Collector.
+func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
+	out := sink(metrics)
+	stored, err := c.Store.Load()
+	out.gauge(buildInfo, 1, c.Version)
+	out.flag(up, err == nil && !c.failing.Load())
+	if err != nil {
+		return
+	}
+	out.totals(stored.Totals)
+	var now change.Status
+	if last := c.status.Load(); last != nil {
+		now = *last
+	}
+	if journal := stored.Journal; journal != nil && journal.Phase == store.Stuck {
+		now.State = change.Stuck
+	} else if journal != nil {
+		now.State, now.Waits = change.Changing, nil
+	}
+	out.status(now)
+	out.findings(now.Findings)
+}
+
+func (s sink) totals(totals store.Totals) {
+	for _, outcome := range []store.Outcome{store.Live, store.RolledBack, store.Failed} {
+		s.counter(restarts, totals.Restarts[outcome], string(outcome))
+	}
+	for _, outcome := range []store.Outcome{store.Live, store.Failed} {
+		s.counter(rollbacks, totals.Rollbacks[outcome], string(outcome))
+	}
+	s.counter(repairs, totals.Repairs)
+	for step, total := range totals.Steps {
+		s <- prometheus.MustNewConstSummary(stepDuration, total.Count, total.Seconds, nil, step)
+	}
+}
+
+func (s sink) status(now change.Status) {
+	for _, each := range change.States() {
+		s.flag(state, each == now.State, string(each))
+	}
+	closed := map[string]bool{"objects": false, "repair": false}
+	for _, each := range gate.All() {
+		closed[each.Name] = false
+	}
+	for _, wait := range now.Waits {
+		closed[wait.Gate] = true
+	}
+	for name, isClosed := range closed {
+		s.flag(blocked, isClosed, name)
+	}
+	s.gauge(revisionInfo, 1, now.Policy, now.Revision, now.Running)
+	s.flag(paused, now.Paused)
+	s.flag(restartPending, now.RestartPending)
+	s.flag(rehearsalOut, now.Rehearsal != nil && now.Rehearsal.Result == rehearse.Unavailable)
+	if !now.Proven.IsZero() {
+		s.gauge(lastProof, float64(now.Proven.Unix()))
+	}
+	if now.LockHolder == "" {
+		s.gauge(lockAge, 0)
+	} else {
+		s.gauge(lockAge, time.Since(now.LockSince).Seconds())
+	}
+}
+
+func (s sink) findings(all finding.List) {
+	for _, severity := range []finding.Severity{finding.Error, finding.Warning, finding.Info} {
+		some := all.With(severity)
+		s.gauge(findings, float64(len(some)), string(severity))
+		seen := map[finding.Code]bool{}
+		for _, found := range some {
+			if severity != finding.Info && !seen[found.Code] {
+				seen[found.Code] = true
+				s.gauge(findingInfo, 1, string(severity), string(found.Code))
+			}
+		}
+	}
+}

@@ -1,0 +1,122 @@
+// Package objects brings the cluster's objects to what a policy wants.
+//
+// Objects are shared by all servers, while files roll out one server at a time.
+// So what only adds goes first (expand), and what changes or removes waits until
+// every server runs the policy (contract). Which fields are the steward's is
+// kept by the API server, as managed fields; nobody else's is ever taken over.
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+)
+
+// Change makes some fields the steward's whole share of a namespace.
+type Change struct {
+	Namespace kube.Namespace
+	Fields    kube.Fields
+}
+
+// Describe says what the change does, a line for each field.
+func (c Change) Describe() []string {
+	var lines []string
+	for key, value := range c.Fields {
+		if old, owned := c.Namespace.Owned[key]; !owned || old != value {
+			lines = append(lines, fmt.Sprintf("namespace %s: set %s=%q", c.Namespace.Name, key, value))
+		}
+	}
+	for key := range c.Namespace.Owned {
+		if _, kept := c.Fields[key]; !kept {
+			lines = append(lines, fmt.Sprintf("namespace %s: remove %s", c.Namespace.Name, key))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// Diff is the way from the cluster's objects to the wanted ones.
+type Diff struct {
+	Expand   []Change // additions that every server can take now
+	Contract []Change // all that every server can take now, additions included
+	All      []Change // all, once the servers are ready for it
+	Findings finding.List
+}
+
+// Compare works out the diff. servers is what PodNodeSelector does on each API server now.
+func Compare(want kube.Objects, cluster *kube.Cluster, servers []admission.Selectors) Diff {
+	var diff Diff
+	for _, name := range slices.Sorted(maps.Keys(want.Namespaces)) {
+		if _, exists := cluster.Namespaces[name]; !exists {
+			diff.Findings.Add(finding.NamespaceMissing.At(finding.In(policy.Path), "namespace %s does not exist yet", name).
+				So("It gets its setting when it appears.").Do("create it, or take it out of the policy"))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Namespaces)) {
+		namespace := cluster.Namespaces[name]
+		if namespace.Terminating {
+			continue
+		}
+		final := diff.share(namespace, want)
+		safe := maps.Clone(final)
+		if !admission.AllAdmit(servers, name, After(namespace, final).Selector()) {
+			delete(safe, kube.SelectorAnnotation)
+			if owned := namespace.Owned.Selector(); owned != nil {
+				safe[kube.SelectorAnnotation] = *owned
+			}
+		}
+		added := maps.Clone(safe)
+		maps.Copy(added, namespace.Owned)
+		for list, fields := range map[*[]Change]kube.Fields{&diff.Expand: added, &diff.Contract: safe, &diff.All: final} {
+			if !maps.Equal(fields, namespace.Owned) {
+				*list = append(*list, Change{namespace, fields})
+			}
+		}
+	}
+	return diff
+}
+
+// share returns the wanted fields of a namespace that are the steward's to set.
+func (d *Diff) share(namespace kube.Namespace, want kube.Objects) kube.Fields {
+	share := want.For(namespace.Name)
+	for key, value := range share {
+		present, set := namespace.Fields[key]
+		_, owned := namespace.Owned[key]
+		if !set || owned && (present == value || namespace.Owners[key] == "") {
+			continue
+		}
+		delete(share, key)
+		// Any annotation keeps a namespace out of the default selector.
+		if present != value && (key != kube.SelectorAnnotation || !want.Protects(namespace.Name)) {
+			owner := cmp.Or(namespace.Owners[key], "someone else")
+			d.Findings.Add(finding.FieldOwnedByOther.At(finding.In(policy.Path), "namespace %s has %s=%q from %s, and the policy says %q", namespace.Name, key, present, owner, value).
+				So("The steward does not take it over, so the policy's value is not in force.").Do("change or remove it where it was set, or take it out of the policy"))
+		}
+	}
+	return share
+}
+
+// After returns a namespace's fields once these are the steward's share.
+func After(namespace kube.Namespace, share kube.Fields) kube.Fields {
+	fields := maps.Clone(namespace.Fields)
+	for key := range namespace.Owned {
+		if namespace.Owners[key] == "" {
+			delete(fields, key)
+		}
+	}
+	maps.Copy(fields, share)
+	return fields
+}
+
+// Agreed reports whether every other API server with a steward runs the policy.
+func Agreed(cluster *kube.Cluster, policy string) bool {
+	return !slices.ContainsFunc(cluster.Peers(), func(peer kube.Node) bool {
+		return peer.APIServer && peer.Report != nil && peer.Report.Live != policy
+	})
+}

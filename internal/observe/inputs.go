@@ -1,0 +1,33 @@
+package observe
+
+import (
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Loaded is the operator's files as the RKE2 that runs read them. A file that has not changed since
+// RKE2 started is taken as it is. For one that has, the last proven content is the best we know.
+func (n *Node) Loaded() store.Inputs {
+	proven := n.State.Inputs
+	if !n.Up() || n.Verified() {
+		return proven
+	}
+	loaded := store.Inputs{Invocation: n.Service.Invocation, Revision: proven.Revision, Taken: n.Now, Files: map[string]store.Input{}}
+	untouched := func(path string) bool { return !n.Files.Stat(path).Changed.After(n.Service.Started) }
+	for _, path := range n.InputFiles() {
+		earlier, known := proven.Files[path]
+		switch data := n.OperatorsPart(path); {
+		case untouched(path) || data == nil:
+			loaded.Files[path] = store.Input{Data: data}
+		case known || proven.Files != nil && n.Base.Source(path).Path != "":
+			loaded.Files[path] = earlier
+		default:
+			loaded.Files[path] = store.Input{Unknown: true}
+		}
+	}
+	if _, file := n.Config.Block(); n.Manifest.Exists() {
+		loaded.Revision = n.Manifest.Revision()
+	} else if file == "" && untouched(n.Base.Path) && untouched(n.Base.DropInDir()) || file != "" && untouched(file) {
+		loaded.Revision = n.Config.Revision()
+	}
+	return loaded
+}

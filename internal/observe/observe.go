@@ -1,0 +1,154 @@
+// Package observe reads a node once, into a value: its files, the steward's
+// memory of it and, where it is live, its unit and its cluster.
+package observe
+
+import (
+	"context"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/systemd"
+)
+
+// Observer knows where and how to look.
+type Observer struct {
+	FS hostfs.FS
+	// Live is false for a tree of files, which has no systemd and no cluster.
+	Live bool
+	// Version, if known, is assumed instead of the node's.
+	Version rke2.Version
+
+	installed versionCache
+}
+
+// Draft is a policy that is not the node's, or not yet.
+type Draft struct {
+	Name string
+	Data []byte
+}
+
+// Node is one observation. Close it when done.
+type Node struct {
+	*rke2.Snapshot
+	FS   hostfs.FS
+	Live bool
+	Now  time.Time
+
+	Policy         *policy.Policy // nil if it is missing, empty or invalid
+	PolicyFindings finding.List
+	State          *store.State
+	Paused         string // who did, or ""
+
+	// The rest is for a live node only.
+	Boot       string
+	Service    systemd.Unit
+	ServiceErr error
+	Access
+	Cluster    *kube.Cluster // nil if no API server answers
+	ClusterErr error
+}
+
+// Observe reads the node. Its only error is a store that cannot be read.
+func (o *Observer) Observe(ctx context.Context, draft *Draft) (*Node, error) {
+	node, err := o.Files(ctx, draft)
+	if err == nil {
+		node.Connect(ctx)
+	}
+	return node, err
+}
+
+// Files is Observe without the cluster, for what must not wait on an API server that may be down.
+func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
+	memory := store.New(o.FS)
+	state, err := memory.Load()
+	if err != nil {
+		return nil, err
+	}
+	node := &Node{FS: o.FS, Live: o.Live, Now: time.Now(), State: state, Paused: memory.Raised(store.Paused)}
+	hints := rke2.Hints{Version: func(binary string) rke2.Version { return o.version(ctx, binary) }}
+	services := map[string]systemd.Unit{}
+	if o.Live {
+		boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+		node.Boot = strings.TrimSpace(string(boot))
+		for _, name := range []string{rke2.AgentUnit, rke2.ServerUnit} {
+			if services[name], node.ServiceErr = systemd.Look(ctx, name); node.ServiceErr != nil {
+				break
+			} else if !services[name].Stopped() {
+				hints.Unit = name
+			}
+		}
+	}
+	node.Snapshot = rke2.Read(o.FS.View(), hints)
+	node.Service = services[node.Unit.Name]
+	node.Policy, node.PolicyFindings = node.readPolicy(draft)
+	return node, nil
+}
+
+func (n *Node) readPolicy(draft *Draft) (*policy.Policy, finding.List) {
+	if draft != nil {
+		return policy.Decode(draft.Name, draft.Data)
+	}
+	file := n.Files.Read(policy.Path)
+	place := finding.In(policy.Path)
+	switch {
+	case file.Missing() && !file.Symlink:
+		return nil, nil
+	case file.Err != nil:
+		return nil, finding.List{finding.FileUnreadable.At(place, "the policy cannot be read: %v", file.Err).Do("make it a regular file, or a link to one")}
+	}
+	if unsafe := writableByOthers(n.Files, file); n.Live && unsafe != "" {
+		return nil, finding.List{finding.PolicyUnsafe.At(place, "others than root may write %s", unsafe).
+			So("Whoever can change the policy can take over the cluster, so it is not used.").Do("chown root %s; chmod go-w %s", unsafe, unsafe)}
+	}
+	return policy.Decode(policy.Path, file.Data)
+}
+
+// Restart is the policy's restart section, or the defaults.
+func (n *Node) Restart() policy.Restart {
+	if n.Policy == nil {
+		return policy.DefaultRestart()
+	}
+	return n.Policy.Restart
+}
+
+// Asked is the digest of the policy, or "" if there is no valid one.
+func (n *Node) Asked() string {
+	if n.Policy == nil {
+		return ""
+	}
+	return n.Policy.Digest()
+}
+
+// Waived returns the policy's reason for waiving a code, or "".
+func (n *Node) Waived(code finding.Code) string {
+	if n.Policy == nil {
+		return ""
+	}
+	return n.Policy.Waive[code]
+}
+
+// Up reports whether RKE2 is running or on its way there.
+func (n *Node) Up() bool { return n.Live && n.ServiceErr == nil && !n.Service.Stopped() }
+
+// Staging reports whether files can go in place with no restart: in a tree, and before RKE2's first start.
+func (n *Node) Staging() bool {
+	return !n.Live || n.ServiceErr == nil && !n.HasStarted() && n.Service.PID == 0
+}
+
+// Verified reports whether the RKE2 that runs has been seen healthy.
+func (n *Node) Verified() bool { return n.Up() && n.Service.Invocation == n.State.Inputs.Invocation }
+
+// Running is the revision that RKE2 has loaded.
+func (n *Node) Running() string {
+	if n.Manifest.Exists() {
+		return n.Manifest.Revision()
+	}
+	return n.Loaded().Revision
+}

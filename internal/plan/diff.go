@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+// FileChange is one file's part in a plan. Diff holds no secret.
+type FileChange struct {
+	Path string `json:"path"`
+	Diff string `json:"diff"`
+}
+
+// FileChanges shows the plan's writes. Of RKE2's config it shows the block alone, since the lines around it hold tokens.
+func (p *Plan) FileChanges(node *observe.Node) []FileChange {
+	changes := []FileChange{}
+	for _, name := range slices.Sorted(maps.Keys(p.To.Files)) {
+		path := rke2.RevisionPath(p.To.Revision, name)
+		if _, planned := p.After.Files.Planned(path); !planned {
+			continue
+		}
+		diff := "+++ " + path + "\n(not shown, since it may hold credentials)\n"
+		if name == rke2.AdmissionFile {
+			before, _ := node.APIServer(node.Config).Admission()
+			after, _ := p.After.APIServer(p.After.Config).Admission()
+			if diff = udiff.Unified(before.File, path, string(before.Normal().Bytes()), string(after.Bytes())); diff == "" {
+				diff = "+++ " + path + "\n(the same settings as in " + before.File + ")\n"
+			}
+		}
+		changes = append(changes, FileChange{path, diff})
+	}
+	for _, edit := range p.Edits {
+		changes = append(changes, FileChange{edit.Path, udiff.Unified(edit.Path, edit.Path, shownBlock(node.Config, edit.Path), shownBlock(p.After.Config, edit.Path))})
+	}
+	return changes
+}
+
+func shownBlock(config rke2.Config, path string) string {
+	settings := config.Source(path).Settings()
+	if settings == nil {
+		return ""
+	}
+	for _, setting := range settings {
+		for i, value := range setting.Values {
+			setting.Values[i] = rke2.Mask(strings.TrimSuffix(setting.Key, "+"), value)
+		}
+	}
+	return string(block.File{}.With(settings, block.Existing))
+}
+
+// ObjectChanges says what would change in the cluster, a line for each field.
+func (p *Plan) ObjectChanges() []string {
+	lines := []string{}
+	for _, change := range p.Objects.All {
+		lines = append(lines, change.Describe()...)
+	}
+	return lines
+}

@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/render"
+)
+
+// Install is the writes that put a deployment in place: first its Files, and then the Edits of RKE2's config.
+type Install struct {
+	Files []hostfs.Edit
+	render.Placement
+	// Displaced is what the writes would destroy of someone's work, by path.
+	Displaced map[string][]byte
+	// Notes say what could not be restored.
+	Notes    []string
+	Problems finding.List // why the block would not win
+	After    *rke2.Snapshot
+}
+
+// Done reports whether all is in place already.
+func (i Install) Done() bool { return len(i.Files)+len(i.Edits) == 0 }
+
+// Paths are the files that would be written.
+func (i Install) Paths() []string {
+	var paths []string
+	for _, edit := range slices.Concat(i.Files, i.Edits) {
+		paths = append(paths, edit.Path)
+	}
+	return paths
+}
+
+// For returns the writes that the journalled change needs now. Going back, by a
+// failure or on request, also restores the operator's files as they were last proven.
+func For(node *observe.Node, record store.Record) Install {
+	if !record.Undoing() && record.Kind != store.Rollback {
+		return installOver(node, record.To, nil)
+	}
+	restores, notes := restorable(node, record.Accept)
+	install := installOver(node, record.Goal(), restores)
+	install.Notes = notes
+	return install
+}
+
+func installOver(node *observe.Node, deployment store.Deployment, restores []hostfs.Edit) Install {
+	install := Install{Displaced: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(deployment.Files)) {
+		path, data := rke2.RevisionPath(deployment.Revision, name), deployment.Files[name]
+		if present := node.Files.Read(path).Data; !hostfs.Same(present, data) {
+			install.Files = append(install.Files, hostfs.Edit{Path: path, Before: present, After: data})
+			if present != nil {
+				install.Displaced[path] = present
+			}
+		}
+	}
+	restored := node.With(restores...)
+	install.Placement, install.Problems = render.Place(restored, deployment, node.State.Overwritten)
+	for _, restore := range restores {
+		if restore.Before != nil {
+			install.Displaced[restore.Path] = restore.Before
+		}
+		// One swap for each file, from what is on the disk to what it is to be.
+		if i := slices.IndexFunc(install.Edits, func(edit hostfs.Edit) bool { return edit.Path == restore.Path }); i >= 0 {
+			install.Edits[i].Before = restore.Before
+		} else {
+			install.Edits = append(install.Edits, restore)
+		}
+	}
+	install.After = node.With(slices.Concat(install.Files, install.Edits)...)
+	return install
+}
+
+// Expect is what must be true once RKE2 has loaded a node's config.
+func Expect(node *rke2.Snapshot) store.Expectation {
+	if !node.Role.HasAPIServer() {
+		return store.Expectation{}
+	}
+	server := node.APIServer(node.Config)
+	switches := server.Flags.Switches()
+	expect := store.Expectation{AdmissionFile: server.Flags.Last(rke2.FlagAdmissionFile).Value}
+	for _, flag := range server.Flags {
+		if node.Config.Ours(flag.Place) && flag.Name != rke2.FlagAdmissionFile {
+			expect.Args = append(expect.Args, flag.String())
+		}
+	}
+	config, _ := server.Admission()
+	if switches.On(admission.PodSecurity) {
+		expect.Security = config.Security()
+	}
+	if expect.Selects = switches.On(admission.PodNodeSelector); expect.Selects {
+		expect.Selectors = config.Selectors()
+	}
+	expect.PullsAlways = switches.On(admission.AlwaysPullImages)
+	return expect
+}
+
+// Repair is what puts the deployment in force back, with no restart, after its block was lost,
+// edited or outranked, or its files were. lost says that config.yaml has been overwritten.
+func Repair(node *observe.Node) (install Install, lost bool) {
+	current := node.State.Current
+	if !node.State.Managed() {
+		return Install{}, false
+	}
+	lost = current.BlockFile == node.Base.Path && !node.Config.Source(current.BlockFile).Block.Present()
+	seen := *node
+	seen.State = &store.State{Overwritten: node.State.Overwritten || lost}
+	install = installOver(&seen, current, nil)
+	if node.Base.Problems.HasErrors() || install.Problems != nil {
+		install.Placement = render.Placement{File: current.BlockFile} // in doubt; the findings say why
+		return install, false
+	}
+	if settings, file := node.Config.Block(); file != "" && !slices.Equal(block.Lines(settings), block.Lines(current.Settings)) {
+		install.Displaced[file] = node.Files.Read(file).Data
+	}
+	return install, lost
+}
+
+// withBlock gives a snapshot of the operator's files the block that RKE2 loaded with them, as far as that is known.
+func withBlock(node *rke2.Snapshot, inForce store.Deployment, running string) *rke2.Snapshot {
+	if running != inForce.Revision {
+		inForce = store.Deployment{}
+	}
+	placement, _ := render.Place(node, inForce, false)
+	return node.With(placement.Edits...)
+}

@@ -1,0 +1,156 @@
+package plan
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// Pending is how the operator's files differ from what RKE2 has loaded. Comments and layout do not count.
+type Pending struct {
+	Keys    []string
+	Others  []string // files named by the config, and environment files
+	Unknown []string // files that changed after RKE2 started and before the steward first saw them
+	// Loaded is the node with its files as they were then.
+	Loaded *rke2.Snapshot
+	undo   []hostfs.Edit
+}
+
+// Any reports whether a restart would change something.
+func (p Pending) Any() bool { return len(p.undo) > 0 }
+
+// Identity lists the pending keys that only a person may make live.
+func (p Pending) Identity() []string {
+	return slices.DeleteFunc(slices.Clone(p.Keys), func(key string) bool { return !rke2.IsIdentityKey(key) })
+}
+
+// PendingSince compares the node with the inputs of an earlier start.
+func PendingSince(node *observe.Node, inputs store.Inputs) Pending {
+	pending := Pending{Loaded: node.Snapshot}
+	if inputs.Files == nil || !node.Live {
+		return pending
+	}
+	var sources, others []hostfs.Edit
+	paths := slices.Concat(node.ConfigFiles(), slices.Collect(maps.Keys(inputs.Files)))
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		then, now := inputs.Files[path], node.OperatorsPart(path)
+		edit := hostfs.Edit{Path: path, Before: node.Files.Read(path).Data, After: then.Data}
+		switch {
+		case then.Unknown:
+			pending.Unknown = append(pending.Unknown, path)
+		case hostfs.Same(now, then.Data):
+		case path == node.Base.Path || hostfs.Within(path, node.Base.DropInDir()) && !slices.Contains(node.NamedFiles(), path):
+			sources = append(sources, edit)
+		case slices.Contains(node.Unit.EnvFiles, path) && sameEnvironment(node.Unit, node.With(edit).Unit):
+		case !slices.Contains(node.Unit.EnvFiles, path) && sameMeaning(now, then.Data):
+		default:
+			others, pending.Others = append(others, edit), append(pending.Others, path)
+		}
+	}
+	pending.Loaded = node.With(slices.Concat(sources, others)...)
+	pending.Keys, pending.undo = node.Base.Differences(pending.Loaded.Base), others
+	if len(pending.Keys) > 0 || node.Base.Problems.HasErrors() {
+		pending.undo = slices.Concat(sources, others)
+	}
+	return pending
+}
+
+func sameEnvironment(a, b rke2.Unit) bool {
+	return maps.EqualFunc(a.Env, b.Env, func(a, b rke2.Value) bool { return a.Text == b.Text })
+}
+
+func sameMeaning(a, b []byte) bool {
+	docA, problemsA := yamldoc.Parse("", a)
+	docB, problemsB := yamldoc.Parse("", b)
+	return problemsA == nil && problemsB == nil && bytes.Equal(docA.Bytes(), docB.Bytes())
+}
+
+func (p Pending) findings(node *observe.Node) (found finding.List) {
+	const effect, fix = "It takes effect at RKE2's next start, whoever causes that.", "make it live with `rke2-steward restart`"
+	for _, key := range p.Keys {
+		if !node.Base.Problems.HasErrors() {
+			place := node.Base.Value(key).Place
+			if place.File == "" {
+				place = finding.In(p.Loaded.Base.Value(key).File)
+			}
+			found.Add(finding.RestartPending.At(place, "restart pending: %s %s", key, difference(key, p.Loaded.Base.Texts(key), node.Base.Texts(key))).So(effect).Do(fix))
+		}
+	}
+	for _, path := range p.Others {
+		found.Add(finding.RestartPending.At(finding.In(path), "restart pending: %s differs from what RKE2 loaded", path).So(effect).Do(fix))
+	}
+	for _, path := range p.Unknown {
+		found.Add(finding.RestartPending.At(finding.In(path), "%s was saved after RKE2 started, and before the steward first saw it", path).
+			As(finding.Info).So("A restart may be pending, and a rollback could not restore this file.").Do(fix))
+	}
+	return found
+}
+
+func difference(key string, before, after []string) string {
+	var parts []string
+	for _, side := range []struct {
+		verb       string
+		of, beside []string
+	}{{"gains", after, before}, {"loses", before, after}} {
+		var shown []string
+		for _, value := range side.of {
+			if !slices.Contains(side.beside, value) {
+				shown = append(shown, rke2.Mask(key, value))
+			}
+		}
+		if shown != nil {
+			parts = append(parts, side.verb+" "+finding.Some(shown))
+		}
+	}
+	if parts == nil {
+		return "is in another order"
+	}
+	return strings.Join(parts, " and ")
+}
+
+// restorable returns the edits that take the operator's files back to the last proven state, and notes on those that must stay.
+func restorable(node *observe.Node, identityToo bool) (restores []hostfs.Edit, notes []string) {
+	pending := PendingSince(node, node.State.Inputs)
+	for _, edit := range pending.undo {
+		manager, identity := node.Manager(edit.Path), identityIn(node, edit)
+		switch {
+		case manager != "":
+			notes = append(notes, fmt.Sprintf("%s was not restored, since %s manages it", edit.Path, manager))
+		case len(identity) > 0 && !identityToo:
+			notes = append(notes, fmt.Sprintf("%s was not restored, since that would change %s; `rollback --accept` would", edit.Path, strings.Join(identity, ", ")))
+		default:
+			restores = append(restores, edit)
+		}
+	}
+	return restores, notes
+}
+
+var keyLine = regexp.MustCompile(`(?m)^[ \t]*["']?([a-z0-9-]+)\+?["']?[ \t]*:.*$`)
+
+// identityIn lists the identity keys that an edit would change.
+func identityIn(node *observe.Node, edit hostfs.Edit) []string {
+	if !node.Base.Source(edit.Path).Problems.HasErrors() {
+		return Pending{Keys: node.Base.Differences(node.With(edit).Base)}.Identity()
+	}
+	// A file that does not parse has no keys to compare, but it has lines.
+	lines := func(data []byte) map[string]string {
+		found := map[string]string{}
+		for _, match := range keyLine.FindAllSubmatch(data, -1) {
+			found[string(match[1])] += strings.TrimSpace(string(match[0]))
+		}
+		return found
+	}
+	now, then := lines(edit.Before), lines(edit.After)
+	return Pending{Keys: slices.DeleteFunc(rke2.Keys(), func(key string) bool { return now[key] == then[key] || now[key] == "" })}.Identity()
+}

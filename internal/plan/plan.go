@@ -1,0 +1,145 @@
+// Package plan decides what a request comes to on a node: files, objects,
+// findings, and whether RKE2 restarts. It changes nothing.
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/objects"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/render"
+)
+
+// Request is what someone asks for.
+type Request struct {
+	Kind     store.Kind
+	By       string
+	Accept   bool   // the risks that would hold the change
+	Retry    bool   // a policy that was left
+	Revision string // to roll back to
+}
+
+// Unattended reports whether no person asked.
+func (r Request) Unattended() bool { return r.By == store.Daemon }
+
+// Plan is one change, ready to be made.
+type Plan struct {
+	Kind     store.Kind
+	From, To store.Deployment
+	Install
+	Restart bool
+	Objects objects.Diff
+	Pending Pending
+	// Inputs is a digest of all that the plan rests on. What was rehearsed or accepted counts only while it is the same.
+	Inputs   string
+	Findings finding.List
+	// Held is why the policy is not being applied although it is valid.
+	Held string
+
+	admission *admission.Config
+	accepted  []finding.Code
+}
+
+// Changes reports whether there is anything to do on the node.
+func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) }
+
+// Make plans an apply or a restart.
+func Make(node *observe.Node, request Request) *Plan {
+	p := &Plan{Kind: request.Kind, From: InForce(node), Findings: slices.Clone(node.PolicyFindings), Pending: PendingSince(node, node.Loaded())}
+	p.To = p.From
+	p.Pending.Loaded = withBlock(p.Pending.Loaded, p.From, node.Running())
+	if held := node.State.Held; held != nil && !request.Retry && (node.Policy == nil || held.Policy == node.Asked()) {
+		p.Held = held.Reason
+	} else if node.Policy != nil {
+		p.choose(node, request)
+	}
+
+	p.Install = installOver(node, p.To, nil)
+	p.To.BlockFile = p.File
+	if request.Unattended() && node.Restart().OnConfigChange && p.Pending.Any() && p.Held == "" && p.To.Is(p.From) {
+		p.Kind = store.Restart
+	}
+	p.Restart = !node.Staging() && (p.Kind == store.Restart || node.Running() != p.To.Revision && (node.State.Managed() || node.Policy != nil))
+	p.Inputs = InputsDigest(node, p.To)
+	p.compareObjects(node)
+	p.review(node)
+	p.excuse(node, request)
+	return p
+}
+
+// choose renders the policy. If only the base has changed, that is pending like an edit of the operator's.
+func (p *Plan) choose(node *observe.Node, request Request) {
+	rendered := render.Render(node.Policy, node.Snapshot, node.Cluster)
+	p.Findings.Add(rendered.Findings...)
+	next, from := rendered.Deployment, p.From
+	onlyBase := next.Policy == from.Policy && next.Revision != from.Revision && next.Attached == from.Attached && !from.Widened && !next.Widened
+	if onlyBase && request.Unattended() && !node.Restart().OnConfigChange && !(node.Live && node.Staging()) {
+		p.Findings.Add(baseChanged(node, from, rendered))
+		return
+	}
+	if next.Revision == from.Revision {
+		next.Proven = from.Proven
+	}
+	next.BlockFile = from.BlockFile
+	p.To, p.admission = next, rendered.Admission
+}
+
+func baseChanged(node *observe.Node, from store.Deployment, rendered render.Result) finding.Finding {
+	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "what the policy is laid over has changed since revision %s was made", from.Revision).
+		So("The change is not in force, and a plain restart of RKE2 would not load it.").Do("see it with `rke2-steward plan`, and make it live with `rke2-steward restart`")
+	enforced, _ := admission.Parse("", from.Files[rke2.AdmissionFile], 0, node.Files.Read)
+	if rendered.Admission != nil && enforced.Security().Enforce().WeakerThan(rendered.Admission.Security().Enforce()) {
+		return changed.As(finding.Error).So("The node enforces %s, and its config now asks for %s.", enforced.Security().Enforce(), rendered.Admission.Security().Enforce())
+	}
+	return changed
+}
+
+func (p *Plan) compareObjects(node *observe.Node) {
+	if node.Cluster != nil && node.Role.HasAPIServer() && OwnsObjects(node.State, p.To) {
+		p.Objects = objects.Compare(p.To.Objects, node.Cluster, node.Selectors())
+		p.Findings.Add(p.Objects.Findings...)
+	}
+}
+
+// OwnsObjects reports whether a deployment's objects are known. Those of a block that was only found on the disk are not.
+func OwnsObjects(state *store.State, deployment store.Deployment) bool {
+	return deployment.Policy != "" || deployment.Revision == "" && state.Managed()
+}
+
+// InForce is the deployment that belongs in RKE2's config. A block that the steward has
+// no memory of, as on a node made from an image, is taken as it is found.
+func InForce(node *observe.Node) store.Deployment {
+	if node.State.Managed() {
+		return node.State.Current
+	}
+	found := store.Deployment{Revision: node.Config.Revision(), Files: map[string][]byte{}, Secrets: map[string]string{}}
+	if found.Settings, found.BlockFile = node.Config.Block(); found.Revision == "" {
+		return found
+	}
+	entries, _ := node.Files.List(rke2.RevisionPath(found.Revision, ""))
+	for _, entry := range entries {
+		if found.Files[entry.Name] = node.Files.Read(rke2.RevisionPath(found.Revision, entry.Name)).Data; entry.Name != rke2.AdmissionFile {
+			found.Secrets[entry.Name] = "unknown"
+		}
+	}
+	return found
+}
+
+// InputsDigest covers the policy, the release, the revision and the operator's files.
+func InputsDigest(node *observe.Node, to store.Deployment) string {
+	hash := sha256.New()
+	fmt.Fprintln(hash, node.Asked(), node.Version, to.Revision)
+	for _, path := range node.InputFiles() {
+		if data := node.OperatorsPart(path); data != nil {
+			fmt.Fprintf(hash, "%q %d\n%s", path, len(data), data)
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
+}

@@ -1,0 +1,135 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/check"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// review checks the node as it would be, since a restart loads the operator's pending edits too.
+func (p *Plan) review(node *observe.Node) {
+	if !node.Base.Problems.HasErrors() {
+		p.Findings.Add(p.Problems...)
+	}
+	rendered := p.Findings.With(finding.Error)
+	for _, found := range check.Run(check.Subject{Node: p.After, Admission: p.admission, HasOwnSelector: p.hasOwnSelector(node)}) {
+		if found.Place = p.origin(node, found); !repeats(rendered, found) {
+			p.Findings.Add(found)
+		}
+	}
+	p.Findings.Add(p.Pending.findings(node)...)
+	p.guardAuthFlags(node)
+	if keys := p.Pending.Identity(); p.Restart && len(keys) > 0 {
+		p.Findings.Add(finding.IdentityChanged.At(node.Base.Value(keys[0]).Place, "a restart would also load a change of %s", strings.Join(keys, ", ")).
+			So("That changes who the node is or where its data lives, and no rollback will undo it.").Do("restart RKE2 yourself, or take the edit back"))
+	}
+}
+
+// repeats reports whether a warning is of what rendering has already found to be an error.
+func repeats(rendered finding.List, found finding.Finding) bool {
+	return found.Severity == finding.Warning && slices.ContainsFunc(rendered, func(known finding.Finding) bool {
+		return known.Code == found.Code && (known.Place == found.Place || found.Code == finding.SystemNotExempt)
+	})
+}
+
+func (p *Plan) hasOwnSelector(node *observe.Node) func(string) bool {
+	return func(namespace string) bool {
+		return p.To.Objects.For(namespace).Selector() != nil || node.Cluster != nil && node.Cluster.Namespaces[namespace].Fields.Selector() != nil
+	}
+}
+
+// origin turns a place in the block, which nobody wrote, into the line of the policy behind it.
+func (p *Plan) origin(node *observe.Node, found finding.Finding) finding.Place {
+	if p.admission == nil || !p.After.Config.Ours(found.Place) {
+		return found.Place
+	}
+	place, longest := finding.In(node.Policy.File), 0
+	consider := func(word string, at finding.Place) {
+		if len(word) > longest && strings.Contains(found.Message, word) {
+			place, longest = at, len(word)
+		}
+	}
+	for _, plugin := range slices.Concat(node.Policy.Disable.Items, node.Policy.Enable.Items) {
+		consider(plugin.Text, plugin.Place)
+	}
+	for name, values := range node.Policy.Args {
+		consider(name, values.Place)
+		if name == "feature-gates" && strings.Contains(found.Message, "feature gate") || found.Code == finding.GateUnknown {
+			place = node.Policy.Args["feature-gates"].Place
+		}
+	}
+	return place
+}
+
+func (p *Plan) guardAuthFlags(node *observe.Node) {
+	before, after := ourFlags(p.From), ourFlags(p.To)
+	for _, flag := range slices.Concat(before, after) {
+		if rke2.IsAuthFlag(flag.Name) && !slices.Equal(before.All(flag.Name), after.All(flag.Name)) {
+			place := finding.In(policy.Path)
+			if node.Policy != nil && after.Has(flag.Name) {
+				place = node.Policy.Args[flag.Name].Place
+			}
+			p.Findings.Add(finding.AuthFlagChanged.At(place, "the change touches %s", flag.Name).
+				So("It decides who may use the cluster, and no probe of the steward's can tell whether that is as meant.").Do("have someone look it over"))
+		}
+	}
+}
+
+func ourFlags(deployment store.Deployment) rke2.Flags {
+	var flags rke2.Flags
+	for _, setting := range deployment.Settings {
+		for _, value := range setting.Values {
+			if setting.Key == rke2.KeyAPIServerArg+"+" {
+				flags = append(flags, rke2.ParseFlag(value, finding.Place{}))
+			}
+		}
+	}
+	return flags
+}
+
+// excuse turns what is waived or accepted into advice. Mistakes in the policy itself never get here.
+func (p *Plan) excuse(node *observe.Node, request Request) {
+	for i, found := range p.Findings {
+		// A weaker level stays accepted for as long as the change does not touch it.
+		inForce := found.Code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, found.Code) &&
+			(p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy)
+		earlier := node.State.Accepted.Inputs == p.Inputs && slices.Contains(node.State.Accepted.Codes, found.Code)
+		switch reason := node.Waived(found.Code); {
+		case reason != "":
+			p.Findings[i] = found.As(finding.Info).So("Waived: %s", reason)
+		case !found.Code.Holds():
+		case request.Accept || earlier || inForce:
+			p.Findings[i], p.accepted = found.As(finding.Info).So("Accepted."), append(p.accepted, found.Code)
+		default:
+			p.Findings[i] = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
+		}
+	}
+	if p.admission != nil {
+		p.To.Accepted = p.accepted
+	}
+	p.Findings = p.Findings.Sorted()
+}
+
+// Acceptance is what the plan takes to be accepted, to be kept while the change waits for its turn.
+func (p *Plan) Acceptance() store.Acceptance {
+	return store.Acceptance{Inputs: p.Inputs, Codes: p.accepted}
+}
+
+// Check returns all findings on a node: those on what its policy would make of it, and
+// the errors in its files as they are now, which any reboot would load.
+func Check(node *observe.Node) finding.List {
+	p := Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: true})
+	if p.Done() {
+		return p.Findings
+	}
+	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, HasOwnSelector: p.hasOwnSelector(node)}), func(found finding.Finding) bool {
+		return found.Severity != finding.Error || slices.ContainsFunc(p.Findings, func(known finding.Finding) bool { return known.Code == found.Code })
+	})
+	return append(p.Findings, armed...).Sorted()
+}

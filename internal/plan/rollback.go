@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/render"
+)
+
+// NoRevision is how people and `history` name the node without the steward's block.
+const NoRevision = "none"
+
+// Rollback plans the way back: to a named revision; or else, for a broken node, to
+// its last proven state; or else to the deployment before the one in force.
+func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
+	p := &Plan{Kind: store.Rollback, From: InForce(node)}
+	candidates := slices.Clone(node.State.Earlier)
+	if request.Revision != "" || broken && (p.From.Revision == "" || !p.From.Proven.IsZero() || len(candidates) == 0) {
+		candidates = slices.Insert(candidates, 0, p.From)
+	}
+	if request.Revision != "" {
+		candidates = slices.DeleteFunc(candidates, func(d store.Deployment) bool {
+			return !strings.HasPrefix(d.Revision, request.Revision) && (request.Revision != NoRevision || d.Revision != "")
+		})
+		if slices.ContainsFunc(candidates, func(d store.Deployment) bool { return d.Revision != candidates[0].Revision }) {
+			return nil, fmt.Errorf("several revisions begin with %s; give more of it", request.Revision)
+		} else if len(candidates) == 0 {
+			return nil, fmt.Errorf("%q is not one of the last ten revisions that were live here; see `rke2-steward history`", request.Revision)
+		}
+	}
+	if len(candidates) == 0 {
+		return nil, errors.New("there is nothing to go back to: the node is as it was last proven, and had no policy before")
+	}
+	var err error
+	if p.To, err = withCredentials(node, candidates[0]); err != nil {
+		return nil, err
+	}
+	if p.Restart = !node.Staging() && (broken || node.Running() != p.To.Revision); p.Restart {
+		p.Install = For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept})
+	} else {
+		p.Install = installOver(node, p.To, nil)
+	}
+	p.To.BlockFile = p.File
+	return p, nil
+}
+
+// withCredentials gives an earlier deployment back the files that were deleted when it was left.
+func withCredentials(node *observe.Node, earlier store.Deployment) (store.Deployment, error) {
+	current, complete := node.State.Current, true
+	earlier.Files = maps.Clone(earlier.Files)
+	if earlier.Files == nil {
+		earlier.Files = map[string][]byte{}
+	}
+	for name, digest := range earlier.Secrets {
+		if earlier.Files[name] == nil && current.Secrets[name] == digest {
+			earlier.Files[name] = current.Files[name]
+		}
+		complete = complete && earlier.Files[name] != nil
+	}
+	if complete {
+		return earlier, nil
+	}
+	if source, _ := policy.Decode(policy.Path, earlier.Source); source != nil {
+		if rendered := render.Render(source, node.Snapshot, node.Cluster); !rendered.Findings.HasErrors() && rendered.Deployment.Policy == earlier.Policy {
+			return rendered.Deployment, nil
+		}
+	}
+	return earlier, fmt.Errorf("revision %s had credentials, which were deleted when it was left; put that policy back in %s instead", earlier.Revision, policy.Path)
+}

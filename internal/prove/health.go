@@ -1,0 +1,91 @@
+package prove
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+func apiServerReady(ctx context.Context, s Subject) Verdict {
+	if s.Client == nil {
+		return verdict(Pending, "%v", s.ClusterErr)
+	}
+	if err := s.Client.Local().Ready(ctx); err != nil {
+		return verdict(Pending, "%v", err)
+	}
+	return passed("the API server is ready")
+}
+
+var (
+	badSettings = regexp.MustCompile(`unknown flag|invalid argument|invalid configuration|failed to (parse|load|validate|set feature)`)
+	klogLine    = regexp.MustCompile(`^[IWEF]\d{4} `)
+)
+
+// kubeletAccepts fails a kubelet that exits on its own settings. The API server outlives it, and would hide that.
+func kubeletAccepts(_ context.Context, s Subject) Verdict {
+	log := s.FS.Stat(s.Base.DataPath("agent/logs/kubelet.log"))
+	if log.Err != nil || log.Modified.Before(s.Service.Started) || s.Verified() {
+		return passed()
+	}
+	// Only the last entry counts: anything after an error is from a later kubelet.
+	lines := tail(log.Path)
+	last := len(lines) - 1
+	for last > 0 && !klogLine.MatchString(lines[last]) {
+		last--
+	}
+	if words, exited := rke2.LastError(lines[max(last, 0):]); exited && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
+		return verdict(Failed, "the kubelet exited: %s", words)
+	}
+	return passed()
+}
+
+func kubeletHealthy(ctx context.Context, s Subject) Verdict {
+	flags := s.Config.Flags("kubelet-arg")
+	port := cmp.Or(flags.Last("healthz-port").Value, "10248")
+	host := flags.Last("healthz-bind-address").Value
+	if address := net.ParseIP(host); address == nil || address.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	if port == "0" { // turned off; the Node's condition is all there is
+		if s.Cluster == nil || !s.Cluster.Self.Ready {
+			return verdict(Pending, "the Node is not Ready")
+		}
+	} else if err := healthz(ctx, "http://"+net.JoinHostPort(host, port)+"/healthz"); err != nil {
+		return verdict(Pending, "the kubelet is not healthy: %v", err)
+	}
+	return passed("the kubelet is healthy")
+}
+
+func etcdHealthy(ctx context.Context, s Subject) Verdict {
+	if s.Config.Flags("etcd-arg").Has("listen-metrics-urls") { // moved, perhaps behind TLS; /readyz covers etcd too
+		return passed()
+	}
+	if err := healthz(ctx, "http://127.0.0.1:2381/health"); err != nil {
+		return verdict(Pending, "this node's etcd member is not healthy: %v", err)
+	}
+	return passed("the etcd member is healthy")
+}
+
+func healthz(ctx context.Context, address string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return errors.New(response.Status)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package prove
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/systemd"
+)
+
+// clockSlack covers file times, which the kernel takes from a clock that lags by a tick.
+const clockSlack = 50 * time.Millisecond
+
+// unitSurvives fails an RKE2 that exits again and again. Its unit restarts for ever, and so never counts as failed.
+func unitSurvives(ctx context.Context, s Subject) Verdict {
+	const mostExits = 3 // a sound RKE2 may exit once or twice while etcd elects a leader
+	if s.ServiceErr != nil {
+		return verdict(Pending, "%v", s.ServiceErr)
+	}
+	if s.Service.Running() || s.Service.Restarts == 0 && s.Service.PID != 0 {
+		return passed()
+	}
+	words, found := rke2.LastError(systemd.LastWords(ctx, s.Unit.Name))
+	switch {
+	case s.Service.PID != 0:
+		return passed()
+	case !found:
+		words = "see `journalctl -u " + s.Unit.Name + "`"
+	}
+	if s.Service.Restarts+1 >= mostExits {
+		return verdict(Failed, "RKE2 exits at every start: %s", words)
+	}
+	return verdict(Pending, "RKE2 is not running: %s", words)
+}
+
+func unitActive(_ context.Context, s Subject) Verdict {
+	if !s.Service.Running() {
+		return verdict(Pending, "%s is still %s", s.Unit.Name, s.Service.State)
+	}
+	return passed(s.Unit.Name + " is active")
+}
+
+func manifestRewritten(_ context.Context, s Subject) Verdict {
+	manifest := s.Manifest
+	fresh := manifest.Written.Add(clockSlack).After(s.Service.Started) || !s.Version.RewritesManifest() && s.Service.Running()
+	if !manifest.Exists() || !fresh {
+		return verdict(Pending, "RKE2 has not written the API server's manifest yet")
+	}
+	if s.Expect.AdmissionFile == "" {
+		return passed()
+	}
+	if file := manifest.Flags.Last(rke2.FlagAdmissionFile).Value; file != s.Expect.AdmissionFile {
+		return verdict(Wrong, "RKE2 gave the API server %s, not %s", file, s.Expect.AdmissionFile)
+	}
+	for _, arg := range s.Expect.Args {
+		if !slices.Contains(manifest.Flags.Args(), arg) {
+			return verdict(Wrong, "RKE2 did not give the API server %s", rke2.ParseFlag(arg, manifest.Doc.Place).Shown())
+		}
+	}
+	return passed("RKE2 has written a manifest that names " + s.Expect.AdmissionFile)
+}
+
+func processRuns(_ context.Context, s Subject) Verdict {
+	if _, running := s.Manifest.Process(); running {
+		return passed()
+	}
+	switch words, crashed := lastWords(s.Manifest); {
+	case !crashed:
+		return verdict(Pending, "no API server runs the manifest yet")
+	case passingTrouble.MatchString(words):
+		return verdict(Pending, "the API server exited, and will be started again: %s", words)
+	default:
+		return verdict(Failed, "the API server exited: %s", words)
+	}
+}
+
+// processAnswers tells the new process from the old one, which goes on answering for a while.
+func processAnswers(ctx context.Context, s Subject) Verdict {
+	const tolerance = 1500 * time.Millisecond // both sides work it out from a boot time in whole seconds
+	process, _ := s.Manifest.Process()
+	started, err := s.Client.Local().StartTime(ctx)
+	if err != nil {
+		return verdict(Pending, "%v", err)
+	} else if started.Sub(process.Started).Abs() > tolerance {
+		return verdict(Pending, "the API server that answers is not the one that runs the manifest")
+	}
+	return passed("the API server that answers runs that manifest")
+}
+
+func sameCluster(_ context.Context, s Subject) Verdict {
+	switch {
+	case s.Cluster == nil:
+		return verdict(Pending, "%v", s.ClusterErr)
+	case s.Before.Cluster != "" && s.Cluster.ID() != s.Before.Cluster:
+		return verdict(Wrong, "the API server serves another cluster than before, or an empty one")
+	}
+	return passed()
+}

@@ -1,0 +1,49 @@
+package prove
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+// passingTrouble matches exits that are no fault of the config: the old server still has the port, or etcd is not there yet.
+var passingTrouble = regexp.MustCompile(`address already in use|context deadline exceeded|context canceled|connection refused|etcdserver:`)
+
+// lastWords finds the error with which a container of the manifest's pod exited, since the manifest was written.
+func lastWords(manifest rke2.Manifest) (words string, crashed bool) {
+	logs, _ := filepath.Glob("/var/log/pods/kube-system_kube-apiserver-*_" + manifest.UID + "/*/*.log")
+	var newest time.Time
+	for _, log := range logs {
+		var lines []string
+		var last time.Time
+		for _, line := range tail(log) {
+			// The runtime's format is: time, stream, a mark for partial lines, text.
+			fields := strings.SplitN(line, " ", 4)
+			if logged, err := time.Parse(time.RFC3339Nano, fields[0]); err == nil && len(fields) == 4 && logged.After(manifest.Written) {
+				lines, last = append(lines, fields[3]), logged
+			}
+		}
+		if said, found := rke2.LastError(lines); found && last.After(newest) {
+			words, crashed, newest = said, true, last
+		}
+	}
+	return words, crashed
+}
+
+// tail returns the last lines of a log. An error may be followed by a long usage text or stack dump.
+func tail(path string) []string {
+	const most = 256 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	_, _ = file.Seek(-most, io.SeekEnd) // fails for a shorter file, which is then read from its start
+	data, _ := io.ReadAll(io.LimitReader(file, most))
+	return strings.Split(strings.TrimSpace(string(data)), "\n")
+}

@@ -1,0 +1,81 @@
+// Package prove shows that a node runs what it should. It trusts no model of
+// RKE2: not READY, which the old API server can cause, and not /readyz, which
+// is 200 while every pod is refused.
+package prove
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Result is how a proof came out.
+type Result int
+
+// The results, of which the zero value is the safe one.
+const (
+	Pending Result = iota // not yet; it may still come
+	Passed
+	Wrong  // it runs and misbehaves; a cache or a webhook may need a moment
+	Failed // waiting will not help
+)
+
+// Verdict is a result, with its reason or its evidence.
+type Verdict struct {
+	Result   Result
+	Reason   string
+	Evidence []string
+}
+
+func passed(evidence ...string) Verdict { return Verdict{Result: Passed, Evidence: evidence} }
+
+func verdict(result Result, format string, args ...any) Verdict {
+	return Verdict{Result: result, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Subject is a node, and what is expected of it.
+type Subject struct {
+	*observe.Node
+	Expect store.Expectation
+	Before store.Baseline
+}
+
+// Proof is one thing that must hold.
+type Proof func(context.Context, Subject) Verdict
+
+// Health lists, for a role, what shows that RKE2 has started and that the node is well.
+func Health(role rke2.Role) []Proof {
+	proofs := []Proof{unitSurvives, kubeletAccepts, kubeletHealthy}
+	if role.HasAPIServer() {
+		proofs = []Proof{unitSurvives, kubeletAccepts, manifestRewritten, processRuns, apiServerReady, kubeletHealthy}
+	}
+	if role.HasEtcd() {
+		proofs = append(proofs, etcdHealthy)
+	}
+	return append(proofs, unitActive, sameCluster)
+}
+
+// Full adds to Health that the right process answers, and that it behaves as expected.
+func Full(role rke2.Role) []Proof {
+	if role.HasAPIServer() {
+		return append(Health(role), processAnswers, behaves)
+	}
+	return Health(role)
+}
+
+// Run goes through the proofs as far as the first that does not pass.
+func Run(ctx context.Context, proofs []Proof, subject Subject) Verdict {
+	all := passed()
+	for _, proof := range proofs {
+		one := proof(ctx, subject)
+		if one.Result != Passed {
+			one.Reason = subject.Config.Redact(one.Reason)
+			return one
+		}
+		all.Evidence = append(all.Evidence, one.Evidence...)
+	}
+	return all
+}
