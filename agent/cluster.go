@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+)
+
+// clusterWatch wakes the loop when a namespace, a server's Node or the lock changes.
+type clusterWatch struct {
+	changed  chan struct{}
+	raw      chan struct{}
+	observer observe.Observer
+	started  bool
+}
+
+func newClusterWatch(observer observe.Observer) *clusterWatch {
+	return &clusterWatch{changed: make(chan struct{}, 1), raw: make(chan struct{}, 1), observer: observer}
+}
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// ensure starts the watches once the node has a policy. Until then the cluster is none of its business.
+func (w *clusterWatch) ensure(ctx context.Context) {
+	if w.started {
+		return
+	}
+	node, err := w.observer.Files(ctx, nil)
+	if err != nil || node.Policy == nil && !node.State.Managed() || !node.Up() {
+		return
+	}
+	w.started = true
+	for _, subject := range kube.ServerSubjects() {
+		go w.follow(ctx, w.observer, subject)
+	}
+	go w.pace(ctx)
+}
+
+// pace keeps a cluster that churns namespaces from keeping the daemon busy.
+func (w *clusterWatch) pace(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.raw:
+			signal(w.changed)
+			sleep(ctx, jitter(time.Second))
+		}
+	}
+}
+
+func (w *clusterWatch) follow(ctx context.Context, observer observe.Observer, subject kube.Subject) {
+	for delay := time.Second; ctx.Err() == nil; delay = min(2*delay, lastPoll) {
+		// Each connection reads the certificates and the peers anew.
+		if node, err := observer.Files(ctx, nil); err == nil && node.Dial() {
+			_ = node.Client.Watch(ctx, subject, func() {
+				delay = time.Second
+				signal(w.raw)
+			})
+			node.Close()
+		}
+		sleep(ctx, jitter(delay))
+	}
+}
+
+func sleep(ctx context.Context, delay time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(delay):
+	}
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	var strict bool
+	var file string
+	command := &cobra.Command{
+		Use: "check", Short: "Find what is wrong with RKE2's config and the policy", Args: cobra.NoArgs,
+		Long: `Find what is wrong with RKE2's config and the policy. It changes nothing, and needs no policy.
+
+An error would keep something from starting, or refuse pods. A warning runs, but not as written.`,
+		Example: `  rke2-steward check
+  rke2-steward check --rke2-version v1.35.0+rke2r1   # will it survive the upgrade?
+  rke2-steward check --root ./node --strict          # in CI`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			draft, err := readDraft(file)
+			if err != nil {
+				return err
+			}
+			node, err := a.engine.Observer.Observe(command.Context(), draft)
+			if err != nil {
+				return err
+			}
+			defer node.Close()
+			findings := plan.Check(node)
+			errs, warnings := len(findings.With(finding.Error)), len(findings.With(finding.Warning))
+			return report(a, struct {
+				Findings finding.List `json:"findings"`
+			}{findings}, func() {
+				printFindings(findings)
+				fmt.Printf("%s, %s.\n", count(errs, "error"), count(warnings, "warning"))
+			}, failedIf(errs > 0 || strict && warnings > 0))
+		},
+	}
+	command.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	command.Flags().StringVarP(&file, "file", "f", "", "check the draft in `FILE` instead of the node's policy")
+	return command
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+type clusterReport struct {
+	Nodes    []nodeRow    `json:"nodes"`
+	Lock     lockReport   `json:"lock"`
+	Findings finding.List `json:"findings"`
+}
+
+type nodeRow struct {
+	Name     string    `json:"name"`
+	Role     rke2.Role `json:"role"`
+	Ready    bool      `json:"ready"`
+	Policy   string    `json:"policy"`
+	Revision string    `json:"revision"`
+	State    string    `json:"state"`
+	Reason   string    `json:"reason"`
+}
+
+type lockReport struct {
+	Holder     string `json:"holder"`
+	AgeSeconds int    `json:"ageSeconds"`
+	kube.Rollout
+}
+
+// connect is for commands that act on the whole cluster, which only a server's credentials can.
+func (a *app) connect(ctx context.Context, what string) (*observe.Node, error) {
+	if err := a.needLive(what); err != nil {
+		return nil, err
+	}
+	node, err := a.engine.Observer.Observe(ctx, nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case node.Role == rke2.Worker:
+		err = errors.New(what + " needs a server; a worker may see only its own Node")
+	case node.Cluster == nil:
+		err = fmt.Errorf("%s needs the cluster: %w", what, node.ClusterErr)
+	default:
+		return node, nil
+	}
+	node.Close()
+	return nil, err
+}
+
+func (a *app) clusterStatus(ctx context.Context) error {
+	self, err := a.connect(ctx, "status --cluster")
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	nodes, err := self.Client.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	lock := self.Cluster.Lock
+	cluster := clusterReport{Lock: lockReport{Holder: lock.Holder, Rollout: lock.Rollout}, Findings: change.Disagreements(nodes)}
+	if lock.Holder != "" {
+		cluster.Lock.AgeSeconds = int(time.Since(lock.Since).Seconds())
+	}
+	for _, node := range nodes {
+		cluster.Nodes = append(cluster.Nodes, rowOf(node))
+	}
+	return report(a, cluster, cluster.print, nil)
+}
+
+func rowOf(node kube.Node) nodeRow {
+	row := nodeRow{Name: node.Name, Ready: node.Ready, State: "no-steward", Reason: "no steward here, or one that has never had a policy"}
+	row.Role = map[[2]bool]rke2.Role{
+		{true, true}: rke2.Server, {true, false}: rke2.ControlPlane, {false, true}: rke2.EtcdOnly, {false, false}: rke2.Worker,
+	}[[2]bool{node.APIServer, node.Etcd}]
+	if published := node.Report; published != nil {
+		row.Policy, row.Revision, row.State, row.Reason = published.Policy, published.Revision, published.State, published.Reason
+	}
+	return row
+}
+
+func (c clusterReport) print() {
+	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "STATE", "REASON"}}
+	for _, node := range c.Nodes {
+		if !node.Ready {
+			node.Reason = "the Node is not Ready; it last said: " + cmp.Or(node.Reason, node.State)
+		}
+		rows = append(rows, []string{node.Name, string(node.Role), node.Policy, node.Revision, node.State, node.Reason})
+	}
+	printTable(rows)
+	if c.Lock.Holder == "" {
+		fmt.Println("\nThe lock is free.")
+	} else {
+		fmt.Printf("\n%s has held the lock for %s.\n", finding.Printable(c.Lock.Holder), time.Duration(c.Lock.AgeSeconds)*time.Second)
+	}
+	if c.Lock.Paused != "" {
+		fmt.Printf("The cluster was paused by %s.\n", finding.Printable(c.Lock.Paused))
+	}
+	for _, halt := range c.Lock.Halts {
+		if !halt.Retried {
+			fmt.Println(finding.Printable(fmt.Sprintf("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)))
+		}
+	}
+	printFindings(c.Findings)
+}

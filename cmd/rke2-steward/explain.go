@@ -1,0 +1,81 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+func (a *app) explainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "explain [KEY]", Short: "Show the effective config, and where each value comes from", Args: cobra.MaximumNArgs(1),
+		Long: `Show RKE2's settings, the API server's flags and Pod Security as the next start would
+have them, each with the file and line that won, and what that displaced. Secrets are masked.`,
+		Example: "  rke2-steward explain\n  rke2-steward explain kube-apiserver-arg\n  rke2-steward explain request-timeout",
+		RunE: func(command *cobra.Command, args []string) error {
+			node, err := a.engine.Observer.Files(command.Context(), nil)
+			if err != nil {
+				return err
+			}
+			explained := plan.Explain(node)
+			if len(args) > 0 {
+				if explained, err = only(explained, args[0]); err != nil {
+					return err
+				}
+			}
+			return report(a, explained, func() {
+				printSection("RKE2's config", explained.Config)
+				printSection("API server flags", explained.Flags)
+				printSection("Admission", explained.Admission)
+				printFindings(explained.Findings)
+			}, failedIf(explained.Findings.HasErrors()))
+		},
+	}
+}
+
+func only(all plan.Explanation, key string) (plan.Explanation, error) {
+	key = strings.TrimSuffix(strings.TrimPrefix(key, "--"), "+")
+	known, left := rke2.Keys(), 0
+	for _, section := range []*[]plan.Explained{&all.Config, &all.Flags, &all.Admission} {
+		*section = slices.DeleteFunc(*section, func(item plan.Explained) bool {
+			known = append(known, item.Key)
+			return !strings.Contains("."+strings.ToLower(item.Key)+".", "."+strings.ToLower(key)+".")
+		})
+		left += len(*section)
+	}
+	if left == 0 && !slices.Contains(known, key) {
+		return all, fmt.Errorf("nothing sets %s; %s", key, finding.Suggest(key, known, "`rke2-steward explain` lists all that is set"))
+	} else if left == 0 {
+		all.Config = []plan.Explained{{Key: key, Values: []plan.Sourced{}}}
+	}
+	return all, nil
+}
+
+func printSection(title string, items []plan.Explained) {
+	if len(items) == 0 {
+		return
+	}
+	var rows [][]string
+	for _, item := range items {
+		key := "  " + item.Key
+		if len(item.Values) == 0 {
+			rows, key = append(rows, []string{key, "(nothing)"}), " "
+		}
+		for i, value := range slices.Concat(item.Values, item.Displaced) {
+			place := cmp.Or(value.Place.String(), rke2.BuiltIn)
+			if i >= len(item.Values) {
+				place += ", displaced"
+			}
+			rows, key = append(rows, []string{key, cmp.Or(value.Value, `""`), place}), " "
+		}
+	}
+	fmt.Println(title)
+	printTable(rows)
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+func (a *app) historyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "history", Short: "Show the last hundred changes, the oldest first", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			state, err := store.New(a.engine.Observer.FS).Load()
+			if err != nil {
+				return err
+			}
+			return report(a, struct {
+				History []store.Event `json:"history"`
+			}{append([]store.Event{}, state.History...)}, func() { printHistory(state.History) }, nil)
+		},
+	}
+}
+
+func printHistory(events []store.Event) {
+	if len(events) == 0 {
+		fmt.Println("The steward has changed nothing here.")
+		return
+	}
+	rows := [][]string{{"WHEN", "WHAT", "BY", "POLICY", "REVISION", "OUTCOME", "DETAIL"}}
+	for _, event := range events {
+		rows = append(rows, []string{
+			stamp(event.Time), string(event.Kind), event.By, event.Policy, cmp.Or(event.Revision, plan.NoRevision), string(event.Outcome), event.Detail,
+		})
+	}
+	printTable(rows)
+}

@@ -1,0 +1,138 @@
+// Command rke2-steward keeps one policy file live on an RKE2 node.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"os/user"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+// exitCode ends the program without a further word.
+type exitCode int
+
+const (
+	exitFailed  exitCode = 1
+	exitUsage   exitCode = 2
+	exitWaiting exitCode = 3
+)
+
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	app := &app{}
+	command, err := app.rootCommand().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	} else if code, isCode := errors.AsType[exitCode](err); isCode {
+		return int(code)
+	}
+	if _, wrongUsage := errors.AsType[usageError](err); wrongUsage || !app.started {
+		fmt.Fprintf(os.Stderr, "rke2-steward: %v\nSee `%s --help`.\n", err, command.CommandPath())
+		return int(exitUsage)
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted; the daemon, or the next command, finishes any change that was under way")
+	}
+	fmt.Fprintln(os.Stderr, "rke2-steward:", err)
+	if app.json() {
+		_ = printJSON(struct {
+			Error string `json:"error"`
+		}{err.Error()})
+	}
+	return int(exitFailed)
+}
+
+// app is what all commands share.
+type app struct {
+	root, version, output string
+
+	started bool // the command line has been accepted
+	engine  change.Engine
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "rke2-steward",
+		Short: "Keep an admission policy live on an RKE2 node, and restart RKE2 safely",
+		Long: `rke2-steward renders /etc/rancher/rke2/steward.yaml into RKE2's config and makes it
+live: checked first, one server at a time, proven, and rolled back if not.
+
+With the daemon running, saving the policy is all it takes. Begin with "check".
+
+Exit status: 0 fine; 1 errors found, or the change was refused or failed;
+2 wrong usage; 3 still waiting.`,
+		Version: buildVersion(), SilenceUsage: true, SilenceErrors: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.start() },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.root, "root", "", "work on a node's file tree in `DIR`: no systemd, no cluster, no restart")
+	flags.StringVar(&a.version, "rke2-version", "", "assume this RKE2 `VERSION`, such as v1.34.1+rke2r1")
+	flags.StringVarP(&a.output, "output", "o", "text", "`FORMAT` of the report: text or json")
+	cobra.EnableCommandSorting = false
+	root.AddCommand(
+		a.checkCommand(), a.explainCommand(), a.planCommand(), a.applyCommand(), a.restartCommand(),
+		a.statusCommand(), a.historyCommand(), a.rollbackCommand(), a.pauseCommand(), a.resumeCommand(), a.unlockCommand(),
+		a.runCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+func (a *app) start() (err error) {
+	if a.output != "text" && a.output != "json" {
+		return fmt.Errorf("--output is text or json, not %q", a.output)
+	}
+	observer := &a.engine.Observer
+	observer.FS, observer.Live = hostfs.New("/"), a.root == ""
+	if a.version != "" {
+		if observer.Version, err = rke2.ParseVersion(a.version); err != nil {
+			return err
+		}
+	}
+	if !observer.Live {
+		root, err := filepath.Abs(a.root)
+		if info, statErr := os.Stat(root); err != nil || statErr != nil || !info.IsDir() {
+			return fmt.Errorf("--root %s is not a folder", a.root)
+		}
+		observer.FS = hostfs.New(root)
+	}
+	a.started = true
+	return nil
+}
+
+func (a *app) json() bool { return a.output == "json" }
+
+// needLive refuses --root, for what only a running node can do.
+func (a *app) needLive(what string) error {
+	if a.root != "" {
+		return usageError{fmt.Errorf("%s needs a live node, and --root names a tree of files", what)}
+	}
+	return nil
+}
+
+// who names the person at the keyboard, for the history.
+func who() string {
+	if name := os.Getenv("SUDO_USER"); name != "" {
+		return "user " + name
+	} else if current, err := user.Current(); err == nil {
+		return "user " + current.Username
+	}
+	return fmt.Sprint("uid ", os.Getuid())
+}

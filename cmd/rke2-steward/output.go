@@ -1,0 +1,85 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+func printJSON[T any](report T) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}
+
+// report prints a value as JSON, or else has text print it. It passes exit on.
+func report[T any](a *app, value T, text func(), exit error) error {
+	if !a.json() {
+		text()
+	} else if err := printJSON(value); err != nil {
+		return err
+	}
+	return exit
+}
+
+func failedIf(failed bool) error {
+	if failed {
+		return exitFailed
+	}
+	return nil
+}
+
+func printFindings(findings finding.List) {
+	for _, found := range findings {
+		fmt.Println(found)
+	}
+}
+
+func printTable(rows [][]string) {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(finding.Printable(cell), "-")
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	_ = table.Flush() // nothing more can be said to a closed stdout
+}
+
+// readDraft reads the file of -f, if there is one. "-" is standard input.
+func readDraft(path string) (*observe.Draft, error) {
+	if path == "" {
+		return nil, nil
+	}
+	input, name := os.Stdin, "(standard input)"
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read %s: %w", path, hostfs.Cause(err))
+		}
+		defer file.Close()
+		input, name = file, path
+	}
+	data, err := io.ReadAll(io.LimitReader(input, yamldoc.MaxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", name, hostfs.Cause(err))
+	}
+	return &observe.Draft{Name: name, Data: data}, nil
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

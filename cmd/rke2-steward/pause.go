@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+type changedReport struct {
+	Changed bool `json:"changed"`
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	return a.pauseSwitch(true, "pause", "Hold all changes but a rollback, across reboots",
+		"Paused. A restart that is under way is still proven or rolled back.")
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.pauseSwitch(false, "resume", "End a pause", "Resumed.")
+}
+
+func (a *app) pauseSwitch(pause bool, name, short, done string) *cobra.Command {
+	var cluster bool
+	command := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			note, set := "", a.pauseNode
+			if pause {
+				note = who() + " at " + stamp(time.Now())
+			}
+			if cluster {
+				set = a.pauseCluster
+			}
+			changed, err := set(command.Context(), note)
+			if err != nil {
+				return err
+			}
+			return report(a, changedReport{changed}, func() { fmt.Println(done) }, nil)
+		},
+	}
+	command.Flags().BoolVar(&cluster, "cluster", false, "for every node, not only this one (on a server)")
+	return command
+}
+
+// pauseNode pauses with a note of who did, or resumes if the note is empty.
+func (a *app) pauseNode(_ context.Context, note string) (changed bool, err error) {
+	memory := store.New(a.engine.Observer.FS)
+	switch paused := memory.Raised(store.Paused) != ""; {
+	case paused == (note != ""):
+		return false, nil
+	case paused:
+		return true, memory.Lower(store.Paused)
+	}
+	return true, memory.Raise(store.Paused, note)
+}
+
+func (a *app) pauseCluster(ctx context.Context, note string) (changed bool, err error) {
+	node, err := a.connect(ctx, "--cluster")
+	if err != nil {
+		return false, err
+	}
+	defer node.Close()
+	err = node.Client.UpdateLock(ctx, func(lock *kube.Lock) error {
+		if changed = (lock.Paused == "") != (note == ""); changed {
+			lock.Paused = note
+		}
+		return nil
+	})
+	return changed, err
+}

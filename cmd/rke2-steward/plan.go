@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+type planReport struct {
+	Changed   bool              `json:"changed"`
+	Restart   bool              `json:"restart"`
+	Policy    string            `json:"policy"`
+	Revision  string            `json:"revision"`
+	Previous  string            `json:"previous"`
+	BlockFile string            `json:"blockFile"`
+	Why       string            `json:"why"`
+	Files     []plan.FileChange `json:"files"`
+	Objects   []string          `json:"objects"`
+	Held      string            `json:"held,omitempty"`
+	Rehearsal *change.Rehearsal `json:"rehearsal,omitempty"`
+	Waits     []gate.Verdict    `json:"waits"`
+	Findings  finding.List      `json:"findings"`
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var file string
+	command := &cobra.Command{
+		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
+		Long: `Show what applying the policy would change, and whether RKE2 would restart. On a live
+node, the change is also rehearsed on the node's own API server binary. Nothing is written.`,
+		Example: "  rke2-steward plan -f draft.yaml",
+		RunE: func(command *cobra.Command, _ []string) error {
+			draft, err := readDraft(file)
+			if err != nil {
+				return err
+			}
+			request := change.Request{Request: plan.Request{Kind: store.Apply, By: who(), Retry: draft != nil}, Draft: draft}
+			found, err := a.engine.Look(command.Context(), request, true)
+			if err != nil {
+				return err
+			}
+			p := found.Plan
+			planned := planReport{
+				Restart: p.Restart, Policy: found.Status.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
+				Files: p.FileChanges(found.Node), Objects: p.ObjectChanges(), Held: p.Held, Rehearsal: found.Status.Rehearsal,
+				Waits: found.Status.Waits, Findings: p.Findings,
+			}
+			planned.Changed = p.Changes() || len(planned.Files)+len(planned.Objects) > 0
+			return report(a, planned, func() { printPlan(planned, found.Node.Staging()) }, failedIf(p.Findings.HasErrors()))
+		},
+	}
+	command.Flags().StringVarP(&file, "file", "f", "", "plan the draft in `FILE` instead of the node's policy")
+	return command
+}
+
+func printPlan(p planReport, staging bool) {
+	for _, file := range p.Files {
+		fmt.Println(file.Diff)
+	}
+	for _, line := range p.Objects {
+		fmt.Println(finding.Printable(line))
+	}
+	printFindings(p.Findings)
+	if p.BlockFile != "" && !p.Findings.HasErrors() {
+		fmt.Printf("The block goes in %s: %s.\n", p.BlockFile, p.Why)
+	}
+	if p.Rehearsal != nil {
+		fmt.Printf("Rehearsal %s: %s\n", p.Rehearsal.Result, finding.Printable(p.Rehearsal.Detail))
+	}
+	for _, wait := range p.Waits {
+		fmt.Printf("It would wait: %s\n", finding.Printable(wait.Reason))
+	}
+	switch revision := cmp.Or(p.Revision, plan.NoRevision); {
+	case p.Findings.HasErrors():
+		fmt.Println("This would be refused, and nothing would change.")
+	case p.Held != "":
+		fmt.Printf("This policy is held (%s). `rke2-steward apply --retry` tries it again.\n", finding.Printable(p.Held))
+	case !p.Changed && p.Policy == "":
+		fmt.Println("There is no policy, so nothing would change.")
+	case !p.Changed:
+		fmt.Println("Nothing would change.")
+	case p.Restart:
+		fmt.Printf("RKE2 would restart, into revision %s.\n", revision)
+	case staging && p.Revision != p.Previous:
+		fmt.Printf("Revision %s would be in place for RKE2's next start.\n", revision)
+	default:
+		fmt.Println("RKE2 would not restart.")
+	}
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/exporter-toolkit/web"
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/agent"
+	"github.com/rke2-steward/rke2-steward/internal/metrics"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var address, webConfig, level string
+	command := &cobra.Command{
+		Use: "run", Short: "Run the daemon, as rke2-steward.service does", Args: cobra.NoArgs,
+		Long: `Run the daemon. It watches the policy and RKE2's config, and serves /metrics and /healthz.
+
+To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			log := logrus.New()
+			parsed, err := logrus.ParseLevel(level)
+			if err != nil {
+				return usageError{err}
+			}
+			log.SetLevel(parsed)
+			// The journal stamps each line itself.
+			log.SetFormatter(&logrus.TextFormatter{DisableTimestamp: os.Getenv("JOURNAL_STREAM") != "", FullTimestamp: true})
+			if a.json() {
+				log.SetFormatter(&logrus.JSONFormatter{})
+			}
+			if err := web.Validate(webConfig); err != nil {
+				return fmt.Errorf("--web.config.file %s: %w", webConfig, err)
+			}
+
+			collector := &metrics.Collector{Version: buildVersion(), Store: store.New(a.engine.Observer.FS)}
+			daemon := agent.New(&a.engine, collector, log)
+			if address != "" {
+				go serve(command.Context(), address, webConfig, routes(collector, daemon), log)
+			}
+			log.WithField("version", buildVersion()).Info("started")
+			return daemon.Run(command.Context())
+		},
+	}
+	command.Flags().StringVar(&address, "web.listen-address", "127.0.0.1:9847", "`ADDRESS` of /metrics and /healthz; empty for none")
+	command.Flags().StringVar(&webConfig, "web.config.file", "", "Prometheus web config `FILE`, for TLS and basic auth")
+	command.Flags().StringVar(&level, "log.level", "info", "least `LEVEL` that is logged: debug, info, warn or error")
+	return command
+}
+
+func routes(collector *metrics.Collector, daemon *agent.Agent) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if !daemon.Alive() {
+			http.Error(w, "the daemon's loop hangs", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+// serve never ends the daemon: a port that is taken, or an address that is not up yet, must not keep it from a rollback.
+func serve(ctx context.Context, address, webConfig string, handler http.Handler, log *logrus.Logger) {
+	flags := &web.FlagConfig{WebListenAddresses: &[]string{address}, WebConfigFile: &webConfig, WebSystemdSocket: new(false)}
+	for {
+		server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
+		if err := web.ListenAndServe(server, flags, slog.New(slog.DiscardHandler)); !errors.Is(err, http.ErrServerClosed) {
+			log.WithError(err).Error("cannot serve metrics; trying again in a minute")
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Minute):
+		}
+	}
+}

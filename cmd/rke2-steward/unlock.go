@@ -1,0 +1,44 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+)
+
+func (a *app) unlockCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "unlock", Short: "Free the cluster's lock from a holder that will not come back", Args: cobra.NoArgs,
+		Long: `Free the cluster's lock. It never passes on by itself while its holder has a Node.
+
+Look at "status --cluster" first. The other servers still wait for one that is down.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			node, err := a.connect(command.Context(), "unlock")
+			if err != nil {
+				return err
+			}
+			defer node.Close()
+			holder := node.Cluster.Lock.Holder
+			err = node.Client.UpdateLock(command.Context(), func(lock *kube.Lock) error {
+				if lock.Holder != holder {
+					return fmt.Errorf("the lock has just passed from %q to %q, so it was left alone", holder, lock.Holder)
+				}
+				lock.Holder = ""
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			return report(a, changedReport{holder != ""}, func() {
+				if holder == "" {
+					fmt.Println("The lock was free already.")
+				} else {
+					fmt.Printf("The lock is free; %s had it.\n", finding.Printable(holder))
+				}
+			}, nil)
+		},
+	}
+}

@@ -1,0 +1,12 @@
+# An example for /etc/rancher/rke2/steward.yaml. Every section is optional, and
+# what is not named stays as RKE2's own config has it.
+version: 1
+
+# Refuse privileged pods, outside kube-system.
+podSecurity:
+  enforce: baseline
+
+# Pods of namespace "test" run only on nodes labelled env=test.
+namespaces:
+  test:
+    nodeSelector: env=test
