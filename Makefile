@@ -43,7 +43,7 @@ unit:
 
 lab-test:
 	@if [ "$$(id -u)" = 0 ]; then \
-		RKE2_STEWARD_LAB=1 go test -count=1 -timeout 60m -v ./lab/scenario; \
+		RKE2_STEWARD_LAB=1 go test -count=1 -timeout 60m -parallel 4 -v ./lab/scenario; \
 	else \
 		echo "SKIPPED: the lab boots containers, which needs root. Run 'sudo make test' for all tests."; \
 	fi

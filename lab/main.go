@@ -21,7 +21,7 @@ func main() {
 	root := &cobra.Command{Use: "lab", Short: "Boot RKE2-like nodes on this machine", SilenceUsage: true, SilenceErrors: true}
 	root.PersistentFlags().StringVar(&lab.Name, "name", lab.Name, "which lab, when there are several")
 	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(upCommand(&lab), execCommand(&lab), downCommand(&lab), tablesCommand(&lab))
+	root.AddCommand(upCommand(&lab), execCommand(&lab), downCommand(&lab), demoCommand(), tablesCommand(&lab))
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)

@@ -5,13 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -26,9 +24,6 @@ type Bench struct {
 
 // NewBench starts an etcd that keeps its data in dir.
 func (l Lab) NewBench(ctx context.Context, dir string) (*Bench, error) {
-	if err := l.installHostPackages(ctx); err != nil {
-		return nil, err
-	}
 	base, err := l.baseTree(ctx)
 	if err != nil {
 		return nil, err
@@ -49,8 +44,7 @@ func (b *Bench) Close() { b.etcd.Stop() }
 // APIServer is a bare API server with an empty cluster of its own.
 type APIServer struct {
 	*process
-	URL    string
-	Client *http.Client
+	API
 }
 
 // ErrExited is the error of an API server that exits instead of becoming ready.
@@ -63,7 +57,7 @@ func (b *Bench) Start(ctx context.Context, binaries string, flags ...string) (*A
 	if err != nil {
 		return nil, err
 	}
-	server := &APIServer{URL: "https://127.0.0.1:" + port, Client: &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: config}}}
+	server := &APIServer{API: API{"https://127.0.0.1:" + port, &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: config}}}}
 	logPath := filepath.Join(b.dir, port+".log")
 	server.process, err = start(logPath, binaries+"/kube-apiserver", append([]string{
 		"--etcd-servers=" + b.etcdURL, "--etcd-prefix=/" + rand.Text(), "--bind-address=127.0.0.1", "--secure-port=" + port,
@@ -82,7 +76,7 @@ func (b *Bench) Start(ctx context.Context, binaries string, flags ...string) (*A
 			exit = fmt.Errorf("%w: %s", ErrExited, log[max(0, len(log)-400):])
 			return nil
 		default:
-			return errors.Join(server.expectOK("/readyz"), server.expectOK("/api/v1/namespaces/default"))
+			return errors.Join(server.Get("/readyz"), server.Get("/api/v1/namespaces/default"))
 		}
 	})
 	if err := errors.Join(err, exit); err != nil {
@@ -90,30 +84,6 @@ func (b *Bench) Start(ctx context.Context, binaries string, flags ...string) (*A
 		return nil, err
 	}
 	return server, nil
-}
-
-func (s *APIServer) expectOK(path string) error {
-	status, _, err := s.Send(http.MethodGet, path, "")
-	if err == nil && status != http.StatusOK {
-		err = fmt.Errorf("%s: status %d", path, status)
-	}
-	return err
-}
-
-// Send makes a request with a JSON body, as an administrator.
-func (s *APIServer) Send(method, path, body string) (status int, answer string, err error) {
-	request, err := http.NewRequest(method, s.URL+path, strings.NewReader(body))
-	if err != nil {
-		return 0, "", err
-	}
-	request.Header.Set("Content-Type", "application/json")
-	response, err := s.Client.Do(request)
-	if err != nil {
-		return 0, "", err
-	}
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	return response.StatusCode, string(data), err
 }
 
 type process struct {

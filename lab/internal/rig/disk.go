@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
@@ -104,7 +105,7 @@ func (n Node) create(ctx context.Context, self member, members []member, parts p
 	if _, err := n.Sh(ctx, "systemctl enable rke2-"+self.role); err != nil {
 		return err
 	}
-	if !options.NoStart {
+	if !slices.Contains(options.Unstarted, n.Name) {
 		if _, err := n.Sh(ctx, "systemctl start --no-block rke2-"+self.role); err != nil {
 			return err
 		}

@@ -15,7 +15,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -36,15 +35,7 @@ type Options struct {
 	Config           string            // added to every node's config.yaml
 	Files            map[string]string // put on every node before it boots
 	NoSteward        bool              // leave the package out
-	NoStart          bool              // stop short of RKE2's first start
-}
-
-func cacheDir(elem ...string) string {
-	base, err := os.UserCacheDir()
-	if err != nil {
-		base = "/var/cache"
-	}
-	return filepath.Join(append([]string{base, "rke2-steward-lab"}, elem...)...)
+	Unstarted        []string          // nodes that stop short of RKE2's first start
 }
 
 func (l Lab) dir(elem ...string) string {
@@ -139,6 +130,11 @@ func run(ctx context.Context, program string, args ...string) error {
 
 // Until calls try until it succeeds, and returns its last error once the time is up.
 func Until(ctx context.Context, limit time.Duration, try func() error) error {
+	return Every(ctx, 300*time.Millisecond, limit, try)
+}
+
+// Every is Until with a pause of the caller's choosing.
+func Every(ctx context.Context, pause, limit time.Duration, try func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
@@ -149,7 +145,7 @@ func Until(ctx context.Context, limit time.Duration, try func() error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("still so after %s: %w", limit, err)
-		case <-time.After(200 * time.Millisecond):
+		case <-time.After(pause):
 		}
 	}
 }

@@ -25,9 +25,6 @@ func (l Lab) prepare(ctx context.Context, options Options) (parts, error) {
 	if err != nil {
 		return p, err
 	}
-	if err := l.installHostPackages(ctx); err != nil {
-		return p, err
-	}
 	if p.base, err = l.baseTree(ctx); err != nil {
 		return p, err
 	}
@@ -51,7 +48,7 @@ func (l Lab) prepare(ctx context.Context, options Options) (parts, error) {
 		return p, nil
 	}
 	p.deb = l.dir("rke2-steward.deb")
-	return p, run(ctx, "make", "-C", module, "deb", "DEB="+p.deb)
+	return p, exclusively("make", func() error { return run(ctx, "make", "-C", module, "deb", "DEB="+p.deb) })
 }
 
 // ModuleDir is the root of the checkout that the lab runs from.
@@ -83,22 +80,10 @@ func (l Lab) installHostPackages(ctx context.Context) error {
 	return nil
 }
 
-// cached returns a folder of the cache, which fill makes unless an earlier run completed it.
-func cached(name string, fill func(dir string) error) (string, error) {
-	dir := cacheDir(name)
-	if _, err := os.Stat(dir + ".done"); err == nil {
-		return dir, nil
-	}
-	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(cacheDir(), 0o755)); err != nil {
-		return "", err
-	}
-	if err := fill(dir); err != nil {
-		return "", err
-	}
-	return dir, os.WriteFile(dir+".done", nil, 0o644)
-}
-
 func (l Lab) baseTree(ctx context.Context) (string, error) {
+	if err := exclusively("host", func() error { return l.installHostPackages(ctx) }); err != nil {
+		return "", err
+	}
 	digest := sha256.Sum256([]byte(nodePackages))
 	return cached(fmt.Sprintf("debian-%x", digest[:4]), func(dir string) error {
 		l.say("building a Debian tree for the nodes")

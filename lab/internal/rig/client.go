@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
+)
+
+// API is one API server, as an administrator reaches it.
+type API struct {
+	url    string
+	client *http.Client
+}
+
+// Send makes a request with a JSON body.
+func (a API) Send(method, path, body string) (status int, answer string, err error) {
+	request, err := http.NewRequest(method, a.url+path, strings.NewReader(body))
+	if err != nil {
+		return 0, "", err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := a.client.Do(request)
+	if err != nil {
+		return 0, "", err
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(data), err
+}
+
+// Get fails unless a path answers with 200.
+func (a API) Get(path string) error {
+	status, _, err := a.Send(http.MethodGet, path, "")
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("%s: status %d", path, status)
+	}
+	return err
+}
+
+// API returns the API server of server-N, as seen from the lab's bridge.
+func (l Lab) API(n int) (API, error) {
+	if err := pki.Issue(l.dir("admin"), l.dir("bootstrap/client-ca"), pki.Leaf{User: "lab", Group: "system:masters"}); err != nil {
+		return API{}, err
+	}
+	config, err := pki.ClientConfig(l.dir("admin"), l.dir("bootstrap/server-ca"))
+	transport := &http.Transport{TLSClientConfig: config, DialContext: l.dial}
+	return API{fmt.Sprintf("https://%s%d:6443", subnet, 10+n), &http.Client{Timeout: 20 * time.Second, Transport: transport}}, err
+}
+
+// dial connects from inside the bridge's network namespace, and from nowhere else.
+func (l Lab) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	holder, err := l.networkHolder("bridge")
+	if err != nil {
+		return nil, err
+	}
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", holder))
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // and never unlocked, so that the thread ends with the goroutine
+		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+			conn, err = (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, address)
+		}
+	}()
+	<-done
+	return conn, err
+}

@@ -1,0 +1,85 @@
+package scenario_test
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+// TestCheckAgreesWithRealAPIServers starts a real server on each admission case.
+func TestCheckAgreesWithRealAPIServers(t *testing.T) {
+	needLab(t)
+	lab, dir := rig.Lab{Progress: io.Discard}, t.TempDir()
+	if output, err := exec.Command("go", "build", "-o", dir, "../../cmd/rke2-steward").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	bench, err := lab.NewBench(t.Context(), dir)
+	must(t, err)
+	defer bench.Close()
+	cases, err := filepath.Abs("../../internal/check/testdata/admission")
+	must(t, err)
+	table, err := os.ReadFile(cases + "/verdicts.tsv")
+	must(t, err)
+
+	for column, minor := range []string{"1.25", "1.34"} {
+		binaries, err := lab.Kubernetes(t.Context(), minor)
+		must(t, err)
+		for _, row := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
+			fields := strings.Split(row, "\t")
+			file, plugins, labelled := filepath.Join(cases, fields[0]), strings.TrimSuffix("NodeRestriction,"+fields[1], ",-"), fields[2+column]
+			seen := behaviour(t, bench, binaries, file, plugins)
+			errs, warnings := checkCounts(t, dir, minor, file, plugins)
+			// That a setting is ignored does not show in a pod that is admitted.
+			if seen != labelled && (seen != "ok" || labelled != "silently-ignored") {
+				t.Errorf("%s on %s: the server's verdict is %s, and the label %s", fields[0], minor, seen, labelled)
+			}
+			if agrees := map[string]bool{"crash": errs > 0, "rejects-pods": errs+warnings > 0, "ok": errs == 0}; !agrees[seen] {
+				t.Errorf("%s on %s: the server's verdict is %s, and check finds %d errors and %d warnings", fields[0], minor, seen, errs, warnings)
+			}
+		}
+	}
+}
+
+func behaviour(t *testing.T, bench *rig.Bench, binaries, file, plugins string) string {
+	server, err := bench.Start(t.Context(), binaries, "--admission-control-config-file="+file, "--enable-admission-plugins="+plugins)
+	if errors.Is(err, rig.ErrExited) {
+		return "crash"
+	}
+	must(t, err)
+	defer server.Stop()
+	_, _, err = server.Send("POST", "/api/v1/namespaces", `{"metadata":{"name":"dev"}}`)
+	must(t, err)
+	if _, err := offer(server.API, "dev", false); errors.Is(err, errRefused) {
+		return "rejects-pods"
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	return "ok"
+}
+
+func checkCounts(t *testing.T, binDir, minor, file, plugins string) (errs, warnings int) {
+	root := t.TempDir()
+	content, err := os.ReadFile(file)
+	must(t, errors.Join(err, os.MkdirAll(root+"/etc/rancher/rke2", 0o755), os.WriteFile(root+"/etc/admission.yaml", content, 0o644),
+		os.WriteFile(root+configPath, []byte("pod-security-admission-config-file: /etc/admission.yaml\nkube-apiserver-arg: enable-admission-plugins="+plugins), 0o644)))
+	output, _ := exec.Command(binDir+"/rke2-steward", "check", "--root", root, "--rke2-version", minor, "-o", "json").Output()
+	var report struct {
+		Findings []struct{ Code, Severity string }
+	}
+	must(t, json.Unmarshal(output, &report))
+	for _, found := range report.Findings {
+		if found.Severity == "error" {
+			errs++
+		} else if found.Severity == "warning" && found.Code != "system-namespace-not-exempt" {
+			warnings++
+		}
+	}
+	return errs, warnings
+}

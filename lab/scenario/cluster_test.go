@@ -1,0 +1,147 @@
+package scenario_test
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+type servers []node
+
+func (s servers) save(policy string) {
+	var group sync.WaitGroup
+	for _, n := range s {
+		group.Go(func() { n.save(policy) })
+	}
+	group.Wait()
+}
+
+func (s servers) awaitLive() {
+	for range 2 { // one that is live with wider whitelists has another turn to come
+		for _, n := range s {
+			n.await("live")
+		}
+	}
+}
+
+// watch checks, while do runs, that two servers are always ready, that a client that fails over
+// loses no request, and that no ready server refuses a valid pod or gives a system pod a selector.
+func (s servers) watch(t *testing.T, do func()) {
+	samples := meanwhile(func() {
+		ready, served := 0, false
+		for _, n := range s {
+			if n.api.Get("/readyz") != nil {
+				continue
+			}
+			ready++
+			served = served || n.api.Get("/api/v1/namespaces/default") == nil
+			for _, namespace := range []string{"kube-system", "test"} {
+				selector, err := offer(n.api, namespace, false)
+				// A server that is being stopped may answer anything at the last; it is then no longer ready.
+				if errors.Is(err, errRefused) && n.api.Get("/readyz") == nil {
+					t.Errorf("%s, in %s: %v", n.Name, namespace, err)
+				} else if namespace == "kube-system" && selector != "" {
+					t.Errorf("%s gives a pod in kube-system %s", n.Name, selector)
+				}
+			}
+		}
+		if ready < len(s)-1 || !served {
+			t.Errorf("%d servers are ready, and the request was served: %t", ready, served)
+		}
+	}, do)
+	t.Logf("  %d samples", samples)
+}
+
+func TestClusterRollout(t *testing.T) {
+	l := up(t, rig.Options{Servers: 3})
+	all := servers{l.server(1), l.server(2), l.server(3)}
+	all[0].sh("kubectl create namespace test")
+
+	l.step("one policy, saved on all at once, goes live one server at a time", func() {
+		all.watch(t, func() {
+			all.save("podNodeSelector: {default: env=general}\nnamespaces:\n  test: {nodeSelector: env=a, allowedSelectors: env=a}\n")
+			all.awaitLive()
+		})
+		for _, n := range all {
+			n.gives("test", `{"env":"a"}`)
+			n.gives("default", `{"env":"general"}`)
+			equal(t, "restarts", n.restarts(), 1)
+		}
+	})
+	l.step("the default is removed, and a namespace moves under its whitelist", func() {
+		all.watch(t, func() {
+			all.save("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\n")
+			all.awaitLive()
+		})
+		for _, n := range all {
+			n.gives("test", `{"env":"b"}`)
+			n.gives("default", "")
+			contains(t, n.sh("rke2-steward explain podNodeSelector"), "env=b")
+		}
+		all[0].exits(1, "kubectl get namespace kube-system -o yaml | grep node-selector")
+		equal(t, "live nodes", strings.Count(all[1].sh("rke2-steward status --cluster"), " live "), 3)
+	})
+}
+
+func TestClusterFaults(t *testing.T) {
+	l := up(t, rig.Options{Servers: 4, Unstarted: []string{"server-4"}})
+	all, late := servers{l.server(1), l.server(2), l.server(3)}, l.server(4)
+	all[0].sh("kubectl create namespace test")
+
+	l.step("a change that fails touches one server, and the others say why they wait", func() {
+		all.save(pinned + fatal)
+		all[0].eventually("rke2-steward status --cluster | grep 'is halted'")
+		restarts := 0
+		for _, n := range all {
+			if restarts += n.restarts(); n.restarts() == 0 {
+				n.await("waiting", "this policy failed on server-", fatalWords)
+			}
+		}
+		equal(t, "restarts", restarts, 1)
+		contains(t, all[0].sh("rke2-steward status --cluster"), "The lock is free", " held ")
+	})
+	l.step("with one server down nobody restarts, and a holder whose power is cut finishes when it is back", func() {
+		all[0].sh("rke2-steward pause --cluster")
+		all.save(pinned)
+		all[2].await("waiting", "the cluster was paused")
+		must(t, all[2].PowerOff())
+		before := all[0].invocation() + all[1].invocation()
+		all[0].sh("rke2-steward resume --cluster")
+		all[0].await("waiting", "server-3 is down")
+		all[1].await("waiting", "server-3 is down")
+		equal(t, "RKE2's invocations", all[0].invocation()+all[1].invocation(), before)
+
+		// So that server-2 is the first to hold the lock.
+		all[0].sh("rke2-steward pause")
+		must(t, os.WriteFile(all[2].Disk("/var/lib/rke2-steward/paused"), []byte("the test"), 0o600))
+		all[1].cutPowerAt("proving", func() { must(t, all[2].Boot(t.Context())) })
+		all[0].sh("rke2-steward resume")
+		all[2].sh("rke2-steward resume")
+		all[0].await("waiting", "server-2 has held the cluster's lock")
+		contains(t, all[0].sh("rke2-steward status --cluster"), "server-2 has held the lock")
+
+		must(t, all[1].Boot(t.Context()))
+		all.awaitLive()
+		all[0].eventually("rke2-steward status --cluster | grep 'The lock is free'")
+		all[1].enforcesPinned()
+	})
+	l.step("a server that joins with the policy on its disk enforces it from its first request", func() {
+		late.sh("systemctl stop rke2-steward")
+		late.save(pinned)
+		must(t, late.PowerOff())
+		meanwhile(func() {
+			if _, err := offer(late.api, "test", true); err == nil {
+				t.Error("server-4 admitted a privileged pod")
+			}
+		}, func() {
+			must(t, late.Boot(t.Context()))
+			late.await("live", "first start")
+		})
+		late.gives("test", `{"env":"test"}`)
+		equal(t, "starts of RKE2", late.sh("journalctl -u rke2-server | grep -c 'up and running'"), "1\n")
+	})
+}

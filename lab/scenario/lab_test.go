@@ -1,0 +1,259 @@
+// Package scenario_test uses the steward as an operator would, installed from its package on lab nodes.
+package scenario_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+const (
+	policyPath = "/etc/rancher/rke2/steward.yaml"
+	configPath = "/etc/rancher/rke2/config.yaml"
+
+	pinned = "podSecurity:\n  enforce: baseline\nnamespaces:\n  test: {nodeSelector: env=test}\n"
+	// fatal passes every check and the rehearsal: the API server loads its plugins, and only then exits.
+	fatal      = "apiServer:\n  args: {proxy-client-cert-file: /etc/hostname, proxy-client-key-file: /etc/hostname}\n"
+	fatalWords = "failed to find any PEM data"
+
+	patience = 6 * time.Minute // several labs share the machine
+)
+
+func needLab(t *testing.T) {
+	if os.Getenv("RKE2_STEWARD_LAB") == "" {
+		t.Skip("the lab runs under `make test`, as root")
+	}
+	t.Parallel()
+}
+
+type lab struct {
+	rig.Lab
+	t *testing.T
+}
+
+// booting keeps labs from starving each other at their heaviest.
+var booting = make(chan struct{}, 2)
+
+func up(t *testing.T, options rig.Options) lab {
+	needLab(t)
+	l := lab{rig.Lab{Name: "test-" + strings.ToLower(t.Name()[4:]), Progress: io.Discard}, t}
+	must(t, l.Down())
+	t.Cleanup(func() {
+		for i := 1; t.Failed() && i <= options.Servers+options.Workers; i++ {
+			name := fmt.Sprint("server-", i)
+			if i > options.Servers {
+				name = fmt.Sprint("worker-", i-options.Servers)
+			}
+			log, _ := l.Node(name).Sh(context.Background(), "journalctl -u rke2-steward -o short-precise --no-hostname | grep -v step=prove | tail -60; rke2-steward status")
+			t.Logf("%s:\n%s", name, log)
+		}
+		must(t, l.Down())
+	})
+	if options.Kubernetes == "" {
+		options.Kubernetes = rig.DefaultKubernetes
+	}
+	booting <- struct{}{}
+	defer func() { <-booting }()
+	must(t, l.Up(t.Context(), options))
+	return l
+}
+
+// step runs one part of a story. The parts build on each other, so the first to fail ends it.
+func (l lab) step(name string, do func()) {
+	began := time.Now()
+	l.t.Log(name)
+	if do(); l.t.Failed() {
+		l.t.FailNow()
+	}
+	l.t.Logf("  held, %.0fs", time.Since(began).Seconds())
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+type node struct {
+	rig.Node
+	t   *testing.T
+	api rig.API
+}
+
+func (l lab) server(n int) node {
+	api, err := l.API(n)
+	must(l.t, err)
+	return node{l.Node(fmt.Sprint("server-", n)), l.t, api}
+}
+
+func (n node) sh(script string) string {
+	n.t.Helper()
+	output, err := n.Sh(n.t.Context(), script)
+	must(n.t, err)
+	return output
+}
+
+// exits runs a command that must end with a status.
+func (n node) exits(status int, command string) string {
+	n.t.Helper()
+	return n.sh(fmt.Sprintf("status=0; %s || status=$?; echo exit $status; [ $status = %d ]", command, status))
+}
+
+func (n node) eventually(script string) {
+	n.t.Helper()
+	n.until(func() error {
+		_, err := n.Sh(n.t.Context(), script)
+		return err
+	})
+}
+
+func (n node) until(try func() error) {
+	n.t.Helper()
+	must(n.t, rig.Until(n.t.Context(), patience, try))
+}
+
+func (n node) write(path, content string) {
+	n.t.Helper()
+	must(n.t, n.WriteFile(n.t.Context(), path, content))
+}
+
+func (n node) save(policy string) { n.write(policyPath, policy) }
+
+func (n node) invocation() string {
+	return n.sh("systemctl show -p InvocationID rke2-server rke2-agent")
+}
+
+type event struct {
+	Time                                time.Time
+	Kind, By, Revision, Outcome, Detail string
+	Restarted                           bool
+}
+
+type status struct {
+	State, Reason, Revision, Running, BlockFile string
+	RestartPending                              bool
+	Rehearsal                                   struct{ Result, Detail string }
+	Last                                        event
+	Findings                                    []struct{ Code, Severity, Message string }
+	raw                                         string
+}
+
+func (n node) status() (s status) {
+	s.raw, _ = n.Sh(n.t.Context(), "rke2-steward status -o json")
+	_ = json.Unmarshal([]byte(s.raw), &s) // a node that is down has none
+	return s
+}
+
+// await waits for a state, with some words in the status. It asks seldom, since each look costs the machine.
+func (n node) await(state string, words ...string) (s status) {
+	n.t.Helper()
+	must(n.t, rig.Every(n.t.Context(), time.Second, patience, func() error {
+		s = n.status()
+		for _, word := range words {
+			if !strings.Contains(s.raw, word) {
+				return fmt.Errorf("%s says nothing of %q: %s", n.Name, word, s.raw)
+			}
+		}
+		if s.State != state {
+			return fmt.Errorf("%s is not %s: %s", n.Name, state, s.raw)
+		}
+		return nil
+	}))
+	return s
+}
+
+func (n node) history() []event {
+	var report struct{ History []event }
+	must(n.t, json.Unmarshal([]byte(n.sh("rke2-steward history -o json")), &report))
+	return report.History
+}
+
+func (n node) restarts() (count int) {
+	for _, event := range n.history() {
+		if event.Restarted {
+			count++
+		}
+	}
+	return count
+}
+
+var errRefused = errors.New("refused")
+
+// offer sends a dry-run pod, and returns its node selector as JSON.
+func offer(api rig.API, namespace string, privileged bool) (string, error) {
+	code, answer, err := api.Send(http.MethodPost, "/api/v1/namespaces/"+namespace+"/pods?dryRun=All", fmt.Sprintf(
+		`{"metadata":{"name":"offered","annotations":{"kubernetes.io/config.mirror":"x"}},
+		  "spec":{"nodeName":"x","containers":[{"name":"c","image":"c:1","securityContext":{"privileged":%t}}]}}`, privileged))
+	var pod struct {
+		Spec struct{ NodeSelector json.RawMessage }
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case code != http.StatusCreated:
+		return "", fmt.Errorf("%w with %d: %s", errRefused, code, answer)
+	}
+	err = json.Unmarshal([]byte(answer), &pod)
+	return string(pod.Spec.NodeSelector), err
+}
+
+func (n node) gives(namespace, selector string) {
+	n.t.Helper()
+	got, err := offer(n.api, namespace, false)
+	must(n.t, err)
+	equal(n.t, "the selector in "+namespace+" on "+n.Name, got, selector)
+}
+
+// enforcesPinned checks the policy `pinned` with real pods, as a user would make them.
+func (n node) enforcesPinned() {
+	n.t.Helper()
+	n.eventually("kubectl get serviceaccount -n test default")
+	contains(n.t, n.sh("kubectl run web -n test --image=web -o jsonpath='{.spec.nodeSelector}'; kubectl delete pod -n test web --wait=false"), `{"env":"test"}`)
+	contains(n.t, n.exits(1, "kubectl run root -n test --image=web --privileged"), `violates PodSecurity "baseline:latest"`)
+	selector, err := offer(n.api, "kube-system", true)
+	must(n.t, err)
+	equal(n.t, "the selector in kube-system", selector, "")
+}
+
+// meanwhile repeats an observation while do runs, and returns how often it was made.
+func meanwhile(observe, do func()) (count int) {
+	var group sync.WaitGroup
+	ctx, stop := context.WithCancel(context.Background())
+	group.Go(func() {
+		for ticker := time.NewTicker(200 * time.Millisecond); ctx.Err() == nil; <-ticker.C {
+			observe()
+			count++
+		}
+	})
+	defer group.Wait() // before count is returned
+	defer stop()
+	do()
+	return
+}
