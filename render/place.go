@@ -137,7 +137,7 @@ func originOf(node *rke2.Snapshot, file string) block.Origin {
 // loses says why a placement would not give exactly the base plus our settings, or "".
 func loses(node *rke2.Snapshot, placement Placement, settings []block.Setting) string {
 	after := node.With(placement.Edits...)
-	if after.Config.Source(placement.File).Problems.HasErrors() || len(after.Base.Differences(node.Base)) > 0 {
+	if source := after.Config.Source(placement.File); source.Problems.HasErrors() || len(source.Settings()) != len(settings) || len(after.Base.Differences(node.Base)) > 0 {
 		return "the way " + filepath.Base(placement.File) + " is written leaves no room for more keys"
 	}
 	for _, setting := range settings {

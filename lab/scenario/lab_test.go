@@ -71,6 +71,7 @@ func up(t *testing.T, options rig.Options) lab {
 // step runs one part of a story. The parts build on each other, so the first to fail ends it.
 func (l lab) step(name string, do func()) {
 	began := time.Now()
+	l.t.Helper()
 	l.t.Log(name)
 	if do(); l.t.Failed() {
 		l.t.FailNow()

@@ -72,8 +72,8 @@ func TestPolicyHolds(t *testing.T) {
 		n.save(strings.Replace(pinned, "test: {", "default: {nodeSelector: a=b}\n  test: {", 1) + fatal)
 		n.await("held", fatalWords)
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
-		// RKE2 said READY at the bad start too, since the old server answered it.
-		equal(t, "starts of RKE2 in this boot", n.sh("journalctl -u rke2-server | grep -c 'up and running'"), "5\n")
+		// Four so far, the rollback's, and one at the bad start, which the old server answered.
+		equal(t, "times that RKE2 said READY", n.sh("journalctl -u rke2-server | grep -c 'up and running'"), "6\n")
 		n.eventually("! kubectl get namespace default -o yaml | grep node-selector")
 		n.enforcesPinned()
 

@@ -1,0 +1,44 @@
+package change
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/prove"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+func TestNext(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	soon, past := now.Add(time.Minute), now.Add(-time.Minute)
+	passed, failed := prove.Verdict{Result: prove.Passed}, prove.Verdict{Result: prove.Failed, Reason: "exited"}
+	wrong := prove.Verdict{Result: prove.Wrong, Reason: "refuses pods"}
+	for name, c := range map[string]struct {
+		record store.Record
+		seen   Observation
+		effect Effect
+		phase  store.Phase
+	}{
+		"a turn that is lost before the commit": {store.Record{Phase: store.Committing}, Observation{Blocked: "x"}, Abandon, store.Committing},
+		"is no reason to stop after it":         {store.Record{Phase: store.Committing}, Observation{Blocked: "x", Installed: true}, Advance, store.Restarting},
+		"a stopped RKE2 is not started":         {store.Record{Phase: store.Restarting, Deadline: soon}, Observation{Stopped: true}, Suspend, store.Restarting},
+		"nor rolled back":                       {store.Record{Phase: store.Proving, Deadline: past}, Observation{Stopped: true}, Suspend, store.Proving},
+		"a reboot is as good as a restart":      {store.Record{Phase: store.Restarting, Deadline: soon}, Observation{Invocation: "new"}, Advance, store.Proving},
+		"and renews the deadline":               {store.Record{Phase: store.Proving, Deadline: past}, Observation{Boot: "new"}, Advance, store.Proving},
+		"one pass is no proof":                  {store.Record{Phase: store.Proving, Deadline: soon}, Observation{Proof: passed}, Wait, store.Proving},
+		"a soak is, even late":                  {store.Record{Phase: store.Proving, Deadline: past, Passing: past}, Observation{Proof: passed}, Finish, store.Proving},
+		"a crash is rolled back at once":        {store.Record{Phase: store.Proving, Deadline: soon}, Observation{Proof: failed}, Advance, store.Reverting},
+		"a hang at the deadline":                {store.Record{Phase: store.Proving, Deadline: past}, Observation{}, Advance, store.Reverting},
+		"wrong behaviour gets a moment":         {store.Record{Phase: store.Proving, Deadline: soon}, Observation{Proof: wrong}, Wait, store.Proving},
+		"and no more":                           {store.Record{Phase: store.Proving, Deadline: soon, Wrong: past}, Observation{Proof: wrong}, Advance, store.Reverting},
+		"a person can abort":                    {store.Record{Phase: store.Proving, Deadline: soon}, Observation{Abort: true}, Advance, store.Reverting},
+		"a rollback that fails stops":           {store.Record{Phase: store.Proving, Deadline: soon, Failure: "x"}, Observation{Proof: failed}, Advance, store.Stuck},
+		"and stays stopped":                     {store.Record{Phase: store.Stuck, Failure: "x"}, Observation{Proof: failed}, Suspend, store.Stuck},
+		"until a person asks again":             {store.Record{Phase: store.Stuck, Failure: "x"}, Observation{Abort: true}, Advance, store.Reverting},
+	} {
+		c.seen.Now = now
+		if got := Next(c.record, c.seen); got.Effect != c.effect || got.Record.Phase != c.phase {
+			t.Errorf("%s: effect %d in phase %s", name, got.Effect, got.Record.Phase)
+		}
+	}
+}

@@ -1,0 +1,202 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+const clean = `version: 1
+podSecurity:
+  enforce: restricted:v1.31
+  exempt:
+    namespaces: [a, b]
+namespaces:
+  test:
+    nodeSelector: disk=ssd,env=test
+admission:
+  enable: [AlwaysPullImages]
+  configure:
+    EventRateLimit:
+      limits: [{type: Server, qps: 50, burst: 100}]
+apiServer:
+  args: {request-timeout: 2m}
+`
+
+func digestOf(t *testing.T, text string) string {
+	t.Helper()
+	p, findings := Decode("p.yaml", []byte(text))
+	if p == nil {
+		t.Fatalf("%q is refused: %v", text, findings)
+	}
+	return p.Digest()
+}
+
+// Nodes and stored holds compare digests, so a release that changed this one would restart or retry what it must not.
+func TestDigestIsStable(t *testing.T) {
+	if got := digestOf(t, clean); got != "b0b9982ad2dd" {
+		t.Errorf("the digest is %s", got)
+	}
+}
+
+func TestEverySpellingMeansTheSame(t *testing.T) {
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	spellings := []string{
+		string(wide), "\xef\xbb\xbf" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), "---\n" + clean + "...\n", clean + "---\n",
+		clean + "restart: {timeout: 5 m}\nwaive: {weaker-than-base: why not}\ntarget: Auto\n",
+		`{"apiServer":{"args":{"request-timeout":"2m"}},"admission":{"enable":"AlwaysPullImages","configure":{"EventRateLimit":
+		{"limits":{"burst":"100","qps":50,"type":"Server"}}}},"namespaces":{"test":{"nodeSelector":{"env":"test","disk":"ssd"}}},
+		"podSecurity":{"exempt":{"namespaces":["b","a","a"]},"enforce":"restricted:v1.31"}}`,
+	}
+	for from, to := range map[string]string{
+		"version: 1\n": "# none\n", "restricted:v1.31": `" Restricted : 1.31 "`, "[a, b]": "b, a", "[AlwaysPullImages]": "alwayspullimages",
+		"disk=ssd,env=test": "env = test , disk=ssd,", "nodeSelector: disk=ssd,env=test": "nodeSelector: [env=test, {disk: ssd}]",
+		"{request-timeout: 2m}": "[--request-timeout=2m]", "      limits": "      kind: Configuration\n      limits",
+	} {
+		spellings = append(spellings, strings.Replace(clean, from, to, 1))
+	}
+	for _, spelling := range spellings {
+		if digestOf(t, spelling) != digestOf(t, clean) {
+			t.Errorf("%q means something else", spelling)
+		}
+	}
+	if digestOf(t, strings.Replace(clean, "env=test", "env=prod", 1)) == digestOf(t, clean) {
+		t.Error("another selector has the same digest")
+	}
+}
+
+func TestAllMistakesAreReportedAtOnce(t *testing.T) {
+	p, findings := Decode("p.yaml", []byte(`version: 2
+podSecurty: {}
+enforce: baseline
+podSecurity:
+  warn: restrictd
+  audit:
+  exempt: {namespaces: ["cattle-*"]}
+podNodeSelector:
+  default: all
+namespaces:
+  a: {nodeSelector: env=a, allowedSelectors: env=b}
+  b: {allowedSelectors: "env=a,env=b"}
+  b: env=b
+admission:
+  disable: [PodNodeSelector]
+  configure: {EventRateLimit: {limits: [{type: Server, qps: 1}]}}
+apiServer:
+  args:
+    etcd-prefix: /other
+    v: "1\nprofile: cis"
+restart: {timeout: 10, windows: [Sat 25:00-26:00]}
+waive: {selector-not-key-value: please}
+`))
+	var got []string
+	for _, found := range findings {
+		got = append(got, fmt.Sprintf("%d %s: %s", found.Line, found.Code, found.Fix))
+	}
+	want := []string{
+		"1 invalid-value: write version: 1, or upgrade the steward",
+		"2 unknown-key: did you mean podSecurity?",
+		"3 unknown-key: it belongs at podSecurity.enforce; check the indentation",
+		"5 invalid-value: did you mean restricted?",
+		"6 invalid-value: give it one, or remove the line",
+		"7 invalid-value: name each namespace in full, in lower-case letters, digits and dashes; there are no wildcards",
+		"9 selector-not-key-value: write label=value, such as env=all",
+		"11 selector-outside-whitelist: add env=a to allowedSelectors",
+		`12 invalid-value: keep one value; Kubernetes has no "either" here, and would use only the last`,
+		"13 repeated-key: merge the two into one",
+		"13 wrong-type: indent keys under it, each with a space after its colon: allowedSelectors, nodeSelector",
+		"15 plugin-conflict: keep one of the two",
+		"16 invalid-value: set burst to a whole number, 1 or more",
+		"19 flag-refused: set it in RKE2's own config, by RKE2's own procedure",
+		"20 invalid-value: write it as the API server's command line takes it, such as A=true,B=false",
+		"21 invalid-value: write a number with its unit, such as 90s or 10m",
+		`21 invalid-value: write days, hours and zone in quotes, such as "Sat,Sun 02:00-05:00 Europe/Berlin"`,
+		"22 invalid-value: mend what the finding says instead",
+	}
+	if diff := cmp.Diff(want, got); p != nil || diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAFileThatSaysNothingIsNoPolicy(t *testing.T) {
+	for _, text := range []string{"", "# later\n", "---\n", "{}", "namespaces:\n"} {
+		if p, findings := Decode("p.yaml", []byte(text)); p != nil || len(findings) > 0 {
+			t.Errorf("%q gives %v, %v", text, p, findings)
+		}
+	}
+}
+
+func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 12; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d,", i-1), 9))
+	}
+	for text, want := range map[string]string{
+		strings.Repeat("#", 1<<20+1):                              "larger than 1 MiB",
+		"a: " + strings.Repeat("[", 99) + strings.Repeat("]", 99): "nested more than 64",
+		bomb:                            "aliases expanded",
+		"a: &a [*a]":                    "refers to itself",
+		"podSecurity:\n\tenforce: x":    "spaces, not tabs",
+		"# caf\xe9\nversion: 1":         "not UTF-8",
+		"version: 1\n---\ntarget: auto": "a second begins here",
+		"waive: *hunter2":               "quote a key or value",
+	} {
+		if _, findings := Decode("p.yaml", []byte(text)); !strings.Contains(fmt.Sprint(findings), want) || strings.Contains(fmt.Sprint(findings), "hunter2") {
+			t.Errorf("%.40q: %.300v, want %s", text, findings, want)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add([]byte(clean))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, findings := Decode("p.yaml", data)
+		if p != nil && (findings.HasErrors() || len(p.Digest()) != 12) {
+			t.Errorf("a policy with %v", findings)
+		}
+		for _, found := range findings {
+			if found.Fix == "" || found.File != "p.yaml" {
+				t.Errorf("no place or no fix: %#v", found)
+			}
+		}
+	})
+}
+
+func TestWindowOpensNext(t *testing.T) {
+	for _, c := range []struct{ window, now, want string }{
+		{"Sat,Sun 02:00-05:00 Europe/Berlin", "2026-07-01T12:00:00Z", "2026-07-04T00:00:00Z"},
+		{"sat, sunday 2:00 - 5:00 Europe/Berlin", "2026-07-05T02:59:30Z", "2026-07-05T02:59:30Z"},
+		{"Fri 22:00-04:00 UTC", "2026-07-04T03:00:00Z", "2026-07-04T03:00:00Z"},           // past midnight
+		{"Fri 22:00-04:00 UTC", "2026-07-03T03:00:00Z", "2026-07-03T22:00:00Z"},           // not Thursday's night
+		{"Fri-Mon 00:00-24:00 UTC", "2026-07-07T00:00:00Z", "2026-07-10T00:00:00Z"},       // around the week's end
+		{"Sun 02:00-03:00 Europe/Berlin", "2026-03-28T12:00:00Z", "2026-04-05T00:00:00Z"}, // the hour is skipped
+		{"Sun 02:00-05:00 Europe/Berlin", "2026-03-28T12:00:00Z", "2026-03-29T01:00:00Z"},
+		{"02:00-02:30 Europe/Berlin", "2026-10-25T00:45:00Z", "2026-10-25T01:00:00Z"}, // the hour is repeated
+	} {
+		window, err := ParseWindow(c.window)
+		now, _ := time.Parse(time.RFC3339, c.now)
+		if err != nil {
+			t.Error(err)
+		} else if got := window.Next(now).UTC().Format(time.RFC3339); got != c.want {
+			t.Errorf("%s at %s opens at %s, want %s", c.window, c.now, got, c.want)
+		}
+	}
+}
+
+func FuzzWindow(f *testing.F) {
+	for _, seed := range []string{"Mon-Fri 22:00-04:00 Asia/Kolkata", "00:00-24:00", "Sat 02:00-02:00", "Caturday 1:00-2:00", "1:00-2:00 Mars/Base"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if window, err := ParseWindow(text); err == nil && !window.Contains(window.Next(time.Unix(1774699200, 0))) {
+			t.Errorf("%q never opens", text)
+		}
+	})
+}
