@@ -6,6 +6,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 // clusterWatch wakes the loop when a namespace, a server's Node or the lock changes.
@@ -27,17 +28,21 @@ func signal(channel chan<- struct{}) {
 	}
 }
 
-// ensure starts the watches once the node has a policy. Until then the cluster is none of its business.
+// ensure starts the watches once RKE2 runs. A server needs them even with no policy, to give workers their turns.
 func (w *clusterWatch) ensure(ctx context.Context) {
 	if w.started {
 		return
 	}
 	node, err := w.observer.Files(ctx, nil)
-	if err != nil || node.Policy == nil && !node.State.Managed() || !node.Up() {
+	if err != nil || !node.Up() || !node.Dial() {
 		return
 	}
 	w.started = true
-	for _, subject := range kube.ServerSubjects() {
+	subjects := kube.ServerSubjects()
+	if node.Role == rke2.Worker {
+		subjects = []kube.Subject{kube.OwnNode(node.Name)}
+	}
+	for _, subject := range subjects {
 		go w.follow(ctx, w.observer, subject)
 	}
 	go w.pace(ctx)

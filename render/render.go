@@ -16,6 +16,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
@@ -26,7 +27,9 @@ type Result struct {
 	// Admission is the revision's admission file, with each value at the place that it came from.
 	// It is nil if the policy leaves the API server alone.
 	Admission *admission.Config
-	Findings  finding.List
+	// Registries is the revision's registries.yaml in the same way, or nil.
+	Registries *registries.Config
+	Findings   finding.List
 }
 
 // Render renders a policy. cluster is nil where there is none to ask.
@@ -72,6 +75,9 @@ func renderAs(revision string, p *policy.Policy, node *rke2.Snapshot, cluster *k
 	} else if p.TouchesAPIServer() {
 		r.Findings.Add(finding.NothingForRole.At(finding.In(p.File), "this node runs no API server, so the policy's admission settings are not for it").
 			Do("nothing; the servers apply them"))
+	}
+	if !p.Registries.IsZero() {
+		r.registries()
 	}
 	if len(r.Deployment.Files) > 0 {
 		r.Deployment.Revision = revision

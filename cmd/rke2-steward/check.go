@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	var strict bool
+	var strict, online bool
 	var file string
 	command := &cobra.Command{
 		Use: "check", Short: "Find what is wrong with RKE2's config and the policy", Args: cobra.NoArgs,
@@ -31,6 +31,9 @@ An error would keep something from starting, or refuse pods. A warning runs, but
 			}
 			defer node.Close()
 			findings := plan.Check(node)
+			if online {
+				findings = append(findings, plan.AskRegistries(command.Context(), node)...).Sorted()
+			}
 			errs, warnings := len(findings.With(finding.Error)), len(findings.With(finding.Warning))
 			return report(a, struct {
 				Findings finding.List `json:"findings"`
@@ -41,6 +44,7 @@ An error would keep something from starting, or refuse pods. A warning runs, but
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	command.Flags().BoolVar(&online, "online", false, "also ask each registry for /v2/, with its TLS settings and credentials")
 	command.Flags().StringVarP(&file, "file", "f", "", "check the draft in `FILE` instead of the node's policy")
 	return command
 }

@@ -105,6 +105,9 @@ func (c clusterReport) print() {
 	if c.Lock.Paused != "" {
 		fmt.Printf("The cluster was paused by %s.\n", finding.Printable(c.Lock.Paused))
 	}
+	for _, grant := range c.Lock.Workers {
+		fmt.Printf("Worker %s has its turn, until %s.\n", finding.Printable(grant.Node), stamp(grant.Until))
+	}
 	for _, halt := range c.Lock.Halts {
 		if !halt.Retried {
 			fmt.Println(finding.Printable(fmt.Sprintf("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)))

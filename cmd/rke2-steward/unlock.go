@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,17 +23,23 @@ Look at "status --cluster" first. The other servers still wait for one that is d
 			}
 			defer node.Close()
 			holder := node.Cluster.Lock.Holder
+			overdue := func(grant kube.Grant) bool { return grant.Until.Before(node.Now) }
+			workers := slices.ContainsFunc(node.Cluster.Lock.Workers, overdue)
 			err = node.Client.UpdateLock(command.Context(), func(lock *kube.Lock) error {
 				if lock.Holder != holder {
 					return fmt.Errorf("the lock has just passed from %q to %q, so it was left alone", holder, lock.Holder)
 				}
 				lock.Holder = ""
+				lock.Workers = slices.DeleteFunc(lock.Workers, overdue)
 				return nil
 			})
 			if err != nil {
 				return err
 			}
-			return report(a, changedReport{holder != ""}, func() {
+			return report(a, changedReport{holder != "" || workers}, func() {
+				if workers {
+					fmt.Println("Workers' turns that had run out are ended.")
+				}
 				if holder == "" {
 					fmt.Println("The lock was free already.")
 				} else {

@@ -65,7 +65,7 @@ func gateNames(verdicts []gate.Verdict) string {
 
 func recordOf(node *observe.Node, p *plan.Plan, request Request) store.Record {
 	record := store.Record{
-		Kind: p.Kind, By: request.By, From: p.From, To: p.To, Inputs: p.Inputs, Asked: node.Asked(),
+		Kind: p.Kind, By: request.By, From: p.From, To: p.To, Inputs: p.Inputs, Asked: node.Asked(), Turn: turnFor(node, p),
 		Accept: request.Accept && p.Kind == store.Rollback, Force: request.Force, Began: node.Now, Timeout: node.Restart().Timeout,
 	}
 	// Where RKE2 was restarted while the block was lost, the way back is to what runs.
@@ -81,7 +81,7 @@ func (e *Engine) open(ctx context.Context, node *observe.Node, record store.Reco
 	if err := e.store().Save(node.State); err != nil {
 		return err
 	}
-	e.publish(ctx, node, &Status{State: Changing, Reason: describeRecord(node, record)})
+	e.publish(ctx, node, &Status{State: Changing, Reason: describeRecord(node, record), turn: record.Turn})
 	return nil
 }
 

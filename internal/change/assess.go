@@ -33,7 +33,7 @@ func (e *Engine) assess(ctx context.Context, node *observe.Node, request Request
 		a.unfinished = unfinished(node)
 		if a.Plan.Changes() && !a.Plan.Findings.HasErrors() && request.Kind != store.Rollback {
 			situation := gate.Situation{
-				Node: node, Unattended: request.Unattended(), Restart: a.Plan.Restart, Inputs: a.Plan.Inputs,
+				Node: node, Unattended: request.Unattended(), Restart: a.Plan.Restart, Inputs: a.Plan.Inputs, Turn: turnFor(node, a.Plan),
 				Paths: a.Plan.Paths(), Unhealthy: a.health.Reason, Probes: gate.LiveProbes{Node: node},
 			}
 			if a.Plan.Restart {
@@ -123,11 +123,21 @@ func (a *Assessment) conclude(node *observe.Node) {
 	status.Findings = status.Findings.Sorted()
 	status.State, status.Reason = a.state(node, status.Waits)
 
+	if state.Journal != nil {
+		status.turn = state.Journal.Turn
+	} else if status.State == Waiting && p.Restart && !slices.ContainsFunc(a.waits, func(v gate.Verdict) bool { return v.Gate != "lock" }) {
+		status.turn = turnFor(node, p)
+	}
 	status.Poll = node.ServiceErr != nil || node.Up() && a.health.Result != prove.Passed || a.unfinished.Poll
 	for _, wait := range status.Waits {
 		status.Poll = status.Poll || wait.Poll
 		if !wait.Opens.IsZero() && (status.Again.IsZero() || wait.Opens.Before(status.Again)) {
 			status.Again = wait.Opens
+		}
+	}
+	if node.Cluster != nil { // a turn that runs out unused is handed out again
+		for _, grant := range node.Cluster.Lock.Workers {
+			status.Poll = status.Poll || grant.Until.Before(node.Now.Add(time.Minute))
 		}
 	}
 	*a.Status = status

@@ -118,7 +118,7 @@ func (x *executor) blocked(ctx context.Context, node *observe.Node, record store
 	}
 	node.Connect(ctx)
 	situation := gate.Situation{
-		Node: node, Unattended: record.By == store.Daemon, Restart: true, Locked: true,
+		Node: node, Unattended: record.By == store.Daemon, Restart: true, Locked: true, Turn: record.Turn,
 		Paths: plan.For(node, record).Paths(), Probes: gate.LiveProbes{Node: node},
 	}
 	if waits, _ := gate.Ask(ctx, gate.All(), situation, record.Force); len(waits) > 0 {

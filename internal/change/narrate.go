@@ -59,6 +59,9 @@ func (x *executor) tellEvidence(took time.Duration) {
 }
 
 func describeTurn(node *observe.Node) string {
+	if node.Cluster != nil && node.Cluster.Self.Answer != nil && node.Cluster.Self.Answer.Wait == "" {
+		return "the servers have given this worker its turn"
+	}
 	if node.Cluster == nil || node.Cluster.Lock.Holder != node.Name {
 		return "going on without the cluster's lock"
 	}

@@ -13,10 +13,14 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
 func turnOf(node *observe.Node) gate.Turn {
+	if node.Role == rke2.Worker {
+		return gate.WorkerTurn{}
+	}
 	return gate.ServerTurn{Cluster: node.Cluster, Writer: node.Client}
 }
 
@@ -37,6 +41,9 @@ func (e *Engine) share(ctx context.Context, node *observe.Node, found *Assessmen
 		}
 	}
 	if err == nil {
+		changed, err = marshalWorkers(ctx, node)
+	}
+	if err == nil && !changed {
 		changed, err = e.syncObjects(ctx, node)
 	}
 	if err != nil && !kube.Raced(err) {
@@ -73,11 +80,14 @@ func (e *Engine) report(ctx context.Context, node *observe.Node, status *Status)
 		return nil
 	}
 	report := &kube.Report{
-		Policy: node.Asked(), Revision: node.Running(), State: string(status.State), Reason: status.Reason,
+		Policy: node.Asked(), Revision: node.Running(), State: string(status.State), Reason: status.Reason, Turn: status.turn,
 		Selectors: node.RunningSelectors(), Settings: sharedSettings(node),
 	}
 	if current := node.State.Current; current.Revision == report.Revision {
 		report.Live = current.Policy
+	}
+	if held := node.State.Held; held != nil && held.Failed {
+		report.Failed = held.Policy
 	}
 	if last := node.Cluster.Self.Report; last != nil && node.Role.HasAPIServer() && !node.Manifest.Exists() {
 		report.Selectors = last.Selectors // the old API server may still be serving
@@ -144,8 +154,11 @@ func (a *Assessment) refuseObjects(node *observe.Node, err error) {
 
 // retryHalts asks every node on which this policy failed to try it again.
 func (e *Engine) retryHalts(ctx context.Context, node *observe.Node) error {
-	if node.Cluster == nil {
+	if node.Cluster == nil || node.Role == rke2.Worker {
 		return nil
+	}
+	if err := retryWorkers(ctx, node); err != nil {
+		return err
 	}
 	if _, halted := node.Cluster.Lock.HaltOf(node.Asked()); !halted {
 		return nil

@@ -63,6 +63,7 @@ type Status struct {
 	// Again is when to look again although nothing has happened, and Poll says to do so now and then.
 	Again time.Time `json:"-"`
 	Poll  bool      `json:"-"`
+	turn  string    // the turn that the node asks for, or has
 }
 
 // Rehearsal is how the last one went.

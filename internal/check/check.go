@@ -3,8 +3,11 @@
 package check
 
 import (
+	"time"
+
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
@@ -13,6 +16,10 @@ type Subject struct {
 	Node *rke2.Snapshot
 	// Admission stands in for the node's admission file, so that findings point at where its values came from.
 	Admission *admission.Config
+	// Registries does the same for registries.yaml. PolicyFile is where the policy's part of both is from.
+	Registries *registries.Config
+	PolicyFile string
+	Now        time.Time
 	// HasOwnSelector reports whether a namespace has, or is about to get, a node selector of its own. It may be nil.
 	HasOwnSelector func(namespace string) bool
 }
@@ -31,7 +38,7 @@ func Run(subject Subject) finding.List {
 	c := checker{Subject: subject, config: node.Config}
 	c.found.Add(node.Config.Problems...)
 	c.found.Add(node.Base.Problems...)
-	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.release}
+	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.registries, c.release}
 	if node.Role.HasAPIServer() {
 		c.server = node.APIServer(node.Config)
 		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.podSecurity, c.audit, c.access)

@@ -76,6 +76,19 @@ const (
 	HostPrerequisite Code = "cis-host-prerequisite"
 )
 
+// Registries. The last six are of `check --online`.
+const (
+	RegistryInvalid     Code = "registry-invalid"
+	RegistryUnused      Code = "registry-setting-unused"
+	RegistryCertificate Code = "registry-certificate-unusable"
+	RegistryAnswers     Code = "registry-answers"
+	RegistryNameFailed  Code = "registry-name-failed"
+	RegistryUnreachable Code = "registry-connection-failed"
+	RegistryTLSFailed   Code = "registry-certificate-failed"
+	RegistryLoginFailed Code = "registry-login-failed"
+	RegistryPlainHTTP   Code = "registry-plain-http"
+)
+
 type nature int
 
 const (
@@ -143,6 +156,16 @@ var catalog = map[Code]struct {
 	AnonymousOpen:    {Warning, waivable},
 	AuthConflict:     {Error, waivable},
 	HostPrerequisite: {Error, waivable},
+
+	RegistryInvalid:     {Warning, waivable},
+	RegistryUnused:      {Warning, waivable},
+	RegistryCertificate: {Warning, waivable},
+	RegistryAnswers:     {Info, firm},
+	RegistryNameFailed:  {Error, firm},
+	RegistryUnreachable: {Error, firm},
+	RegistryTLSFailed:   {Error, firm},
+	RegistryLoginFailed: {Error, firm},
+	RegistryPlainHTTP:   {Error, firm},
 }
 
 // Codes lists every code.

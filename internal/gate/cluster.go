@@ -25,6 +25,9 @@ func lock(ctx context.Context, s Situation) Verdict {
 	if s.Cluster == nil {
 		return closed("the cluster's lock cannot be read: %v", s.ClusterErr).polled()
 	}
+	if s.Role == rke2.Worker {
+		return granted(s)
+	}
 	switch holder := s.Cluster.Lock.Holder; {
 	case s.Cluster.Self.UID == "":
 		return closed("%s has no Node yet, and only a Node can hold the cluster's lock", s.Name).polled()
@@ -35,7 +38,7 @@ func lock(ctx context.Context, s Situation) Verdict {
 	case holder != "" && s.Probes.Exists(ctx, holder):
 		return closed("%s has held the cluster's lock since %s", holder, s.Cluster.Lock.Since.Format(time.TimeOnly))
 	}
-	return Verdict{}
+	return workersBusy(s)
 }
 
 // servers goes by the Nodes, since a dead server drops out of the Endpoints.
@@ -52,7 +55,7 @@ func servers(ctx context.Context, s Situation) Verdict {
 		if !peer.Ready {
 			return closed("%s is not Ready", peer.Name).polled()
 		}
-		if s.Role != rke2.Worker && peer.Version != s.Cluster.Self.Version {
+		if peer.Version != s.Cluster.Self.Version {
 			return closed("%s runs %s and this server %s; finish the upgrade first", peer.Name, peer.Version, s.Cluster.Self.Version)
 		}
 	}
@@ -60,7 +63,9 @@ func servers(ctx context.Context, s Situation) Verdict {
 }
 
 func quorum(ctx context.Context, s Situation) Verdict {
-	if s.Cluster == nil {
+	if s.Role == rke2.Worker {
+		return Verdict{}
+	} else if s.Cluster == nil {
 		return closed("etcd's members cannot be listed").polled()
 	}
 	health, err := s.Probes.Etcd(ctx)

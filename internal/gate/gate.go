@@ -19,6 +19,7 @@ type Situation struct {
 	Restart    bool // otherwise only files and objects change
 	Locked     bool // the cluster's lock should be ours by now
 	Inputs     string
+	Turn       string   // the name of this request for a turn
 	Paths      []string // that the change or its rollback would write
 	Unhealthy  string   // why the node is not healthy, or ""
 	Probes     Probes

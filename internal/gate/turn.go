@@ -66,7 +66,11 @@ func (t ServerTurn) Release(ctx context.Context, held *store.Hold) error {
 
 // Retried reports whether someone, on any node, has asked to try again a policy that failed on this one.
 func Retried(cluster *kube.Cluster, held *store.Hold) bool {
-	return cluster != nil && held != nil && slices.ContainsFunc(cluster.Lock.Halts, func(halt kube.Halt) bool {
+	if cluster == nil || held == nil {
+		return false
+	}
+	answer := cluster.Self.Answer
+	return answer != nil && answer.Retry != "" && answer.Retry == held.Policy || slices.ContainsFunc(cluster.Lock.Halts, func(halt kube.Halt) bool {
 		return halt.Retried && halt.Node == cluster.Self.Name && halt.Policy == held.Policy
 	})
 }

@@ -28,8 +28,16 @@ type Lock struct {
 
 // Rollout is what the stewards tell each other. It is kept on the Lease, so that it changes with the holder in one update.
 type Rollout struct {
-	Halts  []Halt `json:"halts,omitempty"`
-	Paused string `json:"paused,omitempty"` // who paused the cluster
+	Halts   []Halt  `json:"halts,omitempty"`
+	Paused  string  `json:"paused,omitempty"` // who paused the cluster
+	Workers []Grant `json:"workers,omitempty"`
+}
+
+// Grant is a worker's turn. Servers wait for it only until its time is up.
+type Grant struct {
+	Node  string    `json:"node"`
+	Turn  string    `json:"turn"`
+	Until time.Time `json:"until"`
 }
 
 // Halt stops a policy that failed on one node from being tried on the others.

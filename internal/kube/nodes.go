@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,7 +20,14 @@ import (
 const (
 	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
 	etcdLabel         = "node-role.kubernetes.io/etcd"
-	reportAnnotation  = Manager + "/report"
+)
+
+const (
+	reportAnnotation = Manager + "/report"
+	answerAnnotation = Manager + "/answer"
+	// queuedLabel marks the workers that the servers must look at, so that they need not list all.
+	queuedLabel    = Manager + "/queued"
+	workerSelector = "!" + controlPlaneLabel + ",!" + etcdLabel
 )
 
 // Node is as much of a Node as the steward needs.
@@ -30,6 +38,8 @@ type Node struct {
 	Ready           bool
 	Version         string // of its kubelet
 	Address         string
+	Answer          *Answer
+	version         string
 	Report          *Report // nil until a steward there has had a policy
 }
 
@@ -40,10 +50,28 @@ type Report struct {
 	Revision string `json:"revision,omitempty"`
 	State    string `json:"state"`
 	Reason   string `json:"reason,omitempty"`
+	Turn     string `json:"turn,omitempty"`   // set while it waits only for its turn, and while it has it
+	Failed   string `json:"failed,omitempty"` // the digest of a policy that failed there
 	// Selectors is what its API server does now, which the namespaces' annotations must suit.
 	Selectors admission.Selectors `json:"selectors,omitzero"`
 	// Settings has a digest for each of RKE2's settings that must be the same on all servers.
 	Settings map[string]string `json:"settings,omitempty"`
+}
+
+// Answer is what the servers say to a worker, on its Node.
+type Answer struct {
+	Turn  string    `json:"turn,omitempty"`
+	Wait  string    `json:"wait,omitempty"`  // why it does not have that turn
+	Until time.Time `json:"until,omitzero"`  // when the turn that it has runs out
+	Retry string    `json:"retry,omitempty"` // the digest of a policy to try again
+}
+
+// Asks is the turn that the node waits for or has, or "".
+func (n Node) Asks() string {
+	if n.Report == nil {
+		return ""
+	}
+	return n.Report.Turn
 }
 
 // IsServer reports whether the node runs an API server or etcd.
@@ -53,7 +81,7 @@ func (n Node) IsServer() bool { return n.APIServer || n.Etcd }
 func (n Node) Endpoint() string { return net.JoinHostPort(n.Address, "6443") }
 
 func nodeOf(object *corev1.Node) Node {
-	node := Node{Name: object.Name, UID: object.UID, Version: object.Status.NodeInfo.KubeletVersion}
+	node := Node{Name: object.Name, UID: object.UID, version: object.ResourceVersion, Version: object.Status.NodeInfo.KubeletVersion}
 	_, node.APIServer = object.Labels[controlPlaneLabel]
 	_, node.Etcd = object.Labels[etcdLabel]
 	node.Ready = slices.ContainsFunc(object.Status.Conditions, func(condition corev1.NodeCondition) bool {
@@ -66,6 +94,9 @@ func nodeOf(object *corev1.Node) Node {
 	}
 	if text, published := object.Annotations[reportAnnotation]; published && json.Unmarshal([]byte(text), &node.Report) != nil {
 		node.Report = &Report{State: "unknown", Reason: "its report cannot be read"}
+	}
+	if json.Unmarshal([]byte(object.Annotations[answerAnnotation]), &node.Answer) != nil {
+		node.Answer = nil
 	}
 	return node
 }
@@ -98,12 +129,53 @@ func (c *Client) nodes(ctx context.Context, selectors ...string) ([]Node, error)
 	return nodes, nil
 }
 
+// QueuedWorkers returns the workers that ask for a turn, have one, or have failed.
+func (c *Client) QueuedWorkers(ctx context.Context) ([]Node, error) {
+	return c.nodes(ctx, queuedLabel+","+workerSelector)
+}
+
+// CountWorkers returns the number of all workers.
+func (c *Client) CountWorkers(ctx context.Context) (count int, err error) {
+	workers := call{path: "/api/v1/nodes", query: url.Values{"labelSelector": {workerSelector}}, accept: metadataOnly}
+	err = list(ctx, c, workers, func(*struct{}) { count++ })
+	return count, err
+}
+
+// nodePatch is a merge patch, in which a nil value removes its key.
+type nodePatch struct {
+	Version     string             `json:"resourceVersion,omitempty"`
+	Labels      map[string]*string `json:"labels,omitempty"`
+	Annotations map[string]*string `json:"annotations"`
+}
+
+func (c *Client) patchNode(ctx context.Context, name string, patch nodePatch) error {
+	return c.send(ctx, call{verb: http.MethodPatch, path: "/api/v1/nodes/" + name, contentType: string(types.MergePatchType), body: map[string]nodePatch{"metadata": patch}})
+}
+
 // Publish puts a report on a Node, or takes it off if it is nil. It writes nothing if the Node has it already.
 func (c *Client) Publish(ctx context.Context, node Node, report *Report) error {
-	if text := jsonText(report); text != jsonText(node.Report) {
-		return c.annotate(ctx, node.Name, reportAnnotation, text)
+	if jsonText(report) == jsonText(node.Report) {
+		return nil
 	}
-	return nil
+	patch := nodePatch{Labels: map[string]*string{queuedLabel: nil}, Annotations: map[string]*string{reportAnnotation: nil}}
+	if report != nil {
+		patch.Annotations[reportAnnotation] = new(jsonText(report))
+		if !node.IsServer() && report.Turn+report.Failed != "" {
+			patch.Labels[queuedLabel] = new("")
+		}
+	}
+	if report == nil || report.Turn != node.Asks() || node.Report != nil && report.Failed != node.Report.Failed {
+		patch.Annotations[answerAnnotation] = nil // it was to another question
+	}
+	return c.patchNode(ctx, node.Name, patch)
+}
+
+// Reply answers a worker, unless it has that answer already. It fails if the Node changed after it was read.
+func (c *Client) Reply(ctx context.Context, worker Node, answer *Answer) error {
+	if jsonText(answer) == jsonText(worker.Answer) {
+		return nil
+	}
+	return c.patchNode(ctx, worker.Name, nodePatch{Version: worker.version, Annotations: map[string]*string{answerAnnotation: new(jsonText(answer))}})
 }
 
 // jsonText is a value as JSON, or "" for none.
@@ -113,16 +185,4 @@ func jsonText[T any](value *T) string {
 		return ""
 	}
 	return string(data)
-}
-
-// annotate sets one annotation of a Node, or removes it if the text is empty.
-func (c *Client) annotate(ctx context.Context, node, key, text string) error {
-	annotations := map[string]*string{key: nil}
-	if text != "" {
-		annotations[key] = &text
-	}
-	return c.send(ctx, call{
-		verb: http.MethodPatch, path: "/api/v1/nodes/" + node, contentType: string(types.MergePatchType),
-		body: map[string]map[string]map[string]*string{"metadata": {"annotations": annotations}},
-	})
 }

@@ -21,8 +21,14 @@ func ServerSubjects() []Subject {
 	return []Subject{
 		{"/api/v1/namespaces", url.Values{}},
 		{"/api/v1/nodes", url.Values{"labelSelector": {controlPlaneLabel}}},
+		{"/api/v1/nodes", url.Values{"labelSelector": {queuedLabel}}},
 		{leasesPath, url.Values{"fieldSelector": {"metadata.name=" + Manager}}},
 	}
+}
+
+// OwnNode is all that a worker's steward may watch.
+func OwnNode(name string) Subject {
+	return Subject{"/api/v1/nodes", url.Values{"fieldSelector": {"metadata.name=" + name}}}
 }
 
 // Watch calls changed once it is connected, and then at each change, until the connection ends.

@@ -24,10 +24,14 @@ func (n *Node) Loaded() store.Inputs {
 			loaded.Files[path] = store.Input{Unknown: true}
 		}
 	}
-	if _, file := n.Config.Block(); n.Manifest.Exists() {
+	_, file := n.Config.Block()
+	switch repairs := n.State.Since(n.Service.Started, func(event store.Event) bool { return event.Kind == store.Repair }); {
+	case n.Manifest.Revision() != "":
 		loaded.Revision = n.Manifest.Revision()
-	} else if file == "" && untouched(n.Base.Path) && untouched(n.Base.DropInDir()) || file != "" && untouched(file) {
+	case file == "" && untouched(n.Base.Path) && untouched(n.Base.DropInDir()), file != "" && untouched(file):
 		loaded.Revision = n.Config.Revision()
+	case len(repairs) > 0: // it started while the block was lost
+		loaded.Revision = ""
 	}
 	return loaded
 }

@@ -147,8 +147,12 @@ func (n *Node) Verified() bool { return n.Up() && n.Service.Invocation == n.Stat
 
 // Running is the revision that RKE2 has loaded.
 func (n *Node) Running() string {
-	if n.Manifest.Exists() {
-		return n.Manifest.Revision()
+	if revision := n.Manifest.Revision(); revision != "" {
+		return revision
 	}
-	return n.Loaded().Revision
+	// One that leaves the API server alone does not show in the manifest.
+	if loaded := n.Loaded().Revision; !n.Manifest.Exists() || !n.Files.Exists(rke2.RevisionPath(loaded, rke2.AdmissionFile)) {
+		return loaded
+	}
+	return ""
 }

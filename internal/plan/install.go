@@ -80,12 +80,17 @@ func installOver(node *observe.Node, deployment store.Deployment, restores []hos
 
 // Expect is what must be true once RKE2 has loaded a node's config.
 func Expect(node *rke2.Snapshot) store.Expectation {
+	var expect store.Expectation
+	if node.Config.Ours(node.Config.Value(rke2.KeyPrivateRegistry).Place) && node.WritesHostsFiles() {
+		config, _ := node.Registries(node.Config)
+		expect.Registries = config.Endpoints()
+	}
 	if !node.Role.HasAPIServer() {
-		return store.Expectation{}
+		return expect
 	}
 	server := node.APIServer(node.Config)
 	switches := server.Flags.Switches()
-	expect := store.Expectation{AdmissionFile: server.Flags.Last(rke2.FlagAdmissionFile).Value}
+	expect.AdmissionFile = server.Flags.Last(rke2.FlagAdmissionFile).Value
 	for _, flag := range server.Flags {
 		if node.Config.Ours(flag.Place) && flag.Name != rke2.FlagAdmissionFile {
 			expect.Args = append(expect.Args, flag.String())

@@ -43,8 +43,8 @@ type Plan struct {
 	// Held is why the policy is not being applied although it is valid.
 	Held string
 
-	admission *admission.Config
-	accepted  []finding.Code
+	rendered render.Result // of To, if it is fresh from the policy
+	accepted []finding.Code
 }
 
 // Changes reports whether there is anything to do on the node.
@@ -88,7 +88,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 		next.Proven = from.Proven
 	}
 	next.BlockFile = from.BlockFile
-	p.To, p.admission = next, rendered.Admission
+	p.To, p.rendered = next, rendered
 }
 
 func baseChanged(node *observe.Node, from store.Deployment, rendered render.Result) finding.Finding {

@@ -17,8 +17,12 @@ func (p *Plan) review(node *observe.Node) {
 	if !node.Base.Problems.HasErrors() {
 		p.Findings.Add(p.Problems...)
 	}
+	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, HasOwnSelector: p.hasOwnSelector(node), Now: node.Now}
+	if node.Policy != nil {
+		subject.PolicyFile = node.Policy.File
+	}
 	rendered := p.Findings.With(finding.Error)
-	for _, found := range check.Run(check.Subject{Node: p.After, Admission: p.admission, HasOwnSelector: p.hasOwnSelector(node)}) {
+	for _, found := range check.Run(subject) {
 		if found.Place = p.origin(node, found); !repeats(rendered, found) {
 			p.Findings.Add(found)
 		}
@@ -46,7 +50,7 @@ func (p *Plan) hasOwnSelector(node *observe.Node) func(string) bool {
 
 // origin turns a place in the block, which nobody wrote, into the line of the policy behind it.
 func (p *Plan) origin(node *observe.Node, found finding.Finding) finding.Place {
-	if p.admission == nil || !p.After.Config.Ours(found.Place) {
+	if p.rendered.Admission == nil || !p.After.Config.Ours(found.Place) {
 		return found.Place
 	}
 	place, longest := finding.In(node.Policy.File), 0
@@ -110,7 +114,7 @@ func (p *Plan) excuse(node *observe.Node, request Request) {
 			p.Findings[i] = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
 		}
 	}
-	if p.admission != nil {
+	if p.rendered.Deployment.Policy != "" {
 		p.To.Accepted = p.accepted
 	}
 	p.Findings = p.Findings.Sorted()
@@ -119,17 +123,4 @@ func (p *Plan) excuse(node *observe.Node, request Request) {
 // Acceptance is what the plan takes to be accepted, to be kept while the change waits for its turn.
 func (p *Plan) Acceptance() store.Acceptance {
 	return store.Acceptance{Inputs: p.Inputs, Codes: p.accepted}
-}
-
-// Check returns all findings on a node: those on what its policy would make of it, and
-// the errors in its files as they are now, which any reboot would load.
-func Check(node *observe.Node) finding.List {
-	p := Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: true})
-	if p.Done() {
-		return p.Findings
-	}
-	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, HasOwnSelector: p.hasOwnSelector(node)}), func(found finding.Finding) bool {
-		return found.Severity != finding.Error || slices.ContainsFunc(p.Findings, func(known finding.Finding) bool { return known.Code == found.Code })
-	})
-	return append(p.Findings, armed...).Sorted()
 }

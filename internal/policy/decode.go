@@ -2,11 +2,13 @@ package policy
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -27,8 +29,9 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"namespaces":      yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{"nodeSelector": custom, "allowedSelectors": custom})),
 	"admission":       yamldoc.Object(yamldoc.Fields{"enable": texts, "disable": texts, "configure": yamldoc.MapOf(custom)}),
 	"apiServer":       yamldoc.Object(yamldoc.Fields{"args": custom}),
+	"registries":      registries.Schema(PasswordFile),
 	"restart": yamldoc.Object(yamldoc.Fields{
-		"mode": text, "windows": texts, "timeout": text, "maxPerHour": yamldoc.Integer, "onConfigChange": yamldoc.Boolean,
+		"mode": text, "windows": texts, "timeout": text, "maxPerHour": yamldoc.Integer, "onConfigChange": yamldoc.Boolean, "maxUnavailable": text,
 	}),
 	"waive":  yamldoc.MapOf(text),
 	"target": text,
@@ -57,6 +60,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	d.namespaces(p, root.Get("namespaces"))
 	d.admission(p, root.Get("admission"))
 	p.Args = d.args(root.Get("apiServer", "args"))
+	d.registries(p, root.Get("registries"))
 	p.Restart = d.restart(root.Get("restart"))
 	p.Waive = d.waivers(root.Get("waive"))
 	if target := d.choice(root, "target", "auto", string(ConfigYAML), string(DropIn)); target != "auto" {
@@ -145,6 +149,13 @@ func (d *decoder) restart(section yamldoc.Node) Restart {
 			d.invalid(timeout, "write a number with its unit, such as 90s or 10m", "%q is not a length of time", timeout.Text)
 		} else if restart.Timeout < shortest || restart.Timeout > longest {
 			d.invalid(timeout, "write from 10s to 24h", "a restart cannot be given %s", timeout.Text)
+		}
+	}
+	if share := d.value(section, "maxUnavailable"); share.Kind == yamldoc.Scalar {
+		digits, percent := strings.CutSuffix(share.Text, "%")
+		number, _ := strconv.Atoi(strings.TrimSpace(digits))
+		if restart.MaxUnavailable = (Share{number, percent}); number < 1 || percent && number > 100 {
+			d.invalid(share, "write a number of workers from 1 up, or a share such as 10%", "%q is not a value of maxUnavailable", share.Text)
 		}
 	}
 	for _, item := range d.value(section, "windows").Items {

@@ -17,7 +17,9 @@ import (
 const Path = "/etc/rancher/rke2/steward.yaml"
 
 // DefaultRestart holds where there is no valid policy, and for what a policy leaves out.
-func DefaultRestart() Restart { return Restart{Timeout: 10 * time.Minute, MaxPerHour: 12} }
+func DefaultRestart() Restart {
+	return Restart{Timeout: 10 * time.Minute, MaxPerHour: 12, MaxUnavailable: Share{Number: 1}}
+}
 
 // Target says which file the block goes in.
 type Target string
@@ -43,6 +45,7 @@ func (v Value) MarshalJSON() ([]byte, error) { return json.Marshal(v.Value()) }
 type Policy struct {
 	File string `json:"-"`
 	// Source is the policy as YAML without its comments, from which it can be decoded again.
+	// It is nil if the policy holds credentials.
 	Source []byte `json:"-"`
 
 	Levels map[string]Level `json:"levels,omitempty"` // by mode
@@ -59,6 +62,8 @@ type Policy struct {
 	Configure map[string]Value `json:"configure,omitempty"` // by plugin
 
 	Args map[string]Value `json:"args,omitempty"` // lists, by flag
+
+	Registries Value `json:"registries,omitzero"`
 
 	Restart Restart                 `json:"-"`
 	Waive   map[finding.Code]string `json:"-"`
@@ -85,6 +90,21 @@ type Restart struct {
 	Timeout        time.Duration
 	MaxPerHour     int
 	OnConfigChange bool
+	MaxUnavailable Share // of the workers
+}
+
+// Share is a number, or a percentage.
+type Share struct {
+	Number  int
+	Percent bool
+}
+
+// Of rounds a percentage of a total down, though never to nothing.
+func (s Share) Of(total int) int {
+	if s.Percent {
+		return max(1, total*s.Number/100)
+	}
+	return s.Number
 }
 
 // Digest names what the policy asks for: the same on every node, and whatever its comments, order

@@ -55,15 +55,18 @@ func Health(role rke2.Role) []Proof {
 	if role.HasEtcd() {
 		proofs = append(proofs, etcdHealthy)
 	}
-	return append(proofs, unitActive, sameCluster)
+	if proofs = append(proofs, unitActive, sameCluster); role == rke2.Worker {
+		proofs = append(proofs, nodeReady)
+	}
+	return proofs
 }
 
 // Full adds to Health that the right process answers, and that it behaves as expected.
 func Full(role rke2.Role) []Proof {
 	if role.HasAPIServer() {
-		return append(Health(role), processAnswers, behaves)
+		return append(Health(role), registriesWritten, processAnswers, behaves)
 	}
-	return Health(role)
+	return append(Health(role), registriesWritten)
 }
 
 // Run goes through the proofs as far as the first that does not pass.

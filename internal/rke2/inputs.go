@@ -1,7 +1,6 @@
 package rke2
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 
@@ -16,11 +15,6 @@ func (s *Snapshot) ConfigFiles() []string {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
-}
-
-// RegistriesFile is the registries.yaml that a config names.
-func (c Config) RegistriesFile() string {
-	return cmp.Or(c.Text(KeyPrivateRegistry), ConfigDir+"/registries.yaml")
 }
 
 // NamedFiles are the operator's other files that take effect only at a start. Certificates, keys

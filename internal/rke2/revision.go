@@ -10,8 +10,11 @@ import (
 // RevisionsDir holds the steward's rendered files, in a folder for each revision.
 const RevisionsDir = ConfigDir + "/steward"
 
-// AdmissionFile is the name of a revision's admission file.
-const AdmissionFile = "admission.yaml"
+// The names of a revision's main files.
+const (
+	AdmissionFile  = "admission.yaml"
+	RegistriesFile = "registries.yaml"
+)
 
 var revisionPath = regexp.MustCompile(regexp.QuoteMeta(RevisionsDir) + `/([0-9a-f]{12})(?:/|$)`)
 

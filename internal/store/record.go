@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
 )
 
 // Kind is what was asked for.
@@ -42,6 +43,7 @@ type Record struct {
 	Inputs string     `json:"inputs,omitempty"` // a digest of the files that were checked and rehearsed
 	Asked  string     `json:"asked,omitempty"`  // the digest of the policy in steward.yaml
 	Accept bool       `json:"accept,omitempty"` // a person lets the rollback restore keys of identity
+	Turn   string     `json:"turn,omitempty"`   // the name under which it asked for its turn
 	Force  bool       `json:"force,omitempty"`
 	Notes  []string   `json:"notes,omitempty"`
 
@@ -79,12 +81,13 @@ func (r Record) Goal() Deployment {
 
 // Expectation is what must be true of the node once RKE2 has loaded the files that were committed.
 type Expectation struct {
-	Args          []string            `json:"args,omitempty"` // among the API server's
-	AdmissionFile string              `json:"admissionFile,omitempty"`
-	Security      admission.Security  `json:"security,omitzero"`
-	Selectors     admission.Selectors `json:"selectors,omitzero"`
-	Selects       bool                `json:"selects,omitempty"` // PodNodeSelector is on
-	PullsAlways   bool                `json:"pullsAlways,omitempty"`
+	Args          []string              `json:"args,omitempty"` // among the API server's
+	AdmissionFile string                `json:"admissionFile,omitempty"`
+	Security      admission.Security    `json:"security,omitzero"`
+	Selectors     admission.Selectors   `json:"selectors,omitzero"`
+	Selects       bool                  `json:"selects,omitempty"` // PodNodeSelector is on
+	Registries    []registries.Endpoint `json:"registries,omitempty"`
+	PullsAlways   bool                  `json:"pullsAlways,omitempty"`
 }
 
 // Baseline is what was so before the restart.

@@ -22,9 +22,11 @@ type Fields map[string]Schema
 
 // Schemas of single values, and one that takes whatever it finds.
 var (
-	Text     = Schema{kind: Scalar, scalar: "text"}
-	Integer  = Schema{kind: Scalar, scalar: "a whole number"}
-	Boolean  = Schema{kind: Scalar, scalar: "true or false"}
+	Text    = Schema{kind: Scalar, scalar: "text"}
+	Integer = Schema{kind: Scalar, scalar: "a whole number"}
+	Boolean = Schema{kind: Scalar, scalar: "true or false"}
+	// Verbatim is any single value, taken as the text that it is written as.
+	Verbatim = Schema{kind: Scalar, scalar: "one value"}
 	Anything = Schema{}
 )
 
@@ -110,7 +112,7 @@ func (s Schema) find(key string) []string {
 }
 
 func (s Schema) fits(n Node) bool {
-	if n.Kind != Scalar || s.kind != Scalar {
+	if n.Kind != Scalar || s.kind != Scalar || s.scalar == Verbatim.scalar {
 		return n.Kind == s.kind
 	}
 	switch n.Value().(type) {
@@ -146,6 +148,8 @@ func (s Schema) mismatch(n Node, name string) finding.Finding {
 func (s Schema) Loosen(n Node) Node {
 	switch {
 	case n.Kind == Null:
+	case s.scalar == Verbatim.scalar:
+		n.Plain = false
 	case s.kind == Scalar && n.Kind == Scalar:
 		n.Text, n.Plain = strings.TrimSpace(n.Text), s.scalar != Text.scalar
 	case s.kind == List:
@@ -172,7 +176,7 @@ func (s Schema) Loosen(n Node) Node {
 }
 
 // runOn matches a key that has swallowed its value, as in {password:hunter2}.
-var runOn = regexp.MustCompile(`(?is)(password|token|secret|auth|key)[a-z_-]*["']?[:= ].*`)
+var runOn = regexp.MustCompile(`(?is)((?:^|[_-])(?:password|token|secret|auth|key)[a-z_-]*)["']?[:= ].*|[^/]*@`)
 
 // ShowKey quotes a key for a message, less anything in it that may be a secret.
 func ShowKey(key string) string {

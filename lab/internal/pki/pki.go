@@ -22,10 +22,10 @@ type Leaf struct {
 	Hosts       []string
 }
 
-// NewCA writes a self-signed authority to stem.crt and stem.key.
-func NewCA(stem string) error {
+// NewCA writes a self-signed authority to stem.crt and stem.key. It can itself serve the hosts.
+func NewCA(stem string, hosts ...string) error {
 	template := newTemplate(pkix.Name{CommonName: filepath.Base(stem)})
-	template.IsCA, template.BasicConstraintsValid = true, true
+	template.IsCA, template.BasicConstraintsValid, template.DNSNames = true, true, hosts
 	template.KeyUsage |= x509.KeyUsageCertSign
 	return write(stem, template, nil)
 }

@@ -59,7 +59,12 @@ evictionHard: {memory.available: 1Mi}
 
 func (n *node) startAgent(ctx context.Context) error {
 	containerdFile, kubeletFile := n.data("agent/etc/containerd/config.toml"), n.data("agent/etc/kubelet.conf")
-	if err := errors.Join(writeFile(containerdFile, containerdConfig, 0o600), writeFile(kubeletFile, kubeletConfig, 0o600)); err != nil {
+	registries, err := n.readRegistries(ctx)
+	if err != nil {
+		return err
+	}
+	registryConfig, err := registries.writeHosts(n.data("agent/etc/containerd/certs.d"))
+	if err := errors.Join(err, writeFile(containerdFile, containerdConfig+registryConfig, 0o600), writeFile(kubeletFile, kubeletConfig, 0o600)); err != nil {
 		return err
 	}
 	go supervise(ctx, n.data("agent/containerd/containerd.log"), "containerd", "--config", containerdFile)

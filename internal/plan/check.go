@@ -1,0 +1,46 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/rke2-steward/rke2-steward/internal/check"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/render"
+)
+
+// Check returns all findings on a node: those on what its policy would make of it, and
+// the errors in its files as they are now, which any reboot would load.
+func Check(node *observe.Node) finding.List {
+	p := Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: true})
+	if p.Done() {
+		return p.Findings
+	}
+	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, HasOwnSelector: p.hasOwnSelector(node), Now: node.Now}), func(found finding.Finding) bool {
+		return found.Severity != finding.Error || slices.ContainsFunc(p.Findings, func(known finding.Finding) bool { return known.Code == found.Code })
+	})
+	return append(p.Findings, armed...).Sorted()
+}
+
+// AskRegistries contacts the registries that the node would use under its policy, through the proxy of RKE2's unit.
+func AskRegistries(ctx context.Context, node *observe.Node) finding.List {
+	config, _ := node.Registries(node.Config)
+	if node.Policy != nil {
+		if rendered := render.Render(node.Policy, node.Snapshot, node.Cluster).Registries; rendered != nil {
+			config = *rendered
+		}
+	}
+	variable := func(name string) string {
+		env := node.Unit.Env
+		return cmp.Or(env["CONTAINERD_"+name].Text, env[name].Text, env[strings.ToLower(name)].Text)
+	}
+	proxy := httpproxy.Config{HTTPProxy: variable("HTTP_PROXY"), HTTPSProxy: variable("HTTPS_PROXY"), NoProxy: variable("NO_PROXY")}
+	return registries.Prober{Read: node.Files.Read, Proxy: proxy.ProxyFunc()}.Ask(ctx, config)
+}

@@ -1,0 +1,40 @@
+package prove
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/registries"
+)
+
+// registriesWritten reads what RKE2 generated for containerd. A healthy start alone says nothing about registries.
+func registriesWritten(_ context.Context, s Subject) Verdict {
+	all := passed()
+	for _, endpoint := range s.Expect.Registries {
+		if endpoint.Login && !bytes.Contains(s.FS.Read(s.Base.ContainerdPath("config.toml")).Data, []byte(endpoint.Host)) {
+			return verdict(Wrong, "containerd's config.toml has no login for %s", endpoint.Host)
+		}
+		if !endpoint.Mirror && endpoint.TLS == (registries.TLS{}) {
+			continue // RKE2 need write no file for it
+		}
+		file := s.FS.Read(s.Base.ContainerdPath("certs.d/" + endpoint.HostsFile()))
+		if file.Err != nil {
+			return verdict(Wrong, "RKE2 has not written %s", file.Path)
+		} else if err := endpoint.In(file.Data); err != nil {
+			return verdict(Wrong, "%s %v", file.Path, err)
+		}
+		if evidence := fmt.Sprintf("containerd's hosts.toml for %s is as the policy says", endpoint.Registry); !slices.Contains(all.Evidence, evidence) {
+			all.Evidence = append(all.Evidence, evidence)
+		}
+	}
+	return all
+}
+
+func nodeReady(_ context.Context, s Subject) Verdict {
+	if !s.Cluster.Self.Ready {
+		return verdict(Pending, "the Node is not Ready")
+	}
+	return passed("the Node is Ready")
+}

@@ -1,0 +1,31 @@
+package rke2
+
+import (
+	"cmp"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
+)
+
+// RegistriesFile is the registries.yaml that a config names.
+func (c Config) RegistriesFile() string {
+	return cmp.Or(c.Text(KeyPrivateRegistry), ConfigDir+"/"+RegistriesFile)
+}
+
+// ContainerdPath is a path in the folder of containerd's generated config.
+func (c Config) ContainerdPath(path string) string { return c.DataPath("agent/etc/containerd/" + path) }
+
+// Registries reads the registries.yaml that a config names. A missing one is empty.
+func (s *Snapshot) Registries(config Config) (registries.Config, finding.List) {
+	file := s.Files.Read(config.RegistriesFile())
+	if file.Err != nil && !file.Missing() {
+		return registries.Config{}, finding.List{finding.FileUnreadable.At(finding.In(file.Path), "%s cannot be read: %v", file.Path, file.Err).
+			Do("make it a regular file; and run this as root")}
+	}
+	return registries.Parse(file.Path, file.Data)
+}
+
+// WritesHostsFiles reports whether RKE2 gives its own containerd a hosts.toml for each registry.
+func (s *Snapshot) WritesHostsFiles() bool {
+	return s.Config.Text("container-runtime-endpoint") == "" && s.Version.since(Version{26, 13, 0}, Version{27, 10, 0}, Version{28, 6, 0}, Version{29, 1, 0})
+}

@@ -1,0 +1,108 @@
+package scenario_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+const password = "planted-password"
+
+// registryFiles set up Debian's registry twice on one store: open on port 5000, and with a login on 5001.
+func registryFiles(t *testing.T) map[string]string {
+	stem := t.TempDir() + "/registry"
+	must(t, pki.NewCA(stem, "server-1"))
+	cert, _ := os.ReadFile(stem + ".crt")
+	key, _ := os.ReadFile(stem + ".key")
+	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+	must(t, err)
+	const config = "version: 0.1\nstorage: {filesystem: {rootdirectory: /srv/store}}\nhttp: {addr: ':%d', tls: {certificate: /srv/tls.crt, key: /srv/tls.key}}\n"
+	return map[string]string{
+		"/srv/tls.crt": string(cert), "/srv/tls.key": string(key), "/srv/htpasswd": "puller:" + string(hash) + "\n",
+		"/srv/open.yml":  fmt.Sprintf(config, 5000),
+		"/srv/login.yml": fmt.Sprintf(config, 5001) + "auth: {htpasswd: {realm: lab, path: /srv/htpasswd}}\n",
+	}
+}
+
+func TestRegistriesOnWorkers(t *testing.T) {
+	l := up(t, rig.Options{Servers: 1, Workers: 3, Files: registryFiles(t)})
+	server := l.server(1)
+	var workers servers
+	for i := range 3 {
+		workers = append(workers, node{Node: l.Node(fmt.Sprint("worker-", i+1)), t: t})
+	}
+	all := append(servers{server}, workers...)
+	server.sh("systemd-run docker-registry serve /srv/open.yml; systemd-run docker-registry serve /srv/login.yml")
+	server.eventually("ctr -a /run/k3s/containerd/containerd.sock -n k8s.io images push --skip-verify server-1:5000/app:1 docker.io/rancher/mirrored-pause:3.6")
+	pull := func(pod, image, event string) {
+		server.sh("kubectl run " + pod + " --image=" + image + ` --image-pull-policy=Always --overrides='{"spec":{"nodeName":"worker-1"}}'`)
+		server.eventually("kubectl get events --field-selector involvedObject.name=" + pod + " | grep -E '" + event + "'")
+		server.sh("kubectl delete pod --wait=false " + pod)
+	}
+	invocations := func() string { return workers[0].invocation() + workers[1].invocation() + workers[2].invocation() }
+	const skip = "registries:\n  configs:\n    server-1:5000: {tls: {insecure_skip_verify: true}}\n"
+
+	l.step("insecure_skip_verify alone lets a worker pull, and nodes restart one after another", func() {
+		pull("before", "server-1:5000/app:1", "x509")
+		meanwhile(func() {
+			var restarting []string
+			for _, n := range slices.Concat(all, all) { // twice, so that one that ends between two looks does not count
+				if state, _ := os.ReadFile(n.Disk("/var/lib/rke2-steward/state.json")); strings.Contains(string(state), `"journal"`) {
+					restarting = append(restarting, n.Name)
+				}
+			}
+			if len(restarting) > 3 {
+				t.Errorf("at once: %v", restarting)
+			}
+		}, func() {
+			all.save(skip)
+			all.awaitLive()
+		})
+		pull("after", "server-1:5000/app:1", "Successfully pulled")
+		equal(t, "live workers", len(slices.DeleteFunc(strings.Split(server.sh("rke2-steward status --cluster"), "\n"), func(row string) bool {
+			return !strings.Contains(row, " worker ") || !strings.Contains(row, " live ")
+		})), 3)
+	})
+	l.step("an admission change restarts no worker", func() {
+		before := invocations()
+		all.save(skip + "podSecurity: {enforce: baseline}\n")
+		all.awaitLive()
+		equal(t, "the server's restarts", server.restarts(), 2)
+		equal(t, "the workers' invocations", invocations(), before)
+	})
+	l.step("so do a CA file and a password, which shows in no output", func() {
+		const login = "registries:\n  configs:\n    server-1:5001: {tls: {ca_file: /srv/tls.crt}, auth: {username: puller, password: " + password + "}}\n"
+		n := workers[0]
+		n.write("/root/wrong.yaml", strings.Replace(login, "puller", "stranger", 1))
+		n.write("/root/login.yaml", login)
+		output := n.exits(1, "rke2-steward check --online -f /root/wrong.yaml")
+		contains(t, output, "registry-login-failed")
+		output += n.sh("cd /root; rke2-steward check --online -f login.yaml; rke2-steward plan -f login.yaml; rke2-steward apply -f login.yaml")
+		pull("login", "server-1:5001/app:1", "Successfully pulled")
+		output += n.sh("for c in status history explain check; do rke2-steward $c; rke2-steward $c -o json; done; journalctl -u rke2-steward; curl -s 127.0.0.1:9847/metrics")
+		output += server.sh("kubectl get nodes,events,leases -A -o yaml; rke2-steward status --cluster")
+		equal(t, "the password is shown", strings.Contains(output, password), false)
+	})
+	l.step("a restart that hangs is rolled back at its deadline, and halts the other workers", func() {
+		for _, n := range workers {
+			n.write("/usr/local/bin/hang", "file=$(sed -n 's/^private-registry: //p' "+configPath+"); ! grep -qs hangs \"$file\" || exec sleep infinity\n")
+			n.write("/etc/systemd/system/rke2-agent.service.d/hang.conf", "[Service]\nExecStartPre=/bin/sh /usr/local/bin/hang\n")
+			n.sh("systemctl daemon-reload")
+		}
+		workers.save("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 40s}\n")
+		server.eventually("rke2-steward status --cluster | grep -c 'this policy failed on worker-.*within 40s' | grep -x 2")
+		equal(t, "held workers", strings.Count(server.sh("rke2-steward status --cluster"), " held "), 1)
+	})
+	l.step("the password goes with the last revision that needs it", func() {
+		workers[0].save(skip)
+		workers[0].await("live")
+		workers[0].exits(1, "grep -r "+password+" /etc/rancher /var/lib/rke2-steward")
+	})
+}

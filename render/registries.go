@@ -1,0 +1,44 @@
+package render
+
+import (
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// registries leaves certificates where they are: containerd reads them at each pull, so they can be renewed with no restart.
+func (r *renderer) registries() {
+	base, found := r.node.Registries(r.node.Base)
+	r.Findings.Add(found...)
+
+	ours := r.policy.Registries.Node
+	for _, host := range ours.Get("configs").Fields {
+		if auth := host.Value.Get("auth"); auth.Has(policy.PasswordFile) {
+			ours = ours.With(auth.Without(policy.PasswordFile).With(r.password(auth.Get(policy.PasswordFile)), "password"), "configs", host.Key, "auth")
+		}
+	}
+	merged := registries.Config{Node: ours}.Over(base)
+	r.Registries = &merged
+
+	file := r.file
+	if merged.HasCredentials() {
+		file = r.secretFile
+	}
+	r.set(rke2.KeyPrivateRegistry, file(rke2.RegistriesFile, append([]byte(header), merged.Bytes()...)))
+}
+
+func (r *renderer) password(path yamldoc.Node) yamldoc.Node {
+	file := r.node.Files.Read(path.Text)
+	r.attached[path.Text] = file.Data
+	password := strings.TrimRight(string(yamldoc.ToUTF8(file.Data)), "\r\n")
+	if file.Err != nil {
+		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", policy.PasswordFile, path.Text, file.Err).Do("put the file on this node, or correct the path"))
+	} else if password == "" || strings.Contains(password, "\n") {
+		r.Findings.Add(finding.InvalidValue.At(path.Place, "%s, %s, is not one line", policy.PasswordFile, path.Text).Do("put the password in it, and nothing else"))
+	}
+	return yamldoc.String(password, path.Place)
+}
