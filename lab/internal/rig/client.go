@@ -68,14 +68,20 @@ func (l Lab) dial(ctx context.Context, network, address string) (conn net.Conn, 
 		return nil, err
 	}
 	defer namespace.Close()
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // and never unlocked, so that the thread ends with the goroutine
-		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-			conn, err = (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, address)
-		}
-	}()
-	<-done
+	// The thread goes back rather than ending, which would kill any child that was started from it with Pdeathsig.
+	runtime.LockOSThread()
+	own, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		runtime.UnlockOSThread()
+		return nil, err
+	}
+	defer own.Close()
+	if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+		conn, err = (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, address)
+	}
+	if err := unix.Setns(int(own.Fd()), unix.CLONE_NEWNET); err != nil {
+		return nil, err
+	}
+	runtime.UnlockOSThread()
 	return conn, err
 }

@@ -49,6 +49,15 @@ func kernelUnit() string {
 	return unit.String()
 }
 
+// kernelDropIn shows the same settings inside the steward's sandbox, which has a /proc of its own.
+func kernelDropIn() string {
+	dropIn := "[Unit]\nRequires=lab-kernel.service\nAfter=lab-kernel.service\n[Service]\n"
+	for name := range standin.Sysctls {
+		dropIn += fmt.Sprintf("BindReadOnlyPaths=/run/%s:/proc/sys/%s\n", filepath.Base(name), name)
+	}
+	return dropIn
+}
+
 func diskFiles(self member, members []member, options Options) map[string]string {
 	hosts := "127.0.0.1 localhost\n"
 	for _, member := range members {
@@ -64,12 +73,13 @@ func diskFiles(self member, members []member, options Options) map[string]string
 		"/etc/resolv.conf": "",
 		"/etc/cni/net.d/10-lab.conflist": `{"cniVersion": "0.4.0", "name": "lab", "plugins": [` +
 			`{"type": "ptp", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}}]}`,
-		"/etc/rancher/rke2/config.yaml":                     config + options.Config,
-		"/etc/systemd/system.conf.d/lab.conf":               "[Manager]\nDefaultTimeoutStopSec=5s\n",
-		"/etc/systemd/system/lab-kernel.service":            kernelUnit(),
-		"/usr/local/lib/systemd/system/rke2-server.service": fmt.Sprintf(rke2Unit, "server"),
-		"/usr/local/lib/systemd/system/rke2-agent.service":  fmt.Sprintf(rke2Unit, "agent"),
-		"/usr/local/bin/runc-rootless":                      "#!/bin/sh\nexec runc --rootless=true \"$@\"\n",
+		"/etc/rancher/rke2/config.yaml":                       config + options.Config,
+		"/etc/systemd/system.conf.d/lab.conf":                 "[Manager]\nDefaultTimeoutStopSec=5s\n",
+		"/etc/systemd/system/lab-kernel.service":              kernelUnit(),
+		"/etc/systemd/system/rke2-steward.service.d/lab.conf": kernelDropIn(),
+		"/usr/local/lib/systemd/system/rke2-server.service":   fmt.Sprintf(rke2Unit, "server"),
+		"/usr/local/lib/systemd/system/rke2-agent.service":    fmt.Sprintf(rke2Unit, "agent"),
+		"/usr/local/bin/runc-rootless":                        "#!/bin/sh\nexec runc --rootless=true \"$@\"\n",
 	}
 	maps.Copy(files, options.Files)
 	return files
