@@ -3,6 +3,7 @@ package render
 import (
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/block"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
@@ -28,7 +29,7 @@ func (r *renderer) registries() {
 	if merged.HasCredentials() {
 		file = r.secretFile
 	}
-	r.set(rke2.KeyPrivateRegistry, file(rke2.RegistriesFile, append([]byte(header), merged.Bytes()...)))
+	r.set(rke2.KeyPrivateRegistry, file(rke2.RegistriesFile, append([]byte(block.Header), merged.Bytes()...)))
 }
 
 func (r *renderer) password(path yamldoc.Node) yamldoc.Node {

@@ -116,7 +116,7 @@ func (j *job) whileBusy() *change.Status {
 	status.Reason = fmt.Sprintf("%s is %s revision %s", journal.By, journal.Phase, cmp.Or(journal.Goal().Revision, plan.NoRevision))
 	if j.request.Kind == store.Rollback && journal.Phase != store.Stuck && (journal.Kind == store.Rollback || memory.Raise(store.Abort, j.request.By) == nil) &&
 		j.request.Revision == "" {
-		j.request.Kind = store.Apply
+		j.request.Done()
 	}
 	return status
 }
@@ -158,6 +158,8 @@ func printOutcome(status *change.Status, events []store.Event, changed bool) {
 		fmt.Printf("Revision %s is in place for RKE2's next start.", revision)
 	case change.NoPolicy:
 		fmt.Print("There is no policy.")
+	case change.Released:
+		fmt.Print("Released. The daemon puts nothing back until the next `rke2-steward apply`.")
 	case change.Refused:
 		fmt.Print("Refused.")
 	case change.Held:

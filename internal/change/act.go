@@ -38,6 +38,8 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 		e.say(Step{Name: "force", Detail: "skipped " + skipped.Gate + ": " + skipped.Reason, Trouble: true})
 	}
 	if !p.Restart {
+		node.State.Held = holdAfter(recordOf(node, p, *request), node.State.Held)
+		request.Done()
 		return nil, e.adopt(ctx, node, p, request.By)
 	}
 
@@ -51,7 +53,7 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 	if len(found.skipped) > 0 {
 		record.Notes = []string{"--force skipped " + gateNames(found.skipped)}
 	}
-	request.Kind = store.Apply
+	request.Done()
 	return nil, e.open(ctx, node, record)
 }
 
@@ -162,7 +164,7 @@ func (e *Engine) rollBack(ctx context.Context, node *observe.Node, request *Requ
 		return err
 	}
 	record := recordOf(node, p, *request)
-	request.Kind, request.Revision = store.Apply, ""
+	request.Done()
 	switch {
 	case !p.Changes():
 		return nil
@@ -178,16 +180,44 @@ func (e *Engine) rollBack(ctx context.Context, node *observe.Node, request *Requ
 	return e.open(ctx, node, record)
 }
 
+// letGo releases a node that needs no restart for it.
+func (e *Engine) letGo(ctx context.Context, node *observe.Node, request *Request) error {
+	keep := request.Keep
+	if request.Done(); node.State.Released() {
+		return nil
+	}
+	node.State.Held = &store.Hold{Reason: releasedReason, Released: true, Kept: keep}
+	if !keep {
+		return e.store().Save(node.State)
+	}
+	p, err := plan.Keep(node)
+	if err != nil {
+		return err
+	}
+	// The files go first: killed in between, the steward finds its block lost, and puts it back.
+	if _, err := e.install(node, p.Install); err != nil {
+		return err
+	}
+	if after := node.With(p.Edits...); node.Verified() && !plan.PendingSince(node, node.State.Inputs).Any() {
+		for _, path := range after.InputFiles() {
+			node.State.Inputs.Files[path] = store.Input{Data: after.OperatorsPart(path)} // they mean what RKE2 has loaded
+		}
+	}
+	p.Install = plan.Install{}
+	return e.adopt(ctx, node, p, request.By)
+}
+
 // liftHold ends a hold once the policy has changed, or someone on any node asks for another try.
 func (e *Engine) liftHold(ctx context.Context, node *observe.Node, request *Request) (lifted bool, err error) {
-	state, retry := node.State, request.Retry
+	state := node.State
+	retry := request.Retry || state.Released() && request.Kind == store.Apply && !request.Unattended() && !request.done
 	if retry {
 		request.Retry, state.Rehearsal, state.Backoff = false, store.Rehearsal{}, store.Backoff{}
 		if err := e.retryHalts(ctx, node); err != nil {
 			return false, err
 		}
 	}
-	changed := state.Held != nil && node.Policy != nil && node.Asked() != state.Held.Policy && !node.FS.BeingWritten(node.Policy.File)
+	changed := state.Held != nil && !state.Released() && node.Policy != nil && node.Asked() != state.Held.Policy && !node.FS.BeingWritten(node.Policy.File)
 	if !retry && !changed && !gate.Retried(node.Cluster, state.Held) {
 		return false, nil
 	}

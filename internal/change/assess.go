@@ -97,6 +97,7 @@ func (a *Assessment) conclude(node *observe.Node) {
 		RestartPending: p.Pending.Any() || slices.ContainsFunc(p.Findings, func(f finding.Finding) bool { return f.Code == finding.BaseChanged }),
 		Paused:         node.Paused != "", Proven: state.Current.Proven, Waits: append([]gate.Verdict{}, a.waits...), Findings: slices.Clone(p.Findings),
 	}
+	status.HandEdits = len(p.HandEdits.Present)
 	_, status.BlockFile = node.Config.Block()
 	if status.Running = node.Running(); !node.Live {
 		status.Running = node.Manifest.Revision()
@@ -110,14 +111,14 @@ func (a *Assessment) conclude(node *observe.Node) {
 	if cluster := node.Cluster; cluster != nil {
 		status.LockHolder, status.LockSince = cluster.Lock.Holder, cluster.Lock.Since
 		status.Paused = status.Paused || cluster.Lock.Paused != ""
-		if !p.Changes() && node.Waived(finding.ServersDiffer) == "" {
+		if !p.Changes() && !state.Released() && node.Waived(finding.ServersDiffer) == "" {
 			status.Findings.Add(Disagreements(cluster.Servers)...)
 		}
 	}
 	if a.broken(node) {
 		status.Findings.Add(finding.NodeBroken.At(finding.Place{}, "%s", a.health.Reason).Do("`rke2-steward rollback` goes back to the last proven state"))
 	}
-	if !p.Changes() && a.unfinished.Reason != "" {
+	if !p.Changes() && a.unfinished.Reason != "" && !state.Released() {
 		status.Waits = append(status.Waits, a.unfinished)
 	}
 	status.Findings = status.Findings.Sorted()
@@ -154,6 +155,8 @@ func (a *Assessment) state(node *observe.Node, waits []gate.Verdict) (State, str
 		return Changing, describeRecord(node, *journal)
 	case a.broken(node):
 		return Broken, a.health.Reason
+	case node.State.Released() && p.Held != "" && !p.Changes():
+		return Released, p.Held
 	case len(errs) > 0 && (p.Changes() || node.PolicyFindings.HasErrors()):
 		return Refused, errs[0].Summary()
 	case p.Held != "" && !p.Changes():

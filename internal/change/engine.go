@@ -36,7 +36,11 @@ type Request struct {
 	plan.Request
 	Force bool           // skip the gates that can be skipped
 	Draft *observe.Draft // to become the policy, if it passes the checks
+	done  bool
 }
+
+// Done marks what was asked for as carried out. What is left is to see it through.
+func (r *Request) Done() { r.Kind, r.Revision, r.done = store.Apply, "", true }
 
 func (e *Engine) store() store.Store { return store.New(e.Observer.FS) }
 
@@ -92,6 +96,9 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 			return nil, err
 		}
 	}
+	if err := e.noteDrift(node); err != nil {
+		e.say(Step{Name: "hand edit", Detail: err.Error(), Trouble: true}) // and no reason to hold a rollback
+	}
 	node.Connect(ctx)
 	if lifted, err := e.liftHold(ctx, node, request); lifted || err != nil {
 		return nil, err
@@ -106,6 +113,9 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 	if request.Kind == store.Rollback {
 		return nil, e.rollBack(ctx, node, request, found)
 	}
+	if request.Kind == store.Release && (request.Keep || !found.Plan.Changes()) {
+		return nil, e.letGo(ctx, node, request)
+	}
 	if e.share(ctx, node, found) {
 		return nil, nil
 	}
@@ -118,7 +128,7 @@ func (e *Engine) resume(ctx context.Context, node *observe.Node, request *Reques
 	}
 	if request.Kind == store.Rollback && request.Revision == "" {
 		// The way back from a change under way is that change's own.
-		if request.Kind = store.Apply; node.State.Journal.Kind != store.Rollback || node.State.Journal.Phase == store.Stuck {
+		if request.Done(); node.State.Journal.Kind != store.Rollback || node.State.Journal.Phase == store.Stuck {
 			node.State.Journal.Accept = request.Accept
 			if err := errors.Join(e.store().Save(node.State), e.store().Raise(store.Abort, request.By)); err != nil {
 				return nil, err
@@ -145,7 +155,9 @@ func (e *Engine) installDraft(ctx context.Context, request *Request) (*Status, e
 		return nil, err
 	}
 	defer node.Close()
-	found := e.assess(ctx, node, *request)
+	draft := *request
+	draft.Retry = draft.Retry || node.State.Released()
+	found := e.assess(ctx, node, draft)
 	if node.Policy == nil && !found.Plan.Findings.HasErrors() {
 		return nil, errors.New(request.Draft.Name + " says nothing, so it was not installed")
 	}

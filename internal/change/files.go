@@ -99,6 +99,7 @@ func prune(node *observe.Node) error {
 		committed := slices.Contains(node.State.Committed, revision.Name) ||
 			// One that is older than our memory may have been.
 			len(node.State.History) == node.State.Totals.Events && node.FS.Stat(dir).Modified.Before(cmp.Or(node.State.History...).Time)
+		committed = committed && !node.State.Released()
 		files, _ := node.FS.List(dir)
 		for _, file := range files {
 			if !committed || file.Name != rke2.AdmissionFile {

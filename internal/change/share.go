@@ -89,7 +89,9 @@ func (e *Engine) report(ctx context.Context, node *observe.Node, status *Status)
 	if held := node.State.Held; held != nil && held.Failed {
 		report.Failed = held.Policy
 	}
-	if last := node.Cluster.Self.Report; last != nil && node.Role.HasAPIServer() && !node.Manifest.Exists() {
+	if node.State.Released() && status.turn == "" {
+		report = nil
+	} else if last := node.Cluster.Self.Report; last != nil && node.Role.HasAPIServer() && !node.Manifest.Exists() {
 		report.Selectors = last.Selectors // the old API server may still be serving
 	}
 	err := node.Client.Publish(ctx, node.Cluster.Self, report)

@@ -27,13 +27,14 @@ const (
 	Changing State = "changing"
 	Refused  State = "refused"
 	Held     State = "held"
+	Released State = "released"
 	Broken   State = "broken"
 	Stuck    State = "stuck"
 )
 
 // States lists them all.
 func States() []State {
-	return []State{NoPolicy, Live, Staged, Starting, Stopped, Waiting, Changing, Refused, Held, Broken, Stuck}
+	return []State{NoPolicy, Live, Staged, Starting, Stopped, Waiting, Changing, Refused, Held, Released, Broken, Stuck}
 }
 
 // Status is what is true of a node now. Its JSON form is promised to users.
@@ -50,6 +51,7 @@ type Status struct {
 	BlockFile string `json:"blockFile"`
 
 	RestartPending bool           `json:"restartPending"`
+	HandEdits      int            `json:"handEdits"`
 	Paused         bool           `json:"paused"`
 	Waits          []gate.Verdict `json:"waits"`
 	Rehearsal      *Rehearsal     `json:"rehearsal,omitempty"`

@@ -39,10 +39,18 @@ const (
 	RestartPending      Code = "restart-pending"
 	BaseChanged         Code = "base-changed"
 	NodeBroken          Code = "node-broken"
+	PolicyNotRunning    Code = "policy-not-running"
 	TwoServers          Code = "two-servers"
 	ServersDiffer       Code = "servers-differ"
 	ReleaseUnknown      Code = "release-unknown"
 	NothingForRole      Code = "not-for-this-role"
+)
+
+// Hand edits of the files that RKE2 generates.
+const (
+	HandEdited      Code = "hand-edited"
+	EditWouldBeLost Code = "hand-edit-would-be-lost"
+	StrayManifest   Code = "stray-manifest"
 )
 
 // Admission.
@@ -127,10 +135,15 @@ var catalog = map[Code]struct {
 	RestartPending:      {Warning, waivable},
 	BaseChanged:         {Warning, waivable},
 	NodeBroken:          {Error, firm},
+	PolicyNotRunning:    {Warning, waivable},
 	TwoServers:          {Info, waivable},
 	ServersDiffer:       {Warning, waivable},
 	ReleaseUnknown:      {Info, waivable},
 	NothingForRole:      {Info, waivable},
+
+	HandEdited:      {Warning, waivable},
+	EditWouldBeLost: {Error, holding},
+	StrayManifest:   {Warning, waivable},
 
 	AdmissionFileInvalid: {Error, firm},
 	AdmissionFileLoses:   {Warning, waivable},

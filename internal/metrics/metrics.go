@@ -26,6 +26,7 @@ var (
 	blocked        = describe("blocked", "Whether a gate keeps a change waiting.", "gate")
 	paused         = describe("paused", "Whether the node or its cluster is paused.")
 	restartPending = describe("restart_pending", "Whether RKE2's config differs from what RKE2 has loaded.")
+	handEdits      = describe("hand_edits", "Hand edits of RKE2's generated files that its next start will drop.")
 	findings       = describe("findings", "Findings on the node and the policy.", "severity")
 	findingInfo    = describe("finding_info", "The codes of the errors and warnings among them.", "severity", "code")
 	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not be held.")
@@ -57,7 +58,7 @@ func (c *Collector) Set(status *change.Status) {
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, findings, findingInfo,
+		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, findings, findingInfo,
 		rehearsalOut, lastProof, lockAge, restarts, rollbacks, repairs, stepDuration,
 	} {
 		descs <- desc
@@ -133,6 +134,7 @@ func (s sink) status(now change.Status) {
 		s.flag(blocked, isClosed, name)
 	}
 	s.gauge(revisionInfo, 1, now.Policy, now.Revision, now.Running)
+	s.gauge(handEdits, float64(now.HandEdits))
 	s.flag(paused, now.Paused)
 	s.flag(restartPending, now.RestartPending)
 	s.flag(rehearsalOut, now.Rehearsal != nil && now.Rehearsal.Result == rehearse.Unavailable)

@@ -19,9 +19,9 @@ import (
 // Check returns all findings on a node: those on what its policy would make of it, and
 // the errors in its files as they are now, which any reboot would load.
 func Check(node *observe.Node) finding.List {
-	p := Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: true})
-	if p.Done() {
-		return p.Findings
+	p := Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: !node.State.Released()})
+	if p.Findings.Add(p.HandEdits.faults()...); p.Done() {
+		return p.Findings.Sorted()
 	}
 	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, HasOwnSelector: p.hasOwnSelector(node), Now: node.Now}), func(found finding.Finding) bool {
 		return found.Severity != finding.Error || slices.ContainsFunc(p.Findings, func(known finding.Finding) bool { return known.Code == found.Code })

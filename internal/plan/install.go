@@ -111,7 +111,7 @@ func Expect(node *rke2.Snapshot) store.Expectation {
 // edited or outranked, or its files were. lost says that config.yaml has been overwritten.
 func Repair(node *observe.Node) (install Install, lost bool) {
 	current := node.State.Current
-	if !node.State.Managed() {
+	if !node.State.Managed() || node.State.Released() {
 		return Install{}, false
 	}
 	lost = current.BlockFile == node.Base.Path && !node.Config.Source(current.BlockFile).Block.Present()

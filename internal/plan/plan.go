@@ -24,6 +24,7 @@ type Request struct {
 	Accept   bool   // the risks that would hold the change
 	Retry    bool   // a policy that was left
 	Revision string // to roll back to
+	Keep     bool   // on release, what is in force
 }
 
 // Unattended reports whether no person asked.
@@ -34,9 +35,10 @@ type Plan struct {
 	Kind     store.Kind
 	From, To store.Deployment
 	Install
-	Restart bool
-	Objects objects.Diff
-	Pending Pending
+	Restart   bool
+	Objects   objects.Diff
+	Pending   Pending
+	HandEdits HandEdits
 	// Inputs is a digest of all that the plan rests on. What was rehearsed or accepted counts only while it is the same.
 	Inputs   string
 	Findings finding.List
@@ -50,12 +52,14 @@ type Plan struct {
 // Changes reports whether there is anything to do on the node.
 func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) }
 
-// Make plans an apply or a restart.
+// Make plans an apply, a restart or a release.
 func Make(node *observe.Node, request Request) *Plan {
 	p := &Plan{Kind: request.Kind, From: InForce(node), Findings: slices.Clone(node.PolicyFindings), Pending: PendingSince(node, node.Loaded())}
 	p.To = p.From
 	p.Pending.Loaded = withBlock(p.Pending.Loaded, p.From, node.Running())
-	if held := node.State.Held; held != nil && !request.Retry && (node.Policy == nil || held.Policy == node.Asked()) {
+	if held := node.State.Held; request.Kind == store.Release {
+		p.To, p.Findings = store.Deployment{}, nil // whatever the policy says
+	} else if held != nil && !request.Retry && (node.Policy == nil || held.Policy == node.Asked() || held.Released) {
 		p.Held = held.Reason
 	} else if node.Policy != nil {
 		p.choose(node, request)
@@ -66,10 +70,17 @@ func Make(node *observe.Node, request Request) *Plan {
 	if request.Unattended() && node.Restart().OnConfigChange && p.Pending.Any() && p.Held == "" && p.To.Is(p.From) {
 		p.Kind = store.Restart
 	}
-	p.Restart = !node.Staging() && (p.Kind == store.Restart || node.Running() != p.To.Revision && (node.State.Managed() || node.Policy != nil))
+	kept := node.State.Released() && p.To.Revision == ""
+	differs := node.Running() != p.To.Revision && (node.State.Managed() || node.Policy != nil || p.Kind == store.Release) && !kept
+	p.Restart = !node.Staging() && (p.Kind == store.Restart || differs)
+	if differs && p.To.Is(p.From) && node.Verified() {
+		p.Findings.Add(finding.PolicyNotRunning.At(finding.In(node.Base.Path), "RKE2 was started without the block of revision %s", p.From.Revision).
+			So("The policy is not enforced on this node until RKE2 restarts.").Do("nothing, unless `status` says that the restart waits"))
+	}
 	p.Inputs = InputsDigest(node, p.To)
 	p.compareObjects(node)
 	p.review(node)
+	p.reviewHandEdits(node)
 	p.excuse(node, request)
 	return p
 }
@@ -110,7 +121,8 @@ func (p *Plan) compareObjects(node *observe.Node) {
 
 // OwnsObjects reports whether a deployment's objects are known. Those of a block that was only found on the disk are not.
 func OwnsObjects(state *store.State, deployment store.Deployment) bool {
-	return deployment.Policy != "" || deployment.Revision == "" && state.Managed()
+	kept := state.Held != nil && state.Held.Kept
+	return deployment.Policy != "" || deployment.Revision == "" && state.Managed() && !kept
 }
 
 // InForce is the deployment that belongs in RKE2's config. A block that the steward has

@@ -2,8 +2,10 @@ package policy
 
 import (
 	"path/filepath"
+	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/registries"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -28,4 +30,19 @@ func (d *decoder) registries(p *Policy, section yamldoc.Node) {
 	if !(registries.Config{Node: section}).Empty() {
 		p.Registries = Value{section}
 	}
+}
+
+// Masked returns the text of a policy with the credentials in it blanked out.
+func Masked(text string) string {
+	doc, _ := yamldoc.Parse("", []byte(text))
+	for _, host := range doc.Get("registries", "configs").Fields {
+		for _, key := range []string{"password", "auth", "identity_token"} {
+			if secret := host.Value.Get("auth", key).Text; secret != "" && strings.Contains(text, secret) {
+				text = strings.ReplaceAll(text, secret, `"`+rke2.Masked+`"`)
+			} else if secret != "" {
+				return "# Not shown, since it holds credentials. Use --write.\n" // written with escapes, or over several lines
+			}
+		}
+	}
+	return text
 }

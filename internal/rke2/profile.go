@@ -83,3 +83,12 @@ func (v Version) limitsTokenLifetime() bool {
 func (v Version) RewritesManifest() bool {
 	return v.since(Version{25, 13, 0}, Version{26, 8, 0}, Version{27, 5, 0})
 }
+
+// DefaultPodSecurityVariants are all that DefaultPodSecurity gives, for any release and profile.
+func DefaultPodSecurityVariants() [][]byte {
+	variants := [][]byte{Version{}.DefaultPodSecurity(false)}
+	for _, version := range []Version{{25, 0, 1}, {25, 2, 1}, {32, 13, 2}, {}} {
+		variants = append(variants, version.DefaultPodSecurity(true))
+	}
+	return variants
+}

@@ -15,6 +15,7 @@ const (
 	Apply    Kind = "apply"
 	Restart  Kind = "restart"
 	Rollback Kind = "rollback"
+	Release  Kind = "release"
 	Repair   Kind = "repair"
 )
 

@@ -19,6 +19,7 @@ type State struct {
 	Journal *Record      `json:"journal,omitempty"`
 	Held    *Hold        `json:"held,omitempty"`
 
+	Drift     Drift      `json:"drift,omitzero"`
 	Accepted  Acceptance `json:"accepted,omitzero"`
 	Rehearsal Rehearsal  `json:"rehearsal,omitzero"`
 	Backoff   Backoff    `json:"backoff,omitzero"`
@@ -73,6 +74,9 @@ type Hold struct {
 	Policy string `json:"policy"` // its digest
 	Reason string `json:"reason"`
 	Failed bool   `json:"failed,omitempty"` // as opposed to left by a person
+	// Released holds every policy, until a person applies one. Kept says that the objects are no longer the steward's concern.
+	Released bool `json:"released,omitempty"`
+	Kept     bool `json:"kept,omitempty"`
 }
 
 // Acceptance is an operator's `apply --accept`, kept until that change has had its turn.
@@ -132,3 +136,6 @@ func (s *State) Commit(revision string) {
 		s.Committed = append(s.Committed[max(0, len(s.Committed)+1-mostCommitted):], revision)
 	}
 }
+
+// Released reports whether the operator has had the steward let go of the node.
+func (s *State) Released() bool { return s.Held != nil && s.Held.Released }

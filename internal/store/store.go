@@ -122,5 +122,11 @@ func (s Store) Keep(files map[string][]byte, now time.Time) (string, error) {
 			return "", err
 		}
 	}
+	// Names sort by time. The oldest go, so that a program that edits in a loop cannot fill the disk.
+	const mostSaved = 200
+	saved, _ := s.fs.List(savedDir)
+	for _, old := range saved[:max(0, len(saved)-mostSaved)] {
+		_ = s.fs.Remove(filepath.Join(savedDir, old.Name)) // what matters now has been saved
+	}
 	return dir, nil
 }

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/adopt"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+)
+
+func (a *app) adoptCommand() *cobra.Command {
+	var write bool
+	command := &cobra.Command{
+		Use: "adopt", Short: "Turn hand edits of RKE2's generated files into policy", Args: cobra.NoArgs,
+		Long: `Turn hand edits of kube-apiserver.yaml and rke2-pss.yaml into policy, also ones that
+RKE2 has wiped since. It prints the policy with them merged in, and lists on standard
+error what it could not carry over. It never gives a policy that "check" rejects.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			node, err := a.engine.Observer.Observe(command.Context(), nil)
+			if err != nil {
+				return err
+			}
+			defer node.Close()
+			result, err := adopt.Adopt(node)
+			if err != nil {
+				return err
+			}
+			before := node.Files.Read(policy.Path).Data
+			changed := write && result.Policy != string(before)
+			if changed {
+				if err := node.FS.Apply(hostfs.Edit{Path: policy.Path, Before: before, After: []byte(result.Policy)}); err != nil {
+					return err
+				}
+			}
+			// The operator's own credentials are in the file, and stay there.
+			shown := result
+			shown.Policy = policy.Masked(result.Policy)
+			return report(a, struct {
+				Changed bool `json:"changed"`
+				adopt.Result
+			}{changed, shown}, func() { printAdoption(shown, changed) }, nil)
+		},
+	}
+	command.Flags().BoolVar(&write, "write", false, "save it as "+policy.Path+", keeping that file's comments")
+	return command
+}
+
+func printAdoption(result adopt.Result, saved bool) {
+	if len(result.Adopted)+len(result.Left) == 0 {
+		fmt.Fprintln(os.Stderr, "There is no hand edit that the policy lacks.")
+		return
+	}
+	fmt.Print(result.Policy)
+	for _, edit := range result.Adopted {
+		fmt.Fprintln(os.Stderr, "adopted: ", edit)
+	}
+	for _, left := range result.Left {
+		fmt.Fprintf(os.Stderr, "left out: %s\n  %s\n", left.Edit, left.Why)
+	}
+	if saved {
+		fmt.Fprintf(os.Stderr, "Saved as %s.\n", policy.Path)
+	}
+}

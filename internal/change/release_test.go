@@ -1,0 +1,72 @@
+package change
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/testtree"
+)
+
+func listing(root string) map[string]string {
+	files := map[string]string{}
+	_ = filepath.WalkDir(root+"/etc", func(path string, entry fs.DirEntry, _ error) error {
+		data, _ := os.ReadFile(path)
+		info, _ := entry.Info()
+		files[path] = info.Mode().String() + string(data)
+		return nil
+	})
+	return files
+}
+
+func TestApplyThenReleaseLeavesEveryByte(t *testing.T) {
+	testtree.Seed(t, 40)
+	base := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		pick := func(label string, choices ...string) string { return rapid.SampledFrom(choices).Draw(t, label) }
+		tree := testtree.Files{"steward.yaml": "admission: {enable: AlwaysPullImages}\nregistries: {mirrors: {a.test: {}}}\ntarget: " + pick("target", "auto", "auto", "drop-in")}
+		config := pick("start", "", "---\n", "\xef\xbb\xbf") + pick("body", "", "# c\n", "tls-san:\n- a\n", "kube-apiserver-arg+: [v=2]\n", "{\"debug\": true}\n") + pick("end", "", "...\n", "\n\n")
+		config = strings.TrimSuffix(strings.ReplaceAll(config, "\n", pick("ending", "\n", "\r\n")), pick("cut", "", "\n"))
+		switch pick("main", "none", "file", "file", "link") {
+		case "file":
+			tree["config.yaml"] = config
+		case "link":
+			tree["config.yaml"], tree["real.txt"] = "-> real.txt", config
+		}
+		if name := pick("drop-in", "", "", "50-rancher.yaml", "zzz.yaml"); name != "" {
+			tree["config.yaml.d/"+name] = "kube-apiserver-arg: [v=2]"
+		}
+		root, err := os.MkdirTemp(base, "")
+		if err != nil || testtree.Write(root, tree) != nil {
+			t.Fatal(err)
+		}
+
+		before, engine := listing(root), Engine{Observer: observe.Observer{FS: hostfs.New(root)}}
+		run := func(kind store.Kind) *Status {
+			status, err := engine.Run(t.Context(), &Request{Request: plan.Request{Kind: kind, By: "test"}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return status
+		}
+		for range 5 {
+			applied := run(store.Apply)
+			if invalid := applied.State == Refused && applied.Findings[len(applied.Findings)-1].Code == "yaml-invalid"; applied.Revision == "" && !invalid {
+				t.Fatalf("not applied: %s", applied.Line())
+			}
+			run(store.Release)
+			if diff := cmp.Diff(before, listing(root)); diff != "" {
+				t.Fatal(diff)
+			}
+		}
+	})
+}

@@ -1,0 +1,36 @@
+package plan
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Keep plans a release that leaves what is in force as plain RKE2 config: the revision's files are
+// copied to a folder that is the operator's, and the block loses its marks. Its meaning is the same, so nothing restarts.
+func Keep(node *observe.Node) (*Plan, error) {
+	from := InForce(node)
+	p := &Plan{Kind: store.Release, From: from, To: store.Deployment{Objects: from.Objects}}
+	if from.Revision == "" {
+		return p, nil
+	}
+	source := node.Config.Source(from.BlockFile)
+	if !source.Block.Present() || node.Up() && node.Running() != from.Revision {
+		return nil, errors.New("revision " + from.Revision + " is not in place and running; see `rke2-steward status`")
+	}
+	oldDir, newDir := rke2.RevisionPath(from.Revision, "")+"/", rke2.ConfigDir+"/policy-"+from.Revision+"/"
+	moved := func(data []byte) []byte { return bytes.ReplaceAll(data, []byte(oldDir), []byte(newDir)) }
+	for _, name := range slices.Sorted(maps.Keys(from.Files)) {
+		data := moved(bytes.TrimPrefix(from.Files[name], []byte(block.Header)))
+		p.Edits = append(p.Edits, hostfs.Edit{Path: newDir + name, Before: node.Files.Read(newDir + name).Data, After: append([]byte{}, data...)})
+	}
+	p.Edits = append(p.Edits, hostfs.Edit{Path: source.Path, Before: source.Data, After: moved(source.Block.Unmarked())})
+	return p, nil
+}
