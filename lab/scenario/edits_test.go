@@ -22,7 +22,7 @@ func TestHandEdits(t *testing.T) {
 
 	l.step("ten plain restarts raise no report", func() {
 		for range 10 {
-			n.sh("systemctl restart rke2-server")
+			n.sh("systemctl reset-failed; systemctl restart rke2-server") // past systemd's limit on starts
 			n.await("no-policy")
 		}
 		n.exits(1, "journalctl -u rke2-steward | grep -e hand.edit -e stray")
