@@ -5,6 +5,9 @@ linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nilerr, nolintlint, unconvert, unparam, usestdlibvars, wastedassign]
   settings:
+    staticcheck:
+      # The defaults, less QF1008: value.Place.String() says more than value.String().
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1008]
     errcheck:
       exclude-functions:
         - fmt.Fprint

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -43,6 +44,11 @@ func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
 			if strings.Contains(strings.Join(r.node.Base.Texts("cni"), ","), "calico") {
 				names = append(names, yamldoc.String("tigera-operator", steward))
 			}
+		}
+	}
+	for _, preset := range r.policy.Presets.Items {
+		for _, name := range policy.PresetNamed(preset.Text).Namespaces {
+			names = append(names, yamldoc.String(name, preset.Place))
 		}
 	}
 	removed := r.policy.Remove.Texts()

@@ -20,17 +20,6 @@ var systemNamespaces = []string{
 	"system-upgrade",
 }
 
-func (r *renderer) objects() kube.Objects {
-	objects := kube.Objects{Namespaces: map[string]kube.Fields{}}
-	for name, namespace := range r.policy.Namespaces {
-		if !namespace.NodeSelector.IsZero() {
-			objects.Namespaces[name] = kube.Fields{kube.SelectorAnnotation: namespace.NodeSelector.Text}
-		}
-	}
-	objects.Protected = r.policy.SelectorExempt.Texts()
-	return objects
-}
-
 func (r *renderer) selectors(config admission.Config) admission.Config {
 	entries := config.SelectorEntries()
 	lay := func(key string, value yamldoc.Node) {
@@ -44,7 +33,7 @@ func (r *renderer) selectors(config admission.Config) admission.Config {
 	for name, namespace := range r.policy.Namespaces {
 		lay(name, namespace.AllowedSelectors.Node)
 	}
-	if !slices.Contains(r.policy.Plugins(), admission.PodNodeSelector) && r.policy.DefaultSelector.IsZero() && len(r.policy.Namespaces) == 0 {
+	if !slices.Contains(r.policy.Plugins(), admission.PodNodeSelector) && r.policy.DefaultSelector.IsZero() && !r.policy.HasWhitelists() {
 		return config
 	}
 

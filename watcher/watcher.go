@@ -74,7 +74,7 @@ func (w *Watcher) run(ctx context.Context) {
 			if !w.matters(event.Name) {
 				continue
 			}
-		case <-w.events.Errors: // the kernel's queue overflowed, so anything may have changed
+		case <-w.events.Errors: //nolint:errcheck // the kernel's queue overflowed, so anything may have changed
 		case <-timer.C:
 			first = time.Time{}
 			w.wake()

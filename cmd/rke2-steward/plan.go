@@ -3,6 +3,9 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,33 +13,40 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
 type planReport struct {
-	Changed   bool              `json:"changed"`
-	Restart   bool              `json:"restart"`
-	Policy    string            `json:"policy"`
-	Revision  string            `json:"revision"`
-	Previous  string            `json:"previous"`
-	BlockFile string            `json:"blockFile"`
-	Why       string            `json:"why"`
-	Files     []plan.FileChange `json:"files"`
-	Objects   []string          `json:"objects"`
-	Held      string            `json:"held,omitempty"`
-	Rehearsal *change.Rehearsal `json:"rehearsal,omitempty"`
-	Waits     []gate.Verdict    `json:"waits"`
-	Findings  finding.List      `json:"findings"`
+	Changed   bool                     `json:"changed"`
+	Restart   bool                     `json:"restart"`
+	Policy    string                   `json:"policy"`
+	Revision  string                   `json:"revision"`
+	Previous  string                   `json:"previous"`
+	BlockFile string                   `json:"blockFile"`
+	Why       string                   `json:"why"`
+	Files     []plan.FileChange        `json:"files"`
+	Objects   []string                 `json:"objects"`
+	Presets   map[string]policy.Preset `json:"presets,omitempty"`
+	Held      string                   `json:"held,omitempty"`
+	Rehearsal *change.Rehearsal        `json:"rehearsal,omitempty"`
+	Waits     []gate.Verdict           `json:"waits"`
+	Findings  finding.List             `json:"findings"`
 }
 
 func (a *app) planCommand() *cobra.Command {
 	var file string
+	var suggest bool
 	command := &cobra.Command{
 		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
 		Long: `Show what applying the policy would change, and whether RKE2 would restart. On a live
-node, the change is also rehearsed on the node's own API server binary. Nothing is written.`,
+node, it also names the workloads that would newly be refused, and rehearses the change
+on the node's own API server binary. Nothing is written.`,
 		Example: "  rke2-steward plan -f draft.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
+			if suggest {
+				return a.suggest(command.Context())
+			}
 			draft, err := readDraft(file)
 			if err != nil {
 				return err
@@ -52,11 +62,18 @@ node, the change is also rehearsed on the node's own API server binary. Nothing 
 				Files: p.FileChanges(found.Node), Objects: p.ObjectChanges(), Held: p.Held, Rehearsal: found.Status.Rehearsal,
 				Waits: found.Status.Waits, Findings: p.Findings,
 			}
+			if asked := found.Node.Policy; asked != nil {
+				planned.Presets = map[string]policy.Preset{}
+				for _, name := range asked.Presets.Texts() {
+					planned.Presets[name] = policy.PresetNamed(name)
+				}
+			}
 			planned.Changed = p.Changes() || len(planned.Files)+len(planned.Objects) > 0
 			return report(a, planned, func() { printPlan(planned, found.Node.Staging()) }, failedIf(p.Findings.HasErrors()))
 		},
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "plan the draft in `FILE` instead of the node's policy")
+	command.Flags().BoolVar(&suggest, "suggest", false, "instead, print the strictest level that each namespace meets today, as policy")
 	return command
 }
 
@@ -66,6 +83,9 @@ func printPlan(p planReport, staging bool) {
 	}
 	for _, line := range p.Objects {
 		fmt.Println(finding.Printable(line))
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Presets)) {
+		fmt.Printf("Preset %s (%s) exempts: %s\n", name, p.Presets[name].Source, strings.Join(p.Presets[name].Namespaces, ", "))
 	}
 	printFindings(p.Findings)
 	if p.BlockFile != "" && !p.Findings.HasErrors() {

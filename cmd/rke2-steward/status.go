@@ -15,11 +15,13 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	var cluster bool
+	var cluster, verify bool
 	command := &cobra.Command{
 		Use: "status", Short: "Show what runs, what waits and why", Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if cluster {
+			if verify {
+				return a.verify(command.Context())
+			} else if cluster {
 				return a.clusterStatus(command.Context())
 			}
 			found, err := a.engine.Look(command.Context(), change.Request{Request: plan.Request{Kind: store.Apply, By: store.Daemon}}, false)
@@ -34,6 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&cluster, "cluster", false, "show every node, and the cluster's lock (on a server)")
+	command.Flags().BoolVar(&verify, "verify", false, "send the proof's dry-run pods now, and print the evidence")
 	return command
 }
 

@@ -53,6 +53,13 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 	if len(found.skipped) > 0 {
 		record.Notes = []string{"--force skipped " + gateNames(found.skipped)}
 	}
+	for _, note := range p.Findings {
+		// These end with the restart, and so would be in no status.
+		if note.Code == finding.PolicyNotRunning || note.Code == finding.NoNodeMatches {
+			record.Notes = append(record.Notes, note.Message)
+			e.say(Step{Name: "note", Detail: note.Message + ". " + note.Effect, Trouble: true})
+		}
+	}
 	request.Done()
 	return nil, e.open(ctx, node, record)
 }

@@ -31,10 +31,14 @@ func (e *Engine) assess(ctx context.Context, node *observe.Node, request Request
 		a.noteRehearsal(node)
 		a.checkHealth(ctx, node)
 		a.unfinished = unfinished(node)
+		unpreviewed := ""
+		if request.Kind != store.Rollback {
+			unpreviewed = e.preview(ctx, node, a.Plan, request.Request)
+		}
 		if a.Plan.Changes() && !a.Plan.Findings.HasErrors() && request.Kind != store.Rollback {
 			situation := gate.Situation{
 				Node: node, Unattended: request.Unattended(), Restart: a.Plan.Restart, Inputs: a.Plan.Inputs, Turn: turnFor(node, a.Plan),
-				Paths: a.Plan.Paths(), Unhealthy: a.health.Reason, Probes: gate.LiveProbes{Node: node},
+				Paths: a.Plan.Paths(), Unhealthy: a.health.Reason, Unpreviewed: unpreviewed, Probes: gate.LiveProbes{Node: node},
 			}
 			if a.Plan.Restart {
 				situation.Paths = append(situation.Paths, plan.For(node, store.Record{Kind: store.Rollback, To: a.Plan.From}).Paths()...)
@@ -129,7 +133,8 @@ func (a *Assessment) conclude(node *observe.Node) {
 	} else if status.State == Waiting && p.Restart && !slices.ContainsFunc(a.waits, func(v gate.Verdict) bool { return v.Gate != "lock" }) {
 		status.turn = turnFor(node, p)
 	}
-	status.Poll = node.ServiceErr != nil || node.Up() && a.health.Result != prove.Passed || a.unfinished.Poll
+	heldByWorkloads := slices.ContainsFunc(p.Findings.With(finding.Error), func(f finding.Finding) bool { return f.Code == finding.WouldRefuse })
+	status.Poll = heldByWorkloads || node.ServiceErr != nil || node.Up() && a.health.Result != prove.Passed || a.unfinished.Poll
 	for _, wait := range status.Waits {
 		status.Poll = status.Poll || wait.Poll
 		if !wait.Opens.IsZero() && (status.Again.IsZero() || wait.Opens.Before(status.Again)) {
@@ -179,4 +184,16 @@ func (a *Assessment) state(node *observe.Node, waits []gate.Verdict) (State, str
 		return Stopped, node.Unit.Name + " is stopped; " + revision + " is in place"
 	}
 	return Live, revision
+}
+
+// Verify proves, on demand, that the deployment in force is what runs.
+func Verify(ctx context.Context, node *observe.Node) prove.Verdict {
+	p := plan.Make(node, plan.Request{Kind: store.Apply, By: store.Daemon})
+	switch {
+	case !node.Up():
+		return prove.Verdict{Reason: "RKE2 is not running"}
+	case node.Running() != p.From.Revision:
+		return prove.Verdict{Reason: "RKE2 runs revision " + cmp.Or(node.Running(), plan.NoRevision)}
+	}
+	return prove.Run(ctx, prove.Full(node.Role), prove.Subject{Node: node, Expect: plan.Expect(p.Pending.Loaded)})
 }

@@ -22,6 +22,8 @@ type Engine struct {
 	Progress func(Step)
 	// Pulse, if set, is called whenever the engine gets anywhere, at most a few minutes apart.
 	Pulse func()
+
+	previewed previewCache
 }
 
 // Step is one thing done.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
@@ -20,8 +21,8 @@ type Subject struct {
 	Registries *registries.Config
 	PolicyFile string
 	Now        time.Time
-	// HasOwnSelector reports whether a namespace has, or is about to get, a node selector of its own. It may be nil.
-	HasOwnSelector func(namespace string) bool
+	// Namespaces are the fields that each namespace is known to have, or is about to get.
+	Namespaces func(name string) kube.Fields
 }
 
 type checker struct {
@@ -41,7 +42,7 @@ func Run(subject Subject) finding.List {
 	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.registries, c.release}
 	if node.Role.HasAPIServer() {
 		c.server = node.APIServer(node.Config)
-		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.podSecurity, c.audit, c.access)
+		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.podSecurity, c.audit, c.access, c.addOns)
 	}
 	for _, check := range checks {
 		check()

@@ -58,7 +58,7 @@ func (c *checker) plugins() {
 func (c *checker) entries() {
 	server := admission.Server{
 		Minor: c.Node.Version.Minor, Switches: c.server.Flags.Switches(),
-		HasOwnSelector: func(namespace string) bool { return c.HasOwnSelector != nil && c.HasOwnSelector(namespace) },
+		HasOwnSelector: func(namespace string) bool { return c.Namespaces(namespace).Selector() != nil },
 	}
 	plugins := admission.Plugins()
 	for _, entry := range c.admission.Entries {

@@ -40,6 +40,9 @@ const (
 	BaseChanged         Code = "base-changed"
 	NodeBroken          Code = "node-broken"
 	PolicyNotRunning    Code = "policy-not-running"
+	WouldRefuse         Code = "would-refuse-workloads"
+	NoNodeMatches       Code = "selector-matches-no-node"
+	AddOnRefused        Code = "add-on-refused"
 	TwoServers          Code = "two-servers"
 	ServersDiffer       Code = "servers-differ"
 	ReleaseUnknown      Code = "release-unknown"
@@ -136,6 +139,9 @@ var catalog = map[Code]struct {
 	BaseChanged:         {Warning, waivable},
 	NodeBroken:          {Error, firm},
 	PolicyNotRunning:    {Warning, waivable},
+	WouldRefuse:         {Error, holding},
+	NoNodeMatches:       {Warning, waivable},
+	AddOnRefused:        {Warning, waivable},
 	TwoServers:          {Info, waivable},
 	ServersDiffer:       {Warning, waivable},
 	ReleaseUnknown:      {Info, waivable},

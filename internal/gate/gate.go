@@ -15,14 +15,15 @@ import (
 // Situation is what the gates are asked about.
 type Situation struct {
 	*observe.Node
-	Unattended bool // the daemon asks, not a person
-	Restart    bool // otherwise only files and objects change
-	Locked     bool // the cluster's lock should be ours by now
-	Inputs     string
-	Turn       string   // the name of this request for a turn
-	Paths      []string // that the change or its rollback would write
-	Unhealthy  string   // why the node is not healthy, or ""
-	Probes     Probes
+	Unattended  bool // the daemon asks, not a person
+	Restart     bool // otherwise only files and objects change
+	Locked      bool // the cluster's lock should be ours by now
+	Inputs      string
+	Turn        string   // the name of this request for a turn
+	Paths       []string // that the change or its rollback would write
+	Unhealthy   string   // why the node is not healthy, or ""
+	Unpreviewed string   // why it is not known what the change would break, or ""
+	Probes      Probes
 }
 
 // Probes ask the rest of the cluster directly.
@@ -81,6 +82,7 @@ func All() []Gate {
 		{Name: "settling", Ask: settling, Always: true},
 		{Name: "paused", Ask: paused, Always: true},
 		{Name: "halted", Ask: halted, Always: true},
+		{Name: "preview", Ask: previewed, Always: true},
 		{Name: "manual", Ask: manual},
 		{Name: "window", Ask: window},
 		{Name: "restarting", Ask: restarting},

@@ -55,6 +55,13 @@ func paused(_ context.Context, s Situation) Verdict {
 	return Verdict{}
 }
 
+func previewed(_ context.Context, s Situation) Verdict {
+	if s.Unpreviewed != "" && (s.Up() || !s.Restart) {
+		return closed("the cluster's workloads cannot be listed: %s", s.Unpreviewed).polled()
+	}
+	return Verdict{}
+}
+
 func manual(_ context.Context, s Situation) Verdict {
 	if s.Unattended && s.Node.Restart().Manual {
 		return closed("restart.mode is manual; run `rke2-steward apply`").forPerson()

@@ -13,6 +13,7 @@ type Cluster struct {
 	Servers    []Node
 	Namespaces map[string]Namespace
 	Lock       Lock
+	UpdatePSA  UpdatePSA
 }
 
 // Cluster reads all that a change depends on. The lock comes first: its last holder published before it let go.
@@ -24,6 +25,9 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 			return nil, err
 		}
 		if cluster.Servers, err = c.Servers(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.UpdatePSA, err = c.updatePSA(ctx); err != nil {
 			return nil, err
 		}
 		if cluster.Namespaces, err = c.Namespaces(ctx); err != nil {

@@ -19,7 +19,11 @@ const (
 	SecurityPrefix     = "pod-security.kubernetes.io/"
 )
 
-// Fields are a namespace's SelectorAnnotation and Pod Security labels, by key.
+// LabelledAnnotation says which level the steward has labelled a namespace with. The
+// API server forgets who owned a label that is removed, and this tells that from a new one.
+const LabelledAnnotation = Manager + "/pod-security"
+
+// Fields are a namespace's Pod Security labels and those two annotations, by key.
 type Fields map[string]string
 
 // Selector is the annotation, or nil. An empty one is not the same as none.
@@ -52,8 +56,10 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 			namespace.Fields[key] = value
 		}
 	}
-	if selector, annotated := meta.Annotations[SelectorAnnotation]; annotated {
-		namespace.Fields[SelectorAnnotation] = selector
+	for _, key := range []string{SelectorAnnotation, LabelledAnnotation} {
+		if value, annotated := meta.Annotations[key]; annotated {
+			namespace.Fields[key] = value
+		}
 	}
 	for _, managed := range meta.ManagedFields {
 		keys := managedKeys(managed)
@@ -102,7 +108,7 @@ func (c *Client) Own(ctx context.Context, namespace Namespace, fields Fields) er
 		ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.Version},
 	}
 	for key, value := range fields {
-		if key == SelectorAnnotation {
+		if !strings.HasPrefix(key, SecurityPrefix) {
 			metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
 		} else {
 			metav1.SetMetaDataLabel(&object.ObjectMeta, key, value)

@@ -11,6 +11,8 @@ type Objects struct {
 	Namespaces map[string]Fields `json:"namespaces,omitempty"`
 	// Protected are patterns of namespaces to keep out of the default selector, which takes an empty annotation.
 	Protected []string `json:"protected,omitempty"`
+	// UpdatePSA are the service accounts, as namespace/name, that Rancher's webhook should let set Pod Security labels.
+	UpdatePSA []string `json:"updatePSA,omitempty"`
 }
 
 // Protects reports whether a namespace is to be kept out of the default selector, and has no selector of its own.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,15 +18,30 @@ import (
 func Apply(ctx context.Context, client *kube.Client, changes []Change, servers []admission.Selectors) error {
 	var errs []error
 	for _, change := range changes {
+		if change.Grant != nil {
+			errs = append(errs, client.GrantUpdatePSA(ctx, change.Grant.After))
+			continue
+		}
 		err := client.Own(ctx, change.Namespace, change.Fields)
 		if selector := change.Fields.Selector(); err == nil && selector != nil && *selector == "" && change.Namespace.Fields.Selector() == nil {
 			err = rescue(ctx, client, change.Namespace.Name, servers)
 		}
 		if err != nil {
-			errs = append(errs, fmt.Errorf("namespace %s: %w", change.Namespace.Name, err))
+			errs = append(errs, fmt.Errorf("namespace %s: %s%w", change.Namespace.Name, explain(err), err))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// explain adds what Rancher's webhook leaves unsaid: its refusal may have no message at all.
+func explain(err error) string {
+	switch text := err.Error(); {
+	case !strings.Contains(text, "rancher.cattle.io.namespaces"):
+		return ""
+	case strings.Contains(text, "failed calling webhook"):
+		return "Rancher's webhook is down, and no namespace can be changed until it is back: "
+	}
+	return "Rancher's webhook asks for the verb updatepsa on projects.management.cattle.io, and finds that RKE2's administrator lacks it: "
 }
 
 // rescue deletes the pods that a default selector caught before their namespace was kept out of it, as

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -18,14 +19,18 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
-// Change makes some fields the steward's whole share of a namespace.
+// Change makes some fields the steward's whole share of a namespace, or else is a Grant.
 type Change struct {
 	Namespace kube.Namespace
 	Fields    kube.Fields
+	Grant     *Grant
 }
 
 // Describe says what the change does, a line for each field.
 func (c Change) Describe() []string {
+	if c.Grant != nil {
+		return c.Grant.describe()
+	}
 	var lines []string
 	for key, value := range c.Fields {
 		if old, owned := c.Namespace.Owned[key]; !owned || old != value {
@@ -38,7 +43,7 @@ func (c Change) Describe() []string {
 		}
 	}
 	slices.Sort(lines)
-	return lines
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, kube.LabelledAnnotation) })
 }
 
 // Diff is the way from the cluster's objects to the wanted ones.
@@ -52,6 +57,7 @@ type Diff struct {
 // Compare works out the diff. servers is what PodNodeSelector does on each API server now.
 func Compare(want kube.Objects, cluster *kube.Cluster, servers []admission.Selectors) Diff {
 	var diff Diff
+	diff.compareGrant(want.UpdatePSA, cluster.UpdatePSA)
 	for _, name := range slices.Sorted(maps.Keys(want.Namespaces)) {
 		if _, exists := cluster.Namespaces[name]; !exists {
 			diff.Findings.Add(finding.NamespaceMissing.At(finding.In(policy.Path), "namespace %s does not exist yet", name).
@@ -75,7 +81,7 @@ func Compare(want kube.Objects, cluster *kube.Cluster, servers []admission.Selec
 		maps.Copy(added, namespace.Owned)
 		for list, fields := range map[*[]Change]kube.Fields{&diff.Expand: added, &diff.Contract: safe, &diff.All: final} {
 			if !maps.Equal(fields, namespace.Owned) {
-				*list = append(*list, Change{namespace, fields})
+				*list = append(*list, Change{Namespace: namespace, Fields: fields})
 			}
 		}
 	}
@@ -88,6 +94,12 @@ func (d *Diff) share(namespace kube.Namespace, want kube.Objects) kube.Fields {
 	for key, value := range share {
 		present, set := namespace.Fields[key]
 		_, owned := namespace.Owned[key]
+		if labelled := namespace.Owned[kube.LabelledAnnotation]; !set && strings.HasPrefix(key, kube.SecurityPrefix) && labelled == share[kube.LabelledAnnotation] {
+			delete(share, key)
+			d.Findings.Add(finding.FieldOwnedByOther.At(finding.In(policy.Path), "someone has removed the label %s from namespace %s", key, namespace.Name).
+				So("The steward does not put it back, so the policy's value is not in force.").Do("remove the annotation %s too, to have it set again", kube.LabelledAnnotation))
+			continue
+		}
 		if !set || owned && (present == value || namespace.Owners[key] == "") {
 			continue
 		}

@@ -73,22 +73,29 @@ func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
 	}
 	node := &Node{FS: o.FS, Live: o.Live, Now: time.Now(), State: state, Paused: memory.Raised(store.Paused)}
 	hints := rke2.Hints{Version: func(binary string) rke2.Version { return o.version(ctx, binary) }}
-	services := map[string]systemd.Unit{}
+	var services map[string]systemd.Unit
 	if o.Live {
 		boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 		node.Boot = strings.TrimSpace(string(boot))
-		for _, name := range []string{rke2.AgentUnit, rke2.ServerUnit} {
-			if services[name], node.ServiceErr = systemd.Look(ctx, name); node.ServiceErr != nil {
-				break
-			} else if !services[name].Stopped() {
-				hints.Unit = name
-			}
-		}
+		services, hints.Unit, node.ServiceErr = lookAtServices(ctx)
 	}
 	node.Snapshot = rke2.Read(o.FS.View(), hints)
 	node.Service = services[node.Unit.Name]
 	node.Policy, node.PolicyFindings = node.readPolicy(draft)
 	return node, nil
+}
+
+// lookAtServices returns RKE2's two units, and the name of the one that is up, if one is.
+func lookAtServices(ctx context.Context) (services map[string]systemd.Unit, up string, err error) {
+	services = map[string]systemd.Unit{}
+	for _, name := range []string{rke2.AgentUnit, rke2.ServerUnit} {
+		if services[name], err = systemd.Look(ctx, name); err != nil {
+			return nil, "", err
+		} else if !services[name].Stopped() {
+			up = name
+		}
+	}
+	return services, up, nil
 }
 
 func (n *Node) readPolicy(draft *Draft) (*policy.Policy, finding.List) {

@@ -23,7 +23,7 @@ func Check(node *observe.Node) finding.List {
 	if p.Findings.Add(p.HandEdits.faults()...); p.Done() {
 		return p.Findings.Sorted()
 	}
-	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, HasOwnSelector: p.hasOwnSelector(node), Now: node.Now}), func(found finding.Finding) bool {
+	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, Namespaces: p.fields(node), Now: node.Now}), func(found finding.Finding) bool {
 		return found.Severity != finding.Error || slices.ContainsFunc(p.Findings, func(known finding.Finding) bool { return known.Code == found.Code })
 	})
 	return append(p.Findings, armed...).Sorted()

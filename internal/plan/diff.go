@@ -28,11 +28,12 @@ func (p *Plan) FileChanges(node *observe.Node) []FileChange {
 			continue
 		}
 		diff := "+++ " + path + "\n(not shown, since it may hold credentials)\n"
-		if name == rke2.RegistriesFile {
+		switch name {
+		case rke2.RegistriesFile:
 			before, _ := node.Registries(node.Config)
 			after, _ := p.After.Registries(p.After.Config)
 			diff = cmp.Or(udiff.Unified(node.Config.RegistriesFile(), path, before.Shown(), after.Shown()), "+++ "+path+"\n(the same settings, or other credentials)\n")
-		} else if name == rke2.AdmissionFile {
+		case rke2.AdmissionFile:
 			before, _ := node.APIServer(node.Config).Admission()
 			after, _ := p.After.APIServer(p.After.Config).Admission()
 			if diff = udiff.Unified(before.File, path, string(before.Normal().Bytes()), string(after.Bytes())); diff == "" {

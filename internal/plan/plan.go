@@ -81,7 +81,9 @@ func Make(node *observe.Node, request Request) *Plan {
 	p.compareObjects(node)
 	p.review(node)
 	p.reviewHandEdits(node)
-	p.excuse(node, request)
+	unexcused := p.Findings
+	p.Findings = nil
+	p.Add(node, request, unexcused)
 	return p
 }
 
@@ -91,7 +93,8 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	p.Findings.Add(rendered.Findings...)
 	next, from := rendered.Deployment, p.From
 	onlyBase := next.Policy == from.Policy && next.Revision != from.Revision && next.Attached == from.Attached && !from.Widened && !next.Widened
-	if onlyBase && request.Unattended() && !node.Restart().OnConfigChange && !(node.Live && node.Staging()) {
+	beforeFirstStart := node.Live && node.Staging()
+	if onlyBase && request.Unattended() && !node.Restart().OnConfigChange && !beforeFirstStart {
 		p.Findings.Add(baseChanged(node, from, rendered))
 		return
 	}

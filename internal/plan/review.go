@@ -6,6 +6,9 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/check"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/impact"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -17,7 +20,7 @@ func (p *Plan) review(node *observe.Node) {
 	if !node.Base.Problems.HasErrors() {
 		p.Findings.Add(p.Problems...)
 	}
-	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, HasOwnSelector: p.hasOwnSelector(node), Now: node.Now}
+	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.fields(node), Now: node.Now}
 	if node.Policy != nil {
 		subject.PolicyFile = node.Policy.File
 	}
@@ -42,10 +45,35 @@ func repeats(rendered finding.List, found finding.Finding) bool {
 	})
 }
 
-func (p *Plan) hasOwnSelector(node *observe.Node) func(string) bool {
-	return func(namespace string) bool {
-		return p.To.Objects.For(namespace).Selector() != nil || node.Cluster != nil && node.Cluster.Namespaces[namespace].Fields.Selector() != nil
+// fields gives each namespace's fields as they would be, also of one that is yet to be made.
+func (p *Plan) fields(node *observe.Node) func(string) kube.Fields {
+	shares := map[string]kube.Fields{}
+	for _, change := range p.Objects.All {
+		shares[change.Namespace.Name] = change.Fields
 	}
+	return func(name string) kube.Fields {
+		if node.Cluster == nil || node.Cluster.Namespaces[name].Name == "" {
+			return p.To.Objects.For(name)
+		}
+		if share, changes := shares[name]; changes {
+			return objects.After(node.Cluster.Namespaces[name], share)
+		}
+		return node.Cluster.Namespaces[name].Fields
+	}
+}
+
+// Impact is how the plan changes admission, in a cluster that can be reached.
+func (p *Plan) Impact(node *observe.Node) impact.Change {
+	change := impact.Change{
+		Before: impact.Rules{Expectation: Expect(p.Pending.Loaded), Fields: map[string]kube.Fields{}},
+		After:  impact.Rules{Expectation: Expect(p.After), Fields: map[string]kube.Fields{}},
+		Minor:  node.Version.Minor,
+	}
+	after := p.fields(node)
+	for name, namespace := range node.Cluster.Namespaces {
+		change.Before.Fields[name], change.After.Fields[name] = namespace.Fields, after(name)
+	}
+	return change
 }
 
 // origin turns a place in the block, which nobody wrote, into the line of the policy behind it.
@@ -97,22 +125,24 @@ func ourFlags(deployment store.Deployment) rke2.Flags {
 	return flags
 }
 
-// excuse turns what is waived or accepted into advice. Mistakes in the policy itself never get here.
-func (p *Plan) excuse(node *observe.Node, request Request) {
-	for i, found := range p.Findings {
+// Add gives the plan more findings, with what is waived or accepted turned into advice.
+// A policy with mistakes has no waivers, so those stay errors.
+func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
+	for _, found := range findings {
 		// A weaker level stays accepted for as long as the change does not touch it.
 		inForce := found.Code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, found.Code) &&
 			(p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy)
 		earlier := node.State.Accepted.Inputs == p.Inputs && slices.Contains(node.State.Accepted.Codes, found.Code)
 		switch reason := node.Waived(found.Code); {
 		case reason != "":
-			p.Findings[i] = found.As(finding.Info).So("Waived: %s", reason)
+			found = found.As(finding.Info).So("Waived: %s", reason)
 		case !found.Code.Holds():
 		case request.Accept || earlier || inForce:
-			p.Findings[i], p.accepted = found.As(finding.Info).So("Accepted."), append(p.accepted, found.Code)
+			found, p.accepted = found.As(finding.Info).So("Accepted."), append(p.accepted, found.Code)
 		default:
-			p.Findings[i] = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
+			found = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
 		}
+		p.Findings.Add(found)
 	}
 	if p.rendered.Deployment.Policy != "" {
 		p.To.Accepted = p.accepted

@@ -97,10 +97,6 @@ func (p *Policy) Plugins() []string {
 
 // TouchesAPIServer reports whether the policy needs an admission file or flags, as opposed to objects alone.
 func (p *Policy) TouchesAPIServer() bool {
-	for _, namespace := range p.Namespaces {
-		if !namespace.AllowedSelectors.IsZero() {
-			return true
-		}
-	}
-	return len(p.Levels)+len(p.Exempt)+len(p.Plugins())+len(p.Args) > 0 || !p.Remove.IsZero() || !p.Disable.IsZero() || !p.DefaultSelector.IsZero()
+	return p.HasWhitelists() || len(p.Levels)+len(p.Exempt)+len(p.Plugins())+len(p.Args) > 0 ||
+		!p.Presets.IsZero() || !p.Remove.IsZero() || !p.Disable.IsZero() || !p.DefaultSelector.IsZero()
 }

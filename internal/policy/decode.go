@@ -23,12 +23,13 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"version": text,
 	"podSecurity": yamldoc.Object(yamldoc.Fields{
 		"enforce": text, "audit": text, "warn": text,
-		"exempt": yamldoc.Object(yamldoc.Fields{"namespaces": texts, "usernames": texts, "runtimeClasses": texts, "remove": texts}),
+		"exempt": yamldoc.Object(yamldoc.Fields{"presets": texts, "namespaces": texts, "usernames": texts, "runtimeClasses": texts, "remove": texts}),
 	}),
 	"podNodeSelector": yamldoc.Object(yamldoc.Fields{"default": custom, "exempt": texts}),
-	"namespaces":      yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{"nodeSelector": custom, "allowedSelectors": custom})),
+	"namespaces":      yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{"nodeSelector": custom, "allowedSelectors": custom, "podSecurity": text})),
 	"admission":       yamldoc.Object(yamldoc.Fields{"enable": texts, "disable": texts, "configure": yamldoc.MapOf(custom)}),
 	"apiServer":       yamldoc.Object(yamldoc.Fields{"args": custom}),
+	"rancher":         yamldoc.Object(yamldoc.Fields{"updatePSA": texts}),
 	"registries":      registries.Schema(PasswordFile),
 	"restart": yamldoc.Object(yamldoc.Fields{
 		"mode": text, "windows": texts, "timeout": text, "maxPerHour": yamldoc.Integer, "onConfigChange": yamldoc.Boolean, "maxUnavailable": text,
@@ -60,6 +61,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	d.namespaces(p, root.Get("namespaces"))
 	d.admission(p, root.Get("admission"))
 	p.Args = d.args(root.Get("apiServer", "args"))
+	p.UpdatePSA = d.serviceAccounts(root.Get("rancher", "updatePSA"))
 	d.registries(p, root.Get("registries"))
 	p.Restart = d.restart(root.Get("restart"))
 	p.Waive = d.waivers(root.Get("waive"))

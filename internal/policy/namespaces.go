@@ -26,6 +26,9 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 			NodeSelector:     d.selector(d.value(field.Value, "nodeSelector"), name),
 			AllowedSelectors: d.selector(d.value(field.Value, "allowedSelectors"), name),
 		}
+		if level := d.value(field.Value, "podSecurity"); level.Kind == yamldoc.Scalar {
+			namespace.PodSecurity = new(d.level(level))
+		}
 		p.Namespaces[name] = namespace
 
 		selector := namespace.NodeSelector
@@ -77,4 +80,14 @@ func (d *decoder) selector(value yamldoc.Node, whose string) Value {
 		}
 	}
 	return Value{yamldoc.String(parsed.String(), value.Place)}
+}
+
+// HasWhitelists reports whether the policy sets, or clears, the whitelist of any namespace.
+func (p *Policy) HasWhitelists() bool {
+	for _, namespace := range p.Namespaces {
+		if !namespace.AllowedSelectors.IsZero() {
+			return true
+		}
+	}
+	return false
 }

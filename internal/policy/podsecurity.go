@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -23,6 +24,7 @@ func (d *decoder) podSecurity(p *Policy, section yamldoc.Node) {
 			p.Exempt[kind] = names
 		}
 	}
+	p.Presets = d.presets(section.Get("exempt", "presets"))
 	p.Remove = d.names("namespaces", section.Get("exempt", "remove"))
 	for _, name := range p.Remove.Items {
 		if slices.Contains(p.Exempt["namespaces"].Texts(), name.Text) {
@@ -46,4 +48,18 @@ func (d *decoder) level(value yamldoc.Node) Level {
 		d.invalid(value, "write latest or a minor, such as "+name+":v1.31", "%q is not a Pod Security version", version)
 	}
 	return Level{admission.Level{Name: name, Version: version}, value.Place}
+}
+
+func (d *decoder) serviceAccounts(list yamldoc.Node) Value {
+	accounts := words(list)
+	for i, account := range accounts {
+		if rest, isUser := strings.CutPrefix(account.Text, "system:serviceaccount:"); isUser {
+			accounts[i].Text = strings.Replace(rest, ":", "/", 1)
+		}
+		namespace, name, _ := strings.Cut(accounts[i].Text, "/")
+		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+			d.invalid(account, "write namespace/name, such as trident/trident-operator", "%q is not a service account", account.Text)
+		}
+	}
+	return set(accounts)
 }

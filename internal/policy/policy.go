@@ -48,9 +48,10 @@ type Policy struct {
 	// It is nil if the policy holds credentials.
 	Source []byte `json:"-"`
 
-	Levels map[string]Level `json:"levels,omitempty"` // by mode
-	Exempt map[string]Value `json:"exempt,omitempty"` // lists, by kind
-	Remove Value            `json:"remove,omitzero"`  // namespaces
+	Levels  map[string]Level `json:"levels,omitempty"` // by mode
+	Exempt  map[string]Value `json:"exempt,omitempty"` // lists, by kind
+	Presets Value            `json:"presets,omitzero"`
+	Remove  Value            `json:"remove,omitzero"` // namespaces
 
 	DefaultSelector Value `json:"defaultSelector,omitzero"`
 	SelectorExempt  Value `json:"selectorExempt,omitzero"`
@@ -62,6 +63,8 @@ type Policy struct {
 	Configure map[string]Value `json:"configure,omitempty"` // by plugin
 
 	Args map[string]Value `json:"args,omitempty"` // lists, by flag
+
+	UpdatePSA Value `json:"updatePSA,omitzero"` // service accounts, as namespace/name
 
 	Registries Value `json:"registries,omitzero"`
 
@@ -79,8 +82,9 @@ type Level struct {
 // Namespace is what the policy says of one namespace.
 type Namespace struct {
 	finding.Place    `json:"-"`
-	NodeSelector     Value `json:"nodeSelector,omitzero"`
-	AllowedSelectors Value `json:"allowedSelectors,omitzero"`
+	NodeSelector     Value  `json:"nodeSelector,omitzero"`
+	PodSecurity      *Level `json:"podSecurity,omitempty"`
+	AllowedSelectors Value  `json:"allowedSelectors,omitzero"`
 }
 
 // Restart says when and how RKE2 may be restarted.

@@ -111,7 +111,7 @@ waive: {selector-not-key-value: please}
 		"11 selector-outside-whitelist: add env=a to allowedSelectors",
 		`12 invalid-value: keep one value; Kubernetes has no "either" here, and would use only the last`,
 		"13 repeated-key: merge the two into one",
-		"13 wrong-type: indent keys under it, each with a space after its colon: allowedSelectors, nodeSelector",
+		"13 wrong-type: indent keys under it, each with a space after its colon: allowedSelectors, nodeSelector, podSecurity",
 		"15 plugin-conflict: keep one of the two",
 		"16 invalid-value: set burst to a whole number, 1 or more",
 		"19 flag-refused: set it in RKE2's own config, by RKE2's own procedure",

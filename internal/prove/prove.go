@@ -75,7 +75,7 @@ func Run(ctx context.Context, proofs []Proof, subject Subject) Verdict {
 	for _, proof := range proofs {
 		one := proof(ctx, subject)
 		if one.Result != Passed {
-			one.Reason = subject.Config.Redact(one.Reason)
+			one.Evidence, one.Reason = all.Evidence, subject.Config.Redact(one.Reason)
 			return one
 		}
 		all.Evidence = append(all.Evidence, one.Evidence...)

@@ -61,7 +61,7 @@ func (b *Bench) Start(ctx context.Context, binaries string, flags ...string) (*A
 	logPath := filepath.Join(b.dir, port+".log")
 	server.process, err = start(logPath, binaries+"/kube-apiserver", append([]string{
 		"--etcd-servers=" + b.etcdURL, "--etcd-prefix=/" + rand.Text(), "--bind-address=127.0.0.1", "--secure-port=" + port,
-		"--advertise-address=" + subnet + "1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.43.0.0/16", "--allow-privileged",
+		"--advertise-address=" + BridgeAddress, "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.43.0.0/16", "--allow-privileged",
 		"--tls-cert-file=" + b.dir + "/admin.crt", "--tls-private-key-file=" + b.dir + "/admin.key", "--client-ca-file=" + b.dir + "/ca.crt",
 		"--service-account-issuer=https://localhost", "--service-account-key-file=" + b.dir + "/ca.key", "--service-account-signing-key-file=" + b.dir + "/ca.key",
 	}, flags...)...)

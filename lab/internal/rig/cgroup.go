@@ -59,11 +59,11 @@ func (c cgroup) processes() []int {
 }
 
 // spawn starts a shell script in the cgroup and in new namespaces. It outlives this process.
-func (c cgroup) spawn(namespaces uintptr, log *os.File, script string, args ...string) (int, error) {
+func (c cgroup) spawn(namespaces uintptr, log *os.File, script string, args ...string) error {
 	var enter strings.Builder
 	for _, dir := range c.dirs() {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return 0, err
+			return err
 		}
 		enter.WriteString("echo $$ >'" + dir + "/cgroup.procs'\n")
 	}
@@ -74,10 +74,10 @@ func (c cgroup) spawn(namespaces uintptr, log *os.File, script string, args ...s
 		shell.Stdout, shell.Stderr = log, log
 	}
 	if err := shell.Start(); err != nil {
-		return 0, err
+		return err
 	}
 	go func() { _ = shell.Wait() }()
-	return shell.Process.Pid, nil
+	return nil
 }
 
 // destroy kills the cgroup's processes and removes it.

@@ -59,29 +59,46 @@ func (l Lab) API(n int) (API, error) {
 
 // dial connects from inside the bridge's network namespace, and from nowhere else.
 func (l Lab) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = l.onBridge(func() error {
+		conn, err = (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
+
+// Listen opens a port that the nodes reach at BridgeAddress.
+func (l Lab) Listen(port int) (listener net.Listener, err error) {
+	err = l.onBridge(func() error {
+		listener, err = net.Listen("tcp", fmt.Sprint(BridgeAddress, ":", port))
+		return err
+	})
+	return listener, err
+}
+
+func (l Lab) onBridge(do func() error) error {
 	holder, err := l.networkHolder("bridge")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", holder))
+	bridge, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", holder))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer namespace.Close()
+	defer bridge.Close()
 	// The thread goes back rather than ending, which would kill any child that was started from it with Pdeathsig.
 	runtime.LockOSThread()
 	own, err := os.Open("/proc/thread-self/ns/net")
 	if err != nil {
 		runtime.UnlockOSThread()
-		return nil, err
+		return err
 	}
 	defer own.Close()
-	if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
-		conn, err = (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, network, address)
+	if err = unix.Setns(int(bridge.Fd()), unix.CLONE_NEWNET); err == nil {
+		err = do()
 	}
 	if err := unix.Setns(int(own.Fd()), unix.CLONE_NEWNET); err != nil {
-		return nil, err
+		return err
 	}
 	runtime.UnlockOSThread()
-	return conn, err
+	return err
 }

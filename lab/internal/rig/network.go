@@ -14,13 +14,16 @@ import (
 // subnet is reserved for documentation, and exists only between the lab's namespaces.
 const subnet = "192.0.2."
 
+// BridgeAddress is the nodes' gateway, which leads nowhere.
+const BridgeAddress = subnet + "1"
+
 // wire gives each node a network namespace, joined by a bridge in a namespace of its own.
 func (l Lab) wire(ctx context.Context, members []member) error {
 	bridge, err := l.holdNetwork(ctx, "bridge")
 	if err != nil {
 		return err
 	}
-	if err := ip(ctx, bridge, "link add br0 type bridge", "addr add "+subnet+"1/24 dev br0", "link set br0 up"); err != nil {
+	if err := ip(ctx, bridge, "link add br0 type bridge", "addr add "+BridgeAddress+"/24 dev br0", "link set br0 up"); err != nil {
 		return err
 	}
 	for _, member := range members {
@@ -32,7 +35,7 @@ func (l Lab) wire(ctx context.Context, members []member) error {
 			ip(ctx, bridge, fmt.Sprintf("link add %s type veth peer name eth0 netns %d", member.name, holder),
 				"link set "+member.name+" master br0 up"),
 			ip(ctx, holder, "link set lo up", "addr add "+member.address+"/24 dev eth0", "link set eth0 up",
-				"route add default via "+subnet+"1"),
+				"route add default via "+BridgeAddress),
 		)
 		if err != nil {
 			return err
@@ -43,7 +46,7 @@ func (l Lab) wire(ctx context.Context, members []member) error {
 
 // holdNetwork starts a process that keeps a network namespace alive across a node's reboots.
 func (l Lab) holdNetwork(ctx context.Context, name string) (int, error) {
-	if _, err := l.cgroup().child("net-"+name).spawn(syscall.CLONE_NEWNET, nil, "exec sleep infinity"); err != nil {
+	if err := l.cgroup().child("net-"+name).spawn(syscall.CLONE_NEWNET, nil, "exec sleep infinity"); err != nil {
 		return 0, err
 	}
 	var pid int

@@ -47,7 +47,7 @@ func (n Node) Boot(ctx context.Context) error {
 		return err
 	}
 	defer console.Close()
-	if _, err := n.cgroup().spawn(syscall.CLONE_NEWNS, console, bootScript, n.dir(), n.Name, strconv.Itoa(holder)); err != nil {
+	if err := n.cgroup().spawn(syscall.CLONE_NEWNS, console, bootScript, n.dir(), n.Name, strconv.Itoa(holder)); err != nil {
 		return err
 	}
 	if err := n.awaitSystemd(ctx); err != nil {

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/impact"
+)
+
+func (a *app) suggest(ctx context.Context) error {
+	node, err := a.connect(ctx, "plan --suggest")
+	if err != nil {
+		return err
+	}
+	defer node.Close()
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(node.Cluster.Namespaces)), func(name string) bool { return name == "kube-system" })
+	levels, err := impact.Suggest(ctx, node.Client, names, node.Version.Minor)
+	if err != nil {
+		return err
+	}
+	return report(a, struct {
+		Namespaces map[string]impact.Suggestion `json:"namespaces"`
+	}{levels}, func() {
+		fmt.Println("# The strictest level that each namespace's pods and templates meet today. An empty one meets any.\nnamespaces:")
+		for _, name := range names {
+			fmt.Printf("  %q: {podSecurity: %s}", name, levels[name].Level)
+			if levels[name].Because != "" {
+				fmt.Print(" # ", finding.Printable(levels[name].Because))
+			}
+			fmt.Println()
+		}
+	}, nil)
+}

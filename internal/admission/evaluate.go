@@ -1,0 +1,44 @@
+package admission
+
+import (
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	psa "k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
+)
+
+var evaluator = sync.OnceValue(func() policy.Evaluator {
+	evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
+	if err != nil {
+		panic("admission: upstream's own checks are valid: " + err.Error())
+	}
+	return evaluator
+})
+
+// Violations names the checks of a level that a pod fails, as the API server of a minor judges it. Minor 0 is the newest.
+func Violations(level psa.LevelVersion, minor int, pod *corev1.PodTemplateSpec) []string {
+	if server := psa.MajorMinorVersion(1, minor); minor != 0 && server.Older(level.Version) {
+		level.Version = server // it has no checks newer than itself
+	}
+	return policy.AggregateCheckResults(evaluator().EvaluatePod(level, &pod.ObjectMeta, &pod.Spec)).ForbiddenReasons
+}
+
+// Strictest is the strictest level that a pod meets.
+func Strictest(minor int, pod *corev1.PodTemplateSpec) psa.Level {
+	for _, level := range []psa.Level{psa.LevelRestricted, psa.LevelBaseline} {
+		if len(Violations(psa.LevelVersion{Level: level, Version: psa.LatestVersion()}, minor, pod)) == 0 {
+			return level
+		}
+	}
+	return psa.LevelPrivileged
+}
+
+// Refusals names the checks for which a pod is refused in a namespace with these labels.
+func (s Security) Refusals(namespace string, labels map[string]string, minor int, pod *corev1.PodTemplateSpec) []string {
+	if class := pod.Spec.RuntimeClassName; class != nil && slices.Contains(s.Exempt["runtimeClasses"], *class) {
+		return nil
+	}
+	return Violations(s.In(namespace, labels).Enforce, minor, pod)
+}

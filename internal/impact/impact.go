@@ -1,0 +1,168 @@
+// Package impact previews what a change would do to the cluster's workloads.
+// Running pods stay, so a stricter policy breaks nothing until their next rollout.
+package impact
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	psa "k8s.io/pod-security-admission/api"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Cluster is what a preview asks of the cluster.
+type Cluster interface {
+	Workloads(ctx context.Context, visit func(kube.Workload)) error
+	AnyNode(ctx context.Context, selector string) (bool, error)
+}
+
+// Rules are what admission does: an API server's settings, and the namespaces' own fields.
+type Rules struct {
+	store.Expectation
+	Fields map[string]kube.Fields // by namespace
+}
+
+func (r Rules) given(namespace string) labels.Set {
+	if !r.Selects {
+		return nil
+	}
+	given, _ := r.Selectors.Given(r.Fields[namespace].Selector())
+	return given
+}
+
+// Signature is equal for two sets of rules that treat a namespace's pods alike.
+func (r Rules) Signature(namespace string) string {
+	enforce, exempt := r.Security.In(namespace, r.Fields[namespace]).Enforce, r.Security.Exempt["runtimeClasses"]
+	if enforce.Level == psa.LevelPrivileged {
+		enforce, exempt = psa.LevelVersion{}, nil
+	}
+	malformed := r.Selects && !r.Selectors.Admits(namespace, r.Fields[namespace].Selector())
+	return fmt.Sprint(enforce, exempt, r.given(namespace), r.Selectors.Whitelists[namespace], malformed)
+}
+
+// Change is rules before and after, on an API server of some minor.
+type Change struct {
+	Before, After Rules
+	Minor         int
+}
+
+// Touched lists the namespaces whose pods the change treats differently.
+func (c Change) Touched() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.After.Fields)), func(namespace string) bool {
+		return c.Before.Signature(namespace) == c.After.Signature(namespace)
+	})
+}
+
+// mostNamed bounds the workloads that are named for one namespace, and so the memory that a preview takes.
+const mostNamed = 10
+
+type tally struct {
+	seen     map[uint64]bool
+	findings finding.List
+}
+
+// Preview reports the workloads that are admitted now and would be refused, and selectors that no node matches.
+func Preview(ctx context.Context, cluster Cluster, change Change) (finding.List, error) {
+	tallies, seed := map[string]*tally{}, maphash.MakeSeed()
+	for _, namespace := range change.Touched() {
+		tallies[namespace] = &tally{seen: map[uint64]bool{}}
+	}
+	if len(tallies) == 0 {
+		return nil, nil
+	}
+	found, err := change.unmatched(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	err = cluster.Workloads(ctx, func(workload kube.Workload) {
+		tally, key := tallies[workload.Namespace], maphash.String(seed, workload.Name)
+		if tally == nil || tally.seen[key] {
+			return
+		}
+		if refusal, refused := change.judge(workload); refused {
+			if tally.seen[key] = true; len(tally.findings) < mostNamed {
+				tally.findings.Add(refusal)
+			}
+		}
+	})
+	for namespace, tally := range tallies {
+		if found.Add(tally.findings...); len(tally.seen) > mostNamed {
+			found.Add(finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: so would %d more workloads", namespace, len(tally.seen)-mostNamed).
+				Do("`rke2-steward plan --suggest` gives the level that the namespace meets"))
+		}
+	}
+	return found.Sorted(), err
+}
+
+func (c Change) judge(workload kube.Workload) (finding.Finding, bool) {
+	namespace, pod := workload.Namespace, workload.Pod
+	refused := func(format string, args ...any) finding.Finding {
+		return finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: %s", namespace, workload.Name, fmt.Sprintf(format, args...)).
+			So("Its running pods stay, and no new one starts.")
+	}
+	if checks := c.After.Security.Refusals(namespace, c.After.Fields[namespace], c.Minor, pod); len(checks) > 0 &&
+		len(c.Before.Security.Refusals(namespace, c.Before.Fields[namespace], c.Minor, pod)) == 0 {
+		level := c.After.Security.In(namespace, c.After.Fields[namespace]).Enforce
+		fix := fmt.Sprintf("mend the workload, or write namespaces: {%s: {podSecurity: %s}}", namespace, admission.Strictest(c.Minor, pod))
+		if preset := policy.PresetWith(namespace); preset != "" {
+			fix += ", or podSecurity: {exempt: {presets: [" + preset + "]}}"
+		}
+		return refused("%s forbids %s", level, strings.Join(checks, ", ")).Do("%s", fix), true
+	}
+	// A pod has what the plugin gave it. Its controller's template has only what was asked for.
+	own := labels.Set(pod.Spec.NodeSelector)
+	if strings.HasPrefix(workload.Name, "Pod/") {
+		own = maps.Clone(own)
+		maps.DeleteFunc(own, func(key, value string) bool { return c.Before.given(namespace)[key] == value })
+	}
+	if cause, fix := c.After.bars(namespace, own); cause != "" && !workload.Owned {
+		if before, _ := c.Before.bars(namespace, own); before == "" {
+			return refused("%s", cause).Do("%s", fix), true
+		}
+	}
+	return finding.Finding{}, false
+}
+
+// bars says why PodNodeSelector refuses a pod that asks for a selector, and the narrowest fix.
+func (r Rules) bars(namespace string, own labels.Set) (cause, fix string) {
+	given, err := r.Selectors.Given(r.Fields[namespace].Selector())
+	switch {
+	case !r.Selects:
+	case err != nil:
+		return "the namespace's annotation " + kube.SelectorAnnotation + " is not a node selector", "correct or remove that annotation"
+	case labels.Conflicts(given, own):
+		return fmt.Sprintf("its node selector %s conflicts with %s", own, given), fmt.Sprintf("change the workload's selector, or namespaces.%s.nodeSelector", namespace)
+	case !r.Selectors.Allows(namespace, labels.Merge(given, own)):
+		return fmt.Sprintf("its node selector %s is outside the whitelist", labels.Merge(given, own)), fmt.Sprintf("add it to namespaces.%s.allowedSelectors", namespace)
+	}
+	return "", ""
+}
+
+// unmatched finds new selectors that no node has. That refuses no pod, and the nodes may be about to be labelled, so it holds nothing.
+func (c Change) unmatched(ctx context.Context, cluster Cluster) (found finding.List, err error) {
+	bySelector := map[string][]string{}
+	for _, namespace := range c.Touched() {
+		if given := c.After.given(namespace).String(); given != "" && given != c.Before.given(namespace).String() {
+			bySelector[given] = append(bySelector[given], namespace)
+		}
+	}
+	for selector, namespaces := range bySelector {
+		if matched, err := cluster.AnyNode(ctx, selector); err != nil {
+			return nil, err
+		} else if !matched {
+			found.Add(finding.NoNodeMatches.At(finding.In(policy.Path), "no node has %s", selector).
+				So("New pods in %s would stay Pending.", finding.Some(namespaces)).Do("kubectl label node NAME %s", strings.ReplaceAll(selector, ",", " ")))
+		}
+	}
+	return found, nil
+}

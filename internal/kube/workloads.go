@@ -1,0 +1,82 @@
+package kube
+
+import (
+	"context"
+	"net/url"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Workload is a pod, or the template of something that makes pods.
+type Workload struct {
+	Namespace string
+	// Name is Kind/name. A pod that has a controller goes by that controller's, and is Owned.
+	Name  string
+	Owned bool
+	Pod   *corev1.PodTemplateSpec
+}
+
+// Templated has the template of any kind of controller, which spares us their API groups' types.
+type Templated struct {
+	Metadata metav1.ObjectMeta
+	Spec     struct {
+		Template    *corev1.PodTemplateSpec
+		JobTemplate struct {
+			Spec struct{ Template *corev1.PodTemplateSpec }
+		}
+	}
+}
+
+// Pod is the template, or nil.
+func (t *Templated) Pod() *corev1.PodTemplateSpec {
+	if t.Spec.Template != nil {
+		return t.Spec.Template
+	}
+	return t.Spec.JobTemplate.Spec.Template
+}
+
+// workloadName gives a pod the name that people know it by.
+func workloadName(kind string, meta *metav1.ObjectMeta) (name string, owned bool) {
+	owner := metav1.GetControllerOfNoCopy(meta)
+	if owner == nil {
+		return kind + "/" + meta.Name, false
+	}
+	if deployment, cut := strings.CutSuffix(owner.Name, "-"+meta.Labels["pod-template-hash"]); cut && owner.Kind == "ReplicaSet" {
+		return "Deployment/" + deployment, true
+	}
+	if kind != "Pod" && owner.Kind != "CronJob" { // made by an operator, and a workload all the same
+		return kind + "/" + meta.Name, false
+	}
+	return owner.Kind + "/" + owner.Name, true
+}
+
+// Workloads visits every controller's template and then every pod, a page at a time. visit must not keep the Pod.
+func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
+	for _, kind := range [][2]string{
+		{"Deployment", "/apis/apps/v1/deployments"}, {"DaemonSet", "/apis/apps/v1/daemonsets"}, {"StatefulSet", "/apis/apps/v1/statefulsets"},
+		{"CronJob", "/apis/batch/v1/cronjobs"}, {"Job", "/apis/batch/v1/jobs"},
+	} {
+		err := list(ctx, c, call{path: kind[1]}, func(item *Templated) {
+			if name, owned := workloadName(kind[0], &item.Metadata); item.Pod() != nil {
+				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod()})
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	// A pod has a template's shape, less the status that we have no use for.
+	return list(ctx, c, call{path: "/api/v1/pods"}, func(pod *corev1.PodTemplateSpec) {
+		name, owned := workloadName("Pod", &pod.ObjectMeta)
+		visit(Workload{pod.Namespace, name, owned, pod})
+	})
+}
+
+// AnyNode reports whether some node has these labels.
+func (c *Client) AnyNode(ctx context.Context, selector string) (bool, error) {
+	query := url.Values{"labelSelector": {selector}, "limit": {"1"}}
+	nodes, err := get[page[struct{}]](ctx, c, call{path: "/api/v1/nodes", query: query, accept: metadataOnly})
+	return len(nodes.Items) > 0, err
+}
