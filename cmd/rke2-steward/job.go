@@ -24,8 +24,9 @@ type job struct {
 	request change.Request
 	timeout time.Duration
 
-	wrote   bool
-	waiting string
+	wrote    bool
+	waiting  string
+	aborting bool // another process has been asked to undo its change
 }
 
 type jobReport struct {
@@ -58,6 +59,11 @@ func (j *job) run(ctx context.Context, kind store.Kind) error {
 
 	// The daemon may have got there first, so the outcome is read from the history.
 	events := append([]store.Event{}, after.History[max(0, len(after.History)-(after.Totals.Events-before.Totals.Events)):]...)
+	if j.aborting && len(events) > 0 && events[len(events)-1].Outcome == store.Live {
+		// The change was proven before it saw the request to undo it.
+		j.aborting, j.request = false, change.Request{Request: plan.Request{Accept: j.request.Accept}}
+		return j.run(ctx, store.Rollback)
+	}
 	failed := slices.ContainsFunc(events, func(event store.Event) bool {
 		return event.Outcome == store.Failed || event.Outcome == store.RolledBack && (kind != store.Rollback || event.Kind == store.Rollback)
 	})
@@ -114,8 +120,12 @@ func (j *job) whileBusy() *change.Status {
 	journal := state.Journal
 	status.State = change.Changing
 	status.Reason = fmt.Sprintf("%s is %s revision %s", journal.By, journal.Phase, cmp.Or(journal.Goal().Revision, plan.NoRevision))
-	if j.request.Kind == store.Rollback && journal.Phase != store.Stuck && (journal.Kind == store.Rollback || memory.Raise(store.Abort, j.request.By) == nil) &&
-		j.request.Revision == "" {
+	if j.request.Kind != store.Rollback || journal.Phase == store.Stuck {
+		return status
+	}
+	asked := journal.Kind != store.Rollback && memory.Raise(store.Abort, j.request.By) == nil
+	if j.request.Revision == "" && (asked || journal.Kind == store.Rollback) {
+		j.aborting = asked
 		j.request.Done()
 	}
 	return status

@@ -68,7 +68,10 @@ func abandon(node *observe.Node, record store.Record) {
 	if state.Backoff.Inputs == record.Inputs {
 		attempts = state.Backoff.Attempts
 	}
-	state.Journal = nil
+	if state.Journal = nil; record.Aborted {
+		state.Held = holdAfter(record, state.Held)
+		state.Log(store.Event{Time: node.Now, Kind: record.Kind, By: record.By, Policy: record.To.Policy, Revision: record.To.Revision, Outcome: store.RolledBack, Detail: record.Alarm})
+	}
 	state.Backoff = store.Backoff{
 		Inputs: record.Inputs, Attempts: attempts + 1, Reason: record.Alarm, Until: node.Now.Add(min(first<<min(attempts, 10), longest)),
 	}

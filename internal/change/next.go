@@ -102,7 +102,7 @@ func givingUp(o Observation) string {
 }
 
 func prepare(r store.Record, o Observation) Action {
-	if r.Alarm = givingUp(o); r.Alarm != "" {
+	if r.Alarm, r.Aborted = givingUp(o), o.Abort; r.Alarm != "" {
 		return Action{Abandon, r}
 	}
 	r.Phase = store.Committing
@@ -113,7 +113,7 @@ func commit(r store.Record, o Observation) Action {
 	if o.Installed {
 		return installed(r, o)
 	}
-	if r.Alarm = givingUp(o); r.Alarm != "" {
+	if r.Alarm, r.Aborted = givingUp(o), o.Abort; r.Alarm != "" {
 		return Action{Abandon, r}
 	}
 	return Action{Write, r}

@@ -31,7 +31,7 @@ func writable(_ context.Context, s Situation) Verdict {
 // settling waits for files to stand still: the first half of a policy is often a valid policy too.
 func settling(_ context.Context, s Situation) Verdict {
 	const quiet = 2 * time.Second
-	if !s.Live || s.Locked {
+	if s.Locked {
 		return Verdict{}
 	}
 	for _, path := range append(s.InputFiles(), policy.Path) {

@@ -28,13 +28,14 @@ func Originals(node *observe.Node) map[string]store.Original {
 }
 
 func (p *Plan) reviewHandEdits(node *observe.Node) {
-	// Until RKE2 has written the manifest at this start, it is of a config that we may not know.
-	if node.Up() && !node.Verified() && node.Manifest.Written.Before(node.Service.Started) {
-		return
+	var present []store.HandEdit
+	// Until RKE2 has written the manifest at this start, the files are of the start before.
+	if rewriting := node.Up() && !node.Verified() && node.Role.HasAPIServer() && node.Manifest.Written.Before(node.Service.Started); !rewriting {
+		var found finding.List
+		certain := node.Live && node.Loaded().Files != nil && len(p.Pending.Unknown) == 0
+		present, found = drift.Find(p.Pending.Loaded, certain, Originals(node))
+		p.Findings.Add(found...)
 	}
-	certain := node.Live && node.Loaded().Files != nil && len(p.Pending.Unknown) == 0
-	present, found := drift.Find(p.Pending.Loaded, certain, Originals(node))
-	p.Findings.Add(found...)
 	for _, edit := range present {
 		if edit.Invocation = node.Service.Invocation; drift.Covered(edit, p.After) {
 			continue

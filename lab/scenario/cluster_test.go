@@ -145,3 +145,30 @@ func TestClusterFaults(t *testing.T) {
 		equal(t, "starts of RKE2", late.sh("journalctl -u rke2-server | grep -c 'up and running'"), "1\n")
 	})
 }
+
+func TestSplitRoles(t *testing.T) {
+	l := up(t, rig.Options{Servers: 3, ConfigOf: map[string]string{"server-2": "disable-etcd: true\n", "server-3": "disable-apiserver: true\n"}})
+	full, controlPlane, etcdOnly := l.server(1), l.server(2), l.server(3)
+	all := servers{full, controlPlane, etcdOnly}
+	full.sh("kubectl create namespace test")
+
+	l.step("a member of a two-member etcd needs a waiver, and a node with no API server never restarts", func() {
+		all.save(pinned)
+		controlPlane.await("live")
+		full.await("waiting", "etcd has two members")
+		all.save(pinned + "waive: {two-servers: we know}\n")
+		all.awaitLive()
+		controlPlane.enforcesPinned()
+		full.enforcesPinned()
+		equal(t, "restarts of the etcd-only server", etcdOnly.restarts(), 0)
+		contains(t, etcdOnly.sh("rke2-steward status --cluster"), " server ", " control-plane ", " etcd ")
+	})
+	l.step("a rollback undoes the daemon's change while it is under way", func() {
+		config := controlPlane.sh("cat " + configPath)
+		controlPlane.save(pinned + "admission: {enable: AlwaysPullImages}\n")
+		controlPlane.eventually("grep -q proving /var/lib/rke2-steward/state.json")
+		contains(t, controlPlane.sh("rke2-steward rollback"), "a rollback was asked for")
+		controlPlane.await("held")
+		equal(t, "config.yaml", controlPlane.sh("cat "+configPath), config)
+	})
+}

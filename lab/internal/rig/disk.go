@@ -73,7 +73,7 @@ func diskFiles(self member, members []member, options Options) map[string]string
 		"/etc/resolv.conf": "",
 		"/etc/cni/net.d/10-lab.conflist": `{"cniVersion": "0.4.0", "name": "lab", "plugins": [` +
 			`{"type": "bridge", "ipam": {"type": "host-local", "subnet": "198.51.100.0/24"}}]}`,
-		"/etc/rancher/rke2/config.yaml":                       config + options.Config,
+		"/etc/rancher/rke2/config.yaml":                       config + options.Config + options.ConfigOf[self.name],
 		"/etc/systemd/system.conf.d/lab.conf":                 "[Manager]\nDefaultTimeoutStopSec=5s\n",
 		"/etc/systemd/system/lab-kernel.service":              kernelUnit(),
 		"/etc/systemd/system/rke2-steward.service.d/lab.conf": kernelDropIn(),

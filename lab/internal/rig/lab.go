@@ -32,6 +32,7 @@ type Lab struct {
 type Options struct {
 	Servers, Workers int
 	Kubernetes       string            // a minor, such as 1.34
+	ConfigOf         map[string]string // added to one node's config.yaml
 	Config           string            // added to every node's config.yaml
 	Files            map[string]string // put on every node before it boots
 	NoSteward        bool              // leave the package out

@@ -135,7 +135,7 @@ func (n Node) WriteFile(ctx context.Context, path, content string) error {
 func (n Node) AwaitJoined(ctx context.Context) error {
 	script := "kubectl get serviceaccount default; kubectl wait --for=condition=Ready --timeout=2s node/" + n.Name
 	if strings.HasPrefix(n.Name, "server") {
-		script += "; kubectl get nodes -l node-role.kubernetes.io/control-plane -o name | grep -x node/" + n.Name
+		script += "; kubectl get --show-labels node/" + n.Name + " | grep node-role"
 	}
 	return Until(ctx, 5*time.Minute, func() error {
 		_, err := n.lab.Node("server-1").Sh(ctx, script)
