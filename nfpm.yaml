@@ -26,6 +26,9 @@ contents:
   - src: examples/steward.yaml
     dst: /usr/share/doc/rke2-steward/examples/steward.yaml
     file_info: {mode: 0644}
+  - src: LICENSE
+    dst: /usr/share/doc/rke2-steward/LICENSE
+    file_info: {mode: 0644}
 scripts:
   postinstall: packaging/postinstall.sh
   preremove: packaging/preremove.sh

@@ -146,6 +146,8 @@ func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
 		"podSecurity:\n\tenforce: x":    "spaces, not tabs",
 		"# caf\xe9\nversion: 1":         "not UTF-8",
 		"version: 1\n---\ntarget: auto": "a second begins here",
+		"```yaml\nversion: 1\n```":      "Markdown fence",
+		"restart:\u00a0\n  mode: auto":  "no-break space",
 		"waive: *hunter2":               "quote a key or value",
 	} {
 		if _, findings := Decode("p.yaml", []byte(text)); !strings.Contains(fmt.Sprint(findings), want) || strings.Contains(fmt.Sprint(findings), "hunter2") {

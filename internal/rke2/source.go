@@ -108,7 +108,7 @@ func (s *Source) parse(data []byte) {
 	}
 	var items yamlv2.MapSlice
 	if err := yamlv2.Unmarshal(data, &items); err != nil {
-		problem := yamldoc.SyntaxError(s.Path, err)
+		problem := yamldoc.SyntaxError(s.Path, data, err)
 		if doc.Kind == yamldoc.Scalar || doc.Kind == yamldoc.List {
 			problem = finding.YAMLInvalid.At(doc.Place, "%s is %s, not keys with values", s.Path, doc.Kind).
 				Do("write key: value lines, with a space after each colon")

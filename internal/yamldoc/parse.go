@@ -62,7 +62,7 @@ func parse(file string, data []byte, most int) ([]Node, finding.List) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return roots, finding.List{SyntaxError(file, err)}
+			return roots, finding.List{SyntaxError(file, data, err)}
 		}
 		root := builder.build(document.Content[0], 0)
 		if builder.problem != nil {
@@ -105,7 +105,7 @@ var (
 )
 
 // SyntaxError turns a YAML library's error into a finding that quotes none of the input.
-func SyntaxError(file string, err error) finding.Finding {
+func SyntaxError(file string, data []byte, err error) finding.Finding {
 	place, cause := finding.In(file), strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := errorLine.FindStringSubmatchIndex(cause); match != nil {
 		place.Line, _ = strconv.Atoi(cause[match[2]:match[3]])
@@ -115,7 +115,12 @@ func SyntaxError(file string, err error) finding.Finding {
 		cause = quotedInput.ReplaceAllString(cause, "")
 	}
 	fix := "check the indentation, list dashes and quotes on and above this line"
+	lineOf := func(text string) int { return bytes.Count(data[:bytes.Index(data, []byte(text))], []byte("\n")) + 1 }
 	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		place.Line, cause, fix = lineOf("```"), "it begins with a Markdown fence", "remove the ``` lines"
+	case bytes.Contains(data, []byte("\u00a0")):
+		place.Line, cause, fix = lineOf("\u00a0"), "it has a no-break space, as text from a web page may", "type an ordinary space in its place"
 	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
 		fix = "indent with spaces, not tabs, and quote a value that begins with @, % or `"
 	case strings.Contains(cause, "anchor"), strings.Contains(cause, "alphabetic or numeric"):

@@ -1,0 +1,60 @@
+package change
+
+import (
+	"context"
+
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/prove"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// rollBack goes back on request. It waits for no gate, and takes the cluster's lock only if it is free.
+func (e *Engine) rollBack(ctx context.Context, node *observe.Node, request *Request, found *Assessment) error {
+	p, err := plan.Rollback(node, request.Request, node.Up() && found.health.Result != prove.Passed)
+	if err != nil {
+		return err
+	}
+	record := recordOf(node, p, *request)
+	request.Done()
+	switch {
+	case !p.Changes():
+		return nil
+	case !p.Restart:
+		node.State.Held = holdAfter(record, node.State.Held)
+		return e.adopt(ctx, node, p, request.By)
+	case node.Cluster != nil && node.Cluster.Lock.Holder == "":
+		_, _ = turnOf(node).Acquire(ctx, node.Now)
+	}
+	if record.Phase = store.Committing; found.health.Result == prove.Passed {
+		record.Before = prove.Baseline(ctx, node, plan.Expect(p.After))
+	}
+	return e.open(ctx, node, record)
+}
+
+// letGo releases a node that needs no restart for it.
+func (e *Engine) letGo(ctx context.Context, node *observe.Node, request *Request) error {
+	keep := request.Keep
+	if request.Done(); node.State.Released() {
+		return nil
+	}
+	node.State.Held = &store.Hold{Reason: releasedReason, Released: true, Kept: keep}
+	if !keep {
+		return e.store().Save(node.State)
+	}
+	p, err := plan.Keep(node)
+	if err != nil {
+		return err
+	}
+	// The files go first: killed in between, the steward finds its block lost, and puts it back.
+	if _, err := e.install(node, p.Install); err != nil {
+		return err
+	}
+	if after := node.With(p.Edits...); node.Verified() && !plan.PendingSince(node, node.State.Inputs).Any() {
+		for _, path := range after.InputFiles() {
+			node.State.Inputs.Files[path] = store.Input{Data: after.OperatorsPart(path)} // they mean what RKE2 has loaded
+		}
+	}
+	p.Install = plan.Install{}
+	return e.adopt(ctx, node, p, request.By)
+}

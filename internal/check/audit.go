@@ -1,0 +1,70 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// audit finds auditing that is set up and records nothing.
+func (c *checker) audit() {
+	flag, flags := c.server.Flags.Last(rke2.KeyAuditPolicyFile), c.server.Flags
+	sink := cmp.Or(flags.Last("audit-log-path"), flags.Last("audit-webhook-config-file"))
+	silent := func(place finding.Place, fix, format string, args ...any) {
+		c.found.Add(finding.AuditLogsNothing.At(place, format, args...).So("The API server runs, and records no audit events.").Do("%s", fix))
+	}
+	if flag.Value == "" {
+		if sink.Value != "" {
+			silent(sink.Place, "set audit-policy-file", "%s is set, and there is no audit policy", sink.Name)
+		}
+		return
+	}
+	if sink.Value == "" {
+		silent(flag.Place, "use RKE2's own audit-policy-file key, which sets up the log", "there is an audit policy, and no audit-log-path")
+	}
+	file := c.server.Read(flag.Value)
+	if file.Missing() && c.server.Creates(flag.Value) {
+		silent(flag.Place, "put a policy there, or correct the path", "%s does not exist, so RKE2 creates it with one rule, at level None", flag.Value)
+	}
+	if file.Err != nil {
+		return
+	}
+	doc, problems := yamldoc.Parse(file.Path, file.Data)
+	if problems == nil {
+		problems = auditPolicyFaults(doc.Node)
+	}
+	if c.found.Add(problems...); problems == nil && !recordsSomething(doc.Get("rules").Items) {
+		silent(doc.Get("rules").Place, "add a rule at level Metadata or above, ahead of any that matches everything", "no rule of %s logs anything", file.Path)
+	}
+}
+
+func auditPolicyFaults(doc yamldoc.Node) (found finding.List) {
+	if doc.Get("apiVersion").Text != "audit.k8s.io/v1" || doc.Get("kind").Text != "Policy" || len(doc.Get("rules").Items) == 0 {
+		found.Add(finding.InvalidValue.At(doc.Place, "%s is not an audit policy with rules", doc.File).So(apiServerExits).
+			Do("write apiVersion: audit.k8s.io/v1, kind: Policy, and at least one item under rules"))
+	}
+	for _, rule := range doc.Get("rules").Items {
+		if level := rule.Get("level"); !slices.Contains([]string{"None", "Metadata", "Request", "RequestResponse"}, level.Text) {
+			found.Add(finding.InvalidValue.At(level.Place, "%q is not an audit level", level.Text).So(apiServerExits).
+				Do("write None, Metadata, Request or RequestResponse"))
+		}
+	}
+	return found
+}
+
+// recordsSomething follows the API server, for which the first rule that matches decides.
+func recordsSomething(rules []yamldoc.Node) bool {
+	for _, rule := range rules {
+		if rule.Get("level").Text != "None" {
+			return true
+		}
+		narrows := func(key string) bool { return len(rule.Get(key).Items) > 0 }
+		if !slices.ContainsFunc([]string{"users", "userGroups", "verbs", "resources", "namespaces", "nonResourceURLs"}, narrows) {
+			break
+		}
+	}
+	return false
+}

@@ -1,0 +1,41 @@
+package check
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+// podSecurity finds Pod Security that is off where it was meant to be on, or on where RKE2 needs it off.
+func (c *checker) podSecurity() {
+	security, entry := c.admission.Security(), c.admission.Entry(admission.PodSecurity)
+	disable := c.server.Flags.Items(rke2.FlagDisablePlugins)
+	if i := slices.Index(disable.Values(), admission.PodSecurity); i >= 0 {
+		if c.config.CIS() && !c.config.Ours(disable[i].Place) || !security.Enforce().Privileged() && !c.config.CIS() {
+			c.found.Add(finding.PodSecurityLost.At(disable[i].Place, "PodSecurity is disabled").
+				So("Its settings have no effect, and privileged pods are admitted.").Do("take it out of the list"))
+		}
+		return
+	}
+	if security.Enforce().Privileged() {
+		base := c.Node.APIServer(c.Node.Base)
+		if own, problems := base.Admission(); c.config.CIS() && own.Security().Enforce().Privileged() && !problems.HasErrors() && entry.Problems == nil {
+			c.found.Add(finding.PodSecurityLost.At(base.Flags.Last(rke2.FlagAdmissionFile).Place, "%s has no PodSecurity entry that enforces a level", own.File).
+				So("It replaces RKE2's file whole, so this CIS node admits privileged pods.").Do("set podSecurity.enforce: restricted in the policy, or add the entry"))
+		}
+		return
+	}
+	needed := []string{"kube-system"}
+	if strings.Contains(strings.Join(c.config.Texts("cni"), ","), "calico") {
+		needed = append(needed, "tigera-operator")
+	}
+	for _, namespace := range needed {
+		if !security.Exempts(namespace) && entry.File != rke2.BuiltIn {
+			c.found.Add(finding.SystemNotExempt.At(entry.Settings.Get("exemptions", "namespaces").Place, "%s is not exempt from Pod Security", namespace).
+				As(finding.Warning).So("Unless it is labelled privileged, new pods of RKE2's CNI and add-ons are refused.").Do("add it to the exempt namespaces"))
+		}
+	}
+}
