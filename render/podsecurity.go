@@ -52,6 +52,12 @@ func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
 		}
 	}
 	removed := r.policy.Remove.Texts()
+	for _, name := range r.policy.Remove.Items {
+		if exempt := (yamldoc.Node{Kind: yamldoc.List, Items: names}).Texts(); !slices.Contains(exempt, name.Text) && finding.Nearest(name.Text, exempt) != "" {
+			r.Findings.Add(finding.EntryIgnored.At(name.Place, "%s is to be removed from the exemptions, and is not among them", name.Text).
+				Do("%s", finding.Suggest(name.Text, exempt, "")))
+		}
+	}
 	return slices.DeleteFunc(names, func(name yamldoc.Node) bool { return slices.Contains(removed, name.Text) })
 }
 
@@ -59,6 +65,12 @@ func (r *renderer) guardLevel(base, result admission.Security) {
 	if i := slices.Index(r.policy.Remove.Texts(), "kube-system"); i >= 0 && !result.Enforce().Privileged() {
 		r.Findings.Add(finding.SystemNotExempt.At(r.policy.Remove.Items[i].Place, "kube-system would not be exempt from Pod Security").
 			So("RKE2's own pods, the CNI among them, would be refused.").Do("take it out of remove"))
+	}
+	for name, namespace := range r.policy.Namespaces {
+		if level := namespace.PodSecurity; level != nil && !level.Privileged() && result.Exempts(name) {
+			r.Findings.Add(finding.EntryIgnored.At(level.Place, "namespace %s is given a level, and is also exempt", name).
+				So("The exemption wins.").Do("list it under podSecurity.exempt.remove"))
+		}
 	}
 	if !r.base.Flags.Switches().On(admission.PodSecurity) {
 		return

@@ -165,6 +165,10 @@ func printOutcome(status *change.Status, events []store.Event, changed bool) {
 			fmt.Printf("Revision %s is live.", revision)
 		}
 	case change.Staged:
+		if status.Revision == "" {
+			fmt.Print("The policy needs no files on this node. Its objects are made once the daemon runs there.")
+			break
+		}
 		fmt.Printf("Revision %s is in place for RKE2's next start.", revision)
 	case change.NoPolicy:
 		fmt.Print("There is no policy.")

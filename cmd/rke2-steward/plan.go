@@ -59,7 +59,7 @@ on the node's own API server binary. Nothing is written.`,
 			p := found.Plan
 			planned := planReport{
 				Restart: p.Restart, Policy: found.Status.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
-				Files: p.FileChanges(found.Node), Objects: p.ObjectChanges(), Held: p.Held, Rehearsal: found.Status.Rehearsal,
+				Files: p.FileChanges(found.Node), Objects: p.ObjectChanges(found.Node), Held: p.Held, Rehearsal: found.Status.Rehearsal,
 				Waits: found.Status.Waits, Findings: p.Findings,
 			}
 			if asked := found.Node.Policy; asked != nil {

@@ -88,7 +88,12 @@ func prune(node *observe.Node) error {
 	if !node.State.Managed() || node.Live && !node.Verified() && !node.Staging() {
 		return nil // a process from before may still have the files
 	}
-	needed := []string{node.State.Current.Revision, node.State.Inputs.Revision, node.Manifest.Revision(), node.Config.Revision()}
+	needed := []string{node.State.Current.Revision, node.State.Inputs.Revision, node.Manifest.Revision()}
+	for _, key := range node.Config.Keys() {
+		for _, value := range slices.Concat(node.Config.Given(key), node.Config.Setting(key).Displaced) {
+			needed = append(needed, rke2.RevisionIn(value.Text)) // also where a tool has stripped the block's marks
+		}
+	}
 	revisions, _ := node.FS.List(rke2.RevisionsDir)
 	var errs []error
 	for _, revision := range revisions {

@@ -37,7 +37,7 @@ func finish(node *observe.Node, record store.Record) {
 	state.Held = holdAfter(record, state.Held)
 }
 
-const releasedReason = "released; `rke2-steward apply` puts the policy back"
+const releasedReason = "the steward has let go of this node; `rke2-steward apply` puts the policy back"
 
 // holdAfter keeps the daemon from trying again what was just left.
 func holdAfter(record store.Record, held *store.Hold) *store.Hold {

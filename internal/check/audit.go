@@ -36,17 +36,46 @@ func (c *checker) audit() {
 	if problems == nil {
 		problems = auditPolicyFaults(doc.Node)
 	}
-	if c.found.Add(problems...); problems == nil && !recordsSomething(doc.Get("rules").Items) {
+	if c.found.Add(problems...); !problems.HasErrors() && !recordsSomething(doc.Get("rules").Items) {
 		silent(doc.Get("rules").Place, "add a rule at level Metadata or above, ahead of any that matches everything", "no rule of %s logs anything", file.Path)
 	}
 }
+
+var (
+	texts       = yamldoc.ListOf(yamldoc.Text)
+	auditSchema = yamldoc.Object(yamldoc.Fields{
+		"apiVersion": yamldoc.Text, "kind": yamldoc.Text, "metadata": yamldoc.Anything, "omitStages": texts, "omitManagedFields": yamldoc.Boolean,
+		"rules": yamldoc.ListOf(yamldoc.Object(yamldoc.Fields{
+			"level": yamldoc.Text, "users": texts, "userGroups": texts, "verbs": texts, "namespaces": texts, "nonResourceURLs": texts,
+			"omitStages": texts, "omitManagedFields": yamldoc.Boolean,
+			"resources": yamldoc.ListOf(yamldoc.Object(yamldoc.Fields{"group": yamldoc.Text, "resources": texts, "resourceNames": texts})),
+		})),
+	})
+)
 
 func auditPolicyFaults(doc yamldoc.Node) (found finding.List) {
 	if doc.Get("apiVersion").Text != "audit.k8s.io/v1" || doc.Get("kind").Text != "Policy" || len(doc.Get("rules").Items) == 0 {
 		found.Add(finding.InvalidValue.At(doc.Place, "%s is not an audit policy with rules", doc.File).So(apiServerExits).
 			Do("write apiVersion: audit.k8s.io/v1, kind: Policy, and at least one item under rules"))
 	}
+	for _, mistake := range auditSchema.Check(doc, "the audit policy") {
+		if mistake.Code != finding.WrongType {
+			mistake = mistake.As(finding.Warning).So("The rule does not mean what it says.")
+		}
+		found.Add(mistake)
+	}
+	for _, part := range append([]yamldoc.Node{doc}, doc.Get("rules").Items...) {
+		for _, stage := range part.Get("omitStages").Items {
+			if !slices.Contains([]string{"RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"}, stage.Text) {
+				found.Add(finding.InvalidValue.At(stage.Place, "%q is not an audit stage", stage.Text).So(apiServerExits).
+					Do("write RequestReceived, ResponseStarted, ResponseComplete or Panic"))
+			}
+		}
+	}
 	for _, rule := range doc.Get("rules").Items {
+		if len(rule.Get("nonResourceURLs").Items) > 0 && len(rule.Get("resources").Items)+len(rule.Get("namespaces").Items) > 0 {
+			found.Add(finding.InvalidValue.At(rule.Place, "an audit rule has both nonResourceURLs and resources or namespaces").So(apiServerExits).Do("make two rules of it"))
+		}
 		if level := rule.Get("level"); !slices.Contains([]string{"None", "Metadata", "Request", "RequestResponse"}, level.Text) {
 			found.Add(finding.InvalidValue.At(level.Place, "%q is not an audit level", level.Text).So(apiServerExits).
 				Do("write None, Metadata, Request or RequestResponse"))

@@ -39,7 +39,7 @@ func Run(subject Subject) finding.List {
 	c := checker{Subject: subject, config: node.Config}
 	c.found.Add(node.Config.Problems...)
 	c.found.Add(node.Base.Problems...)
-	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.registries, c.release}
+	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.otherFlags, c.registries, c.release}
 	if node.Role.HasAPIServer() {
 		c.server = node.APIServer(node.Config)
 		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.podSecurity, c.audit, c.access, c.addOns)

@@ -45,12 +45,7 @@ func TakesOneValue(flag string) bool {
 
 // featureGates finds gates that a component would exit on. All components share one set of them.
 func (c *checker) featureGates() {
-	components := map[string]string{"kubelet-arg": "The kubelet", "kube-proxy-arg": "kube-proxy"}
-	if c.Node.Role.HasAPIServer() {
-		components[rke2.KeyAPIServerArg] = "The API server"
-		components["kube-controller-manager-arg"], components["kube-scheduler-arg"] = "The controller manager", "The scheduler"
-	}
-	for key, component := range components {
+	for key, component := range c.components() {
 		for _, item := range c.config.Flags(key).Items("feature-gates") {
 			c.featureGate(item, component+" would exit at start.", key == rke2.KeyAPIServerArg)
 		}

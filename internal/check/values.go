@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,9 +23,12 @@ func (c *checker) values() {
 }
 
 func isForAgents(key string) bool {
-	return !strings.HasPrefix(key, "etcd-") && !strings.HasPrefix(key, "tls-san") &&
+	return !strings.HasPrefix(key, "etcd-") && !strings.HasPrefix(key, "tls-san") && !strings.HasPrefix(key, "datastore-") && key != "agent-token-file" &&
 		(!strings.HasSuffix(key, "-arg") || key == "kubelet-arg" || key == "kube-proxy-arg")
 }
+
+// neededFiles are the keys whose value is a file that RKE2 cannot start without.
+var neededFiles = []string{"token-file", "agent-token-file", "cloud-provider-config", "datastore-cafile", "datastore-certfile", "datastore-keyfile"}
 
 func (c *checker) value(key string, value rke2.Value) {
 	_, boolErr := strconv.ParseBool(value.Text)
@@ -43,6 +47,10 @@ func (c *checker) value(key string, value rke2.Value) {
 	case value.Text == "" && strings.HasSuffix(key, "-arg"):
 		c.found.Add(finding.InvalidValue.At(value.Place, "%s has an empty item", key).
 			So("The component is given --=true, and exits.").Do("remove the key or the item, or write []"))
+	case key == "server" && value.Text != "" && !strings.HasPrefix(value.Text, "https://"):
+		c.found.Add(finding.InvalidValue.At(value.Place, "server is not an https URL").So("The node could not join.").Do("write https://HOST:9345"))
+	case slices.Contains(neededFiles, key) && value.Text != "" && !c.Node.Files.Exists(value.Text):
+		c.found.Add(finding.FileMissing.At(value.Place, "%s, %s, does not exist", key, value.Text).So("RKE2 would not start.").Do("put the file on this node, or correct the path"))
 	case value.Altered && keyType != rke2.IntKey && keyType != rke2.BoolKey:
 		c.found.Add(finding.WrongType.At(value.Place, "YAML reads the value of %s as a number", key).As(finding.Warning).
 			So("RKE2 gets %s.", rke2.Mask(key, value.Text)).Do("put it in quotes"))

@@ -29,6 +29,7 @@ const (
 	FlagRefused         Code = "flag-refused"
 	TargetUnusable      Code = "target-unusable"
 	BlockDamaged        Code = "block-damaged"
+	BlockOutOfPlace     Code = "block-out-of-place"
 	WeakerThanBase      Code = "weaker-than-base"
 	AuthFlagChanged     Code = "auth-flag-changed"
 	IdentityChanged     Code = "identity-key-changed"
@@ -128,6 +129,7 @@ var catalog = map[Code]struct {
 	FlagRefused:         {Error, firm},
 	TargetUnusable:      {Error, firm},
 	BlockDamaged:        {Error, firm},
+	BlockOutOfPlace:     {Warning, waivable},
 	WeakerThanBase:      {Error, holding},
 	AuthFlagChanged:     {Error, holding},
 	IdentityChanged:     {Error, holding},

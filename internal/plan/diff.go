@@ -9,6 +9,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/rke2-steward/rke2-steward/internal/block"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
@@ -62,9 +64,15 @@ func shownBlock(config rke2.Config, path string) string {
 }
 
 // ObjectChanges says what would change in the cluster, a line for each field.
-func (p *Plan) ObjectChanges() []string {
-	lines := []string{}
-	for _, change := range p.Objects.All {
+func (p *Plan) ObjectChanges(node *observe.Node) []string {
+	lines, changes := []string{}, p.Objects.All
+	if node.Cluster == nil { // all that is known is what was wanted before
+		for _, name := range slices.Sorted(maps.Keys(p.To.Objects.Namespaces)) {
+			changes = append(changes, objects.Change{Namespace: kube.Namespace{Name: name, Owned: p.From.Objects.Namespaces[name]}, Fields: p.To.Objects.Namespaces[name]})
+		}
+		changes = append(changes, objects.Change{Grant: &objects.Grant{Before: p.From.Objects.UpdatePSA, After: p.To.Objects.UpdatePSA}})
+	}
+	for _, change := range changes {
 		lines = append(lines, change.Describe()...)
 	}
 	return lines

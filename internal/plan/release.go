@@ -21,6 +21,9 @@ func Keep(node *observe.Node) (*Plan, error) {
 	if from.Revision == "" {
 		return p, nil
 	}
+	if damaged := damage(node); len(damaged) > 0 {
+		return nil, errors.New(damaged[0].String())
+	}
 	source := node.Config.Source(from.BlockFile)
 	if !source.Block.Present() || node.Up() && node.Running() != from.Revision {
 		return nil, errors.New("revision " + from.Revision + " is not in place and running; see `rke2-steward status`")

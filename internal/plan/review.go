@@ -20,6 +20,11 @@ func (p *Plan) review(node *observe.Node) {
 	if !node.Base.Problems.HasErrors() {
 		p.Findings.Add(p.Problems...)
 	}
+	p.Findings.Add(damage(node)...) // taking the block out would hide it, and leave the stray lines to another key
+	if repair, _ := Repair(node); !repair.Done() {
+		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or outranked").
+			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
+	}
 	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.fields(node), Now: node.Now}
 	if node.Policy != nil {
 		subject.PolicyFile = node.Policy.File
@@ -36,6 +41,10 @@ func (p *Plan) review(node *observe.Node) {
 		p.Findings.Add(finding.IdentityChanged.At(node.Base.Value(keys[0]).Place, "a restart would also load a change of %s", strings.Join(keys, ", ")).
 			So("That changes who the node is or where its data lives, and no rollback will undo it.").Do("restart RKE2 yourself, or take the edit back"))
 	}
+}
+
+func damage(node *observe.Node) finding.List {
+	return slices.DeleteFunc(slices.Clone(node.Base.Problems), func(problem finding.Finding) bool { return problem.Code != finding.BlockDamaged })
 }
 
 // repeats reports whether a warning is of what rendering has already found to be an error.

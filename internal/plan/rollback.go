@@ -43,6 +43,8 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	}
 	if p.Restart = !node.Staging() && (broken || node.Running() != p.To.Revision); p.Restart {
 		p.Install = For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept})
+	} else if damaged := damage(node); len(damaged) > 0 {
+		return nil, errors.New(damaged[0].String())
 	} else {
 		p.Install = installOver(node, p.To, nil)
 	}

@@ -73,6 +73,8 @@ func (d *decoder) allowedFlag(name string, place finding.Place) bool {
 	case rke2.IsStorageFlag(name):
 		d.found.Add(refused.So("A wrong storage or encryption flag can pass every probe, on an empty cluster.").
 			Do("set it in RKE2's own config, by RKE2's own procedure"))
+	case name == "service-cluster-ip-range":
+		d.found.Add(refused.So("Every server and component must agree on it.").Do("set service-cidr in RKE2's own config"))
 	case name == "secure-port":
 		d.found.Add(refused.So("RKE2 and its probes expect the API server on port 6443.").Do("remove it"))
 	default:

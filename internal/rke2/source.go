@@ -93,7 +93,8 @@ func (s Source) withoutBlock() Source {
 	base.parse(bytes.Join(lines, nil))
 	for _, entry := range s.Entries {
 		if last := len(entry.Values) - 1; s.Ours(entry.Place) && last >= 0 && entry.Values[last].Line > s.Block.LastLine {
-			base.Problems = finding.List{damagedBlock(entry.Values[last].Place, "an item after its END mark continues its list")}
+			base.Problems = finding.List{damagedBlock(entry.Values[last].Place, "an item after its END mark continues its list").
+				Do("move the item under a key of your own, above the block")}
 		}
 	}
 	return base

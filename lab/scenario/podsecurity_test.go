@@ -124,6 +124,9 @@ func drawPod(t *rapid.T) corev1.PodTemplateSpec {
 	if err != nil {
 		t.Fatal(err)
 	}
+	if pod.Spec.HostNetwork {
+		pod.Spec.SecurityContext.Sysctls = nil // the two together are no valid pod
+	}
 	return pod
 }
 
