@@ -65,7 +65,7 @@ type renderer struct {
 
 func renderAs(revision string, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
 	r := renderer{revision: revision, policy: p, node: node, cluster: cluster, attached: map[string][]byte{}}
-	r.Deployment = store.Deployment{Policy: p.Digest(), Target: string(p.Target), Files: map[string][]byte{}, Secrets: map[string]string{}}
+	r.Deployment = store.Deployment{Policy: p.Digest(), Source: p.Source, Target: string(p.Target), Files: map[string][]byte{}, Secrets: map[string]string{}}
 	if node.Role.HasAPIServer() {
 		r.base = node.APIServer(node.Base)
 		r.Deployment.Objects = r.objects()
@@ -81,9 +81,6 @@ func renderAs(revision string, p *policy.Policy, node *rke2.Snapshot, cluster *k
 	}
 	if len(r.Deployment.Files) > 0 {
 		r.Deployment.Revision = revision
-	}
-	if len(r.Deployment.Secrets) > 0 {
-		r.Deployment.Source = p.Source
 	}
 	if len(r.attached) > 0 {
 		r.Deployment.Attached = digest(r.attached)

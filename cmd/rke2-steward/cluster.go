@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
@@ -108,7 +109,7 @@ func (c clusterReport) print() {
 	for _, grant := range c.Lock.Workers {
 		fmt.Printf("Worker %s has its turn, until %s.\n", finding.Printable(grant.Node), stamp(grant.Until))
 	}
-	for _, halt := range c.Lock.Halts {
+	for _, halt := range slices.Concat(c.Lock.Halts, c.Lock.WorkerHalts) {
 		if !halt.Retried {
 			fmt.Println(finding.Printable(fmt.Sprintf("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)))
 		}

@@ -23,6 +23,10 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 	if request.Accept {
 		node.State.Accepted = p.Acceptance()
 	}
+	const askingFor = 20 * time.Second // renewed for as long as the command waits
+	if turn := found.Status.turn; turn != "" && !request.Unattended() && node.State.Asking.Until.Sub(node.Now) < askingFor/2 {
+		node.State.Asking = store.Asking{Turn: turn, Until: node.Now.Add(askingFor)}
+	}
 	if !slices.ContainsFunc(found.Status.Waits, func(v gate.Verdict) bool { return v.Gate == "settling" || v.Gate == "writable" }) {
 		if err := e.rehearse(ctx, node, found, true); err != nil {
 			return nil, err
@@ -84,7 +88,7 @@ func recordOf(node *observe.Node, p *plan.Plan, request Request) store.Record {
 
 // open writes the journal. The next round finds it, exactly as it would after a crash.
 func (e *Engine) open(ctx context.Context, node *observe.Node, record store.Record) error {
-	node.State.Journal = &record
+	node.State.Journal, node.State.Asking = &record, store.Asking{}
 	if err := e.store().Save(node.State); err != nil {
 		return err
 	}

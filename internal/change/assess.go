@@ -132,6 +132,8 @@ func (a *Assessment) conclude(node *observe.Node) {
 		status.turn = state.Journal.Turn
 	} else if status.State == Waiting && p.Restart && !slices.ContainsFunc(a.waits, func(v gate.Verdict) bool { return v.Gate != "lock" }) {
 		status.turn = turnFor(node, p)
+	} else if state.Asking.Until.After(node.Now) {
+		status.turn, status.Again = state.Asking.Turn, state.Asking.Until
 	}
 	heldByWorkloads := slices.ContainsFunc(p.Findings.With(finding.Error), func(f finding.Finding) bool { return f.Code == finding.WouldRefuse })
 	status.Poll = heldByWorkloads || node.ServiceErr != nil || node.Up() && a.health.Result != prove.Passed || a.unfinished.Poll

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"errors"
 
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
@@ -11,7 +12,9 @@ import (
 
 // rollBack goes back on request. It waits for no gate, and takes the cluster's lock only if it is free.
 func (e *Engine) rollBack(ctx context.Context, node *observe.Node, request *Request, found *Assessment) error {
-	p, err := plan.Rollback(node, request.Request, node.Up() && found.health.Result != prove.Passed)
+	// A stopped RKE2 shows no health, but edits that were never proven are the likely reason for asking.
+	stoppedOnEdits := !node.Up() && !node.Staging() && found.Plan.Pending.Any()
+	p, err := plan.Rollback(node, request.Request, stoppedOnEdits || node.Up() && found.health.Result != prove.Passed)
 	if err != nil {
 		return err
 	}
@@ -30,6 +33,27 @@ func (e *Engine) rollBack(ctx context.Context, node *observe.Node, request *Requ
 		record.Before = prove.Baseline(ctx, node, plan.Expect(p.After))
 	}
 	return e.open(ctx, node, record)
+}
+
+// turnBack has a rollback undo the change that is under way. A named revision waits for that
+// change to end, unless it is stuck, and so needs another way back.
+func (e *Engine) turnBack(node *observe.Node, request *Request) error {
+	journal := node.State.Journal
+	if request.Revision != "" {
+		if journal.Phase != store.Stuck {
+			return nil
+		}
+		p, err := plan.Rollback(node, request.Request, true)
+		if err != nil {
+			return err
+		}
+		journal.From = p.To
+	}
+	if request.Done(); journal.Kind == store.Rollback && journal.Phase != store.Stuck {
+		return nil
+	}
+	journal.Accept = request.Accept
+	return errors.Join(e.store().Save(node.State), e.store().Raise(store.Abort, request.By))
 }
 
 // letGo releases a node that needs no restart for it.

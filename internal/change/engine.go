@@ -24,6 +24,8 @@ type Engine struct {
 	Pulse func()
 
 	previewed previewCache
+	// unsaved is the state while the disk will not take it. Without it, each pass would redo the journal, restart and all.
+	unsaved *store.State
 }
 
 // Step is one thing done.
@@ -84,7 +86,14 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 		return nil, err
 	}
 	defer node.Close()
-	if node.State.Journal != nil {
+	if e.unsaved != nil && node.State.Journal != nil {
+		if err := e.store().Save(e.unsaved); err != nil {
+			return nil, err
+		}
+		e.unsaved = nil
+		return nil, nil
+	}
+	if e.unsaved = nil; node.State.Journal != nil {
 		return e.resume(ctx, node, request)
 	}
 	if err := e.store().Lower(store.Abort); err != nil {
@@ -128,16 +137,18 @@ func (e *Engine) resume(ctx context.Context, node *observe.Node, request *Reques
 	if !node.Live {
 		return nil, errors.New("this tree is of a node in the middle of a change, which only the node itself can finish")
 	}
-	if request.Kind == store.Rollback && request.Revision == "" {
-		// The way back from a change under way is that change's own.
-		if request.Done(); node.State.Journal.Kind != store.Rollback || node.State.Journal.Phase == store.Stuck {
-			node.State.Journal.Accept = request.Accept
-			if err := errors.Join(e.store().Save(node.State), e.store().Raise(store.Abort, request.By)); err != nil {
-				return nil, err
-			}
+	if request.Kind == store.Rollback {
+		if err := e.turnBack(node, request); err != nil {
+			return nil, err
 		}
 	}
-	if suspended, err := e.drive(ctx); !suspended || err != nil {
+	last, err := e.drive(ctx)
+	if givenUp := last.Effect == Abandon && !last.Record.Aborted && request.done && last.Record.By == request.By; givenUp && last.Record.Kind == store.Rollback {
+		return nil, errors.New("the rollback was given up: " + last.Record.Alarm)
+	} else if givenUp {
+		request.Kind, request.done = last.Record.Kind, false // it is still to be done
+	}
+	if last.Effect != Suspend || err != nil {
 		return nil, err
 	}
 	now, err := e.Observer.Observe(ctx, nil)

@@ -25,17 +25,16 @@ type executor struct {
 	failure string
 	since   time.Time // when the phase began
 	proof   prove.Verdict
-	// unsaved is the state while the disk will not take it. A rollback must go on even then.
-	unsaved *store.State
+	last    Action
 }
 
-// drive works on the open journal until it is closed, or suspended.
-func (e *Engine) drive(ctx context.Context) (suspended bool, err error) {
+// drive works on the open journal until it is closed or suspended, and returns the action that did that.
+func (e *Engine) drive(ctx context.Context) (Action, error) {
 	x := executor{Engine: e, since: time.Now()}
 	for {
 		effect, err := x.step(ctx)
 		if err != nil || effect == Finish || effect == Abandon || effect == Suspend {
-			return effect == Suspend, err
+			return x.last, err
 		}
 		if effect == Wait {
 			select {
@@ -74,9 +73,11 @@ func (x *executor) step(ctx context.Context) (Effect, error) {
 		node.State.Journal = &action.Record
 	}
 
-	err, x.unsaved = x.store().Save(node.State), nil
-	if committed := before.Phase != store.Preparing && before.Phase != store.Committing; err != nil && committed && node.State.Journal != nil && action.Effect != Suspend {
-		x.unsaved, err = node.State, nil
+	x.last, x.unsaved = action, nil
+	if err = x.store().Save(node.State); err != nil && before.Phase != store.Preparing && before.Phase != store.Committing {
+		if x.unsaved = node.State; node.State.Journal != nil && action.Effect != Suspend {
+			err = nil // after the commit, the way to a proof or back goes on from memory
+		}
 	}
 	return action.Effect, err
 }
@@ -93,8 +94,6 @@ func (x *executor) observe(ctx context.Context, node *observe.Node, record store
 	case store.Committing, store.Reverting:
 		if o.Installed = plan.For(node, record).Done(); !o.Installed && record.Phase == store.Committing && record.Kind != store.Rollback {
 			o.Blocked = x.blocked(ctx, node, record)
-		} else if o.Installed && node.ServiceErr != nil {
-			o.Invocation = record.Invocation
 		}
 	case store.Proving, store.Stuck:
 		node.Connect(ctx)
@@ -105,8 +104,10 @@ func (x *executor) observe(ctx context.Context, node *observe.Node, record store
 		x.proof = prove.Run(ctx, prove.Full(node.Role), subject)
 		o.Proof, o.Now = x.proof, time.Now()
 	}
-	if node.ServiceErr != nil && record.Phase == store.Restarting {
-		o.Failure = node.ServiceErr.Error()
+	if node.ServiceErr != nil {
+		if o.Invocation = unknownInvocation; record.Phase == store.Restarting {
+			o.Failure = node.ServiceErr.Error()
+		}
 	}
 	return o
 }

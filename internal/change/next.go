@@ -16,6 +16,9 @@ const (
 	wrongGrace = 20 * time.Second
 )
 
+// unknownInvocation stands for RKE2's while systemd cannot be reached.
+const unknownInvocation = "unknown"
+
 // Observation is all that Next needs to know of the world.
 type Observation struct {
 	Now  time.Time
@@ -139,7 +142,9 @@ func revert(r store.Record, o Observation) Action {
 
 func restart(r store.Record, o Observation) Action {
 	switch {
-	case o.Invocation != r.Invocation && o.Invocation != "":
+	case r.Invocation == unknownInvocation && o.Invocation != unknownInvocation:
+		return installed(r, o) // it may be from before the files, so it does not count
+	case o.Invocation != r.Invocation && o.Invocation != "" && o.Invocation != unknownInvocation:
 		return to(store.Proving, r)
 	case o.Now.After(r.Deadline) && (r.Requested || o.Failure != ""):
 		return fail(r, cmp.Or(o.Failure, fmt.Sprintf("systemd did not restart RKE2 within %s", r.Timeout)))

@@ -104,10 +104,11 @@ func (e *Engine) retryHalts(ctx context.Context, node *observe.Node) error {
 	if err := retryWorkers(ctx, node); err != nil {
 		return err
 	}
-	if _, halted := node.Cluster.Lock.HaltOf(node.Asked()); !halted {
+	if lock := node.Cluster.Lock; len(lock.Halts)+len(lock.WorkerHalts) == 0 {
 		return nil
 	}
 	return node.Client.UpdateLock(ctx, func(lock *kube.Lock) error {
+		lock.WorkerHalts = slices.DeleteFunc(lock.WorkerHalts, func(halt kube.Halt) bool { return halt.Policy == node.Asked() })
 		for i, halt := range lock.Halts {
 			lock.Halts[i].Retried = halt.Retried || halt.Policy == node.Asked()
 		}

@@ -34,9 +34,10 @@ func marshalWorkers(ctx context.Context, node *observe.Node) (changed bool, err 
 		}
 	}
 	lock := node.Cluster.Lock
-	grants, answers := gate.Queue{Cluster: node.Cluster, Workers: workers, Limit: restart.MaxUnavailable.Of(total), Timeout: restart.Timeout, Now: node.Now}.Marshal()
-	if !slices.Equal(grants, lock.Workers) {
-		lock.Workers = grants
+	queue := gate.Queue{Cluster: node.Cluster, Workers: workers, Limit: restart.MaxUnavailable.Of(total), Timeout: restart.Timeout, Now: node.Now}
+	grants, answers := queue.Marshal()
+	if halts := queue.Halts(); !slices.Equal(grants, lock.Workers) || !slices.Equal(halts, lock.WorkerHalts) {
+		lock.Workers, lock.WorkerHalts = grants, halts
 		return true, node.Client.SaveLock(ctx, lock) // no answer until the Lease has the turn
 	}
 	for _, worker := range workers {

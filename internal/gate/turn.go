@@ -14,7 +14,7 @@ type Turn interface {
 	// Acquire takes the turn. It reports false if the cluster has changed since the gates were asked.
 	Acquire(ctx context.Context, now time.Time) (bool, error)
 	// Release gives the turn up, if the node has it. In the same update, it halts the
-	// policy that is held here for having failed, and lifts this node's other halts.
+	// policy that is held here for having failed, and lifts this node's halts that are over.
 	Release(ctx context.Context, held *store.Hold) error
 }
 
@@ -51,11 +51,14 @@ func (t ServerTurn) Release(ctx context.Context, held *store.Hold) error {
 		lock.Holder, lock.Since = "", time.Time{}
 	}
 	failed := held != nil && held.Failed
+	standing := func(halt kube.Halt) bool { return failed && halt.Node == self && halt.Policy == held.Policy }
 	lock.Halts = slices.DeleteFunc(slices.Clone(lock.Halts), func(halt kube.Halt) bool {
 		gone := !slices.ContainsFunc(t.Cluster.Servers, func(server kube.Node) bool { return server.Name == halt.Node })
-		return halt.Node == self && (!failed || halt.Policy != held.Policy) || halt.Retried && gone
+		// Mending the file here first must not let the others go on with the one that failed.
+		wanted := slices.ContainsFunc(append(t.Cluster.Peers(), t.Cluster.Self), func(server kube.Node) bool { return server.Wants() == halt.Policy })
+		return (halt.Node == self || gone) && !standing(halt) && (halt.Retried || !wanted)
 	})
-	if failed && !slices.ContainsFunc(lock.Halts, func(halt kube.Halt) bool { return halt.Node == self }) {
+	if failed && !slices.ContainsFunc(lock.Halts, standing) {
 		lock.Halts = append(lock.Halts, kube.Halt{Policy: held.Policy, Node: self, Reason: held.Reason})
 	}
 	if lock.Holder == before.Holder && slices.Equal(lock.Halts, before.Halts) {

@@ -79,15 +79,27 @@ func (q Queue) Marshal() (grants []kube.Grant, answers map[string]*kube.Answer) 
 	return grants, answers
 }
 
+// Halts returns the workers' failures that stand. One outlasts a change of the failed worker's
+// own policy, and ends when that worker tries again or no worker asks for the policy.
+func (q Queue) Halts() []kube.Halt {
+	halts := slices.DeleteFunc(slices.Clone(q.Cluster.Lock.WorkerHalts), func(halt kube.Halt) bool {
+		wanting := slices.DeleteFunc(slices.Clone(q.Workers), func(worker kube.Node) bool { return worker.Wants() != halt.Policy })
+		return len(wanting) == 0 || slices.ContainsFunc(wanting, func(worker kube.Node) bool { return worker.Name == halt.Node && worker.Report.Failed == "" })
+	})
+	for _, worker := range q.Workers {
+		known := slices.ContainsFunc(halts, func(halt kube.Halt) bool { return halt.Policy == worker.Wants() })
+		if worker.Wants() != "" && worker.Report.Failed == worker.Wants() && !known {
+			const longest = 500 // a worker must not be able to fill the Lease
+			halts = append(halts, kube.Halt{Policy: worker.Wants(), Node: worker.Name, Reason: fmt.Sprintf("%.*s", longest, worker.Report.Reason)})
+		}
+	}
+	return halts
+}
+
 func (q Queue) obstacle(worker kube.Node, grants []kube.Grant) string {
 	lock, policy := q.Cluster.Lock, worker.Report.Policy
-	if halt, halted := lock.HaltOf(policy); halted {
+	if halt, halted := (kube.Rollout{Halts: slices.Concat(lock.Halts, q.Halts())}).HaltOf(policy); halted {
 		return fmt.Sprintf("this policy failed on %s: %s", halt.Node, halt.Reason)
-	}
-	for _, other := range q.Workers {
-		if other.Report != nil && other.Report.Failed != "" && other.Report.Failed == policy {
-			return fmt.Sprintf("this policy failed on %s: %s", other.Name, other.Report.Reason)
-		}
 	}
 	for _, server := range q.Cluster.Servers {
 		// Servers go first, so that workers can neither run ahead of a failure nor crowd them out.

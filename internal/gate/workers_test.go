@@ -18,15 +18,17 @@ func TestMarshal(t *testing.T) {
 		arrange func(*Queue)
 		want    string
 	}{
-		"one at a time":            {func(*Queue) {}, "[a]"},
-		"or as many as allowed":    {func(q *Queue) { q.Limit = 2 }, "[a b]"},
-		"a turn that is out stays": {func(q *Queue) { out(q, time.Minute) }, "[b]"},
-		"until it is given back":   {func(q *Queue) { out(q, time.Minute); q.Workers[1].Report.Turn = "" }, "[a]"},
-		"a worker that died in it": {func(q *Queue) { out(q, -time.Hour); q.Workers[1].Report.State = "changing" }, "[b]"},
-		"none under a server":      {func(q *Queue) { q.Cluster.Lock.Holder = "s" }, "[]"},
-		"or ahead of one":          {func(q *Queue) { q.Cluster.Servers = []kube.Node{{Report: &kube.Report{Turn: "t"}}} }, "[]"},
-		"or after a failure":       {func(q *Queue) { q.Workers[2].Report = &kube.Report{Failed: "p"} }, "[]"},
-		"of this policy":           {func(q *Queue) { q.Workers[2].Report = &kube.Report{Failed: "other"} }, "[a]"},
+		"one at a time":                {func(*Queue) {}, "[a]"},
+		"or as many as allowed":        {func(q *Queue) { q.Limit = 2 }, "[a b]"},
+		"a turn that is out stays":     {func(q *Queue) { out(q, time.Minute) }, "[b]"},
+		"until it is given back":       {func(q *Queue) { out(q, time.Minute); q.Workers[1].Report.Turn = "" }, "[a]"},
+		"a worker that died in it":     {func(q *Queue) { out(q, -time.Hour); q.Workers[1].Report.State = "changing" }, "[b]"},
+		"none under a server":          {func(q *Queue) { q.Cluster.Lock.Holder = "s" }, "[]"},
+		"or ahead of one":              {func(q *Queue) { q.Cluster.Servers = []kube.Node{{Report: &kube.Report{Turn: "t"}}} }, "[]"},
+		"or after a failure":           {func(q *Queue) { q.Workers[2].Report = &kube.Report{Policy: "p", Failed: "p"} }, "[]"},
+		"of this policy":               {func(q *Queue) { q.Workers[2].Report = &kube.Report{Policy: "other", Failed: "other"} }, "[a]"},
+		"also once its file is mended": {func(q *Queue) { q.Cluster.Lock.WorkerHalts = []kube.Halt{{Policy: "p", Node: "d"}} }, "[]"},
+		"until it tries again":         {func(q *Queue) { q.Cluster.Lock.WorkerHalts = []kube.Halt{{Policy: "p", Node: "c"}} }, "[a]"},
 	} {
 		queue := Queue{Cluster: &kube.Cluster{}, Limit: 1, Now: now}
 		for _, name := range []string{"a", "b", "c"} {

@@ -28,9 +28,11 @@ type Lock struct {
 
 // Rollout is what the stewards tell each other. It is kept on the Lease, so that it changes with the holder in one update.
 type Rollout struct {
-	Halts   []Halt  `json:"halts,omitempty"`
-	Paused  string  `json:"paused,omitempty"` // who paused the cluster
-	Workers []Grant `json:"workers,omitempty"`
+	Halts  []Halt `json:"halts,omitempty"`
+	Paused string `json:"paused,omitempty"` // who paused the cluster
+	// WorkerHalts stop workers only.
+	WorkerHalts []Halt  `json:"workerHalts,omitempty"`
+	Workers     []Grant `json:"workers,omitempty"`
 }
 
 // Grant is a worker's turn. Servers wait for it only until its time is up.

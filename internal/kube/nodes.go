@@ -74,6 +74,14 @@ func (n Node) Asks() string {
 	return n.Report.Turn
 }
 
+// Wants is the digest of the node's policy, or "".
+func (n Node) Wants() string {
+	if n.Report == nil {
+		return ""
+	}
+	return n.Report.Policy
+}
+
 // IsServer reports whether the node runs an API server or etcd.
 func (n Node) IsServer() bool { return n.APIServer || n.Etcd }
 

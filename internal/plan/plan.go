@@ -60,7 +60,9 @@ func Make(node *observe.Node, request Request) *Plan {
 	if held := node.State.Held; request.Kind == store.Release {
 		p.To, p.Findings = store.Deployment{}, nil // whatever the policy says
 	} else if held != nil && !request.Retry && (node.Policy == nil || held.Policy == node.Asked() || held.Released) {
-		p.Held = held.Reason
+		if p.Held = held.Reason; p.From.Widened && !held.Failed {
+			p.To, _ = renderAgain(node, p.From) // a rollback's whitelists narrow too, once the annotations are back
+		}
 	} else if node.Policy != nil {
 		p.choose(node, request)
 	}

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/render"
 )
@@ -21,6 +24,9 @@ const NoRevision = "none"
 func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	p := &Plan{Kind: store.Rollback, From: InForce(node)}
 	candidates := slices.Clone(node.State.Earlier)
+	if node.Live && !node.Staging() && request.Revision == "" {
+		candidates = slices.DeleteFunc(candidates, func(d store.Deployment) bool { return d.Revision != "" && d.Proven.IsZero() })
+	}
 	if request.Revision != "" || broken && (p.From.Revision == "" || !p.From.Proven.IsZero() || len(candidates) == 0) {
 		candidates = slices.Insert(candidates, 0, p.From)
 	}
@@ -40,6 +46,12 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	var err error
 	if p.To, err = withCredentials(node, candidates[0]); err != nil {
 		return nil, err
+	}
+	if stranded := strandedBy(node, p.To); stranded != "" {
+		var rendered bool
+		if p.To, rendered = renderAgain(node, p.To); !rendered {
+			return nil, fmt.Errorf("that revision's whitelist would refuse every pod in namespace %s; put its policy back in %s instead", stranded, policy.Path)
+		}
 	}
 	if p.Restart = !node.Staging() && (broken || node.Running() != p.To.Revision); p.Restart {
 		p.Install = For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept})
@@ -68,10 +80,35 @@ func withCredentials(node *observe.Node, earlier store.Deployment) (store.Deploy
 	if complete {
 		return earlier, nil
 	}
-	if source, _ := policy.Decode(policy.Path, earlier.Source); source != nil {
-		if rendered := render.Render(source, node.Snapshot, node.Cluster); !rendered.Findings.HasErrors() && rendered.Deployment.Policy == earlier.Policy {
-			return rendered.Deployment, nil
-		}
+	if again, rendered := renderAgain(node, earlier); rendered {
+		return again, nil
 	}
 	return earlier, fmt.Errorf("revision %s had credentials, which were deleted when it was left; put that policy back in %s instead", earlier.Revision, policy.Path)
+}
+
+// renderAgain renders a deployment's own policy for the node and the cluster as they are now.
+func renderAgain(node *observe.Node, deployment store.Deployment) (store.Deployment, bool) {
+	source, _ := policy.Decode(policy.Path, deployment.Source)
+	if source == nil {
+		return deployment, false
+	}
+	rendered := render.Render(source, node.Snapshot, node.Cluster)
+	faults := slices.ContainsFunc(rendered.Findings.With(finding.Error), func(found finding.Finding) bool { return !found.Code.Holds() })
+	if faults || rendered.Deployment.Policy != deployment.Policy {
+		return deployment, false
+	}
+	rendered.Deployment.Accepted, rendered.Deployment.BlockFile = deployment.Accepted, deployment.BlockFile
+	return rendered.Deployment, true
+}
+
+// strandedBy names a namespace whose annotation has moved to where a deployment's whitelist would refuse it, or is "".
+func strandedBy(node *observe.Node, deployment store.Deployment) string {
+	config, _ := admission.Parse("", deployment.Files[rke2.AdmissionFile], 0, node.Files.Read)
+	selectors := config.Selectors()
+	for _, name := range slices.Sorted(maps.Keys(selectors.Whitelists)) {
+		if node.Cluster != nil && node.Cluster.Namespaces[name].Owned.Selector() != nil && !selectors.Admits(name, node.Cluster.Namespaces[name].Fields.Selector()) {
+			return name
+		}
+	}
+	return ""
 }

@@ -22,6 +22,7 @@ type State struct {
 	Drift     Drift      `json:"drift,omitzero"`
 	Accepted  Acceptance `json:"accepted,omitzero"`
 	Rehearsal Rehearsal  `json:"rehearsal,omitzero"`
+	Asking    Asking     `json:"asking,omitzero"`
 	Backoff   Backoff    `json:"backoff,omitzero"`
 	// Overwritten is set once config.yaml has lost the block, which from then on lives in a drop-in.
 	Overwritten bool `json:"overwritten,omitempty"`
@@ -45,7 +46,7 @@ type Deployment struct {
 	Files     map[string][]byte `json:"files,omitempty"`
 	// Secrets has a digest for each of the Files that may hold credentials. Only the current deployment keeps their content.
 	Secrets map[string]string `json:"secrets,omitempty"`
-	// Source is the policy, so that those can be rendered again. It is left out if it holds credentials itself.
+	// Source is the policy, so that it can be rendered again. It is left out if it holds credentials itself.
 	Source  []byte       `json:"source,omitempty"`
 	Objects kube.Objects `json:"objects,omitzero"`
 	// Widened is set while whitelists are wider than the policy's, so that annotations can move.
@@ -90,6 +91,12 @@ type Rehearsal struct {
 	Inputs string `json:"inputs,omitempty"`
 	Result string `json:"result,omitempty"`
 	Detail string `json:"detail,omitempty"`
+}
+
+// Asking is the turn that a command waits for. The daemon, which has no such plan, keeps asking on its behalf.
+type Asking struct {
+	Turn  string    `json:"turn,omitempty"`
+	Until time.Time `json:"until,omitzero"`
 }
 
 // Backoff spaces out attempts that were given up before the commit.

@@ -103,6 +103,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 	l.step("the password goes with the last revision that needs it", func() {
 		workers[0].save(skip)
 		workers[0].await("live")
+		contains(t, workers[0].sh("rke2-steward restart"), "given this worker its turn")
 		workers[0].exits(1, "grep -r "+password+" /etc/rancher /var/lib/rke2-steward")
 	})
 }

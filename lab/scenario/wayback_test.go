@@ -87,3 +87,28 @@ func TestWayBack(t *testing.T) {
 		contains(t, n.sh("pgrep -a kubelet"), "--max-pods=98")
 	})
 }
+
+func TestHardRollbacks(t *testing.T) {
+	l := up(t, rig.Options{Servers: 1})
+	n := l.server(1)
+	n.sh("kubectl create namespace test")
+
+	l.step("a rollback moves a namespace back without refusing its pods", func() {
+		n.save("namespaces: {test: {nodeSelector: env=a, allowedSelectors: env=a}}")
+		first := n.await("live").Revision
+		n.save("namespaces: {test: {nodeSelector: env=b}}")
+		n.await("live")
+		n.gives("test", `{"env":"b"}`)
+		n.sh("rke2-steward rollback")
+		equal(t, "the revision", n.await("held").Running, first)
+		n.gives("test", `{"env":"a"}`)
+	})
+	l.step("a rollback that fails too keeps the lock, and names the file that is another manager's", func() {
+		n.write(configPath+".d/managed.yaml", "# Ansible managed\nkubelet-arg: [max-pods=plenty]\n")
+		contains(t, n.exits(1, "rke2-steward restart"), "stuck", "since Ansible manages it")
+		contains(t, n.sh("rke2-steward status --cluster"), "server-1 has held the lock")
+		n.sh("rm " + configPath + ".d/managed.yaml; rke2-steward rollback none")
+		equal(t, "the revision", n.await("held").Running, "")
+		contains(t, n.sh("rke2-steward status --cluster"), "The lock is free")
+	})
+}
