@@ -49,6 +49,7 @@ func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
 	for _, preset := range r.policy.Presets.Items {
 		for _, name := range policy.PresetNamed(preset.Text).Namespaces {
 			names = append(names, yamldoc.String(name, preset.Place))
+			r.Deployment.Presets = digest(map[string][]byte{r.Deployment.Presets: []byte(name)})
 		}
 	}
 	removed := r.policy.Remove.Texts()

@@ -167,6 +167,7 @@ func TestKindsOfFault(t *testing.T) {
 		{"1.34", "warning add-on-refused", with(cis(), "/var/lib/rancher/rke2/server/manifests/a/b.yml", "{kind: DaemonSet, spec: {template: {spec: {hostPID: true}}}}")},
 		{"1.34", "", with(with(cis(), "steward.yaml", "podSecurity: {exempt: {presets: longhorn}}"), "/var/lib/rancher/rke2/server/manifests/l.yaml",
 			"{kind: HelmChart, spec: {chart: longhorn/longhorn, targetNamespace: longhorn-system}}")},
+		{"1.34", "warning hand-edited", files{"/var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml": "spec: {containers: [{args: [--service-node-port-range=1-65535]}]}"}},
 		{"1.34", "warning anonymous-access-open", arg("anonymous-auth=true")},
 		{"1.34", "error auth-conflict", with(arg("anonymous-auth=false, authentication-config=/a"), "/a", "anonymous: {enabled: false}")},
 		{"1.34", "", with(arg("authentication-config=/a"), "/a", "anonymous: {enabled: true, conditions: [{path: /livez}]}")},

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -108,10 +107,7 @@ func compareWithConfig(loaded *rke2.Snapshot, certain bool) (edits []store.HandE
 	}
 	modelled := loaded.APIServer(config).Flags
 	given := slices.DeleteFunc(slices.Clone(manifest.Flags), func(flag rke2.Flag) bool {
-		_, fixed := rke2.FixedDefault(flag.Name)
-		byRKE2 := rke2.SetsByItself(flag.Name) && !config.Flags(rke2.KeyAPIServerArg).Has(flag.Name) && !fixed && !addsGates(flag) ||
-			flag.Name == "anonymous-auth" && flag.Value == "false" || flag.Name == rke2.FlagAdmissionFile && flag.Value == rke2.DefaultPodSecurityFile
-		return byRKE2 || loaded.Version.Minor > rke2.NewestMinor && pluginLists[flag.Name] == "" && !modelled.Has(flag.Name)
+		return config.MaySet(flag) || loaded.Version.Minor > rke2.NewestMinor && pluginLists[flag.Name] == "" && !modelled.Has(flag.Name)
 	})
 	asked := slices.DeleteFunc(lacking(modelled, manifest.Flags), func(flag rke2.Flag) bool { return flag.File == "" || flag.Name == "" })
 	for _, edit := range flagEdits("kube-apiserver", modelled, given, finding.In(manifest.Path)) {
@@ -127,9 +123,4 @@ func compareWithConfig(loaded *rke2.Snapshot, certain bool) (edits []store.HandE
 		}
 	}
 	return edits, pending
-}
-
-// addsGates reports whether a flag has feature gates other than the few that old releases of RKE2 set.
-func addsGates(flag rke2.Flag) bool {
-	return flag.Name == "feature-gates" && !strings.HasPrefix(flag.Value, "JobTrackingWithFinalizers=") && !strings.HasPrefix(flag.Value, "CloudDualStackNodeIPs=")
 }

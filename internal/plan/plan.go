@@ -95,8 +95,9 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	p.Findings.Add(rendered.Findings...)
 	next, from := rendered.Deployment, p.From
 	onlyBase := next.Policy == from.Policy && next.Revision != from.Revision && next.Attached == from.Attached && !from.Widened && !next.Widened
-	beforeFirstStart := node.Live && node.Staging()
-	if onlyBase && request.Unattended() && !node.Restart().OnConfigChange && !beforeFirstStart {
+	// onConfigChange is about the operator's own edits. A preset changes with the steward's package.
+	follows := node.Live && node.Staging() || node.Restart().OnConfigChange && next.Presets == from.Presets
+	if onlyBase && request.Unattended() && !follows {
 		p.Findings.Add(baseChanged(node, from, rendered))
 		return
 	}

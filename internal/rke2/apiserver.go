@@ -29,6 +29,9 @@ func FixedDefault(name string) (value string, set bool) {
 	return value, set
 }
 
+const defaultCiphers = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256," +
+	"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
+
 // nodeDefaults are the other flags that RKE2 sets, with their usual values where the config tells them.
 func (c Config) nodeDefaults() map[string]string {
 	defaults := map[string]string{
@@ -54,6 +57,7 @@ func (c Config) nodeDefaults() map[string]string {
 		"service-cluster-ip-range":                    cmp.Or(strings.Join(c.Texts("service-cidr"), ","), "10.43.0.0/16"),
 		"service-node-port-range":                     cmp.Or(c.Text("service-node-port-range"), "30000-32767"),
 		"storage-backend":                             "etcd3",
+		"tls-cipher-suites":                           defaultCiphers,
 		"v":                                           "",
 		"vmodule":                                     "",
 	}
@@ -71,11 +75,20 @@ func (c Config) nodeDefaults() map[string]string {
 	return defaults
 }
 
-// SetsByItself reports whether RKE2 may pass the API server a flag that nobody asked for.
-func SetsByItself(name string) bool {
-	_, fixed := fixedDefaults[name]
-	_, varying := Config{}.nodeDefaults()[name]
-	return fixed || varying || name == "service-account-extend-token-expiration"
+// MaySet reports whether RKE2 may pass the API server a flag with this value although nobody asked for it.
+func (c Config) MaySet(flag Flag) bool {
+	usual, varies := c.nodeDefaults()[flag.Name]
+	switch flag.Name {
+	case "anonymous-auth", "service-account-extend-token-expiration": // whether it does depends on the release
+		return flag.Value == "false"
+	case FlagAdmissionFile:
+		return flag.Value == DefaultPodSecurityFile
+	case "feature-gates": // of old releases
+		return hasAnyPrefix(flag.Value, "JobTrackingWithFinalizers=", "CloudDualStackNodeIPs=") && !strings.Contains(flag.Value, ",")
+	case "service-node-port-range", "tls-cipher-suites": // people edit these, and their defaults are known
+		return flag.Value == usual
+	}
+	return varies && !c.Flags(KeyAPIServerArg).Has(flag.Name)
 }
 
 // APIServer works out the pod for a config, with those of RKE2's own flags that are the same on every node.

@@ -40,6 +40,7 @@ type Deployment struct {
 	Policy    string            `json:"policy,omitempty"`   // its digest
 	Revision  string            `json:"revision,omitempty"` // empty if it needs no files here
 	Attached  string            `json:"attached,omitempty"` // a digest of the files that the policy names
+	Presets   string            `json:"presets,omitempty"`  // a digest of what the policy's presets expanded to
 	Settings  []block.Setting   `json:"settings,omitempty"`
 	BlockFile string            `json:"blockFile,omitempty"`
 	Target    string            `json:"target,omitempty"`

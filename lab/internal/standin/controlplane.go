@@ -81,6 +81,8 @@ func (n *node) apiServerDefaults() map[string]string {
 		"tls-private-key-file":               n.tls("serving-kube-apiserver.key"),
 	}
 	given := componentArgs(nil, n.flags["kube-apiserver-arg"])
+	defaults["tls-cipher-suites"] = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256," +
+		"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
 	if lastValue(given, "authentication-config") != "" {
 		delete(defaults, "anonymous-auth")
 	}
