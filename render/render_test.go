@@ -105,7 +105,7 @@ func TestWhereTheBlockGoes(t *testing.T) {
 	}{
 		{"config.yaml", "", nil},
 		{"config.yaml", "", files{"config.yaml": "kube-apiserver-arg: [event-ttl=1h]", "config.yaml.d/a.yaml": "kube-apiserver-arg+: v=2"}},
-		{"config.yaml", "", files{"config.yaml": "-> ../shared.yaml", "/etc/rancher/shared.yaml": "debug: true"}},
+		{"config.yaml", "", files{"config.yaml": "-> ../common.yaml", "/etc/rancher/common.yaml": "debug: true"}},
 		{dropIn, "is JSON", files{"config.yaml": `{"debug": true}`}},
 		{dropIn, "is UTF-16", files{"config.yaml": "\xff\xfe#\x00"}},
 		{dropIn, "already has kube-apiserver-arg+", files{"config.yaml": "kube-apiserver-arg+: v=2"}},

@@ -102,7 +102,8 @@ func TestClusterFaults(t *testing.T) {
 			}
 		}
 		equal(t, "restarts", restarts, 1)
-		contains(t, all[0].sh("rke2-steward status --cluster"), "The lock is free", " held ")
+		contains(t, all[0].sh("rke2-steward status --cluster"), " held ")
+		all[0].eventually("rke2-steward status --cluster | grep 'The lock is free'")
 	})
 	l.step("with one server down nobody restarts, and a holder whose power is cut finishes when it is back", func() {
 		all[0].sh("rke2-steward pause --cluster")

@@ -94,7 +94,7 @@ func TestAnsibleAndPackageRemoval(t *testing.T) {
 	})
 	l.step("our own files are put back with no restart", func() {
 		invocation := n.invocation()
-		n.sh("rm -r /etc/rancher/rke2/steward /etc/rancher/rke2/config.yaml.d")
+		n.sh("mv /etc/rancher/rke2/steward /etc/rancher/rke2/config.yaml.d /etc/rancher")
 		n.eventually("ls /etc/rancher/rke2/steward/*/admission.yaml /etc/rancher/rke2/config.yaml.d/*.yaml")
 		n.await("live")
 		equal(t, "RKE2's invocation", n.invocation(), invocation)

@@ -96,8 +96,8 @@ func TestRegistriesOnWorkers(t *testing.T) {
 			n.write("/etc/systemd/system/rke2-agent.service.d/hang.conf", "[Service]\nExecStartPre=/bin/sh /usr/local/bin/hang\n")
 			n.sh("systemctl daemon-reload")
 		}
-		workers.save("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 40s}\n")
-		server.eventually("rke2-steward status --cluster | grep -c 'this policy failed on worker-.*within 40s' | grep -x 2")
+		workers.save("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 50s}\n")
+		server.eventually("rke2-steward status --cluster | grep -c 'this policy failed on worker-.*within 50s' | grep -x 2")
 		equal(t, "held workers", strings.Count(server.sh("rke2-steward status --cluster"), " held "), 1)
 	})
 	l.step("the password goes with the last revision that needs it", func() {

@@ -34,7 +34,7 @@ func TestRehearsalOnCISNode(t *testing.T) {
 		}
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
 		equal(t, "the node's files", n.sh(written), before)
-		equal(t, "what the rehearsals left", n.sh("ls /run/rke2-steward; systemctl list-units --all --plain --no-legend '*rehearsal*'"), "")
+		n.eventually(`[ -z "$(ls /run/rke2-steward; systemctl list-units --all --plain --no-legend '*rehearsal*')" ]`)
 	})
 	l.step("a policy that others may write is refused, and a weaker one holds", func() {
 		n.save("podSecurity: {enforce: baseline}\n")

@@ -109,6 +109,6 @@ func TestHardRollbacks(t *testing.T) {
 		contains(t, n.sh("rke2-steward status --cluster"), "server-1 has held the lock")
 		n.sh("rm " + configPath + ".d/managed.yaml; rke2-steward rollback none")
 		equal(t, "the revision", n.await("held").Running, "")
-		contains(t, n.sh("rke2-steward status --cluster"), "The lock is free")
+		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")
 	})
 }

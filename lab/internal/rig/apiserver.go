@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -80,7 +81,9 @@ func (b *Bench) Start(ctx context.Context, binaries string, flags ...string) (*A
 		}
 	})
 	if err := errors.Join(err, exit); err != nil {
-		server.Stop()
+		if server.Stop(); strings.Contains(err.Error(), "address already in use") {
+			return b.Start(ctx, binaries, flags...) // someone took the port after freePort let go of it
+		}
 		return nil, err
 	}
 	return server, nil
