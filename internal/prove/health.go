@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"regexp"
 	"time"
-
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 func apiServerReady(ctx context.Context, s Subject) Verdict {
@@ -23,10 +21,7 @@ func apiServerReady(ctx context.Context, s Subject) Verdict {
 	return passed("the API server is ready")
 }
 
-var (
-	badSettings = regexp.MustCompile(`unknown flag|invalid argument|invalid configuration|failed to (parse|load|validate|set feature)`)
-	klogLine    = regexp.MustCompile(`^[IWEF]\d{4} `)
-)
+var badSettings = regexp.MustCompile(`unknown flag|invalid argument|invalid configuration|failed to (parse|load|validate|set feature)`)
 
 // kubeletAccepts fails a kubelet that exits on its own settings. The API server outlives it, and would hide that.
 func kubeletAccepts(_ context.Context, s Subject) Verdict {
@@ -34,13 +29,7 @@ func kubeletAccepts(_ context.Context, s Subject) Verdict {
 	if log.Err != nil || log.Modified.Before(s.Service.Started) || s.Verified() {
 		return passed()
 	}
-	// Only the last entry counts: anything after an error is from a later kubelet.
-	lines := tail(log.Path)
-	last := len(lines) - 1
-	for last > 0 && !klogLine.MatchString(lines[last]) {
-		last--
-	}
-	if words, exited := rke2.LastError(lines[max(last, 0):]); exited && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
+	if words, exited := endsInError(tail(log.Path)); exited && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
 		return verdict(Failed, "the kubelet exited: %s", words)
 	}
 	return passed()

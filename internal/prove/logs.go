@@ -35,6 +35,16 @@ func lastWords(manifest rke2.Manifest) (words string, crashed bool) {
 	return words, crashed
 }
 
+// endsInError reads only the last entry of a log that outlives its writers. Anything after an
+// error is from a later process, whose first lines are notes in no log format at all.
+func endsInError(lines []string) (words string, found bool) {
+	last := len(lines) - 1
+	for last > 0 && strings.TrimLeft(lines[last], " \t") != lines[last] { // an entry's further lines are indented
+		last--
+	}
+	return rke2.LastError(lines[max(last, 0):])
+}
+
 // tail returns the last lines of a log. An error may be followed by a long usage text or stack dump.
 func tail(path string) []string {
 	const most = 256 << 10
