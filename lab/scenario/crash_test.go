@@ -14,28 +14,35 @@ import (
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
+type journal struct {
+	Phase, Failure string
+	Requested      bool
+}
+
+// journal reads the change under way straight from the node's disk, so also while the node is off.
+func (n node) journal() journal {
+	var state struct{ Journal journal }
+	data, _ := os.ReadFile(n.Disk("/var/lib/rke2-steward/state.json"))
+	_ = json.Unmarshal(data, &state) // a new node has none
+	return state.Journal
+}
+
 // atSteps calls strike whenever the daemon is held at a step of its journal that it has not been held at before:
 // once as it reads the step, and once when it has acted and is about to record that. The result lists the steps.
 func (n node) atSteps(strike func(step string, pid int)) (stop func() []string) {
 	var mutex sync.Mutex
 	seen := map[string]bool{}
 	end, err := n.Intercept("/var/lib/rke2-steward", func(pid int, name string) {
-		var state struct {
-			Journal struct {
-				Phase, Failure string
-				Requested      bool
-			}
-		}
-		data, _ := os.ReadFile(n.Disk("/var/lib/rke2-steward/state.json"))
+		journal := n.journal()
 		args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-		if json.Unmarshal(data, &state) != nil || state.Journal.Phase == "" || !strings.Contains(string(args), "\x00run\x00") || !strings.Contains(name, "state.json") {
+		if journal.Phase == "" || !strings.Contains(string(args), "\x00run\x00") || !strings.Contains(name, "state.json") {
 			return
 		}
-		step := state.Journal.Phase
-		if state.Journal.Requested && step == "restarting" {
+		step := journal.Phase
+		if journal.Requested && step == "restarting" {
 			step = "restarted"
 		}
-		if state.Journal.Failure != "" {
+		if journal.Failure != "" {
 			step = "back:" + step
 		}
 		if name != "state.json" {

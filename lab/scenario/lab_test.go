@@ -29,24 +29,26 @@ const (
 	patience = 6 * time.Minute // several labs share the machine
 )
 
-func needLab(t *testing.T) {
+func needLab(t testing.TB) {
 	if os.Getenv("RKE2_STEWARD_LAB") == "" {
 		t.Skip("the lab runs under `make test`, as root")
 	}
-	t.Parallel()
+	if test, isTest := t.(*testing.T); isTest {
+		test.Parallel()
+	}
 }
 
 type lab struct {
 	rig.Lab
-	t *testing.T
+	t testing.TB
 }
 
 // booting keeps labs from starving each other at their heaviest.
 var booting = make(chan struct{}, 2)
 
-func up(t *testing.T, options rig.Options) lab {
+func up(t testing.TB, options rig.Options) lab {
 	needLab(t)
-	l := lab{rig.Lab{Name: "test-" + strings.ToLower(t.Name()[4:]), Progress: io.Discard}, t}
+	l := lab{rig.Lab{Name: strings.ToLower(strings.ReplaceAll(t.Name(), "/", "-")), Progress: io.Discard}, t}
 	must(t, l.Down())
 	t.Cleanup(func() {
 		for i := 1; t.Failed() && i <= options.Servers+options.Workers; i++ {
@@ -79,21 +81,21 @@ func (l lab) step(name string, do func()) {
 	l.t.Logf("  held, %.0fs", time.Since(began).Seconds())
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
+func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s is %v, want %v", what, got, want)
 	}
 }
 
-func contains(t *testing.T, text string, parts ...string) {
+func contains(t testing.TB, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
@@ -104,7 +106,7 @@ func contains(t *testing.T, text string, parts ...string) {
 
 type node struct {
 	rig.Node
-	t   *testing.T
+	t   testing.TB
 	api rig.API
 }
 

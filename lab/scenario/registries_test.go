@@ -54,7 +54,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 		meanwhile(func() {
 			var restarting []string
 			for _, n := range slices.Concat(all, all) { // twice, so that one that ends between two looks does not count
-				if state, _ := os.ReadFile(n.Disk("/var/lib/rke2-steward/state.json")); strings.Contains(string(state), `"journal"`) {
+				if n.journal().Phase != "" {
 					restarting = append(restarting, n.Name)
 				}
 			}
