@@ -78,9 +78,7 @@ func TestDocsHaveEveryCodeStateAndGate(t *testing.T) {
 	for _, state := range change.States() {
 		names["commands"] = append(names["commands"], string(state))
 	}
-	for _, each := range gate.All() {
-		names["changes"] = append(names["changes"], each.Name)
-	}
+	names["changes"] = gate.Names()
 	for page, all := range names {
 		text := read(t, "docs/"+page+".md")
 		for _, name := range all {

@@ -91,7 +91,7 @@ func (a *Agent) Run(ctx context.Context) error {
 
 // pass runs the engine once, and returns how long to wait if nothing happens.
 func (a *Agent) pass(ctx context.Context) time.Duration {
-	status, err := a.engine.Run(ctx, &change.Request{Request: plan.Request{Kind: store.Apply, By: store.Daemon}})
+	status, err := a.engine.Run(ctx, &change.Request{Request: plan.Routine()})
 	switch {
 	case ctx.Err() != nil:
 		return 0

@@ -137,7 +137,7 @@ func worthWaiting(status *change.Status, deadline time.Time) bool {
 }
 
 func (j *job) printStep(step change.Step) {
-	j.wrote = j.wrote || step.Name == "install" || step.Name == "objects"
+	j.wrote = j.wrote || step.Wrote
 	out := os.Stdout
 	if j.json() {
 		out = os.Stderr

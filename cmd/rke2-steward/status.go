@@ -10,7 +10,6 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
-	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
 
@@ -24,7 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 			} else if cluster {
 				return a.clusterStatus(command.Context())
 			}
-			found, err := a.engine.Look(command.Context(), change.Request{Request: plan.Request{Kind: store.Apply, By: store.Daemon}}, false)
+			found, err := a.engine.Look(command.Context(), change.Request{Request: plan.Routine()}, false)
 			if err != nil {
 				return err
 			}
@@ -61,6 +60,7 @@ func (a *app) printStatus(ctx context.Context, status *change.Status) {
 	add("Revision", status.Revision+", in "+status.BlockFile, status.Revision != "")
 	add("Running", cmp.Or(status.Running, plan.NoRevision), status.Running != status.Revision)
 	add("Wanted", cmp.Or(status.Wanted, plan.NoRevision), status.Wanted != status.Revision)
+	add("Change began", stamp(status.Began), !status.Began.IsZero())
 	add("Proven", stamp(status.Proven), !status.Proven.IsZero())
 	add("Paused", "yes", status.Paused)
 	add("Config", "restart pending", status.RestartPending)

@@ -3,7 +3,6 @@ package change
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +26,7 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 	if turn := found.Status.turn; turn != "" && !request.Unattended() && node.State.Asking.Until.Sub(node.Now) < askingFor/2 {
 		node.State.Asking = store.Asking{Turn: turn, Until: node.Now.Add(askingFor)}
 	}
-	if !slices.ContainsFunc(found.Status.Waits, func(v gate.Verdict) bool { return v.Gate == "settling" || v.Gate == "writable" }) {
+	if !gate.Among(found.Status.Waits, gate.Settling, gate.Writable) {
 		if err := e.rehearse(ctx, node, found, true); err != nil {
 			return nil, err
 		}
@@ -39,18 +38,17 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 	for _, skipped := range found.skipped {
 		e.say(Step{Name: "force", Detail: "skipped " + skipped.Gate + ": " + skipped.Reason, Trouble: true})
 	}
+	record := recordOf(node, p, *request)
 	if !p.Restart {
-		node.State.Held = holdAfter(recordOf(node, p, *request), node.State.Held)
 		request.Done()
-		return nil, e.adopt(ctx, node, p, request.By)
+		return nil, e.switchOver(ctx, node, p, record)
 	}
 
-	if node.Cluster != nil && !slices.ContainsFunc(found.skipped, func(v gate.Verdict) bool { return v.Gate == "lock" }) {
+	if node.Cluster != nil && !gate.Among(found.skipped, gate.Lock) {
 		if acquired, err := turnOf(node).Acquire(ctx, node.Now); !acquired {
 			return nil, err
 		}
 	}
-	record := recordOf(node, p, *request)
 	record.Phase = store.Preparing
 	if len(found.skipped) > 0 {
 		record.Notes = []string{"--force skipped " + gateNames(found.skipped)}
@@ -96,10 +94,10 @@ func (e *Engine) open(ctx context.Context, node *observe.Node, record store.Reco
 	return nil
 }
 
-// adopt makes a change that needs no restart: of objects alone, or of a node that is yet to start.
-func (e *Engine) adopt(ctx context.Context, node *observe.Node, p *plan.Plan, by string) error {
+// switchOver makes a change that needs no restart, and so no journal: of objects alone, or of a node that is yet to start.
+func (e *Engine) switchOver(ctx context.Context, node *observe.Node, p *plan.Plan, record store.Record) error {
 	state, next := node.State, p.To
-	event := store.Event{Time: node.Now, Kind: p.Kind, By: by, Policy: next.Policy, Revision: next.Revision, Outcome: store.Live}
+	event := store.Event{Time: node.Now, Kind: p.Kind, By: record.By, Policy: next.Policy, Revision: next.Revision, Outcome: store.Live}
 	if node.Staging() {
 		event.Outcome, next.Proven = store.Staged, time.Time{}
 	} else if node.Verified() {
@@ -109,7 +107,7 @@ func (e *Engine) adopt(ctx context.Context, node *observe.Node, p *plan.Plan, by
 	state.Promote(next)
 	state.Commit(next.Revision)
 	state.Log(event)
-	state.Accepted = store.Acceptance{}
+	state.Accepted, state.Held = store.Acceptance{}, holdAfter(record, state.Held)
 	// The state goes first: if we are killed in between, the next pass puts the files in place as a repair.
 	state.Current.BlockFile = ""
 	if err := e.store().Save(state); err != nil {

@@ -24,8 +24,7 @@ func (e *Engine) rollBack(ctx context.Context, node *observe.Node, request *Requ
 	case !p.Changes():
 		return nil
 	case !p.Restart:
-		node.State.Held = holdAfter(record, node.State.Held)
-		return e.adopt(ctx, node, p, request.By)
+		return e.switchOver(ctx, node, p, record)
 	case node.Cluster != nil && node.Cluster.Lock.Holder == "":
 		_, _ = turnOf(node).Acquire(ctx, node.Now)
 	}
@@ -62,8 +61,8 @@ func (e *Engine) letGo(ctx context.Context, node *observe.Node, request *Request
 	if request.Done(); node.State.Released() {
 		return nil
 	}
-	node.State.Held = &store.Hold{Reason: releasedReason, Released: true, Kept: keep}
 	if !keep {
+		node.State.Held = releasedHold(false)
 		return e.store().Save(node.State)
 	}
 	p, err := plan.Keep(node)
@@ -79,6 +78,6 @@ func (e *Engine) letGo(ctx context.Context, node *observe.Node, request *Request
 			node.State.Inputs.Files[path] = store.Input{Data: after.OperatorsPart(path)} // they mean what RKE2 has loaded
 		}
 	}
-	p.Install = plan.Install{}
-	return e.adopt(ctx, node, p, request.By)
+	p.Install, node.State.Held = plan.Install{}, releasedHold(true)
+	return e.switchOver(ctx, node, p, store.Record{By: request.By})
 }

@@ -27,9 +27,7 @@ func (e *Engine) Prime(ctx context.Context) error {
 		_, err := e.repair(node, store.Daemon)
 		return err
 	}
-	for status := (*Status)(nil); status == nil && err == nil; {
-		status, err = e.round(ctx, &Request{Request: plan.Request{Kind: store.Apply, By: store.Daemon}})
-	}
+	_, err = e.rounds(ctx, &Request{Request: plan.Routine()})
 	return err
 }
 
@@ -44,7 +42,7 @@ func (e *Engine) Watched(ctx context.Context) []string {
 	if err != nil {
 		return paths
 	}
-	plan.Make(node, plan.Request{Kind: store.Apply, By: store.Daemon}) // for the files that it reads
+	plan.Make(node, plan.Routine()) // for the files that it reads
 	paths = slices.Concat(paths, node.InputFiles(), []string{node.Base.DropInDir(), node.Base.ManifestDir()})
 	for _, file := range node.Files.Files() {
 		if !strings.HasPrefix(file.Path, "/proc/") && strings.HasPrefix(file.Path, "/") {

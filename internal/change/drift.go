@@ -17,7 +17,7 @@ func (e *Engine) noteDrift(node *observe.Node) error {
 	if !node.Live {
 		return nil
 	}
-	found := plan.Make(node, plan.Request{Kind: store.Apply, By: store.Daemon}).HandEdits
+	found := plan.Make(node, plan.Routine()).HandEdits
 	saved, fresh := map[string]string{}, map[string][]byte{}
 	for _, edit := range found.Present {
 		data := node.Files.Read(edit.File).Data

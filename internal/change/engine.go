@@ -33,6 +33,7 @@ type Step struct {
 	Name, Detail string
 	Took         time.Duration
 	Trouble      bool
+	Wrote        bool // something that the history will not show
 }
 
 // Request is what is asked of the engine. Run clears each part that it has carried out.
@@ -63,13 +64,17 @@ func (e *Engine) pulse() {
 // Run finishes any open journal, and then takes the request as far as it can go now.
 // It fails with store.ErrBusy while another process is at work.
 func (e *Engine) Run(ctx context.Context, request *Request) (*Status, error) {
-	// Each round does one thing and looks again. A change that widens and then narrows takes about ten.
-	const mostRounds = 32
 	unlock, err := e.store().Lock()
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
+	return e.rounds(ctx, request)
+}
+
+func (e *Engine) rounds(ctx context.Context, request *Request) (*Status, error) {
+	// Each round does one thing and looks again. A change that widens and then narrows takes about ten.
+	const mostRounds = 32
 	for range mostRounds {
 		if status, err := e.round(ctx, request); status != nil || err != nil {
 			return status, err
@@ -180,7 +185,7 @@ func (e *Engine) installDraft(ctx context.Context, request *Request) (*Status, e
 	if err := e.Observer.FS.Write(policy.Path, request.Draft.Data); err != nil {
 		return nil, err
 	}
-	e.say(Step{Name: "install", Detail: request.Draft.Name + " is now " + policy.Path})
+	e.say(Step{Name: "install", Detail: request.Draft.Name + " is now " + policy.Path, Wrote: true})
 	request.Draft = nil
 	return nil, nil
 }

@@ -37,14 +37,16 @@ func finish(node *observe.Node, record store.Record) {
 	state.Held = holdAfter(record, state.Held)
 }
 
-const releasedReason = "the steward has let go of this node; `rke2-steward apply` puts the policy back"
+func releasedHold(kept bool) *store.Hold {
+	return &store.Hold{Reason: "the steward has let go of this node; `rke2-steward apply` puts the policy back", Released: true, Kept: kept}
+}
 
 // holdAfter keeps the daemon from trying again what was just left.
 func holdAfter(record store.Record, held *store.Hold) *store.Hold {
 	switch left := cmp.Or(record.Asked, record.From.Policy); {
 	case record.Kind == store.Release && record.Undoing():
 	case record.Kind == store.Release:
-		return &store.Hold{Reason: releasedReason, Released: true}
+		return releasedHold(false)
 	case record.Kind == store.Rollback && !record.Undoing() && !record.To.Is(record.From), record.Aborted:
 		return &store.Hold{Policy: left, Reason: "rolled back on request"}
 	// Edits that a person's `restart` failed on have been set aside, and the policy had no part in it.

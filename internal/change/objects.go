@@ -53,7 +53,7 @@ func (e *Engine) applyObjects(ctx context.Context, node *observe.Node, changes [
 	}
 	for _, change := range changes {
 		for _, line := range change.Describe() {
-			e.say(Step{Name: "objects", Detail: line})
+			e.say(Step{Name: "objects", Detail: line, Wrote: true})
 		}
 	}
 	return nil
@@ -62,6 +62,6 @@ func (e *Engine) applyObjects(ctx context.Context, node *observe.Node, changes [
 func (a *Assessment) refuseObjects(node *observe.Node, err error) {
 	a.Plan.Findings.Add(finding.ObjectRefused.At(finding.In(policy.Path), "the cluster does not take a write: %s", strings.ReplaceAll(err.Error(), "\n", "; ")).
 		So("The steward tries again, less and less often.").Do("see to what refuses it"))
-	a.unfinished = gate.Verdict{Gate: "objects", Reason: strings.ReplaceAll(err.Error(), "\n", "; "), Poll: true}
+	a.unfinished = gate.Verdict{Gate: gate.Objects, Reason: strings.ReplaceAll(err.Error(), "\n", "; "), Poll: true}
 	a.conclude(node)
 }

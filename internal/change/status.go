@@ -55,6 +55,7 @@ type Status struct {
 	Paused         bool           `json:"paused"`
 	Waits          []gate.Verdict `json:"waits"`
 	Rehearsal      *Rehearsal     `json:"rehearsal,omitempty"`
+	Began          time.Time      `json:"began,omitzero"` // the change that is under way, or stuck
 	Proven         time.Time      `json:"proven,omitzero"`
 	Last           *store.Event   `json:"last,omitempty"`
 	Findings       finding.List   `json:"findings"`

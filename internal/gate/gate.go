@@ -5,6 +5,7 @@ package gate
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/etcd"
@@ -74,12 +75,39 @@ type Gate struct {
 	Costly bool
 }
 
+// The gates that the engine tells apart from the rest.
+const (
+	Writable = "writable"
+	Settling = "settling"
+	Lock     = "lock"
+)
+
+// Objects and Repair name work that is left although no change waits. They are reported like gates, and never asked.
+const (
+	Objects = "objects"
+	Repair  = "repair"
+)
+
+// Names lists all that a node may be waiting for.
+func Names() []string {
+	names := []string{Objects, Repair}
+	for _, gate := range All() {
+		names = append(names, gate.Name)
+	}
+	return names
+}
+
+// Among reports whether any of the verdicts is from one of the named gates.
+func Among(verdicts []Verdict, names ...string) bool {
+	return slices.ContainsFunc(verdicts, func(verdict Verdict) bool { return slices.Contains(names, verdict.Gate) })
+}
+
 // All lists the gates in the order in which they are asked.
 func All() []Gate {
 	return []Gate{
 		{Name: "stopped", Ask: stopped, Firm: true},
-		{Name: "writable", Ask: writable, Always: true, Firm: true},
-		{Name: "settling", Ask: settling, Always: true},
+		{Name: Writable, Ask: writable, Always: true, Firm: true},
+		{Name: Settling, Ask: settling, Always: true},
 		{Name: "paused", Ask: paused, Always: true},
 		{Name: "halted", Ask: halted, Always: true},
 		{Name: "preview", Ask: previewed, Always: true},
@@ -90,7 +118,7 @@ func All() []Gate {
 		{Name: "upgrade", Ask: upgrade},
 		{Name: "limit", Ask: limit},
 		{Name: "backoff", Ask: backoff},
-		{Name: "lock", Ask: lock},
+		{Name: Lock, Ask: lock},
 		{Name: "servers", Ask: servers, Costly: true},
 		{Name: "etcd", Ask: quorum, Costly: true},
 	}

@@ -123,15 +123,8 @@ func (s sink) status(now change.Status) {
 	for _, each := range change.States() {
 		s.flag(state, each == now.State, string(each))
 	}
-	closed := map[string]bool{"objects": false, "repair": false}
-	for _, each := range gate.All() {
-		closed[each.Name] = false
-	}
-	for _, wait := range now.Waits {
-		closed[wait.Gate] = true
-	}
-	for name, isClosed := range closed {
-		s.flag(blocked, isClosed, name)
+	for _, name := range gate.Names() {
+		s.flag(blocked, gate.Among(now.Waits, name), name)
 	}
 	s.gauge(revisionInfo, 1, now.Policy, now.Revision, now.Running)
 	s.gauge(handEdits, float64(now.HandEdits))

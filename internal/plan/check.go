@@ -12,14 +12,15 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
-	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/render"
 )
 
 // Check returns all findings on a node: those on what its policy would make of it, and
 // the errors in its files as they are now, which any reboot would load.
 func Check(node *observe.Node) finding.List {
-	p := Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: !node.State.Released()})
+	request := Routine()
+	request.Retry = !node.State.Released()
+	p := Make(node, request)
 	if p.Findings.Add(p.HandEdits.faults()...); p.Done() {
 		return p.Findings.Sorted()
 	}

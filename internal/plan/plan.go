@@ -27,6 +27,9 @@ type Request struct {
 	Keep     bool   // on release, what is in force
 }
 
+// Routine is what the daemon asks for at every pass.
+func Routine() Request { return Request{Kind: store.Apply, By: store.Daemon} }
+
 // Unattended reports whether no person asked.
 func (r Request) Unattended() bool { return r.By == store.Daemon }
 
