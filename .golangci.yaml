@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [manual, soak]
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nilerr, nolintlint, unconvert, unparam, usestdlibvars, wastedassign]

@@ -18,7 +18,8 @@ func (a *app) explainCommand() *cobra.Command {
 		Use: "explain [KEY]", Short: "Show the effective config, and where each value comes from", Args: cobra.MaximumNArgs(1),
 		Long: `Show RKE2's settings, the API server's flags and Pod Security as the next start would
 have them, each with the file and line that won, and what that displaced. Secrets are masked.`,
-		Example: "  rke2-steward explain\n  rke2-steward explain kube-apiserver-arg\n  rke2-steward explain request-timeout",
+		Example:           "  rke2-steward explain\n  rke2-steward explain kube-apiserver-arg\n  rke2-steward explain request-timeout",
+		ValidArgsFunction: firstArgument(rke2.Keys),
 		RunE: func(command *cobra.Command, args []string) error {
 			node, err := a.engine.Observer.Files(command.Context(), nil)
 			if err != nil {

@@ -19,6 +19,7 @@ its last proven state; or goes to the policy before this one. "none" is the node
 the steward's block. Edits of yours that it displaces are kept, and it says where.
 
 The policy that was left is held until it changes, or until "apply --retry".`,
+		ValidArgsFunction: firstArgument(a.earlierRevisions),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				job.request.Revision = args[0]

@@ -8,35 +8,8 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
-
-var (
-	text  = yamldoc.Text
-	texts = yamldoc.ListOf(yamldoc.Text)
-	// custom marks values that have several forms, and are checked where they are decoded.
-	custom = yamldoc.Anything
-)
-
-var schema = yamldoc.Object(yamldoc.Fields{
-	"version": text,
-	"podSecurity": yamldoc.Object(yamldoc.Fields{
-		"enforce": text, "audit": text, "warn": text,
-		"exempt": yamldoc.Object(yamldoc.Fields{"presets": texts, "namespaces": texts, "usernames": texts, "runtimeClasses": texts, "remove": texts}),
-	}),
-	"podNodeSelector": yamldoc.Object(yamldoc.Fields{"default": custom, "exempt": texts}),
-	"namespaces":      yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{"nodeSelector": custom, "allowedSelectors": custom, "podSecurity": text})),
-	"admission":       yamldoc.Object(yamldoc.Fields{"enable": texts, "disable": texts, "configure": yamldoc.MapOf(custom)}),
-	"apiServer":       yamldoc.Object(yamldoc.Fields{"args": custom}),
-	"rancher":         yamldoc.Object(yamldoc.Fields{"updatePSA": texts}),
-	"registries":      registries.Schema(PasswordFile),
-	"restart": yamldoc.Object(yamldoc.Fields{
-		"mode": text, "windows": texts, "timeout": text, "maxPerHour": yamldoc.Integer, "onConfigChange": yamldoc.Boolean, "maxUnavailable": text,
-	}),
-	"waive":  yamldoc.MapOf(text),
-	"target": text,
-})
 
 // Decode reads a policy and reports all its mistakes at once. It returns no policy
 // if there are any, or if the file says nothing.
@@ -65,7 +38,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	d.registries(p, root.Get("registries"))
 	p.Restart = d.restart(root.Get("restart"))
 	p.Waive = d.waivers(root.Get("waive"))
-	if target := d.choice(root, "target", "auto", string(ConfigYAML), string(DropIn)); target != "auto" {
+	if target := d.choice(root, "target", targets...); target != "auto" {
 		p.Target = Target(target)
 	}
 
@@ -138,7 +111,7 @@ func (d *decoder) names(kind string, list yamldoc.Node) Value {
 func (d *decoder) restart(section yamldoc.Node) Restart {
 	const shortest, longest = 10 * time.Second, 24 * time.Hour
 	restart := DefaultRestart()
-	restart.Manual = d.choice(section, "mode", "auto", "manual") == "manual"
+	restart.Manual = d.choice(section, "mode", restartModes...) == "manual"
 	if limit, given := d.value(section, "maxPerHour").Value().(int); given {
 		if restart.MaxPerHour = limit; limit < 1 {
 			d.invalid(section.Get("maxPerHour"), "write 1 or more, or use mode: manual", "maxPerHour allows no restart")

@@ -38,7 +38,7 @@ func (d *decoder) level(value yamldoc.Node) Level {
 	name, version, pinned := strings.Cut(strings.ToLower(value.Text), ":")
 	name, version = strings.TrimSpace(name), strings.TrimSpace(version)
 	if _, err := psa.ParseLevel(name); err != nil {
-		fix := finding.Suggest(name, []string{"privileged", "baseline", "restricted"}, "write privileged, baseline or restricted")
+		fix := finding.Suggest(name, levelNames, "write privileged, baseline or restricted")
 		d.invalid(value, fix, "%q is not a Pod Security level", value.Text)
 	}
 	if strings.HasPrefix(version, "1.") {

@@ -43,7 +43,8 @@ func TestDigestIsStable(t *testing.T) {
 	}
 }
 
-func TestEverySpellingMeansTheSame(t *testing.T) {
+// spellings all mean what clean does.
+func spellings() []string {
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(clean)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
@@ -62,7 +63,11 @@ func TestEverySpellingMeansTheSame(t *testing.T) {
 	} {
 		spellings = append(spellings, strings.Replace(clean, from, to, 1))
 	}
-	for _, spelling := range spellings {
+	return spellings
+}
+
+func TestEverySpellingMeansTheSame(t *testing.T) {
+	for _, spelling := range spellings() {
 		if digestOf(t, spelling) != digestOf(t, clean) {
 			t.Errorf("%q means something else", spelling)
 		}
@@ -157,7 +162,9 @@ func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add([]byte(clean))
+	for _, spelling := range spellings() {
+		f.Add([]byte(spelling))
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, findings := Decode("p.yaml", data)
 		if p != nil && (findings.HasErrors() || len(p.Digest()) != 12) {

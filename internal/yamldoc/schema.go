@@ -15,6 +15,7 @@ type Schema struct {
 	scalar string
 	item   *Schema // of a list, or of a map with free keys
 	fields Fields
+	hints  Hints
 }
 
 // Fields are the keys of a map with fixed keys.

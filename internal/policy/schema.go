@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/registries"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// JSONSchema describes the policy to editors, from the schema that Decode checks it against.
+// It knows keys, types and choices. What a value means for a node is for `check` to judge.
+func JSONSchema() ([]byte, error) { return schema.JSONSchema() }
+
+var (
+	levelNames   = []string{"privileged", "baseline", "restricted"}
+	restartModes = []string{"auto", "manual"}
+	targets      = []string{"auto", string(ConfigYAML), string(DropIn)}
+)
+
+var (
+	text  = yamldoc.Text
+	texts = yamldoc.ListOf(text)
+	// custom marks values that have several forms, and are checked where they are decoded.
+	custom = yamldoc.Anything
+
+	level   = text.With(yamldoc.Hints{Examples: levelNames, Pattern: yamldoc.AnyOf(levelNames...) + `(\s*:\s*(` + yamldoc.AnyOf("latest") + `|[vV]?1\.\d+))?`})
+	plugins = yamldoc.ListOf(text.With(yamldoc.Hints{Examples: slices.Sorted(maps.Keys(admission.Plugins()))}))
+)
+
+var schema = yamldoc.Object(yamldoc.Fields{
+	"version": text.With(yamldoc.Hints{About: "The version of this format: 1.", Pattern: "1", Least: 1, Most: 1}),
+	"podSecurity": yamldoc.Object(yamldoc.Fields{
+		"enforce": level.About("Pods below this level are refused. restricted:v1.31 pins a version."),
+		"audit":   level.About("Pods below this level are marked in the audit log."),
+		"warn":    level.About("Whoever creates a pod below this level gets a warning."),
+		"exempt": yamldoc.Object(yamldoc.Fields{
+			"presets":        yamldoc.ListOf(presetNames()).About("Software whose namespaces are exempt."),
+			"namespaces":     texts.About("Namespaces that are exempt, each named in full."),
+			"usernames":      texts.About("Users whose own requests are exempt."),
+			"runtimeClasses": texts.About("Runtime classes whose pods are exempt."),
+			"remove":         texts.About("Namespaces taken out of the exemptions of the base and the presets."),
+		}).About("What Pod Security leaves alone, beside what the base exempts."),
+	}).About("The cluster's default Pod Security levels."),
+	"podNodeSelector": yamldoc.Object(yamldoc.Fields{
+		"default": custom.About("The node selector, as label=value, of namespaces that have none of their own."),
+		"exempt":  texts.About("Namespaces kept out of the default, beside the system's."),
+	}).About("The cluster's default node selector."),
+	"namespaces": yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{
+		"nodeSelector":     custom.About("Given to every new pod here, as label=value,label=value."),
+		"allowedSelectors": custom.About("A whitelist for a pod's whole selector, with one value for each label."),
+		"podSecurity":      level.About("The level that is enforced here, instead of the default."),
+	})).About("Settings of single namespaces, by name."),
+	"admission": yamldoc.Object(yamldoc.Fields{
+		"enable":    plugins.About("Admission plugins to turn on."),
+		"disable":   plugins.About("Admission plugins to turn off."),
+		"configure": yamldoc.MapOf(custom).With(yamldoc.Hints{About: "Upstream's own settings, by plugin. Configuring a plugin enables it.", Keys: pluginSettings()}),
+	}).About("Other admission plugins."),
+	"apiServer": yamldoc.Object(yamldoc.Fields{
+		"args": custom.About("Flags, as name: value. Storage and encryption flags are refused."),
+	}).About("The API server's own settings."),
+	"rancher": yamldoc.Object(yamldoc.Fields{
+		"updatePSA": texts.About("Service accounts, as namespace/name, that may set Pod Security labels."),
+	}).About("For clusters that Rancher manages."),
+	"registries": registries.Schema(PasswordFile).About("RKE2's own registries.yaml schema, plus auth.password_file. It is laid over that file."),
+	"restart": yamldoc.Object(yamldoc.Fields{
+		"mode":           oneOf(restartModes).About("With manual, only a command restarts RKE2."),
+		"windows":        texts.About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
+		"timeout":        text.With(yamldoc.Hints{About: "For one restart and its proof, such as 10m.", Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}),
+		"maxPerHour":     yamldoc.Integer.With(yamldoc.Hints{About: "Changes that may restart a node in an hour.", Least: 1}),
+		"maxUnavailable": text.With(yamldoc.Hints{About: "Workers at once: a number, or a share such as 10%.", Pattern: `\d+ *%?`, Least: 1}),
+		"onConfigChange": yamldoc.Boolean.About("Whether the daemon makes your own edits of RKE2's config live too."),
+	}).About("When and how RKE2 may be restarted."),
+	"waive":  yamldoc.MapOf(text).With(yamldoc.Hints{About: "Findings that become advice, each with your reason.", Keys: waivableCodes(), OnlyThose: true}),
+	"target": oneOf(targets).About("The file that gets the steward's block."),
+}).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
+
+func oneOf(choices []string) yamldoc.Schema {
+	return text.With(yamldoc.Hints{Examples: choices, Pattern: yamldoc.AnyOf(choices...)})
+}
+
+func presetNames() yamldoc.Schema {
+	names := slices.Sorted(maps.Keys(presets))
+	return text.With(yamldoc.Hints{Examples: names, Pattern: `(` + yamldoc.AnyOf(names...) + `(\s*,\s*|\s*$))*`})
+}
+
+func pluginSettings() yamldoc.Fields {
+	settings := yamldoc.Fields{}
+	for _, plugin := range admission.Configurable() {
+		if ownSections[plugin] == "" {
+			settings[plugin] = admission.Schema(plugin)
+		}
+	}
+	return settings
+}
+
+func waivableCodes() yamldoc.Fields {
+	codes := yamldoc.Fields{}
+	for _, code := range finding.Codes() {
+		if code.Waivable() {
+			codes[string(code)] = text
+		}
+	}
+	return codes
+}

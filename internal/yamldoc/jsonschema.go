@@ -1,0 +1,120 @@
+package yamldoc
+
+import (
+	"encoding/json"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// Hints tell an editor what a Schema's decoder goes on to check. Check and Loosen pay them no heed.
+type Hints struct {
+	About    string
+	Examples []string // offered as completions
+	Pattern  string   // that all of a text must match, less the spaces around it
+	// Least and Most bound a whole number, where they are not 0. With a Pattern, only a Least lets numbers in.
+	Least, Most int
+	// Keys are those that a map with free keys is known to have. With OnlyThose it has no others.
+	Keys      Fields
+	OnlyThose bool
+}
+
+// With gives the schema hints.
+func (s Schema) With(hints Hints) Schema {
+	s.hints = hints
+	return s
+}
+
+// About gives the schema the words that an editor shows for it.
+func (s Schema) About(text string) Schema {
+	s.hints.About = text
+	return s
+}
+
+// AnyOf is a Pattern for any of the words, in any letter case. JSON Schema has no flag for that.
+func AnyOf(words ...string) string {
+	var patterns []string
+	for _, word := range words {
+		var pattern strings.Builder
+		for _, r := range regexp.QuoteMeta(word) {
+			if unicode.IsLetter(r) {
+				pattern.WriteString("[" + string(unicode.ToLower(r)) + string(unicode.ToUpper(r)) + "]")
+			} else {
+				pattern.WriteRune(r)
+			}
+		}
+		patterns = append(patterns, pattern.String())
+	}
+	return "(" + strings.Join(patterns, "|") + ")"
+}
+
+// jsonSchema is the part of draft 7, which editors know best, that we use.
+type jsonSchema struct {
+	Dialect     string                 `json:"$schema,omitempty"`
+	Description string                 `json:"description,omitempty"`
+	Type        []string               `json:"type,omitempty"`
+	Examples    []string               `json:"examples,omitempty"`
+	Pattern     string                 `json:"pattern,omitempty"`
+	Minimum     int                    `json:"minimum,omitempty"`
+	Maximum     int                    `json:"maximum,omitempty"`
+	AnyOf       []*jsonSchema          `json:"anyOf,omitempty"`
+	Items       *jsonSchema            `json:"items,omitempty"`
+	Properties  map[string]*jsonSchema `json:"properties,omitempty"`
+	Others      *otherKeys             `json:"additionalProperties,omitempty"`
+}
+
+// otherKeys is the schema of the keys that a map does not list. With none, there may be no such key.
+type otherKeys struct{ schema *jsonSchema }
+
+func (o otherKeys) MarshalJSON() ([]byte, error) {
+	if o.schema == nil {
+		return json.Marshal(false)
+	}
+	return json.Marshal(o.schema)
+}
+
+// JSONSchema describes what Check takes after Loosen, narrowed by the hints.
+func (s Schema) JSONSchema() ([]byte, error) {
+	root := s.describe()
+	root.Dialect = "http://json-schema.org/draft-07/schema#"
+	data, err := json.MarshalIndent(root, "", "  ")
+	return append(data, '\n'), err
+}
+
+func (s Schema) describe() *jsonSchema {
+	described := &jsonSchema{Description: s.hints.About, Examples: s.hints.Examples, Minimum: s.hints.Least, Maximum: s.hints.Most}
+	switch s.kind {
+	case Null:
+	case Scalar:
+		described.Type, described.Pattern = s.scalarForms()
+	case List:
+		item := s.item.describe()
+		described.AnyOf = []*jsonSchema{{Type: []string{"array", "null"}, Items: item}, item}
+	case Map:
+		described.Type, described.Properties, described.Others = []string{"object", "null"}, map[string]*jsonSchema{}, &otherKeys{}
+		for _, fields := range []Fields{s.fields, s.hints.Keys} {
+			for key, field := range fields {
+				described.Properties[key] = field.describe()
+			}
+		}
+		if s.item != nil && !s.hints.OnlyThose {
+			described.Others.schema = s.item.describe()
+		}
+	}
+	return described
+}
+
+func (s Schema) scalarForms() (types []string, pattern string) {
+	whole := func(pattern string) string { return `^\s*(` + pattern + `)\s*$` }
+	switch {
+	case s.scalar == Integer.scalar:
+		return []string{"integer", "string"}, whole(`[-+]?\d+`)
+	case s.scalar == Boolean.scalar:
+		return []string{"boolean", "string"}, whole(AnyOf("true", "false", "yes", "no", "on", "off", "y", "n"))
+	case s.hints.Pattern == "":
+		return []string{"string", "number", "boolean"}, ""
+	case s.hints.Least != 0:
+		return []string{"string", "integer"}, whole(s.hints.Pattern)
+	}
+	return []string{"string"}, whole(s.hints.Pattern)
+}
