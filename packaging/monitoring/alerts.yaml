@@ -1,0 +1,114 @@
+# Prometheus alert rules for rke2-steward. The first expects the scrape job to be named rke2-steward.
+groups:
+  - name: rke2-steward
+    rules:
+      - alert: RKE2StewardDown
+        expr: up{job="rke2-steward"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The steward on {{ $labels.instance }} does not answer. The policy stays in force, and nothing is repaired or rolled back.
+          runbook: Run `systemctl status rke2-steward` there. If it runs, check --web.listen-address and the scrape's credentials.
+
+      - alert: RKE2StewardFailing
+        expr: rke2_steward_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The steward on {{ $labels.instance }} fails at every pass.
+          runbook: Read the error in `journalctl -u rke2-steward`. A full disk or a damaged state.json is the usual cause.
+
+      - alert: RKE2StewardRollbackFailed
+        expr: rke2_steward_state{state="stuck"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A change failed on {{ $labels.instance }}, and so did its rollback. No other server will restart.
+          runbook: Mend what `rke2-steward status` names there, then run `rke2-steward rollback`.
+
+      - alert: RKE2StewardNodeBroken
+        expr: rke2_steward_state{state="broken"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: RKE2 runs on {{ $labels.instance }}, and the node is not healthy.
+          runbook: Read the error in `rke2-steward status`. If an edit caused it, `rke2-steward rollback` restores the last proven files.
+
+      - alert: RKE2StewardRolledBack
+        expr: increase(rke2_steward_restarts_total{outcome="rolled-back"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A change was rolled back on {{ $labels.instance }} in the last hour.
+          runbook: Read why in `rke2-steward history`, and mend the policy or the edit.
+
+      - alert: RKE2StewardPolicyNotLive
+        expr: rke2_steward_state{state=~"refused|held"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The policy on {{ $labels.instance }} is {{ $labels.state }}, so an earlier one is in force.
+          runbook: Mend what `rke2-steward status` reports, or try the same policy again with `rke2-steward apply --retry`.
+
+      - alert: RKE2StewardChangeBlocked
+        # The gates that are left out are closed on purpose, and a worker may wait long for its turn.
+        expr: rke2_steward_blocked{gate!~"window|manual|paused|lock"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A change on {{ $labels.instance }} has waited for the gate "{{ $labels.gate }}" for an hour.
+          runbook: The line "Waits for" in `rke2-steward status` says what would open it.
+
+      - alert: RKE2StewardLockHeld
+        # A change and its rollback take at most twice restart.timeout.
+        expr: max without (instance) (rke2_steward_lock_age_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: One server has held the cluster's lock for over an hour.
+          runbook: Find it with `rke2-steward status --cluster`, and bring it back. If it is gone for good, remove it from the cluster.
+
+      - alert: RKE2StewardConfigErrors
+        expr: rke2_steward_finding_info{severity="error"} unless ignoring (severity, code, state) rke2_steward_state{state=~"refused|broken"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: RKE2's config on {{ $labels.instance }} has the error {{ $labels.code }}, which any restart or reboot would load.
+          runbook: Run `rke2-steward check` there, and do as its fix says.
+
+      - alert: RKE2StewardServersDiffer
+        expr: max without (instance, severity) (rke2_steward_finding_info{code="servers-differ"})
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Servers have different policies or settings, so a pod's fate depends on which one answers.
+          runbook: Compare them in `rke2-steward status --cluster`, and copy the same file to each.
+
+      - alert: RKE2StewardHandEdit
+        expr: rke2_steward_hand_edits > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A file that RKE2 generates was edited on {{ $labels.instance }}, and the next start will drop the edit.
+          runbook: Keep it with `rke2-steward adopt --write`, or take it back.
+
+      - alert: RKE2StewardBlockContested
+        expr: increase(rke2_steward_repairs_total[1h]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps undoing the steward's block or files on {{ $labels.instance }}.
+          runbook: See which file in `rke2-steward history`, and have the tool that manages it leave it alone.
+
+      - alert: RKE2StewardRestartPending
+        expr: rke2_steward_restart_pending == 1
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: RKE2's config on {{ $labels.instance }} has differed from what runs for a day, and any reboot would load it unproven.
+          runbook: See the difference in `rke2-steward status`, and make it live with `rke2-steward restart`.
+
+      - alert: RKE2StewardPaused
+        expr: rke2_steward_paused == 1
+        for: 1d
+        labels: {severity: info}
+        annotations:
+          summary: The steward on {{ $labels.instance }} has been paused for a day.
+          runbook: If that is no longer meant, run `rke2-steward resume`, with --cluster if the cluster was paused.

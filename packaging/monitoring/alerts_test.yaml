@@ -1,0 +1,153 @@
+# promtool test rules alerts_test.yaml
+# Each alert is looked at once while it must be quiet, and once when it must fire.
+rule_files: [alerts.yaml]
+tests:
+  - name: RKE2StewardDown
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a", job="rke2-steward"}', values: 1+0x4 0+0x20}
+      - {series: 'up{instance="a", job="other"}', values: 0+0x25}
+    alert_rule_test: [{alertname: RKE2StewardDown, eval_time: 14m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardDown", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{instance="a", job="rke2-steward", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardFailing
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_up{instance="a"}', values: 1+0x4 0+0x20}
+    alert_rule_test: [{alertname: RKE2StewardFailing, eval_time: 14m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardFailing", alertstate="firing"})
+        eval_time: 15m
+        exp_samples: [{labels: '{instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardRollbackFailed
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_state{instance="a", state="stuck"}', values: 0+0x4 1+0x5}
+      - {series: 'rke2_steward_state{instance="a", state="changing"}', values: 1+0x4 0+0x5}
+    alert_rule_test: [{alertname: RKE2StewardRollbackFailed, eval_time: 5m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardRollbackFailed", alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{instance="a", state="stuck", severity="critical"}', value: 1}]
+
+  - name: RKE2StewardNodeBroken
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_state{instance="a", state="broken"}', values: 0+0x4 1+0x10}
+    alert_rule_test: [{alertname: RKE2StewardNodeBroken, eval_time: 9m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardNodeBroken", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{instance="a", state="broken", severity="critical"}', value: 1}]
+
+  - name: RKE2StewardRolledBack
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_restarts_total{instance="a", outcome="rolled-back"}', values: 2+0x9 3+0x80}
+      - {series: 'rke2_steward_restarts_total{instance="a", outcome="live"}', values: 0+1x90}
+    alert_rule_test: [{alertname: RKE2StewardRolledBack, eval_time: 71m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardRolledBack", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{instance="a", outcome="rolled-back", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardPolicyNotLive
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_state{instance="a", state="held"}', values: 1+0x40}
+      - {series: 'rke2_steward_state{instance="b", state="waiting"}', values: 1+0x40}
+    alert_rule_test: [{alertname: RKE2StewardPolicyNotLive, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardPolicyNotLive", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="a", state="held", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardChangeBlocked
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_blocked{instance="a", gate="etcd"}', values: 1+0x70}
+      - {series: 'rke2_steward_blocked{instance="a", gate="window"}', values: 1+0x70}
+    alert_rule_test: [{alertname: RKE2StewardChangeBlocked, eval_time: 59m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardChangeBlocked", alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{gate="etcd", instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardLockHeld
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_lock_age_seconds{instance="a"}', values: 0+60x70}
+      - {series: 'rke2_steward_lock_age_seconds{instance="b"}', values: 0+60x70}
+    alert_rule_test: [{alertname: RKE2StewardLockHeld, eval_time: 60m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardLockHeld", alertstate="firing"})
+        eval_time: 61m
+        exp_samples: [{labels: '{severity="warning"}', value: 1}]
+
+  - name: RKE2StewardConfigErrors
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", code="file-missing", severity="error"}', values: 1+0x40}
+      - {series: 'rke2_steward_state{instance="a", state="refused"}', values: 0+0x40}
+      - {series: 'rke2_steward_finding_info{instance="b", code="file-missing", severity="error"}', values: 1+0x40}
+      - {series: 'rke2_steward_state{instance="b", state="refused"}', values: 1+0x40}
+    alert_rule_test: [{alertname: RKE2StewardConfigErrors, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardConfigErrors", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{code="file-missing", instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardServersDiffer
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", code="servers-differ", severity="warning"}', values: 1+0x70}
+      - {series: 'rke2_steward_finding_info{instance="b", code="servers-differ", severity="warning"}', values: 1+0x70}
+    alert_rule_test: [{alertname: RKE2StewardServersDiffer, eval_time: 59m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardServersDiffer", alertstate="firing"})
+        eval_time: 60m
+        exp_samples: [{labels: '{code="servers-differ", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardHandEdit
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_hand_edits{instance="a"}', values: 0+0x4 2+0x40}
+    alert_rule_test: [{alertname: RKE2StewardHandEdit, eval_time: 34m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardHandEdit", alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardBlockContested
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_repairs_total{instance="a"}', values: 0+0x69 1+0x9 2+0x9 3+0x9}
+    alert_rule_test: [{alertname: RKE2StewardBlockContested, eval_time: 89m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardBlockContested", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: [{labels: '{instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardRestartPending
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_restart_pending{instance="a"}', values: 1+0x1440}
+    alert_rule_test: [{alertname: RKE2StewardRestartPending, eval_time: 23h59m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardRestartPending", alertstate="firing"})
+        eval_time: 24h
+        exp_samples: [{labels: '{instance="a", severity="info"}', value: 1}]
+
+  - name: RKE2StewardPaused
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_paused{instance="a"}', values: 1+0x1440}
+    alert_rule_test: [{alertname: RKE2StewardPaused, eval_time: 23h59m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardPaused", alertstate="firing"})
+        eval_time: 24h
+        exp_samples: [{labels: '{instance="a", severity="info"}', value: 1}]
