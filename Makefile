@@ -3,7 +3,10 @@ VERSION ?= $(shell (git describe --tags --match 'v*' 2>/dev/null || echo "v0.1.0
 	sed -E 's/^v//; s/-([0-9]+)-.*/+\1/')
 GOARCH ?= $(shell go env GOARCH)
 DEB ?= dist/
-export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
+RPM ?= dist/
+PREFIX ?= /usr/local
+FUZZTIME ?= 1m
+export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y go.mod)
 
 # Build tools are kept out of go.mod, and installed once for each version.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rke2-steward-tools
@@ -13,27 +16,47 @@ NFPM := $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
 # One set of flags for every go command, so that they share the build cache. grpcnotrace saves 5 MiB.
+TAGS := grpcnotrace
 export CGO_ENABLED := 0
-export GOFLAGS := -trimpath -buildvcs=false -tags=grpcnotrace
+export GOFLAGS := -trimpath -buildvcs=false -tags=$(TAGS)
 BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+SOURCES := bin/version Makefile go.mod go.sum $(shell find cmd agent render systemd watcher internal -name testdata -prune -o -print)
+IN_LAB := RKE2_STEWARD_LAB=1 go test -count=1
 
-.PHONY: build package deb payload test unit lab-test lint demo clean
+.PHONY: build install uninstall package deb rpm payload test unit lab-test lint bench soak fuzz demo clean FORCE
 
-build:
-	$(BUILD) -o bin/rke2-steward ./cmd/rke2-steward
+# These are files, so that `sudo make install` after `make` needs no Go on root's PATH.
+build: bin/rke2-steward bin/share/made
 
-package: $(NFPM)
-	mkdir -p dist
-	for arch in amd64 arm64; do \
-		$(MAKE) --no-print-directory deb GOARCH=$$arch && \
-		ARCH=$$arch VERSION=$(VERSION) $(NFPM) package --packager rpm --target dist/ || exit; \
-	done
+bin/version: FORCE
+	@mkdir -p bin; echo '$(VERSION) $(SOURCE_DATE_EPOCH)' | cmp -s - $@ || echo '$(VERSION) $(SOURCE_DATE_EPOCH)' >$@
 
-deb: payload $(NFPM)
-	mkdir -p dist
+bin/rke2-steward: $(SOURCES)
+	$(BUILD) -o $@ ./cmd/rke2-steward
+
+bin/share/made: $(SOURCES) docs/policy.md packaging/generate.sh
+	env -u GOARCH $(BUILD) -tags=$(TAGS),manual -o bin/generator ./cmd/rke2-steward
+	packaging/generate.sh bin/generator bin/share $(VERSION)
+	touch $@
+
+install: build
+	packaging/install.sh install '$(DESTDIR)' '$(PREFIX)'
+
+uninstall:
+	packaging/install.sh uninstall '$(DESTDIR)' '$(PREFIX)'
+
+package:
+	$(MAKE) --no-print-directory deb rpm GOARCH=amd64
+	$(MAKE) --no-print-directory deb rpm GOARCH=arm64
+
+deb: payload
 	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager deb --target $(DEB)
 
-payload:
+rpm: payload
+	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager rpm --target $(RPM)
+
+payload: bin/share/made $(NFPM)
+	mkdir -p dist
 	GOOS=linux GOARCH=$(GOARCH) $(BUILD) -o bin/$(GOARCH)/rke2-steward ./cmd/rke2-steward
 
 test: unit lab-test
@@ -43,14 +66,27 @@ unit:
 
 lab-test:
 	@if [ "$$(id -u)" = 0 ]; then \
-		RKE2_STEWARD_LAB=1 go test -count=1 -timeout 60m -parallel 4 -v ./lab/scenario; \
+		$(IN_LAB) -timeout 60m -parallel 4 -v ./lab/scenario; \
 	else \
 		echo "SKIPPED: the lab boots containers, which needs root. Run 'sudo make test' for all tests."; \
 	fi
 
 lint: $(LINT)
 	go vet ./...
+	go vet -tags=$(TAGS),manual,soak ./...
 	$(LINT) run ./...
+
+bench: build
+	cd lab/scenario && $(IN_LAB) -timeout 2h -run '^$$' -bench . -benchtime 1x $(ARGS)
+
+soak:
+	$(IN_LAB) -tags=$(TAGS),soak -timeout 4h -v -run TestSoak ./lab/scenario $(ARGS)
+
+# go test takes one target at a time. Left to itself, it spends up to a minute on shrinking each new input.
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal render | while IFS=': ' read -r file _ name; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
+	done
 
 demo: build
 	go run ./lab demo

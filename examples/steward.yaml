@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=/usr/share/rke2-steward/steward.schema.json
 # An example for /etc/rancher/rke2/steward.yaml. Every section is optional, and
 # what is not named stays as RKE2's own config has it.
 version: 1

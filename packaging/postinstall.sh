@@ -1,5 +1,5 @@
 #!/bin/sh
-# dpkg passes "configure" and the version before, if any; rpm the number of versions now installed.
+# dpkg passes "configure" and the version before, if any; RPM the number of versions now installed.
 # No script of the package restarts RKE2, or touches its config.
 set -e
 unit=rke2-steward.service
