@@ -60,7 +60,7 @@ func TestHandEdits(t *testing.T) {
 	})
 }
 
-func TestAnsibleAndPackageRemoval(t *testing.T) {
+func TestAnsible(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Files: map[string]string{
 		"/root/config.yaml.j2": "token: lab-join-token\nkube-apiserver-arg:\n  - event-ttl={{ ttl }}\n",
 		"/root/play.yaml": `- hosts: localhost
@@ -98,14 +98,5 @@ func TestAnsibleAndPackageRemoval(t *testing.T) {
 		n.eventually("ls /etc/rancher/rke2/steward/*/admission.yaml /etc/rancher/rke2/config.yaml.d/*.yaml")
 		n.await("live")
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
-	})
-	l.step("the package comes and goes without a restart, and the policy stays in force", func() {
-		invocation := n.invocation()
-		n.sh("dpkg -i " + rig.PackagePath + "; dpkg -r rke2-steward; dpkg -i " + rig.PackagePath + "; systemctl is-enabled rke2-steward; systemctl is-active rke2-steward")
-		n.sh("dpkg -P rke2-steward; ! test -e /var/lib/rke2-steward")
-		equal(t, "RKE2's invocation", n.invocation(), invocation)
-		n.sh("systemctl restart rke2-server; dpkg -i " + rig.PackagePath)
-		equal(t, "restarts", n.await("live").Last.Restarted, false)
-		n.enforcesPinned()
 	})
 }

@@ -104,6 +104,13 @@ func contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
+func readFile(t testing.TB, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
 type node struct {
 	rig.Node
 	t   testing.TB
@@ -246,11 +253,13 @@ func (n node) enforcesPinned() {
 }
 
 // meanwhile repeats an observation while do runs, and returns how often it was made.
-func meanwhile(observe, do func()) (count int) {
+func meanwhile(observe, do func()) int { return every(200*time.Millisecond, observe, do) }
+
+func every(pause time.Duration, observe, do func()) (count int) {
 	var group sync.WaitGroup
 	ctx, stop := context.WithCancel(context.Background())
 	group.Go(func() {
-		for ticker := time.NewTicker(200 * time.Millisecond); ctx.Err() == nil; <-ticker.C {
+		for ticker := time.NewTicker(pause); ctx.Err() == nil; <-ticker.C {
 			observe()
 			count++
 		}

@@ -10,8 +10,15 @@ import (
 )
 
 func TestPolicyHolds(t *testing.T) {
-	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
+	policyHolds(up(t, rig.Options{Servers: 1}), "/var/lib/rancher/rke2")
+}
+
+func TestPolicyHoldsOnOldestReleaseWithOwnDataDir(t *testing.T) {
+	policyHolds(up(t, rig.Options{Servers: 1, Kubernetes: "1.25", Config: "data-dir: /srv/rke2\n"}), "/srv/rke2")
+}
+
+func policyHolds(l lab, dataDir string) {
+	t, n := l.t, l.server(1)
 	const rke2Files = "cd /etc/rancher/rke2; stat -c '%n %y' rke2-pss.yaml; cat rke2-pss.yaml"
 	original, generated := n.sh("cat "+configPath), n.sh(rke2Files)
 
@@ -24,7 +31,7 @@ func TestPolicyHolds(t *testing.T) {
 			t.Errorf("exposure is %v (%v)", score, err)
 		}
 		// The sandbox is also what keeps it from writing a manifest.
-		n.exits(1, "nsenter -m -t $(systemctl show -p MainPID --value rke2-steward) touch /var/lib/rancher/rke2/agent/pod-manifests/x")
+		contains(t, n.exits(1, "nsenter -m -t $(systemctl show -p MainPID --value rke2-steward) touch "+dataDir+"/agent/pod-manifests/x"), "Read-only")
 	})
 	l.step("saving the policy makes it live, and a late namespace gets its setting", func() {
 		n.save(pinned)
@@ -70,7 +77,7 @@ func TestPolicyHolds(t *testing.T) {
 	})
 	l.step("a change that kills the API server is rolled back, and not tried again", func() {
 		n.save(strings.Replace(pinned, "test: {", "default: {nodeSelector: a=b}\n  test: {", 1) + fatal)
-		n.await("held", fatalWords)
+		equal(t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "passed")
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 		// Four so far, the rollback's, and one at the bad start, which the old server answered.
 		equal(t, "times that RKE2 said READY", n.sh("journalctl -u rke2-server | grep -c 'up and running'"), "6\n")
@@ -114,10 +121,5 @@ func TestFirstStartOnOldestRelease(t *testing.T) {
 		n.eventually(`[ "$(kubectl get pods -n kube-system -l app=cni -o jsonpath='{.items[*].spec.nodeSelector}{.items[*].spec.nodeName}')" = server-1 ]`)
 		n.enforcesPinned()
 		equal(t, "restarts", n.restarts(), 0)
-	})
-	l.step("a change is rehearsed, and rolled back with the server's own error", func() {
-		n.save(policy + fatal)
-		equal(t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "passed")
-		n.enforcesPinned()
 	})
 }

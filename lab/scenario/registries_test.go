@@ -2,7 +2,6 @@ package scenario_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -19,13 +18,11 @@ const password = "planted-password"
 func registryFiles(t *testing.T) map[string]string {
 	stem := t.TempDir() + "/registry"
 	must(t, pki.NewCA(stem, "server-1"))
-	cert, _ := os.ReadFile(stem + ".crt")
-	key, _ := os.ReadFile(stem + ".key")
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
 	must(t, err)
 	const config = "version: 0.1\nstorage: {filesystem: {rootdirectory: /srv/store}}\nhttp: {addr: ':%d', tls: {certificate: /srv/tls.crt, key: /srv/tls.key}}\n"
 	return map[string]string{
-		"/srv/tls.crt": string(cert), "/srv/tls.key": string(key), "/srv/htpasswd": "puller:" + string(hash) + "\n",
+		"/srv/tls.crt": readFile(t, stem+".crt"), "/srv/tls.key": readFile(t, stem+".key"), "/srv/htpasswd": "puller:" + string(hash) + "\n",
 		"/srv/open.yml":  fmt.Sprintf(config, 5000),
 		"/srv/login.yml": fmt.Sprintf(config, 5001) + "auth: {htpasswd: {realm: lab, path: /srv/htpasswd}}\n",
 	}

@@ -49,8 +49,11 @@ func (l Lab) prepare(ctx context.Context, options Options) (parts, error) {
 		return p, nil
 	}
 	p.deb = l.dir("rke2-steward.deb")
-	return p, exclusively("make", func() error { return run(ctx, "make", "-C", module, "deb", "DEB="+p.deb) })
+	return p, Building(func() error { return run(ctx, "make", "-C", module, "deb", "DEB="+p.deb) })
 }
+
+// Building runs one make at a time, since they share the checkout's bin/ and the build tools.
+func Building(do func() error) error { return exclusively("make", do) }
 
 // ModuleDir is the root of the checkout that the lab runs from.
 func ModuleDir(ctx context.Context) (string, error) {

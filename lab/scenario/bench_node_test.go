@@ -1,0 +1,204 @@
+package scenario_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+const (
+	byHand    = configPath + ".d/by-hand.yaml"
+	unlimited = pinned + "restart: {maxPerHour: 1000}\n"
+)
+
+// The baseline of these is an edit of RKE2's config and `systemctl restart rke2-server`, on the same node with the daemon stopped.
+
+func BenchmarkDowntime(b *testing.B) {
+	n := benchNode(b)
+	measure(b, n.crashingCases, n.goodChanges)
+}
+
+func BenchmarkDaemon(b *testing.B) {
+	n := benchNode(b)
+	measure(b, n.crashToRollback, n.idleDaemon, n.saveToFinding)
+}
+
+func benchNode(b *testing.B) node {
+	n := up(b, rig.Options{Servers: 1}).server(1)
+	n.sh("kubectl create namespace test")
+	n.await("no-policy")
+	return n
+}
+
+// downtime is the seconds for which a client that asks every 20 ms gets no answer while do runs.
+func (n node) downtime(do func()) float64 {
+	var down time.Duration
+	last := time.Now()
+	every(20*time.Millisecond, func() {
+		if n.api.Get("/api/v1/namespaces/default") != nil {
+			down += time.Since(last)
+		}
+		last = time.Now()
+	}, do)
+	return down.Seconds()
+}
+
+// awaitFlag waits until the API server that answers has a flag. It looks seldom, to leave the machine to the restart.
+func (n node) awaitFlag(flag string) {
+	must(n.t, rig.Every(n.t.Context(), time.Second, patience, func() error {
+		_, err := n.Sh(n.t.Context(), `[ "$(pgrep -cx kube-apiserver)" = 1 ]; pgrep -ax kube-apiserver | grep -e --`+flag)
+		return errors.Join(err, n.api.Get("/readyz"))
+	}))
+}
+
+func (n node) goodChanges(report *figures) {
+	var steward, baseline samples
+	n.save(unlimited)
+	n.await("live")
+	for round := range *benchRounds {
+		n.sh("systemctl stop rke2-steward")
+		baseline = append(baseline, n.downtime(func() {
+			flag := fmt.Sprintf("request-timeout=%ds", 61+round)
+			n.write(byHand, "kube-apiserver-arg+: ["+flag+"]\n")
+			n.sh("systemctl restart rke2-server")
+			n.awaitFlag(flag)
+		}))
+		n.sh("systemctl start rke2-steward")
+		n.await("live")
+		time.Sleep(5 * time.Second) // the steward's change comes as long after the last as the baseline's does
+
+		steward = append(steward, n.downtime(func() {
+			flag := fmt.Sprintf("event-ttl=%dm", 61+round)
+			n.save(unlimited + "apiServer: {args: [" + flag + "]}\n")
+			n.awaitFlag(flag)
+		}))
+		n.await("live")
+	}
+	n.t.Logf("steward:  %.1f\nbaseline: %.1f", steward, baseline)
+	ratio := steward.mean() / baseline.mean()
+	report.add("API downtime, good change", steward.in("s"), baseline.in("s"), "", false)
+	report.add("  its mean", fmt.Sprintf("%.1f s, %.2f times", steward.mean(), ratio), fmt.Sprintf("%.1f s", baseline.mean()), "1.05 times", ratio <= 1.05)
+}
+
+func (n node) crashingCases(report *figures) {
+	const cases, observed = "../../internal/check/testdata/admission/", time.Minute
+	var steward samples
+	for row := range strings.Lines(readFile(n.t, cases+"verdicts.tsv")) {
+		if fields := strings.Split(row, "\t"); fields[3] == "crash" {
+			steward = append(steward, n.downtime(func() {
+				n.write("/etc/rancher/rke2/case.yaml", readFile(n.t, cases+fields[0]))
+				n.write(byHand, "pod-security-admission-config-file: /etc/rancher/rke2/case.yaml\n"+
+					"kube-apiserver-arg+: ['enable-admission-plugins="+strings.TrimSuffix("NodeRestriction,"+fields[1], ",-")+"']\n")
+				n.exits(1, "rke2-steward restart")
+			}))
+		}
+	}
+	// The last case stands for all, since that each crashes the server is a test of its own.
+	n.sh("systemctl stop rke2-steward")
+	down := n.downtime(func() {
+		n.sh("systemctl restart --no-block rke2-server")
+		time.Sleep(observed)
+	})
+	baseline := fmt.Sprintf("%.0f s of %.0f, and still down: %t", down, observed.Seconds(), n.api.Get("/readyz") != nil)
+	n.sh("rm " + byHand + "; systemctl restart rke2-server; systemctl start rke2-steward")
+	n.await("no-policy")
+	report.add(fmt.Sprintf("API downtime, worst of %d crashing cases", len(steward)), fmt.Sprintf("%.1f s", slices.Max(steward)), baseline, "0 s", slices.Max(steward) == 0)
+}
+
+func (n node) crashToRollback(report *figures) {
+	var delays samples
+	for round := range 5 {
+		saved := time.Now()
+		n.save(unlimited + strings.Replace(fatal, "{", fmt.Sprintf("{event-ttl: %dm, ", 61+round), 1))
+		must(n.t, rig.Every(n.t.Context(), 20*time.Millisecond, patience, func() error {
+			if n.journal().Failure == "" {
+				return errors.New("no rollback has begun")
+			}
+			return nil
+		}))
+		delays = append(delays, time.Since(n.firstCrash(saved)).Seconds())
+		n.await("held")
+	}
+	report.add("crash to start of rollback", delays.in("s"), "until a person acts", "5 s", slices.Max(delays) <= 5)
+}
+
+// firstCrash is when an API server first logged the fatal policy's error, after a moment.
+func (n node) firstCrash(after time.Time) time.Time {
+	var crashes []time.Time
+	logs, _ := filepath.Glob(n.Disk("/var/log/pods/kube-system_kube-apiserver-*/*/*.log"))
+	for _, log := range logs {
+		data, _ := os.ReadFile(log) // the kubelet may have removed it
+		for line := range strings.Lines(string(data)) {
+			stamp, _, _ := strings.Cut(line, " ")
+			if logged, _ := time.Parse(time.RFC3339Nano, stamp); logged.After(after) && strings.Contains(line, fatalWords) {
+				crashes = append(crashes, logged)
+			}
+		}
+	}
+	if len(crashes) == 0 {
+		n.t.Fatal("the rollback began with no crash")
+	}
+	return slices.MinFunc(crashes, time.Time.Compare)
+}
+
+func (n node) idleDaemon(report *figures) {
+	const observed = 4 * time.Minute // less than the rescan
+	n.save(unlimited)
+	n.await("live")
+	time.Sleep(30 * time.Second) // for the watches to reconnect
+
+	// Whatever the daemon does, on the disk or with the API, begins with reading its state.
+	var looks atomic.Int64
+	stop, err := n.Intercept("/var/lib/rke2-steward", func(_ int, name string) {
+		if name == "state.json" {
+			looks.Add(1)
+		}
+	})
+	must(n.t, err)
+	time.Sleep(observed)
+	stop()
+	report.add("idle daemon, looks in 4 minutes", fmt.Sprint(looks.Load()), "", "the rescan's alone", looks.Load() == 0)
+	resident := n.footprint().rssMiB
+	report.add("idle daemon, resident", fmt.Sprintf("%.1f MiB", resident), "", "28 MiB", resident <= 28)
+}
+
+func (n node) saveToFinding(report *figures) {
+	const saves = 200
+	// Each save has a mistake of its own, and is timed on the node.
+	script := func(name, then string) string {
+		return fmt.Sprintf(`for i in $(seq %d); do sleep 0.5; saved=$(date +%%s.%%N); echo "%s$i: x" >%s; %s; done`, saves, name, policyPath, then)
+	}
+	between := func(from, to string) float64 {
+		began, errBegan := strconv.ParseFloat(from, 64)
+		ended, errEnded := strconv.ParseFloat(to, 64)
+		must(n.t, errors.Join(errBegan, errEnded))
+		return 1000 * (ended - began)
+	}
+	var command, daemon samples
+	for line := range strings.Lines(n.sh(script("asked", `until rke2-steward status | grep -q "asked$i\""; do :; done; echo $saved $(date +%s.%N)`))) {
+		command = append(command, between(strings.Fields(line)[0], strings.Fields(line)[1]))
+	}
+	saved := strings.Fields(n.sh(script("watched", "echo $saved")))
+	n.eventually(fmt.Sprintf("systemctl status rke2-steward | grep 'Status.*watched%d'", saves))
+	for _, match := range regexp.MustCompile(`(?m)^(\S+) .*refused: .*watched(\d+)`).FindAllStringSubmatch(n.sh("journalctl -u rke2-steward -o short-unix"), -1) {
+		number, _ := strconv.Atoi(match[2])
+		daemon = append(daemon, between(saved[number-1], match[1]))
+	}
+	equal(n.t, "saves that the daemon reported", len(daemon), saves)
+	for _, row := range []struct {
+		where string
+		took  samples
+	}{{"rke2-steward status", command}, {"systemctl status", daemon}} {
+		report.add("save to finding in "+row.where, fmt.Sprintf("p99 %.0f ms, median %.0f ms", row.took.percentile(99), row.took.median()), "", "p99 250 ms", row.took.percentile(99) <= 250)
+	}
+}
