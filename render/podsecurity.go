@@ -2,7 +2,6 @@ package render
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -40,9 +39,8 @@ func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
 	for _, level := range r.policy.Levels {
 		if !level.Privileged() {
 			// RKE2's own pods need privileges. Its CIS default exempts them; its other default has no need to.
-			names = append(names, yamldoc.String("kube-system", steward))
-			if strings.Contains(strings.Join(r.node.Base.Texts("cni"), ","), "calico") {
-				names = append(names, yamldoc.String("tigera-operator", steward))
+			for _, name := range r.node.Base.PrivilegedNamespaces() {
+				names = append(names, yamldoc.String(name, steward))
 			}
 		}
 	}

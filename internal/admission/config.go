@@ -59,7 +59,7 @@ func Parse(path string, data []byte, minor int, read Reader) (Config, finding.Li
 	if !isWrapper(doc.Node) {
 		if config.Entries = legacyEntries(doc.Node); config.Entries == nil {
 			found.Add(finding.AdmissionFileInvalid.At(doc.Place, "%s is not an AdmissionConfiguration", filepath.Base(path)).
-				So("The API server would exit at start.").
+				So(ServerExits).
 				Do("begin with apiVersion: %s and kind: %s, and put each plugin's settings under plugins[].configuration", wrapperVersion, wrapperKind))
 		}
 		return config, found
@@ -134,7 +134,7 @@ func (e *Entry) load(path string, minor int, read Reader) {
 func Unreadable(place finding.Place, what string, file hostfs.File) finding.Finding {
 	if file.Missing() {
 		return finding.FileMissing.At(place, "%s, %s, does not exist", what, file.Path).
-			So("The API server would exit at start.").Do("put the file on this node, or correct the path")
+			So(ServerExits).Do("put the file on this node, or correct the path")
 	}
 	return finding.FileUnreadable.At(place, "%s, %s, cannot be read: %v", what, file.Path, file.Err).
 		Do("name a regular file that root can read")
@@ -144,7 +144,7 @@ func Unreadable(place finding.Place, what string, file hostfs.File) finding.Find
 func graded(mistakes finding.List, strict bool) finding.List {
 	for i, mistake := range mistakes {
 		if strict || mistake.Code == finding.WrongType {
-			mistakes[i] = mistake.So("The API server would exit at start.")
+			mistakes[i] = mistake.So(ServerExits)
 		} else {
 			mistakes[i] = mistake.As(finding.Warning).So("The API server drops it without a word.")
 		}

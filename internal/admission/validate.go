@@ -8,6 +8,9 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
+// ServerExits is the consequence of most mistakes.
+const ServerExits = "The API server would exit at start."
+
 // Server is the API server that settings are judged for.
 type Server struct {
 	Minor int // 0 if unknown
@@ -111,7 +114,7 @@ func (f format) checkType(e Entry) finding.List {
 }
 
 func fatal(at yamldoc.Node, format string, args ...any) finding.Finding {
-	return finding.InvalidValue.At(at.Place, format, args...).So("The API server would exit at start.")
+	return finding.InvalidValue.At(at.Place, format, args...).So(ServerExits)
 }
 
 func number(n yamldoc.Node) int {

@@ -50,4 +50,7 @@ func Run(subject Subject) finding.List {
 	return c.found.Sorted()
 }
 
-const apiServerExits = "The API server would exit at start."
+const (
+	apiServerExits = admission.ServerExits
+	rke2Exits      = rke2.Exits
+)

@@ -9,8 +9,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
-const rke2Exits = "RKE2 would exit at start."
-
 // keys finds keys that RKE2 skips.
 func (c *checker) keys() {
 	spellings := map[string]string{}

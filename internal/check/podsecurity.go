@@ -2,7 +2,6 @@ package check
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -28,11 +27,7 @@ func (c *checker) podSecurity() {
 		}
 		return
 	}
-	needed := []string{"kube-system"}
-	if strings.Contains(strings.Join(c.config.Texts("cni"), ","), "calico") {
-		needed = append(needed, "tigera-operator")
-	}
-	for _, namespace := range needed {
+	for _, namespace := range c.config.PrivilegedNamespaces() {
 		if !security.Exempts(namespace) && entry.File != rke2.BuiltIn {
 			c.found.Add(finding.SystemNotExempt.At(entry.Settings.Get("exemptions", "namespaces").Place, "%s is not exempt from Pod Security", namespace).
 				As(finding.Warning).So("Unless it is labelled privileged, new pods of RKE2's CNI and add-ons are refused.").Do("add it to the exempt namespaces"))

@@ -20,7 +20,7 @@ func stopped(_ context.Context, s Situation) Verdict {
 }
 
 func writable(_ context.Context, s Situation) Verdict {
-	for _, path := range append([]string{store.Dir + "/state.json"}, s.Paths...) {
+	for _, path := range append([]string{store.StateFile}, s.Paths...) {
 		if err := s.FS.CheckWritable(path); err != nil {
 			return closed("%v", err).polled().forPerson()
 		}

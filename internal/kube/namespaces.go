@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -119,20 +118,4 @@ func (c *Client) Own(ctx context.Context, namespace Namespace, fields Fields) er
 
 func applyCall[T any](path string, object T) call {
 	return call{verb: http.MethodPatch, path: path, query: url.Values{"fieldManager": {Manager}}, contentType: string(types.ApplyPatchType), body: object}
-}
-
-// UnscheduledPods returns the pods of a namespace that no node has taken.
-func (c *Client) UnscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
-	var pods []corev1.Pod
-	query := url.Values{"fieldSelector": {"status.phase=Pending,spec.nodeName="}}
-	err := list(ctx, c, call{path: "/api/v1/namespaces/" + namespace + "/pods", query: query}, func(pod *corev1.Pod) { pods = append(pods, *pod) })
-	return pods, err
-}
-
-// DeletePod deletes a pod, provided that it is still as it was read.
-func (c *Client) DeletePod(ctx context.Context, pod corev1.Pod) error {
-	return c.send(ctx, call{
-		verb: http.MethodDelete, path: "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name,
-		body: metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
-	})
 }

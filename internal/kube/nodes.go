@@ -4,16 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"net"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/rke2-steward/rke2-steward/internal/admission"
 )
 
 // A kubelet may not give its own Node these labels, so a worker cannot pass for a server.
@@ -41,45 +37,6 @@ type Node struct {
 	Answer          *Answer
 	version         string
 	Report          *Report // nil until a steward there has had a policy
-}
-
-// Report is what a steward publishes on its Node. Stewards of other releases read it, so fields are only ever added.
-type Report struct {
-	Policy   string `json:"policy,omitempty"` // the digest of its steward.yaml
-	Live     string `json:"live,omitempty"`   // the digest of the policy that runs there
-	Revision string `json:"revision,omitempty"`
-	State    string `json:"state"`
-	Reason   string `json:"reason,omitempty"`
-	Turn     string `json:"turn,omitempty"`   // set while it waits only for its turn, and while it has it
-	Failed   string `json:"failed,omitempty"` // the digest of a policy that failed there
-	// Selectors is what its API server does now, which the namespaces' annotations must suit.
-	Selectors admission.Selectors `json:"selectors,omitzero"`
-	// Settings has a digest for each of RKE2's settings that must be the same on all servers.
-	Settings map[string]string `json:"settings,omitempty"`
-}
-
-// Answer is what the servers say to a worker, on its Node.
-type Answer struct {
-	Turn  string    `json:"turn,omitempty"`
-	Wait  string    `json:"wait,omitempty"`  // why it does not have that turn
-	Until time.Time `json:"until,omitzero"`  // when the turn that it has runs out
-	Retry string    `json:"retry,omitempty"` // the digest of a policy to try again
-}
-
-// Asks is the turn that the node waits for or has, or "".
-func (n Node) Asks() string {
-	if n.Report == nil {
-		return ""
-	}
-	return n.Report.Turn
-}
-
-// Wants is the digest of the node's policy, or "".
-func (n Node) Wants() string {
-	if n.Report == nil {
-		return ""
-	}
-	return n.Report.Policy
 }
 
 // IsServer reports whether the node runs an API server or etcd.
@@ -147,50 +104,4 @@ func (c *Client) CountWorkers(ctx context.Context) (count int, err error) {
 	workers := call{path: "/api/v1/nodes", query: url.Values{"labelSelector": {workerSelector}}, accept: metadataOnly}
 	err = list(ctx, c, workers, func(*struct{}) { count++ })
 	return count, err
-}
-
-// nodePatch is a merge patch, in which a nil value removes its key.
-type nodePatch struct {
-	Version     string             `json:"resourceVersion,omitempty"`
-	Labels      map[string]*string `json:"labels,omitempty"`
-	Annotations map[string]*string `json:"annotations"`
-}
-
-func (c *Client) patchNode(ctx context.Context, name string, patch nodePatch) error {
-	return c.send(ctx, call{verb: http.MethodPatch, path: "/api/v1/nodes/" + name, contentType: string(types.MergePatchType), body: map[string]nodePatch{"metadata": patch}})
-}
-
-// Publish puts a report on a Node, or takes it off if it is nil. It writes nothing if the Node has it already.
-func (c *Client) Publish(ctx context.Context, node Node, report *Report) error {
-	if jsonText(report) == jsonText(node.Report) {
-		return nil
-	}
-	patch := nodePatch{Labels: map[string]*string{queuedLabel: nil}, Annotations: map[string]*string{reportAnnotation: nil}}
-	if report != nil {
-		patch.Annotations[reportAnnotation] = new(jsonText(report))
-		if !node.IsServer() && report.Turn+report.Failed != "" {
-			patch.Labels[queuedLabel] = new("")
-		}
-	}
-	if report == nil || report.Turn != node.Asks() || node.Report != nil && report.Failed != node.Report.Failed {
-		patch.Annotations[answerAnnotation] = nil // it was to another question
-	}
-	return c.patchNode(ctx, node.Name, patch)
-}
-
-// Reply answers a worker, unless it has that answer already. It fails if the Node changed after it was read.
-func (c *Client) Reply(ctx context.Context, worker Node, answer *Answer) error {
-	if jsonText(answer) == jsonText(worker.Answer) {
-		return nil
-	}
-	return c.patchNode(ctx, worker.Name, nodePatch{Version: worker.version, Annotations: map[string]*string{answerAnnotation: new(jsonText(answer))}})
-}
-
-// jsonText is a value as JSON, or "" for none.
-func jsonText[T any](value *T) string {
-	data, err := json.Marshal(value)
-	if value == nil || err != nil {
-		return ""
-	}
-	return string(data)
 }

@@ -6,14 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var failedCheck = regexp.MustCompile(`\[-\]([\w/.-]+)`)
@@ -47,28 +43,4 @@ func (c *Client) StartTime(ctx context.Context) (time.Time, error) {
 		}
 	}
 	return time.Time{}, errors.Join(errors.New("the API server's metrics have no start time"), lines.Err())
-}
-
-// DryRun offers a pod that is never stored. It returns the pod as admitted, and the server's warnings.
-func (c *Client) DryRun(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, []string, error) {
-	var admitted corev1.Pod
-	warnings, err := c.do(ctx, call{
-		verb: http.MethodPost, path: "/api/v1/namespaces/" + pod.Namespace + "/pods", query: url.Values{"dryRun": {"All"}}, body: pod,
-	}, &admitted)
-	return &admitted, warnings, err
-}
-
-// Announce records an Event on a Node.
-func (c *Client) Announce(ctx context.Context, node Node, reason, message string, warning bool) error {
-	event := corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: node.Name + "."},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
-		Source:         corev1.EventSource{Component: Manager, Host: node.Name},
-		Type:           corev1.EventTypeNormal, Reason: reason, Message: message,
-		Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
-	}
-	if warning {
-		event.Type = corev1.EventTypeWarning
-	}
-	return c.send(ctx, call{verb: http.MethodPost, path: "/api/v1/namespaces/default/events", body: event})
 }

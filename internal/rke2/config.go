@@ -11,6 +11,18 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 )
 
+// Paths that RKE2 uses unless told otherwise.
+const (
+	ConfigDir              = "/etc/rancher/rke2"
+	DefaultConfigFile      = ConfigDir + "/config.yaml"
+	DefaultPodSecurityFile = ConfigDir + "/rke2-pss.yaml"
+	defaultAuditPolicyFile = ConfigDir + "/audit-policy.yaml"
+	defaultDataDir         = "/var/lib/rancher/rke2"
+)
+
+// Exits is the consequence of a config that RKE2 refuses.
+const Exits = "RKE2 would exit at start."
+
 // Config is RKE2's settings, merged from its files, command line and environment as RKE2 merges them.
 type Config struct {
 	Path     string   // of the main file, which need not exist
@@ -40,7 +52,7 @@ func readSources(files *hostfs.View, main string) (sources []Source, problems fi
 	entries, err := files.List(dir)
 	if err != nil {
 		problems.Add(finding.FileUnreadable.At(finding.In(dir), "%s cannot be listed: %v", dir, err).
-			So("RKE2 would exit at start.").Do("make it a folder; and run this as root"))
+			So(Exits).Do("make it a folder; and run this as root"))
 	}
 	for _, entry := range entries {
 		if entry.Dir || !IsDropInName(entry.Name) {

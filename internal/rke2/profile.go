@@ -5,18 +5,6 @@ import (
 	"strings"
 )
 
-// Paths that RKE2 uses unless told otherwise.
-const (
-	ConfigDir              = "/etc/rancher/rke2"
-	DefaultConfigFile      = ConfigDir + "/config.yaml"
-	DefaultPodSecurityFile = ConfigDir + "/rke2-pss.yaml"
-	defaultAuditPolicyFile = ConfigDir + "/audit-policy.yaml"
-	defaultDataDir         = "/var/lib/rancher/rke2"
-)
-
-// NewestMinor is the last minor that the tables of RKE2's own behaviour cover.
-const NewestMinor = 36
-
 // CIS reports whether the node runs under a CIS profile. The profile "etcd" is not one.
 func (c Config) CIS() bool { return strings.HasPrefix(c.Text(KeyProfile), "cis") }
 
@@ -66,24 +54,6 @@ plugins:
 `, defaults, exempt)
 }
 
-// mountsServerDir reports whether the API server's pod sees all of <data>/server.
-func (v Version) mountsServerDir() bool {
-	return v.since(Version{27, 15, 0}, Version{28, 11, 0}, Version{29, 6, 0}, Version{30, 2, 0})
-}
-
-// UsesCLIv2 reports whether a list in a config file discards the same list in the environment.
-func (v Version) UsesCLIv2() bool { return v.since(Version{31, 8, 0}, Version{32, 4, 0}) }
-
-// limitsTokenLifetime reports whether the CIS profile turns off the extension of tokens' lifetimes.
-func (v Version) limitsTokenLifetime() bool {
-	return v.since(Version{31, 14, 0}, Version{32, 10, 0}, Version{33, 6, 0}, Version{34, 2, 0})
-}
-
-// RewritesManifest reports whether every start writes the API server's manifest, even an unchanged one.
-func (v Version) RewritesManifest() bool {
-	return v.since(Version{25, 13, 0}, Version{26, 8, 0}, Version{27, 5, 0})
-}
-
 // DefaultPodSecurityVariants are all that DefaultPodSecurity gives, for any release and profile.
 func DefaultPodSecurityVariants() [][]byte {
 	variants := [][]byte{Version{}.DefaultPodSecurity(false)}
@@ -91,4 +61,12 @@ func DefaultPodSecurityVariants() [][]byte {
 		variants = append(variants, version.DefaultPodSecurity(true))
 	}
 	return variants
+}
+
+// PrivilegedNamespaces are those in which RKE2 itself runs pods that Pod Security would refuse.
+func (c Config) PrivilegedNamespaces() []string {
+	if strings.Contains(strings.Join(c.Texts("cni"), ","), "calico") {
+		return []string{"kube-system", "tigera-operator"}
+	}
+	return []string{"kube-system"}
 }

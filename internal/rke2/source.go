@@ -62,7 +62,7 @@ func readSource(file hostfs.File) Source {
 	source := Source{File: file}
 	if file.Err != nil {
 		source.Problems.Add(finding.FileUnreadable.At(finding.In(file.Path), "%s cannot be read: %v", file.Path, file.Err).
-			So("RKE2 would exit at start.").Do("make it a regular file, or take it away; and run this as root"))
+			So(Exits).Do("make it a regular file, or take it away; and run this as root"))
 		return source
 	}
 	var err error
@@ -114,7 +114,7 @@ func (s *Source) parse(data []byte) {
 			problem = finding.YAMLInvalid.At(doc.Place, "%s is %s, not keys with values", s.Path, doc.Kind).
 				Do("write key: value lines, with a space after each colon")
 		}
-		s.Problems.Add(problem.So("RKE2 would exit at start."))
+		s.Problems.Add(problem.So(Exits))
 		return
 	}
 	s.More = doc.More

@@ -8,9 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -20,11 +17,13 @@ import (
 // Dir is the store's folder.
 const Dir = "/var/lib/rke2-steward"
 
+// StateFile holds the State.
+const StateFile = Dir + "/state.json"
+
 const (
-	format    = 1
-	stateFile = Dir + "/state.json"
-	lockFile  = Dir + "/lock"
-	savedDir  = Dir + "/saved"
+	format   = 1
+	lockFile = Dir + "/lock"
+	savedDir = Dir + "/saved"
 )
 
 // Store is one node's store.
@@ -35,18 +34,18 @@ func New(fs hostfs.FS) Store { return Store{fs} }
 
 // Load reads the state. A node without one has the zero State.
 func (s Store) Load() (*State, error) {
-	file := s.fs.Read(stateFile)
+	file := s.fs.Read(StateFile)
 	if file.Missing() {
 		return &State{Format: format}, nil
 	} else if file.Err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w; run this as root", stateFile, file.Err)
+		return nil, fmt.Errorf("cannot read %s: %w; run this as root", StateFile, file.Err)
 	}
 	var state State
 	err := json.Unmarshal(file.Data, &state)
 	if state.Format > format {
-		return nil, fmt.Errorf("%s has format %d, and this steward knows only %d; install a newer one", stateFile, state.Format, format)
+		return nil, fmt.Errorf("%s has format %d, and this steward knows only %d; install a newer one", StateFile, state.Format, format)
 	} else if err != nil || state.Format < 1 {
-		return nil, fmt.Errorf("%s is damaged, so nothing will be changed; move it away, and the steward starts anew from the block that is in place", stateFile)
+		return nil, fmt.Errorf("%s is damaged, so nothing will be changed; move it away, and the steward starts anew from the block that is in place", StateFile)
 	}
 	return &state, nil
 }
@@ -54,10 +53,10 @@ func (s Store) Load() (*State, error) {
 // Save writes the state durably, unless it is unchanged.
 func (s Store) Save(state *State) error {
 	data, err := json.MarshalIndent(state, "", "  ")
-	if err != nil || bytes.Equal(data, s.fs.Read(stateFile).Data) {
+	if err != nil || bytes.Equal(data, s.fs.Read(StateFile).Data) {
 		return err
 	}
-	return s.fs.Write(stateFile, data)
+	return s.fs.Write(StateFile, data)
 }
 
 // ErrBusy means that another process has the store.
@@ -83,59 +82,4 @@ func (s Store) Lock() (unlock func(), err error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return func() { _ = file.Close() }, nil
-}
-
-// Flag is a wish of the operator's. It is a file of its own, so that it reaches whoever has the store.
-type Flag string
-
-// The flags.
-const (
-	Paused Flag = Dir + "/paused"
-	Abort  Flag = Dir + "/abort" // undo the change that is under way
-)
-
-// Raise sets a flag, with a note of who did.
-func (s Store) Raise(flag Flag, note string) error {
-	if err := s.fs.MakePrivateDir(Dir); err != nil {
-		return err
-	}
-	return s.fs.Write(string(flag), []byte(note+"\n"))
-}
-
-// Lower clears a flag.
-func (s Store) Lower(flag Flag) error { return s.fs.Remove(string(flag)) }
-
-// Raised returns a flag's note, or "" if it is not set. One that cannot be read counts as set.
-func (s Store) Raised(flag Flag) string {
-	file := s.fs.Read(string(flag))
-	if note := strings.TrimSpace(string(file.Data)); note != "" || file.Missing() {
-		return note
-	}
-	return string(flag)
-}
-
-// Keep saves files that are about to be overwritten, under their own paths in a new folder, which it returns.
-func (s Store) Keep(files map[string][]byte, now time.Time) (string, error) {
-	saved, _ := s.fs.List(savedDir)
-	if len(saved) > 0 { // a write that is tried again and again must not push the older ones out
-		newest, same := filepath.Join(savedDir, saved[len(saved)-1].Name), true
-		for path, data := range files {
-			same = same && hostfs.Same(data, s.fs.Read(filepath.Join(newest, path)).Data)
-		}
-		if same {
-			return newest, nil
-		}
-	}
-	dir := filepath.Join(savedDir, now.UTC().Format("20060102T150405.000Z"))
-	for path, data := range files {
-		if err := s.fs.Write(filepath.Join(dir, path), data); err != nil {
-			return "", err
-		}
-	}
-	// Names sort by time. The oldest go, so that a program that edits in a loop cannot fill the disk.
-	const mostSaved = 200
-	for _, old := range saved[:max(0, len(saved)+1-mostSaved)] {
-		_ = s.fs.Remove(filepath.Join(savedDir, old.Name)) // what matters now has been saved
-	}
-	return dir, nil
 }

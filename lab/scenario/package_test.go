@@ -116,7 +116,7 @@ func TestPackages(t *testing.T) {
 			n.sh("systemctl kill -s CONT rke2-steward")
 			n.eventually("grep 'exit 0' /root/removal")
 			equal(t, "the journal", n.journal(), journal{})
-			equal(t, "the lock's holder", n.sh("kubectl get lease -n kube-system rke2-steward -o jsonpath='{.spec.holderIdentity}'"), "")
+			equal(t, "the lock's holder", n.sh("kubectl get lease -n kube-system rke2-steward --ignore-not-found -o jsonpath='{.spec.holderIdentity}'"), "")
 			n.exits(1, "pgrep -x rke2-steward || ls /etc/systemd/system/*.wants | grep steward")
 			n.enforcesPinned()
 		})

@@ -1,0 +1,59 @@
+package steward_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+)
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestDocsHaveEveryCodeStateAndGate(t *testing.T) {
+	names := map[string][]string{}
+	for _, code := range finding.Codes() {
+		names["findings"] = append(names["findings"], string(code))
+	}
+	for _, state := range change.States() {
+		names["commands"] = append(names["commands"], string(state))
+	}
+	names["changes"] = gate.Names()
+	for page, all := range names {
+		text := read(t, "docs/"+page+".md")
+		for _, name := range all {
+			if !strings.Contains(text, "| `"+name+"` |") {
+				t.Errorf("docs/%s.md has no row for %s", page, name)
+			}
+		}
+	}
+}
+
+func TestEveryExamplePolicyIsValid(t *testing.T) {
+	examples := []string{read(t, "examples/steward.yaml")}
+	pages, _ := filepath.Glob("docs/*.md")
+	for _, page := range append(pages, "README.md") {
+		for _, match := range regexp.MustCompile("(?s)```yaml\n(# (/etc/rancher/rke2/)?steward.yaml\n.*?)```").FindAllStringSubmatch(read(t, page), -1) {
+			examples = append(examples, match[1])
+		}
+	}
+	if len(examples) < 3 {
+		t.Errorf("found only %d examples", len(examples))
+	}
+	for _, example := range examples {
+		if decoded, findings := policy.Decode("example", []byte(example)); decoded == nil {
+			t.Errorf("%s\n%v", example, findings)
+		}
+	}
+}

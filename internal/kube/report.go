@@ -1,0 +1,114 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+)
+
+// Report is what a steward publishes on its Node. Stewards of other releases read it, so fields are only ever added.
+type Report struct {
+	Policy   string `json:"policy,omitempty"` // the digest of its steward.yaml
+	Live     string `json:"live,omitempty"`   // the digest of the policy that runs there
+	Revision string `json:"revision,omitempty"`
+	State    string `json:"state"`
+	Reason   string `json:"reason,omitempty"`
+	Turn     string `json:"turn,omitempty"`   // set while it waits only for its turn, and while it has it
+	Failed   string `json:"failed,omitempty"` // the digest of a policy that failed there
+	// Selectors is what its API server does now, which the namespaces' annotations must suit.
+	Selectors admission.Selectors `json:"selectors,omitzero"`
+	// Settings has a digest for each of RKE2's settings that must be the same on all servers.
+	Settings map[string]string `json:"settings,omitempty"`
+}
+
+// Answer is what the servers say to a worker, on its Node.
+type Answer struct {
+	Turn  string    `json:"turn,omitempty"`
+	Wait  string    `json:"wait,omitempty"`  // why it does not have that turn
+	Until time.Time `json:"until,omitzero"`  // when the turn that it has runs out
+	Retry string    `json:"retry,omitempty"` // the digest of a policy to try again
+}
+
+// Asks is the turn that the node waits for or has, or "".
+func (n Node) Asks() string {
+	if n.Report == nil {
+		return ""
+	}
+	return n.Report.Turn
+}
+
+// Wants is the digest of the node's policy, or "".
+func (n Node) Wants() string {
+	if n.Report == nil {
+		return ""
+	}
+	return n.Report.Policy
+}
+
+// nodePatch is a merge patch, in which a nil value removes its key.
+type nodePatch struct {
+	Version     string             `json:"resourceVersion,omitempty"`
+	Labels      map[string]*string `json:"labels,omitempty"`
+	Annotations map[string]*string `json:"annotations"`
+}
+
+func (c *Client) patchNode(ctx context.Context, name string, patch nodePatch) error {
+	return c.send(ctx, call{verb: http.MethodPatch, path: "/api/v1/nodes/" + name, contentType: string(types.MergePatchType), body: map[string]nodePatch{"metadata": patch}})
+}
+
+// Publish puts a report on a Node, or takes it off if it is nil. It writes nothing if the Node has it already.
+func (c *Client) Publish(ctx context.Context, node Node, report *Report) error {
+	if jsonText(report) == jsonText(node.Report) {
+		return nil
+	}
+	patch := nodePatch{Labels: map[string]*string{queuedLabel: nil}, Annotations: map[string]*string{reportAnnotation: nil}}
+	if report != nil {
+		patch.Annotations[reportAnnotation] = new(jsonText(report))
+		if !node.IsServer() && report.Turn+report.Failed != "" {
+			patch.Labels[queuedLabel] = new("")
+		}
+	}
+	if report == nil || report.Turn != node.Asks() || node.Report != nil && report.Failed != node.Report.Failed {
+		patch.Annotations[answerAnnotation] = nil // it was to another question
+	}
+	return c.patchNode(ctx, node.Name, patch)
+}
+
+// Reply answers a worker, unless it has that answer already. It fails if the Node changed after it was read.
+func (c *Client) Reply(ctx context.Context, worker Node, answer *Answer) error {
+	if jsonText(answer) == jsonText(worker.Answer) {
+		return nil
+	}
+	return c.patchNode(ctx, worker.Name, nodePatch{Version: worker.version, Annotations: map[string]*string{answerAnnotation: new(jsonText(answer))}})
+}
+
+// jsonText is a value as JSON, or "" for none.
+func jsonText[T any](value *T) string {
+	data, err := json.Marshal(value)
+	if value == nil || err != nil {
+		return ""
+	}
+	return string(data)
+}
+
+// Announce records an Event on a Node.
+func (c *Client) Announce(ctx context.Context, node Node, reason, message string, warning bool) error {
+	event := corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: node.Name + "."},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
+		Source:         corev1.EventSource{Component: Manager, Host: node.Name},
+		Type:           corev1.EventTypeNormal, Reason: reason, Message: message,
+		Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
+	}
+	if warning {
+		event.Type = corev1.EventTypeWarning
+	}
+	return c.send(ctx, call{verb: http.MethodPost, path: "/api/v1/namespaces/default/events", body: event})
+}

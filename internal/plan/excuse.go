@@ -1,0 +1,39 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// Add gives the plan more findings, with what is waived or accepted turned into advice.
+// A policy with mistakes has no waivers, so those stay errors.
+func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
+	for _, found := range findings {
+		// A weaker level stays accepted for as long as the change does not touch it.
+		inForce := found.Code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, found.Code) &&
+			(p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy)
+		earlier := node.State.Accepted.Inputs == p.Inputs && slices.Contains(node.State.Accepted.Codes, found.Code)
+		switch reason := node.Waived(found.Code); {
+		case reason != "":
+			found = found.As(finding.Info).So("Waived: %s", reason)
+		case !found.Code.Holds():
+		case request.Accept || earlier || inForce:
+			found, p.accepted = found.As(finding.Info).So("Accepted."), append(p.accepted, found.Code)
+		default:
+			found = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
+		}
+		p.Findings.Add(found)
+	}
+	if p.rendered.Deployment.Policy != "" {
+		p.To.Accepted = p.accepted
+	}
+	p.Findings = p.Findings.Sorted()
+}
+
+// Acceptance is what the plan takes to be accepted, to be kept while the change waits for its turn.
+func (p *Plan) Acceptance() store.Acceptance {
+	return store.Acceptance{Inputs: p.Inputs, Codes: p.accepted}
+}
