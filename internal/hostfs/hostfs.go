@@ -35,8 +35,12 @@ func (f FS) Locate(path string) (string, error) { return securejoin.SecureJoin(f
 
 // locateEntry is Locate, except that the last element may itself be a symlink.
 func (f FS) locateEntry(path string) (string, error) {
-	dir, err := f.Locate(filepath.Dir(path))
-	return filepath.Join(dir, filepath.Base(path)), err
+	dir, name := filepath.Split(path) // not Dir, which would take .. without following the link before it
+	if name == "" || name == "." || name == ".." {
+		return f.Locate(path)
+	}
+	dir, err := f.Locate(dir)
+	return filepath.Join(dir, name), err
 }
 
 // File is what was at a path at one moment.
@@ -60,19 +64,21 @@ func (f File) Missing() bool {
 // Stat is Read without the content, and without an error for a folder.
 func (f FS) Stat(path string) File {
 	file := File{Path: path, Target: path}
-	if entry, err := f.locateEntry(path); err == nil {
-		info, err := os.Lstat(entry)
-		file.Symlink = err == nil && info.Mode()&fs.ModeSymlink != 0
-	}
-	located, err := f.Locate(path)
+	located, err := f.locateEntry(path)
 	if err != nil {
 		file.Err = Cause(err)
 		return file
 	}
-	file.Target = filepath.Join("/", strings.TrimPrefix(located, f.root))
-	info, err := os.Stat(located)
+	info, err := os.Lstat(located)
+	if file.Symlink = err == nil && info.Mode()&fs.ModeSymlink != 0; file.Symlink {
+		if located, err = f.Locate(path); err != nil {
+			file.Err = Cause(err)
+			return file
+		}
+		info, err = os.Stat(located)
+	}
+	file.Target, file.Err = filepath.Join("/", strings.TrimPrefix(located, f.root)), Cause(err)
 	if err != nil {
-		file.Err = Cause(err)
 		return file
 	}
 	stat := info.Sys().(*syscall.Stat_t)
@@ -135,9 +141,10 @@ func (f FS) List(dir string) ([]Entry, error) {
 // only when there is no writer.
 func (f FS) BeingWritten(path string) bool {
 	located, err := f.Locate(path)
-	if err != nil {
-		return false
-	}
+	return err == nil && hasWriter(located)
+}
+
+func hasWriter(located string) bool {
 	fd, err := unix.Open(located, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false

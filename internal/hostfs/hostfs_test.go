@@ -29,6 +29,16 @@ func TestAnEditKeepsModeAndSymlinkAndStaysInTheTree(t *testing.T) {
 	}
 }
 
+func TestNoPathLeadsOutOfTheTree(t *testing.T) {
+	root := t.TempDir()
+	must(t, os.MkdirAll(root+"/a/b", 0o755), os.WriteFile(root+"/a/f", nil, 0o600), os.Symlink("/a/b", root+"/link"), os.Symlink("../../..", root+"/a/up"))
+	for path, want := range map[string]string{"/..": "/", "/a/../../a/f": "/a/f", "/link/../f": "/a/f", "/link/": "/a/b", "/a/up": "/", "/a/up/..": "/", "": "/"} {
+		if file := New(root).Stat(path); file.Err != nil || file.Target != want {
+			t.Errorf("%q leads to %q, %v", path, file.Target, file.Err)
+		}
+	}
+}
+
 func TestASaveInBetweenIsKept(t *testing.T) {
 	root := t.TempDir()
 	fs := New(root)
@@ -42,6 +52,39 @@ func TestASaveInBetweenIsKept(t *testing.T) {
 		if got := string(fs.Read("/f").Data); !errors.Is(err, ErrChanged) || got != "theirs" {
 			t.Errorf("%v, and the file holds %q", err, got)
 		}
+	}
+}
+
+func TestAWriterThatHasTheFileOpenLosesNothing(t *testing.T) {
+	root := t.TempDir()
+	fs := New(root)
+	must(t, os.WriteFile(root+"/f", []byte("first"), 0o600))
+	for _, after := range [][]byte{[]byte("ours"), nil} {
+		before := fs.Read("/f").Data
+		writer, err := os.OpenFile(root+"/f", os.O_WRONLY|os.O_APPEND, 0)
+		must(t, err)
+		err = fs.Apply(Edit{"/f", before, after})
+		_, writeErr := writer.WriteString("+")
+		must(t, writeErr, writer.Close())
+		if got := string(fs.Read("/f").Data); !errors.Is(err, ErrChanged) || got != string(before)+"+" {
+			t.Errorf("%v, and the file holds %q", err, got)
+		}
+	}
+}
+
+func TestAWriterThatOpensJustBeforeTheSwapLosesNothing(t *testing.T) {
+	root := t.TempDir()
+	must(t, os.WriteFile(root+"/f", []byte("first"), 0o600))
+	var writer *os.File
+	err := New(root).stage("/f", []byte("ours"), func(temp, target string) (err error) {
+		writer, err = os.OpenFile(target, os.O_WRONLY|os.O_APPEND, 0)
+		must(t, err)
+		return swap(temp, target, []byte("first"))
+	})
+	_, writeErr := writer.WriteString("+")
+	must(t, writeErr, writer.Close())
+	if got := string(New(root).Read("/f").Data); !errors.Is(err, ErrChanged) || got != "first+" {
+		t.Errorf("%v, and the file holds %q", err, got)
 	}
 }
 

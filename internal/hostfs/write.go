@@ -15,8 +15,8 @@ import (
 // TempSuffix ends the name of a file in the making. RKE2 reads hidden drop-ins too, so it is not ".yaml".
 const TempSuffix = ".steward-tmp"
 
-// ErrChanged means that someone else saved the file after we read it. Their version is in place.
-var ErrChanged = errors.New("someone else changed it meanwhile")
+// ErrChanged means that someone else saved the file after we read it, or has it open for writing. Their version is in place.
+var ErrChanged = errors.New("someone else has changed it meanwhile, or is doing so")
 
 // Edit takes a file from one content to another. Nil stands for "no file".
 type Edit struct {
@@ -34,7 +34,7 @@ func (f FS) Write(path string, data []byte) error {
 func (f FS) Apply(edit Edit) error {
 	if current := f.Read(edit.Path); current.Err != nil && !current.Missing() {
 		return failure("read", edit.Path, current.Err)
-	} else if !Same(current.Data, edit.Before) {
+	} else if !Same(current.Data, edit.Before) || f.BeingWritten(edit.Path) {
 		return failure("write", edit.Path, ErrChanged)
 	}
 	if edit.After == nil {
@@ -63,8 +63,11 @@ func swap(temp, target string, expected []byte) error {
 	case err != nil || expected == nil:
 		return err
 	}
-	if displaced, err := readBounded(temp); err == nil && bytes.Equal(displaced, expected) {
-		return nil
+	// Whoever still has it open would write to a file that is about to go. With nobody, its content is final.
+	if !hasWriter(temp) {
+		if displaced, err := readBounded(temp); err == nil && bytes.Equal(displaced, expected) {
+			return nil
+		}
 	}
 	if err := rename(); err != nil {
 		return errors.Join(err, os.Rename(temp, target))
