@@ -21,18 +21,11 @@ var systemNamespaces = []string{
 }
 
 func (r *renderer) selectors(config admission.Config) admission.Config {
-	entries := config.SelectorEntries()
-	lay := func(key string, value yamldoc.Node) {
-		if value.Text != "" {
-			entries = entries.With(value, key)
-		} else if value.Kind != yamldoc.Null {
-			entries = entries.Without(key)
-		}
-	}
-	lay(admission.DefaultSelectorKey, r.policy.DefaultSelector.Node)
+	ours := map[string]yamldoc.Node{admission.DefaultSelectorKey: r.policy.DefaultSelector.Node}
 	for name, namespace := range r.policy.Namespaces {
-		lay(name, namespace.AllowedSelectors.Node)
+		ours[name] = namespace.AllowedSelectors.Node
 	}
+	entries := overlay(config.SelectorEntries(), ours)
 	if !slices.Contains(r.policy.Plugins(), admission.PodNodeSelector) && r.policy.DefaultSelector.IsZero() && !r.policy.HasWhitelists() {
 		return config
 	}
@@ -41,14 +34,29 @@ func (r *renderer) selectors(config admission.Config) admission.Config {
 	if final.Default != "" {
 		r.Deployment.Objects.Protected = slices.Concat(systemNamespaces, r.Deployment.Objects.Protected)
 	}
+	places, widened := map[string]finding.Place{}, map[string]yamldoc.Node{}
+	for _, field := range entries.Fields {
+		places[field.Key] = field.Value.Place
+	}
 	for _, name := range slices.Sorted(maps.Keys(final.Whitelists)) {
-		place := entries.Get(name).Place
+		place := places[name]
 		if wider, needed := r.transition(final, name, place); needed {
-			lay(name, yamldoc.String(wider, place))
-			r.Deployment.Widened = true
+			widened[name], r.Deployment.Widened = yamldoc.String(wider, place), true
 		}
 	}
-	return config.WithSelectorEntries(entries)
+	return config.WithSelectorEntries(overlay(entries, widened))
+}
+
+// overlay lays values over a map in one go, since there may be thousands. An empty text takes its key out.
+func overlay(entries yamldoc.Node, values map[string]yamldoc.Node) yamldoc.Node {
+	entries.Kind = yamldoc.Map
+	entries.Fields = slices.DeleteFunc(slices.Clone(entries.Fields), func(field yamldoc.Field) bool { return values[field.Key].Kind != yamldoc.Null })
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if value := values[key]; value.Text != "" {
+			entries.Fields = append(entries.Fields, yamldoc.Field{Key: key, Place: value.Place, Value: value})
+		}
+	}
+	return entries
 }
 
 // transition returns a wider whitelist for a namespace whose annotation cannot move until every

@@ -30,13 +30,14 @@ type checker struct {
 	config    rke2.Config
 	server    rke2.APIServer
 	admission admission.Config
+	named     map[string]bool
 	found     finding.List
 }
 
 // Run returns the findings on a subject.
 func Run(subject Subject) finding.List {
 	node := subject.Node
-	c := checker{Subject: subject, config: node.Config}
+	c := checker{Subject: subject, config: node.Config, named: namedPaths(node.Config)}
 	c.found.Add(node.Config.Problems...)
 	c.found.Add(node.Base.Problems...)
 	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.otherFlags, c.registries, c.release}

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -13,7 +12,7 @@ import (
 func (c *checker) keys() {
 	spellings := map[string]string{}
 	for _, source := range c.config.Sources {
-		if c.servesAnotherPurpose(source.Path) {
+		if c.named[source.Path] {
 			continue
 		}
 		if source.More != nil {
@@ -32,11 +31,17 @@ func (c *checker) keys() {
 	}
 }
 
-// servesAnotherPurpose reports whether a file in config.yaml.d is there because a setting names it, as with an audit policy.
-func (c *checker) servesAnotherPurpose(path string) bool {
-	return slices.ContainsFunc(c.config.Keys(), func(key string) bool {
-		return key != "config" && slices.ContainsFunc(c.config.Texts(key), func(text string) bool { return text == path || strings.HasSuffix(text, "="+path) })
-	})
+// namedPaths has the files that a setting names. Such a one may be in config.yaml.d for that alone, as with an audit policy.
+func namedPaths(config rke2.Config) map[string]bool {
+	named := map[string]bool{}
+	for _, key := range config.Keys() {
+		for _, text := range config.Texts(key) {
+			for more := key != "config"; more; _, text, more = strings.Cut(text, "=") {
+				named[text] = true
+			}
+		}
+	}
+	return named
 }
 
 func (c *checker) unknownKey(entry rke2.Entry) finding.Finding {

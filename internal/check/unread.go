@@ -16,7 +16,7 @@ var setAside = regexp.MustCompile(`(?i)^\.|~$|^readme|\.md$|[._-](bak|backup|bkp
 // unreadFiles finds files that look like config, and that nothing reads.
 func (c *checker) unreadFiles() {
 	unread := func(path, cause, fix string) {
-		if !c.servesAnotherPurpose(path) {
+		if !c.named[path] {
 			c.found.Add(finding.FileNotRead.At(finding.In(path), "%s is not read: %s", path, cause).So("Its settings have no effect.").Do("%s", fix))
 		}
 	}
@@ -56,7 +56,7 @@ func meantAs(name string, isDir bool, paths []string) string {
 func (c *checker) holdsYAML(dir string) bool {
 	entries, _ := c.Node.Files.List(dir)
 	for _, entry := range entries {
-		if rke2.IsDropInName(entry.Name) && !c.servesAnotherPurpose(filepath.Join(dir, entry.Name)) {
+		if rke2.IsDropInName(entry.Name) && !c.named[filepath.Join(dir, entry.Name)] {
 			return true
 		}
 	}
