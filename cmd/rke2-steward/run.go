@@ -32,7 +32,8 @@ To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
 			if a.json() {
 				log.SetFormatter(&logrus.JSONFormatter{})
 			}
-			if err := web.Validate(webConfig); err != nil {
+			// As a service it goes on without metrics, and keeps trying: a lost certificate must not cost the node its rollback.
+			if err := web.Validate(webConfig); err != nil && os.Getenv("NOTIFY_SOCKET") == "" {
 				return fmt.Errorf("--web.config.file %s: %w", webConfig, err)
 			}
 

@@ -57,6 +57,14 @@ func TestMonitoring(t *testing.T) {
 		n.exits(1, "(curl -s http://server-1:9847/metrics; "+curl+"; "+curl+" -u prometheus:guess) | grep rke2_steward")
 	})
 
+	l.step("a key that is gone takes the metrics away, and leaves the daemon running", func() {
+		n.sh("cd /etc/rke2-steward; mv tls.key gone; systemctl restart rke2-steward")
+		n.eventually("journalctl -u rke2-steward | grep 'cannot serve metrics.*tls.key'")
+		n.exits(1, "curl -s http://server-1:9847/metrics | grep rke2_steward")
+		contains(t, n.exits(1, ". /etc/default/rke2-steward; rke2-steward run $ARGS"), "--web.config.file", "tls.key")
+		n.sh("cd /etc/rke2-steward; mv gone tls.key; systemctl is-active rke2-steward; systemctl restart rke2-steward")
+	})
+
 	l.step("the rules pass their tests", func() {
 		n.sh("cd " + shipped + "; promtool check rules --lint-fatal alerts.yaml; promtool test rules alerts_test.yaml")
 	})
