@@ -1,38 +1,60 @@
 package metrics
 
 import (
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/internal/testtree"
 )
 
-func TestTotalsComeFromTheStoreAndFindingsFromTheStatus(t *testing.T) {
-	collector := &Collector{Store: store.New(testtree.New(t, nil))}
+func collectorOf(t *testing.T, fill func(*store.State)) *Collector {
+	collector := &Collector{Version: "1.2.3", Store: store.New(testtree.New(t, nil))}
 	state, _ := collector.Store.Load()
-	state.Log(store.Event{Kind: store.Apply, Outcome: store.RolledBack, Restarted: true})
-	state.Totals.Time("prove", 1)
+	fill(state)
 	if err := collector.Store.Save(state); err != nil {
 		t.Fatal(err)
 	}
-	twice := finding.UnknownKey.At(finding.Place{}, "x")
-	collector.Set(&change.Status{Findings: finding.List{twice, twice}})
+	return collector
+}
 
-	err := testutil.CollectAndCompare(collector, strings.NewReader(`
-# HELP rke2_steward_finding_info The codes of the errors and warnings among them.
-# TYPE rke2_steward_finding_info gauge
-rke2_steward_finding_info{code="unknown-key",severity="error"} 1
-# HELP rke2_steward_rollbacks_total Rollbacks, automatic or asked for.
-# TYPE rke2_steward_rollbacks_total counter
-rke2_steward_rollbacks_total{outcome="failed"} 0
-rke2_steward_rollbacks_total{outcome="live"} 1
-`), "rke2_steward_finding_info", "rke2_steward_rollbacks_total")
+// Every name and label in the golden file is promised.
+func TestTotalsComeFromTheStoreAndTheRestFromTheStatus(t *testing.T) {
+	collector := collectorOf(t, func(state *store.State) {
+		state.Log(store.Event{Kind: store.Apply, Outcome: store.RolledBack, Restarted: true})
+		state.Log(store.Event{Kind: store.Repair, Outcome: store.Repaired})
+		state.Totals.Time("prove", 1500*time.Millisecond)
+	})
+	twice := finding.UnknownKey.At(finding.Place{}, "x")
+	collector.Set(&change.Status{
+		State: change.Waiting, Waits: []gate.Verdict{{Gate: "window"}}, Policy: "p", Revision: "r", Running: "q",
+		RestartPending: true, HandEdits: 3, Proven: time.Unix(1000, 0), Findings: finding.List{twice, twice},
+	})
+	golden, err := os.Open("testdata/metrics.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer golden.Close()
+	err = testutil.CollectAndCompare(collector, golden)
 	if problems, lintErr := testutil.CollectAndLint(collector); err != nil || lintErr != nil || len(problems) > 0 {
 		t.Error(err, lintErr, problems)
+	}
+}
+
+// The daemon has no new status for as long as a change takes, whether its own or a command's.
+func TestAChangeUnderWayShowsThroughAnOldStatus(t *testing.T) {
+	collector := collectorOf(t, func(state *store.State) { state.Journal = &store.Record{Phase: store.Proving} })
+	collector.Set(&change.Status{State: change.Waiting, Waits: []gate.Verdict{{Gate: gate.Lock}}})
+	text, err := testutil.CollectAndFormat(collector, expfmt.TypeTextPlain, "rke2_steward_state", "rke2_steward_blocked")
+	if err != nil || strings.Count(string(text), "} 1") != 1 || !strings.Contains(string(text), `{state="changing"} 1`) {
+		t.Errorf("%v\n%s", err, text)
 	}
 }
