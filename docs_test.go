@@ -13,6 +13,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
+const alerts = "packaging/monitoring/alerts.yaml"
+
 func read(t *testing.T, path string) string {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -21,7 +23,7 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
-func TestDocsHaveEveryCodeStateAndGate(t *testing.T) {
+func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 	names := map[string][]string{}
 	for _, code := range finding.Codes() {
 		names["findings"] = append(names["findings"], string(code))
@@ -30,6 +32,9 @@ func TestDocsHaveEveryCodeStateAndGate(t *testing.T) {
 		names["commands"] = append(names["commands"], string(state))
 	}
 	names["changes"] = gate.Names()
+	for _, match := range regexp.MustCompile(`# TYPE rke2_steward_(\w+)|alert: RKE2Steward(\w+)`).FindAllStringSubmatch(read(t, "internal/metrics/testdata/metrics.txt")+read(t, alerts), -1) {
+		names["monitoring"] = append(names["monitoring"], match[1]+match[2])
+	}
 	for page, all := range names {
 		text := read(t, "docs/"+page+".md")
 		for _, name := range all {
@@ -54,6 +59,31 @@ func TestEveryExamplePolicyIsValid(t *testing.T) {
 	for _, example := range examples {
 		if decoded, findings := policy.Decode("example", []byte(example)); decoded == nil {
 			t.Errorf("%s\n%v", example, findings)
+		}
+	}
+}
+
+// promtool runs the alerts' own tests, in the lab.
+func TestEveryAlertHasARunbookLineAndATest(t *testing.T) {
+	tests := read(t, "packaging/monitoring/alerts_test.yaml")
+	for _, rule := range strings.Split(read(t, alerts), "- alert: ")[1:] {
+		if name, _, _ := strings.Cut(rule, "\n"); !strings.Contains(rule, "runbook: ") || !strings.Contains(tests, `alertname="`+name+`"`) {
+			t.Errorf("%s lacks one", name)
+		}
+	}
+}
+
+func TestEveryLinkLeadsSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob("docs/*.md")
+	for _, page := range append(pages, "README.md") {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(read(t, page), -1) {
+			target := page
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(page), link[1])
+			}
+			if text := strings.ToLower(read(t, target)); link[2] != "" && !strings.Contains(text, "# "+strings.ReplaceAll(link[2], "-", " ")+"\n") {
+				t.Errorf("%s: %s has no heading %s", page, target, link[2])
+			}
 		}
 	}
 }
