@@ -170,6 +170,10 @@ func FuzzDecode(f *testing.F) {
 		if p != nil && (findings.HasErrors() || len(p.Digest()) != 12) {
 			t.Errorf("a policy with %v", findings)
 		}
+		// A rollback renders the stored source again, and goes by the digest.
+		if p != nil && p.Source != nil && digestOf(t, string(p.Source)) != p.Digest() {
+			t.Errorf("stored as %q, it means something else", p.Source)
+		}
 		for _, found := range findings {
 			if found.Fix == "" || found.File != "p.yaml" {
 				t.Errorf("no place or no fix: %#v", found)
