@@ -14,67 +14,111 @@ import (
 
 	"github.com/cpuguy83/go-md2man/v2/md2man"
 	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
 )
 
 func packagingCommands() []*cobra.Command {
 	return []*cobra.Command{{
-		Use: "manual POLICY.md DIR", Short: "Write the man pages", Args: cobra.ExactArgs(2), Hidden: true,
+		Use: "manual POLICY.md DIR DATE", Short: "Write the man pages", Args: cobra.ExactArgs(3), Hidden: true,
 		RunE: func(command *cobra.Command, args []string) error {
-			return writeManual(command.Root(), args[0], args[1])
+			return manual{dir: args[1], date: args[2]}.write(command.Root(), args[0])
 		},
 	}}
 }
 
-// writeManual makes a page of each command's help, and one of the policy's reference.
-func writeManual(root *cobra.Command, reference, dir string) error {
-	header := doc.GenManHeader{Section: "8", Source: "rke2-steward " + buildVersion(), Manual: "rke2-steward"}
-	root.DisableAutoGenTag = true
-	root.Long += "\n\nThe policy is described in **steward.yaml**(5), and the rest in /usr/share/doc/rke2-steward/."
-	for _, command := range append(root.Commands(), root) {
-		if command.Name() == "completion" {
-			command.Hidden = true // the packages install what it prints
-		}
-		if !command.IsAvailableCommand() {
-			continue
-		}
-		var page bytes.Buffer
-		command.Example = regexp.MustCompile(`(?m)^  `).ReplaceAllString(command.Example, "")
-		if err := doc.GenMan(command, new(header), &page); err != nil {
-			return err
-		}
-		if err := writePage(filepath.Join(dir, "man8", strings.ReplaceAll(command.CommandPath(), " ", "-")+".8.gz"), page.Bytes()); err != nil {
-			return err
-		}
-	}
+// manual makes a man page of each command's help, and one of the policy's reference. They are Markdown until written.
+type manual struct{ dir, date string }
+
+const filesSection = `# FILES
+*/etc/rancher/rke2/steward.yaml*
+: The policy; see **steward.yaml**(5).
+
+*/etc/rancher/rke2/steward/*
+: The rendered files, in a folder for each revision.
+
+*/var/lib/rke2-steward/*
+: The journal, the history, and edits that a rollback displaced.
+
+*/etc/default/rke2-steward*
+: The daemon's flags, as ARGS="...".
+
+`
+
+func (m manual) write(root *cobra.Command, reference string) error {
 	markdown, err := os.ReadFile(reference)
 	if err != nil {
 		return err
 	}
-	return writePage(filepath.Join(dir, "man5", "steward.yaml.5.gz"), md2man.Render(policyPage(markdown, header)))
+	errs := []error{m.page("steward.yaml", 5, "the policy of rke2-steward", policyPage(string(markdown))+seeAlso("rke2-steward"))}
+	commands := "# COMMANDS\n"
+	for _, command := range root.Commands() {
+		if command.IsAvailableCommand() && command.Name() != "completion" { // the packages install what that prints
+			name := "rke2-steward-" + command.Name()
+			commands += fmt.Sprintf("**%s**(8)\n: %s.\n\n", name, command.Short)
+			errs = append(errs, m.page(name, 8, command.Short, commandPage(command, "")+seeAlso("rke2-steward")))
+		}
+	}
+	return errors.Join(append(errs, m.page("rke2-steward", 8, root.Short, commandPage(root, commands)+filesSection))...)
 }
 
-func policyPage(markdown []byte, header doc.GenManHeader) []byte {
+func seeAlso(page string) string { return "\n# SEE ALSO\n**" + page + "**(8)\n" }
+
+func commandPage(command *cobra.Command, commands string) string {
+	synopsis, description := command.UseLine(), command.Long
+	if !command.HasParent() {
+		synopsis = command.Name() + " COMMAND [flags]"
+	}
+	if description == "" {
+		description = command.Short + "."
+	}
+	page := fmt.Sprintf("# SYNOPSIS\n`%s`\n\n# DESCRIPTION\n%s\n\n%s# OPTIONS\n", synopsis, description, commands)
+	for _, flags := range []*pflag.FlagSet{command.LocalFlags(), command.InheritedFlags()} {
+		flags.VisitAll(func(flag *pflag.Flag) { page += option(flag) })
+	}
+	if command.Example != "" {
+		page += "# EXAMPLES\n```\n" + regexp.MustCompile(`(?m)^  `).ReplaceAllString(command.Example, "") + "\n```\n"
+	}
+	return page
+}
+
+func option(flag *pflag.Flag) string {
+	term := "**--" + flag.Name + "**"
+	if flag.Shorthand != "" {
+		term = "**-" + flag.Shorthand + "**, " + term
+	}
+	value, usage := pflag.UnquoteUsage(flag)
+	if value != "" {
+		term += " *" + strings.ToUpper(value) + "*"
+	}
+	if value != "" && flag.DefValue != "" {
+		usage += " (default " + flag.DefValue + ")"
+	}
+	return term + "\n: " + usage + "\n\n"
+}
+
+func policyPage(markdown string) string {
 	for _, rule := range [][2]string{
-		{`^# .*\n`, fmt.Sprintf("%% STEWARD.YAML 5 \"\" %q %q\n# NAME\nsteward.yaml - the policy of rke2-steward\n# DESCRIPTION\n", header.Source, header.Manual)},
+		{`^# .*\n`, "# DESCRIPTION\n"},
 		{`\[([^\]]+)\]\([^)]+\)`, "$1"},                   // links lead nowhere here
 		{`(?m)^\|.*\|\n\|[-|]+\|\n`, ""},                  // a table is too wide for a terminal,
 		{`(?m)^\| (.*?) \| (.*) \|$`, "**$1**\n: $2\n\n"}, // so it becomes a list of terms
 	} {
-		markdown = regexp.MustCompile(rule[0]).ReplaceAll(markdown, []byte(rule[1]))
+		markdown = regexp.MustCompile(rule[0]).ReplaceAllString(markdown, rule[1])
 	}
-	return append(markdown, "\n# SEE ALSO\n**rke2-steward**(8)\n"...)
+	return markdown
 }
 
-func writePage(path string, page []byte) error {
+func (m manual) page(name string, section int, summary, body string) error {
+	markdown := fmt.Sprintf("%% %s %d %q %q\n# NAME\n%s - %s\n\n%s", strings.ToUpper(name), section, m.date, "rke2-steward "+buildVersion(), name, summary, body)
 	var packed bytes.Buffer
 	writer, err := gzip.NewWriterLevel(&packed, gzip.BestCompression)
 	if err != nil {
 		return err
 	}
-	_, err = writer.Write(page)
-	if err := errors.Join(err, writer.Close(), os.MkdirAll(filepath.Dir(path), 0o755)); err != nil {
+	_, err = writer.Write(md2man.Render([]byte(markdown)))
+	dir := filepath.Join(m.dir, fmt.Sprint("man", section))
+	if err := errors.Join(err, writer.Close(), os.MkdirAll(dir, 0o755)); err != nil {
 		return err
 	}
-	return os.WriteFile(path, packed.Bytes(), 0o644)
+	return os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s.%d.gz", name, section)), packed.Bytes(), 0o644)
 }
