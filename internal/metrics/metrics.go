@@ -97,6 +97,9 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	if last := c.status.Load(); last != nil {
 		now = *last
 	}
+	if c.failing.Load() {
+		now.LockHolder = "" // its age would go on growing, long after it was freed
+	}
 	if journal := stored.Journal; journal != nil && journal.Phase == store.Stuck {
 		now.State = change.Stuck
 	} else if journal != nil {

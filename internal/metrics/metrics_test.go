@@ -58,3 +58,16 @@ func TestAChangeUnderWayShowsThroughAnOldStatus(t *testing.T) {
 		t.Errorf("%v\n%s", err, text)
 	}
 }
+
+func TestALockAgesOnlyWhileItIsSeen(t *testing.T) {
+	collector := collectorOf(t, func(*store.State) {})
+	free := func() bool {
+		text, _ := testutil.CollectAndFormat(collector, expfmt.TypeTextPlain, "rke2_steward_lock_age_seconds")
+		return strings.HasSuffix(string(text), " 0\n")
+	}
+	collector.Set(&change.Status{LockHolder: "server-2", LockSince: time.Now().Add(-time.Hour)})
+	before := free()
+	if collector.Set(nil); before || !free() {
+		t.Errorf("free while held: %t; once a pass has failed: %t", before, free())
+	}
+}

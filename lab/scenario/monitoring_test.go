@@ -90,7 +90,7 @@ func TestMonitoring(t *testing.T) {
 		queries := regexp.MustCompile(`rke2_steward_\w+`).FindAllString(n.sh("cat "+shipped+"alerts.yaml "+shipped+"dashboard.json"), -1)
 		for _, panel := range dashboard.Panels {
 			for _, target := range panel.Targets {
-				queries = append(queries, strings.ReplaceAll(target.Expr, "$instance", "server-1:9847"))
+				queries = append(queries, strings.NewReplacer("$cluster", ".*", "$instance", "server-1:9847").Replace(target.Expr))
 			}
 		}
 		for _, query := range queries {

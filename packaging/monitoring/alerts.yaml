@@ -49,6 +49,14 @@ groups:
           summary: The policy on {{ $labels.instance }} is {{ $labels.state }}, so an earlier one is in force.
           runbook: Mend what `rke2-steward status` reports, or try the same policy again with `rke2-steward apply --retry`.
 
+      - alert: RKE2StewardPolicyMissing
+        expr: rke2_steward_revision_info{policy="", revision!=""} unless ignoring (revision, running, state) rke2_steward_state{state="refused"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: steward.yaml is gone or empty on {{ $labels.instance }}, and revision {{ $labels.revision }} stays in force.
+          runbook: Put the file back, or remove what it brought with `rke2-steward release`.
+
       - alert: RKE2StewardChangeBlocked
         # The gates that are left out are closed on purpose, and a worker may wait long for its turn.
         expr: rke2_steward_blocked{gate!~"window|manual|paused|lock"} == 1

@@ -66,6 +66,20 @@ tests:
         eval_time: 30m
         exp_samples: [{labels: '{instance="a", state="held", severity="warning"}', value: 1}]
 
+  - name: RKE2StewardPolicyMissing
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_revision_info{instance="a", revision="r", running="r"}', values: 1+0x40}
+      - {series: 'rke2_steward_revision_info{instance="b", revision="r", running="r"}', values: 1+0x40}
+      - {series: 'rke2_steward_state{instance="b", state="refused"}', values: 1+0x40}
+      - {series: 'rke2_steward_revision_info{instance="c", policy="p", revision="r", running="r"}', values: 1+0x40}
+      - {series: 'rke2_steward_revision_info{instance="d"}', values: 1+0x40}
+    alert_rule_test: [{alertname: RKE2StewardPolicyMissing, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardPolicyMissing", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="a", revision="r", running="r", severity="warning"}', value: 1}]
+
   - name: RKE2StewardChangeBlocked
     interval: 1m
     input_series:
