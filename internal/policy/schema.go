@@ -56,7 +56,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"admission": yamldoc.Object(yamldoc.Fields{
 		"enable":    plugins.About("Admission plugins to turn on."),
 		"disable":   plugins.About("Admission plugins to turn off."),
-		"configure": yamldoc.MapOf(custom).With(yamldoc.Hints{About: "Upstream's own settings, by plugin. Configuring a plugin enables it.", Keys: pluginSettings()}),
+		"configure": yamldoc.MapOf(custom).With(yamldoc.Hints{About: "Upstream's own settings, by plugin. Configuring a plugin enables it.", Keys: pluginSettings(), AnyCase: true}),
 	}).About("Other admission plugins."),
 	"apiServer": yamldoc.Object(yamldoc.Fields{
 		"args": custom.About("Flags, as name: value. Storage and encryption flags are refused."),
@@ -73,7 +73,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 		"maxUnavailable": text.With(yamldoc.Hints{About: "Workers at once: a number, or a share such as 10%.", Pattern: `\d+ *%?`, Least: 1}),
 		"onConfigChange": yamldoc.Boolean.About("Whether the daemon makes your own edits of RKE2's config live too."),
 	}).About("When and how RKE2 may be restarted."),
-	"waive":  yamldoc.MapOf(text).With(yamldoc.Hints{About: "Findings that become advice, each with your reason.", Keys: waivableCodes(), OnlyThose: true}),
+	"waive":  yamldoc.MapOf(text).With(yamldoc.Hints{About: "Findings that become advice, each with your reason.", Keys: waivableCodes()}),
 	"target": oneOf(targets).About("The file that gets the steward's block."),
 }).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
 

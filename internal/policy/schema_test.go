@@ -40,6 +40,7 @@ func TestEditorsTakeWhatTheStewardTakes(t *testing.T) {
 	policies := append(spellings(),
 		"podSecurity: {enforce: Baseline, audit: 'restricted:latest', exempt: {presets: 'Rancher, istio'}}",
 		"restart: {mode: Manual, timeout: 1h30m, maxPerHour: '3', maxUnavailable: 10%, onConfigChange: 'yes', windows: 02:00-03:00}",
+		"admission: {configure: {eventratelimit: {limits: {type: Server, qps: 1, burst: 1}}}}",
 		"restart: {maxUnavailable: 2, onConfigChange: true}\nadmission:\nversion: '1'",
 		"namespaces: {123: {podSecurity: privileged}}\nregistries: {configs: {a.test: {auth: {username: a, password: 1234}}}}",
 	)
@@ -60,6 +61,7 @@ func TestEditorsMarkWhatTheStewardRefuses(t *testing.T) {
 		"podSecurty: {}", "version: 2", "target: both", "namespaces: [a]", "namespaces: {a: {nodeSelectr: a=b}}",
 		"podSecurity: {enforce: strict}", "podSecurity: {enforce: true}", "podSecurity: {warn: 'baseline:1'}", "podSecurity: {exempt: {presets: [ranch]}}",
 		"admission: {configure: {EventRateLimit: {limit: []}}}", "admission: {configure: {EventRateLimit: {limits: [{qps: many}]}}}",
+		"admission: {configure: {EventRateLimt: {}}}", "admission: {configure: {PodSecurity: {}}}",
 		"restart: {mode: never}", "restart: {timeout: 10}", "restart: {maxPerHour: 0}", "restart: {maxUnavailable: half}", "restart: {onConfigChange: maybe}",
 		"waive: {yaml-invalid: please}", "registries: {configs: {a.test: {tls: {insecure: true}}}}",
 	} {

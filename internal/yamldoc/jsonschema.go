@@ -14,9 +14,9 @@ type Hints struct {
 	Pattern  string   // that all of a text must match, less the spaces around it
 	// Least and Most bound a whole number, where they are not 0. With a Pattern, only a Least lets numbers in.
 	Least, Most int
-	// Keys are those that a map with free keys is known to have. With OnlyThose it has no others.
-	Keys      Fields
-	OnlyThose bool
+	// Keys are those that a map with free keys may have. It has no others, but with AnyCase their letter case is free.
+	Keys    Fields
+	AnyCase bool
 }
 
 // With gives the schema hints.
@@ -60,6 +60,7 @@ type jsonSchema struct {
 	AnyOf       []*jsonSchema          `json:"anyOf,omitempty"`
 	Items       *jsonSchema            `json:"items,omitempty"`
 	Properties  map[string]*jsonSchema `json:"properties,omitempty"`
+	ByPattern   map[string]*jsonSchema `json:"patternProperties,omitempty"`
 	Others      *otherKeys             `json:"additionalProperties,omitempty"`
 }
 
@@ -91,17 +92,24 @@ func (s Schema) describe() *jsonSchema {
 		item := s.item.describe()
 		described.AnyOf = []*jsonSchema{{Type: []string{"array", "null"}, Items: item}, item}
 	case Map:
-		described.Type, described.Properties, described.Others = []string{"object", "null"}, map[string]*jsonSchema{}, &otherKeys{}
-		for _, fields := range []Fields{s.fields, s.hints.Keys} {
-			for key, field := range fields {
-				described.Properties[key] = field.describe()
-			}
-		}
-		if s.item != nil && !s.hints.OnlyThose {
-			described.Others.schema = s.item.describe()
-		}
+		s.describeMap(described)
 	}
 	return described
+}
+
+func (s Schema) describeMap(described *jsonSchema) {
+	described.Type, described.Others = []string{"object", "null"}, &otherKeys{}
+	described.Properties, described.ByPattern = map[string]*jsonSchema{}, map[string]*jsonSchema{}
+	for _, fields := range []Fields{s.fields, s.hints.Keys} {
+		for key, field := range fields {
+			if described.Properties[key] = field.describe(); s.hints.AnyCase {
+				described.ByPattern["^"+AnyOf(key)+"$"] = &jsonSchema{}
+			}
+		}
+	}
+	if s.item != nil && s.hints.Keys == nil {
+		described.Others.schema = s.item.describe()
+	}
 }
 
 func (s Schema) scalarForms() (types []string, pattern string) {
