@@ -31,8 +31,16 @@ func (e *Engine) Prime(ctx context.Context) error {
 	return err
 }
 
-// Watched lists the files and folders whose change is a reason to run.
+// Watched lists the files and folders whose change is a reason to run, as this machine names them.
 func (e *Engine) Watched(ctx context.Context) []string {
+	paths := e.inputs(ctx)
+	for i, path := range paths {
+		paths[i] = e.Observer.FS.Outside(path)
+	}
+	return paths
+}
+
+func (e *Engine) inputs(ctx context.Context) []string {
 	paths := []string{rke2.ConfigDir, policy.Path, store.Dir}
 	for _, unit := range []string{rke2.ServerUnit, rke2.AgentUnit} {
 		// systemd renews this link at each start, which spares us every signal about every unit.

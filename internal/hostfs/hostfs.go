@@ -33,6 +33,9 @@ func New(root string) FS { return FS{filepath.Clean(root)} }
 // Locate returns where a path really is on this machine, with every symlink followed inside the tree.
 func (f FS) Locate(path string) (string, error) { return securejoin.SecureJoin(f.root, path) }
 
+// Outside is a path as this machine names it, with no symlink followed.
+func (f FS) Outside(path string) string { return filepath.Join(f.root, path) }
+
 // locateEntry is Locate, except that the last element may itself be a symlink.
 func (f FS) locateEntry(path string) (string, error) {
 	dir, name := filepath.Split(path) // not Dir, which would take .. without following the link before it
@@ -95,7 +98,7 @@ func (f FS) Read(path string) File {
 	case file.Mode.IsDir():
 		file.Err = syscall.EISDIR
 	case file.Mode.IsRegular():
-		file.Data, file.Err = readBounded(filepath.Join(f.root, file.Target))
+		file.Data, file.Err = readBounded(f.Outside(file.Target))
 	}
 	return file
 }
