@@ -1,9 +1,9 @@
 # The last tag, or 0.1.0 before there is one; then the number of commits since, so that packages upgrade in order.
+# So the first tag must be above 0.1.0. A tree without the whole history needs VERSION=.
 VERSION ?= $(shell (git describe --tags --match 'v*' 2>/dev/null || echo "v0.1.0-$$(git rev-list --count HEAD 2>/dev/null || echo 0)-") | \
-	sed -E 's/^v//; s/-([0-9]+)-.*/+\1/')
+	sed -E 's/^v//; s/-([0-9]+)-.*/+\1/; s/-/~/g')
 GOARCH ?= $(shell go env GOARCH)
 DEB ?= dist/
-RPM ?= dist/
 PREFIX ?= /usr/local
 FUZZTIME ?= 1m
 export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y go.mod)
@@ -29,7 +29,7 @@ IN_LAB := RKE2_STEWARD_LAB=1 go test -count=1
 build: bin/rke2-steward bin/share/made
 
 bin/version: FORCE
-	@mkdir -p bin; echo '$(VERSION) $(SOURCE_DATE_EPOCH)' | cmp -s - $@ || echo '$(VERSION) $(SOURCE_DATE_EPOCH)' >$@
+	@mkdir -p bin; stamp="$(VERSION) $(SOURCE_DATE_EPOCH) $$GOARCH"; echo "$$stamp" | cmp -s - $@ || echo "$$stamp" >$@
 
 bin/rke2-steward: $(SOURCES)
 	$(BUILD) -o $@ ./cmd/rke2-steward
@@ -53,7 +53,7 @@ deb: payload
 	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager deb --target $(DEB)
 
 rpm: payload
-	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager rpm --target $(RPM)
+	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager rpm --target dist/
 
 payload: bin/share/made $(NFPM)
 	mkdir -p dist

@@ -4,6 +4,12 @@
 set -eu
 action=$1 prefix=$3 root=$2$3
 
+case "$prefix" in *[!A-Za-z0-9/._+-]* | [!/]*)
+	echo "PREFIX goes into the unit, so it must be an absolute path with no spaces or other special characters." >&2
+	exit 2
+	;;
+esac
+
 # each DO calls DO MODE SOURCE TARGET for every file.
 each() {
 	"$1" 755 bin/rke2-steward bin/rke2-steward
@@ -33,6 +39,7 @@ each put
 for page in bin/share/man/*/*; do
 	put 644 "$page" "${page#bin/}"
 done
-sed -i "s|^ExecStart=/usr/bin/|ExecStart=$prefix/bin/|" "$root/lib/systemd/system/rke2-steward.service"
+unit=lib/systemd/system/rke2-steward.service
+sed -i "s|=/usr/|=$prefix/|" "$root/$unit" "$root/share/doc/rke2-steward/examples/steward.yaml"
 echo "Installed in $root. To start the daemon, or its new version:"
-echo "  systemctl daemon-reload && systemctl enable rke2-steward && systemctl restart rke2-steward"
+echo "  systemctl enable $prefix/$unit && systemctl daemon-reload && systemctl restart rke2-steward"

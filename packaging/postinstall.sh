@@ -3,19 +3,20 @@
 # No script of the package restarts RKE2, or touches its config.
 set -e
 unit=rke2-steward.service
-mark=/var/lib/rke2-steward/removed
+mark=$DPKG_ROOT/var/lib/rke2-steward/removed
 
 case "$1" in configure | 1 | 2) ;; *) exit 0 ;; esac
 
 # An upgrade leaves a daemon that the operator disabled or stopped as it is.
 action=try-restart
 if [ "$1" = 1 ] || { [ "$1" = configure ] && [ -z "$2" ]; } || [ -e "$mark" ]; then
-	systemctl --quiet enable "$unit" || true
+	systemctl --quiet ${DPKG_ROOT:+--root="$DPKG_ROOT"} enable "$unit" || true
 	rm -f "$mark"
 	action=restart
 fi
 
-if [ -d /run/systemd/system ]; then
+if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
 	systemctl daemon-reload || true
-	systemctl "$action" "$unit" || echo "rke2-steward did not start; see: journalctl -u $unit" >&2
+	invoke=$(command -v deb-systemd-invoke || echo systemctl) # which heeds policy-rc.d
+	"$invoke" "$action" "$unit" || echo "rke2-steward did not start; see: journalctl -u $unit" >&2
 fi

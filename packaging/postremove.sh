@@ -3,8 +3,8 @@
 set -e
 
 if [ "$1" = purge ]; then
-	rm -rf /var/lib/rke2-steward
+	rm -rf "$DPKG_ROOT/var/lib/rke2-steward"
 fi
-if [ -d /run/systemd/system ]; then
+if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
 	systemctl daemon-reload || true
 fi

@@ -2,16 +2,17 @@
 # dpkg passes "remove" or "upgrade"; RPM the number of versions that will be left.
 set -e
 unit=rke2-steward.service
-store=/var/lib/rke2-steward
+store=$DPKG_ROOT/var/lib/rke2-steward
 
 case "$1" in remove | 0) ;; *) exit 0 ;; esac
 
-# A change that lost its daemon would leave an unproven revision armed, and the cluster's lock held.
-# Whoever makes a change holds the store's lock until it is proven or rolled back.
-if [ -d /run/systemd/system ]; then
-	if systemctl --quiet is-active "$unit" && [ -e "$store/lock" ]; then
-		flock --wait 2 "$store/lock" true || echo "rke2-steward is at work; waiting up to 5 minutes for it to finish." >&2
-		if ! flock --wait 300 "$store/lock" systemctl stop "$unit"; then
+# A change that lost its steward would leave an unproven revision armed, and the cluster's lock held.
+# The daemon or command that makes one holds the store's lock until it is proven or rolled back.
+if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
+	if [ -e "$store/lock" ]; then
+		exec 9<"$store/lock"
+		flock --wait 2 9 || echo "rke2-steward is at work; waiting up to 5 minutes for it to finish." >&2
+		if ! flock --wait 300 9; then
 			echo "rke2-steward was not removed, since a change is under way. See: rke2-steward status" >&2
 			echo "Try again later, or undo the change with: rke2-steward rollback" >&2
 			exit 1
@@ -19,10 +20,14 @@ if [ -d /run/systemd/system ]; then
 	fi
 	systemctl stop "$unit" || true
 fi
-systemctl --quiet disable "$unit" || true
+systemctl --quiet ${DPKG_ROOT:+--root="$DPKG_ROOT"} disable "$unit" || true
+
+if grep -qs '^  "journal":' "$store/state.json"; then
+	echo "Warning: a change of rke2-steward's is stuck, or waits for RKE2 to be started. It stays unfinished," >&2
+	echo "and may hold the cluster's lock, until the package is installed again. A purge would delete its way back." >&2
+fi
 
 # dpkg takes a later install for an upgrade, which would leave the daemon disabled.
 if [ "$1" = remove ]; then
-	(umask 077 && mkdir -p "$store")
-	: >"$store/removed"
+	(umask 077 && mkdir -p "$store" && touch "$store/removed") || true
 fi

@@ -42,8 +42,6 @@ func build(t testing.TB, url, script string) string {
 	return dir
 }
 
-func (n node) upload(from, to string) { n.write(to, readFile(n.t, from)) }
-
 type packager struct {
 	kind                   string
 	install, remove, purge string
@@ -53,23 +51,22 @@ type packager struct {
 var packagers = []packager{
 	{"deb", "dpkg -i", "dpkg -r rke2-steward", "dpkg -P rke2-steward", "lintian --info --display-info --fail-on error,warning,info"},
 	// This rpm does not know that the node has systemd. It has no purge, so that is as docs/install.md says.
-	{"rpm", "rpm -U --nodeps", "rpm -e rke2-steward", "rpm -e rke2-steward; rm -r /var/lib/rke2-steward", "rpmlint --strict --config /root/rpmlint.toml"},
+	{"rpm", "rpm -U --nodeps", "rpm -e rke2-steward", "rpm -e rke2-steward; rm -r /var/lib/rke2-steward", "rpmlint --strict --config /root/packaging/rpmlint.toml"},
 }
 
 func TestPackages(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, NoSteward: true})
 	n := l.server(1)
 	n.sh("kubectl create namespace test")
-	n.upload("../../packaging/rpmlint.toml", "/root/rpmlint.toml")
 	url := origin(t)
-	const older, newer = "make deb rpm VERSION=1.0.0 DEB=1.deb RPM=1.rpm", "make deb rpm VERSION=1.0.0+1 DEB=2.deb RPM=2.rpm"
-	clone := build(t, url, older+"; "+newer+"; make install DESTDIR=$PWD/stage; tar cf stage.tar -C stage .")
+	const older, newer = "make deb rpm VERSION=1.0.0; mv dist older", "make deb rpm VERSION=1.0.0+1; mv dist newer"
+	clone := build(t, url, older+"; "+newer+"; make install DESTDIR=$PWD/stage; tar cf built.tar older newer stage packaging")
+	n.write("/root/built.tar", readFile(t, clone+"/built.tar"))
+	n.sh("tar xf /root/built.tar -C /root")
 
 	l.step("another clone, with another umask, builds the same bytes, and the binary is static", func() {
 		other := build(t, url, "chmod -R go= .; umask 077; "+older)
-		for _, name := range []string{"1.deb", "1.rpm"} {
-			equal(t, name+" is the same", readFile(t, other+"/"+name) == readFile(t, clone+"/"+name), true)
-		}
+		onHost(t, clone, "diff -r older "+other+"/older")
 		binary, err := elf.Open(clone + "/bin/rke2-steward")
 		must(t, err)
 		defer binary.Close()
@@ -86,14 +83,12 @@ func TestPackages(t *testing.T) {
 	}
 
 	for _, p := range packagers {
-		one, two := "/root/rke2-steward-1."+p.kind, "/root/rke2-steward-2."+p.kind
-		n.upload(clone+"/1."+p.kind, one)
-		n.upload(clone+"/2."+p.kind, two)
+		first, next := "/root/older/*."+p.kind, "/root/newer/*."+p.kind
 		before := starts()
 
 		l.step("the ."+p.kind+" passes its linter, and installs a running daemon, its manual and its completions", func() {
-			n.sh(p.lint + " " + one)
-			n.sh(p.install + " " + one + "; " + running)
+			n.sh(p.lint + " " + first)
+			n.sh(p.install + " " + first + "; " + running)
 			n.sh("systemd-analyze verify rke2-steward.service 2>&1 | (! grep rke2-steward)") // it also looks for the man pages
 			contains(t, n.sh("man 5 steward.yaml; cat /usr/share/bash-completion/completions/rke2-steward"), "restart.windows", "complete -o default")
 			n.sh("rke2-steward schema | cmp - /usr/share/rke2-steward/steward.schema.json; rke2-steward check -f /usr/share/doc/rke2-steward/examples/steward.yaml")
@@ -103,7 +98,7 @@ func TestPackages(t *testing.T) {
 
 		l.step("an upgrade in the middle of a change finishes it, with no second restart", func() {
 			change()
-			n.sh(p.install + " " + two + "; " + running)
+			n.sh(p.install + " " + next + "; " + running)
 			equal(t, "the outcome", n.await("live").Last.Outcome, "live")
 			contains(t, n.sh("curl -s 127.0.0.1:9847/metrics"), `build_info{version="1.0.0+1"}`)
 			equal(t, "starts of RKE2", starts(), before+1)
@@ -115,6 +110,7 @@ func TestPackages(t *testing.T) {
 			n.eventually("grep 'is at work' /root/removal")
 			n.sh("systemctl kill -s CONT rke2-steward")
 			n.eventually("grep 'exit 0' /root/removal")
+			n.exits(1, "grep Warning /root/removal")
 			equal(t, "the journal", n.journal(), journal{})
 			equal(t, "the lock's holder", n.sh("kubectl get lease -n kube-system rke2-steward --ignore-not-found -o jsonpath='{.spec.holderIdentity}'"), "")
 			n.exits(1, "pgrep -x rke2-steward || ls /etc/systemd/system/*.wants | grep steward")
@@ -122,7 +118,7 @@ func TestPackages(t *testing.T) {
 		})
 
 		l.step("it comes back with its history, and a purge leaves nothing but what RKE2 needs", func() {
-			n.sh(p.install + " " + two + "; " + running)
+			n.sh(p.install + " " + next + "; " + running)
 			equal(t, "restarts", n.restarts(), 2)
 			n.sh(p.purge)
 			equal(t, "what is left", n.sh("find /usr /var/lib/rke2-steward -name '*steward*' 2>/dev/null || true"), "")
@@ -133,8 +129,7 @@ func TestPackages(t *testing.T) {
 
 	l.step("`make install` gives a daemon that takes up the block that it finds, and `make uninstall` leaves no file", func() {
 		n.sh("systemctl restart rke2-server")
-		n.upload(clone+"/stage.tar", "/root/stage.tar")
-		n.sh("tar xf /root/stage.tar --keep-directory-symlink -C /; systemctl daemon-reload; systemctl enable --now rke2-steward")
+		n.sh("cp -r /root/stage/usr/local /usr; systemctl enable --now /usr/local/lib/systemd/system/rke2-steward.service")
 		equal(t, "RKE2 was restarted", n.await("live").Last.Restarted, false)
 		n.enforcesPinned()
 		equal(t, "what is left", onHost(t, clone, "make -s uninstall DESTDIR=$PWD/stage; find stage -type f"), "")
