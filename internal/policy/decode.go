@@ -26,7 +26,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 		d.invalid(version, "write version: 1, or upgrade the steward", "this steward does not know policy version %q", version.Text)
 	}
 
-	p := &Policy{File: file, Source: root.Bytes()}
+	p := &Policy{File: file, Source: root.AsText().Bytes()}
 	d.podSecurity(p, root.Get("podSecurity"))
 	d.selectors(p, root.Get("podNodeSelector"))
 	d.namespaces(p, root.Get("namespaces"))

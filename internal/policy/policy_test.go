@@ -165,6 +165,9 @@ func FuzzDecode(f *testing.F) {
 	for _, spelling := range spellings() {
 		f.Add([]byte(spelling))
 	}
+	for _, seed := range []string{"namespaces: {a: {nodeSelector: {gpu: yes, v: 1.10}}}", "apiServer: {args: {a: 010, b: [off, 1e3]}}", "apiServer: {args: [{a: no}]}"} {
+		f.Add([]byte(seed)) // YAML would take these for numbers and booleans
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p, findings := Decode("p.yaml", data)
 		if p != nil && (findings.HasErrors() || len(p.Digest()) != 12) {

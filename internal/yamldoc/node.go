@@ -148,6 +148,18 @@ func (n Node) scalarValue() any {
 	return n.Text
 }
 
+// AsText returns the node with every single value as the text that it is written as, so that Bytes keeps 1.10 from becoming 1.1.
+func (n Node) AsText() Node {
+	n.Plain, n.Items, n.Fields = false, slices.Clone(n.Items), slices.Clone(n.Fields)
+	for i, item := range n.Items {
+		n.Items[i] = item.AsText()
+	}
+	for i, field := range n.Fields {
+		n.Fields[i].Value = field.Value.AsText()
+	}
+	return n
+}
+
 // Bytes writes the node as YAML with sorted keys, so that one meaning has one spelling and text stays text.
 func (n Node) Bytes() []byte {
 	data, err := yamlv2.Marshal(n.Value())
