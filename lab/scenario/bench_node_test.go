@@ -3,13 +3,13 @@ package scenario_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,10 +42,11 @@ func benchNode(b *testing.B) node {
 
 // downtime is the seconds for which a client that asks every 20 ms gets no answer while do runs.
 func (n node) downtime(do func()) float64 {
+	const tooLate = time.Second // a request may hang through a whole restart, and then succeed
 	var down time.Duration
 	last := time.Now()
 	every(20*time.Millisecond, func() {
-		if n.api.Get("/api/v1/namespaces/default") != nil {
+		if n.api.Get("/api/v1/namespaces/default") != nil || time.Since(last) > tooLate {
 			down += time.Since(last)
 		}
 		last = time.Now()
@@ -87,7 +88,8 @@ func (n node) goodChanges(report *figures) {
 	n.t.Logf("steward:  %.1f\nbaseline: %.1f", steward, baseline)
 	ratio := steward.mean() / baseline.mean()
 	report.add("API downtime, good change", steward.in("s"), baseline.in("s"), "", false)
-	report.add("  its mean", fmt.Sprintf("%.1f s, %.2f times", steward.mean(), ratio), fmt.Sprintf("%.1f s", baseline.mean()), "1.05 times", ratio <= 1.05)
+	margin := 2 * ratio * math.Hypot(steward.relativeError(), baseline.relativeError())
+	report.add("  its mean", fmt.Sprintf("%.1f s, %.2f ± %.2f times", steward.mean(), ratio, margin), fmt.Sprintf("%.1f s", baseline.mean()), "1.05 times", ratio <= 1.05)
 }
 
 func (n node) crashingCases(report *figures) {
@@ -157,19 +159,25 @@ func (n node) idleDaemon(report *figures) {
 	n.await("live")
 	time.Sleep(30 * time.Second) // for the watches to reconnect
 
+	// The kubelet renews its Node every five minutes. That wakes the daemon through its watch, which is no poll.
+	const nodeVersion = "kubectl get node server-1 -o jsonpath='{.metadata.resourceVersion}'"
+	version, wakes, events := n.sh(nodeVersion), 0, 0
+	var last time.Time
 	// Whatever the daemon does, on the disk or with the API, begins with reading its state.
-	var looks atomic.Int64
-	stop, err := n.Intercept("/var/lib/rke2-steward", func(_ int, name string) {
-		if name == "state.json" {
-			looks.Add(1)
+	stop, err := n.Intercept("/var/lib/rke2-steward", func(int, string) {
+		if time.Since(last) > time.Second {
+			wakes, last = wakes+1, time.Now()
 		}
 	})
 	must(n.t, err)
 	time.Sleep(observed)
-	stop()
-	report.add("idle daemon, looks in 4 minutes", fmt.Sprint(looks.Load()), "", "the rescan's alone", looks.Load() == 0)
-	resident := n.footprint().rssMiB
-	report.add("idle daemon, resident", fmt.Sprintf("%.1f MiB", resident), "", "28 MiB", resident <= 28)
+	if stop(); n.sh(nodeVersion) != version {
+		events = 1
+	}
+	report.add("idle daemon, wakes in 4 minutes", fmt.Sprintf("%d, with %d update of its Node", wakes, events), "", "no polling", wakes <= events)
+	idle := n.footprint()
+	anonymous := strings.Fields(n.sh("grep RssAnon /proc/$(systemctl show -p MainPID --value rke2-steward)/status"))[1]
+	report.add("idle daemon, resident", fmt.Sprintf("%.1f MiB, %s kB of it anonymous", idle.rssMiB, anonymous), "", "28 MiB", idle.rssMiB <= 28)
 }
 
 func (n node) saveToFinding(report *figures) {

@@ -12,7 +12,7 @@ import (
 	"text/tabwriter"
 )
 
-var benchRounds = flag.Int("rounds", 12, "how many good changes the benchmark makes in each way")
+var benchRounds = flag.Int("rounds", 20, "how many good changes the benchmark makes in each way")
 
 // figures is the benchmark's report. A miss is printed as one, and fails nothing: the machine may be busy.
 type figures struct{ rows []string }
@@ -44,6 +44,15 @@ func (s samples) mean() (mean float64) {
 		mean += sample / float64(len(s))
 	}
 	return mean
+}
+
+// relativeError is the standard error of the mean, as a share of it.
+func (s samples) relativeError() float64 {
+	mean, count, squares := s.mean(), float64(len(s)), 0.0
+	for _, sample := range s {
+		squares += (sample - mean) * (sample - mean)
+	}
+	return math.Sqrt(squares/(count-1)/count) / mean
 }
 
 func (s samples) in(unit string) string {
