@@ -26,6 +26,8 @@ const (
 	rescan = 5 * time.Minute
 	// What must be polled for is asked after firstPoll, and then less often, up to lastPoll.
 	firstPoll, lastPoll = 500 * time.Millisecond, 30 * time.Second
+	// secondLook is how soon a pass follows one that has found other files to watch.
+	secondLook = 100 * time.Millisecond
 	// hung is longer than the engine goes without a pulse, even when every call times out.
 	hung = 5 * time.Minute
 )
@@ -71,9 +73,14 @@ func (a *Agent) Run(ctx context.Context) error {
 	systemd.Ready()
 
 	cluster := newClusterWatch(a.engine.Observer)
+	var watched []string
 	for ctx.Err() == nil {
-		files.Watch(a.engine.Watched(ctx)...)
 		delay := a.pass(ctx)
+		// The list is made after the pass, so as not to hold that up. What is new on it may have changed unseen.
+		paths := a.engine.Watched(ctx)
+		if files.Watch(paths...); !slices.Equal(paths, watched) {
+			watched, delay = paths, min(delay, secondLook)
+		}
 		a.pulse.Store(0)
 		cluster.ensure(ctx)
 		if delay >= lastPoll {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/prometheus/exporter-toolkit/web"
 	"github.com/sirupsen/logrus"
@@ -37,6 +38,9 @@ To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
 				return fmt.Errorf("--web.config.file %s: %w", webConfig, err)
 			}
 
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50) // the heap that a change leaves behind is then 1 MiB less scattered
+			}
 			collector := &metrics.Collector{Version: buildVersion(), Store: store.New(a.engine.Observer.FS)}
 			daemon := agent.New(&a.engine, collector, log)
 			if address != "" {

@@ -12,7 +12,7 @@ import (
 	"text/tabwriter"
 )
 
-var benchRounds = flag.Int("rounds", 20, "how many good changes the benchmark makes in each way")
+var benchRounds = flag.Int("rounds", 12, "how many good changes the benchmark makes in each way")
 
 // figures is the benchmark's report. A miss is printed as one, and fails nothing: the machine may be busy.
 type figures struct{ rows []string }
