@@ -7,9 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/crypto/bcrypt"
-
-	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
@@ -17,13 +14,10 @@ const shipped = "/usr/share/rke2-steward/"
 
 // monitoringFiles have the daemon serve TLS with a login, and a Prometheus scrape that.
 func monitoringFiles(t *testing.T) map[string]string {
-	stem := t.TempDir() + "/web"
-	must(t, pki.NewCA(stem, "server-1"))
-	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
-	must(t, err)
+	cert, key, hash := tlsAndLogin(t)
 	return map[string]string{
-		"/etc/rke2-steward/tls.crt":  readFile(t, stem+".crt"),
-		"/etc/rke2-steward/tls.key":  readFile(t, stem+".key"),
+		"/etc/rke2-steward/tls.crt":  cert,
+		"/etc/rke2-steward/tls.key":  key,
 		"/etc/rke2-steward/web.yaml": fmt.Sprintf("tls_server_config: {cert_file: tls.crt, key_file: tls.key}\nbasic_auth_users: {prometheus: %q}\n", hash),
 		"/etc/default/rke2-steward":  `ARGS="--web.listen-address=:9847 --web.config.file=/etc/rke2-steward/web.yaml"` + "\n",
 		shipped + "alerts_test.yaml": readFile(t, "../../packaging/monitoring/alerts_test.yaml"),

@@ -6,23 +6,15 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/crypto/bcrypt"
-
-	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
-const password = "planted-password"
-
 // registryFiles set up Debian's registry twice on one store: open on port 5000, and with a login on 5001.
 func registryFiles(t *testing.T) map[string]string {
-	stem := t.TempDir() + "/registry"
-	must(t, pki.NewCA(stem, "server-1"))
-	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
-	must(t, err)
+	cert, key, hash := tlsAndLogin(t)
 	const config = "version: 0.1\nstorage: {filesystem: {rootdirectory: /srv/store}}\nhttp: {addr: ':%d', tls: {certificate: /srv/tls.crt, key: /srv/tls.key}}\n"
 	return map[string]string{
-		"/srv/tls.crt": readFile(t, stem+".crt"), "/srv/tls.key": readFile(t, stem+".key"), "/srv/htpasswd": "puller:" + string(hash) + "\n",
+		"/srv/tls.crt": cert, "/srv/tls.key": key, "/srv/htpasswd": "puller:" + hash + "\n",
 		"/srv/open.yml":  fmt.Sprintf(config, 5000),
 		"/srv/login.yml": fmt.Sprintf(config, 5001) + "auth: {htpasswd: {realm: lab, path: /srv/htpasswd}}\n",
 	}
