@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,15 +21,65 @@ import (
 )
 
 // chartNeeds is the strictest level under which some well-known charts run with their default values.
+// It counts the pods that a chart's operator starts in the same namespace. Each comment gives the reason and the source.
 var chartNeeds = map[string]psa.Level{
+	// The pods lack the security context that restricted requires (rancher/rancher v2.15.0, chart).
 	"rancher": psa.LevelBaseline,
 
-	"calico": psa.LevelPrivileged, "tigera-operator": psa.LevelPrivileged, "cilium": psa.LevelPrivileged, "metallb": psa.LevelPrivileged,
-	"kube-vip": psa.LevelPrivileged, "longhorn": psa.LevelPrivileged, "trident-operator": psa.LevelPrivileged, "rook-ceph": psa.LevelPrivileged,
-	"openebs": psa.LevelPrivileged, "csi-driver-nfs": psa.LevelPrivileged, "gpu-operator": psa.LevelPrivileged, "neuvector": psa.LevelPrivileged,
-	"kube-prometheus-stack": psa.LevelPrivileged, "prometheus-node-exporter": psa.LevelPrivileged, "rancher-monitoring": psa.LevelPrivileged,
-	"rancher-logging": psa.LevelPrivileged, "fluent-bit": psa.LevelPrivileged, "falco": psa.LevelPrivileged,
+	// The operator uses the host's network and a host path (projectcalico/calico v3.32.1, charts/tigera-operator).
+	"tigera-operator": psa.LevelPrivileged,
+	// That chart's README names the release calico, and a HelmChart without spec.chart is known only by its name.
+	"calico": psa.LevelPrivileged,
+	// The agent uses the host's network, host paths and added capabilities (cilium/charts, cilium-1.20.0.tgz).
+	"cilium": psa.LevelPrivileged,
+	// The speaker uses the host's network and added capabilities (metallb/metallb v0.16.1, charts/metallb).
+	"metallb": psa.LevelPrivileged,
+	// The pods use the host's network and added capabilities (kube-vip/helm-charts, charts/kube-vip 0.9.9).
+	"kube-vip": psa.LevelPrivileged,
+
+	// The manager is privileged (longhorn/longhorn v1.12.1, chart).
+	"longhorn": psa.LevelPrivileged,
+	// The operator starts privileged node pods (NetApp/trident v26.06.0, cli/k8s_client/yaml_factory.go).
+	"trident-operator": psa.LevelPrivileged,
+	// The operator meets baseline, but the privileged CSI plugins run in its namespace
+	// (rook/rook v1.19.10, pkg/operator/ceph/csi/template; v1.20.6, Documentation/Helm-Charts/csi-drivers-chart.md).
+	"rook-ceph": psa.LevelPrivileged,
+	// The LVM engine is on (openebs/openebs v4.2.0, charts), and its node pods are privileged
+	// (openebs/lvm-localpv, deploy/helm/charts 1.5.0).
+	"openebs": psa.LevelPrivileged,
+	// The controller and the node pods are privileged (kubernetes-csi/csi-driver-nfs v4.13.4, charts/v4.13.4).
+	"csi-driver-nfs": psa.LevelPrivileged,
+
+	// The feature discovery worker mounts host paths (NVIDIA/gpu-operator v26.7.0, deployments/gpu-operator).
+	"gpu-operator": psa.LevelPrivileged,
+	// The enforcer is privileged. This is the chart's name in rancher/charts (charts/neuvector/104.0.2+up2.8.0).
+	// NeuVector's own name for it is core (neuvector/neuvector-helm v2.11.0, charts/core).
+	"neuvector": psa.LevelPrivileged,
+	// The pods are privileged (falcosecurity/charts, charts/falco 9.1.0).
+	"falco": psa.LevelPrivileged,
+
+	// The pods use host namespaces and host paths (prometheus-community/helm-charts, charts/prometheus-node-exporter 4.56.1).
+	"prometheus-node-exporter": psa.LevelPrivileged,
+	// It includes the node exporter (prometheus-community/helm-charts, charts/kube-prometheus-stack 88.5.3).
+	"kube-prometheus-stack": psa.LevelPrivileged,
+	// It includes the node exporter (rancher/charts, charts/rancher-monitoring/104.1.2+up57.0.3).
+	"rancher-monitoring": psa.LevelPrivileged,
+	// The operator starts Fluent Bit, which mounts the host's logs
+	// (rancher/charts, charts/rancher-logging/104.1.2+up4.8.0; kube-logging/logging-operator 0074808, pkg/resources/fluentbit).
+	"rancher-logging": psa.LevelPrivileged,
+	// The pods mount host paths (fluent/helm-charts, charts/fluent-bit 0.58.1).
+	"fluent-bit": psa.LevelPrivileged,
 }
+
+// operatorNeeds has the charts whose operator labels its namespace as privileged before it starts other pods.
+// The namespace then only has to admit the operator, which needs this level.
+var operatorNeeds = map[string]psa.Level{
+	// The label is set in NetApp/trident v26.06.0, operator/controllers/orchestrator/installer/installer.go.
+	"trident-operator": psa.LevelBaseline,
+}
+
+// archiveSuffix matches the end of an archive's name, such as -1.2.3.tgz or -v1.2.3-rc1.tgz.
+var archiveSuffix = regexp.MustCompile(`(-v?[0-9]+\.[0-9].*)?\.tgz$`)
 
 // addOns finds what RKE2's auto-deploy folder would install into a namespace that will not admit its pods.
 func (c *checker) addOns() {
@@ -57,7 +108,12 @@ func (c *checker) addOns() {
 
 		needs := psa.LevelRestricted
 		if kind == "HelmChart" {
-			needs = cmp.Or(chartNeeds[chartName(cmp.Or(doc.Get("spec", "chart").Text, name))], needs)
+			chart := chartOf(doc)
+			operator, labelsNamespace := operatorNeeds[chart]
+			if labelsNamespace && psa.CompareLevels(operator, enforced.Level) >= 0 {
+				continue
+			}
+			needs = cmp.Or(chartNeeds[chart], needs)
 		} else if pod := podOf(doc); pod != nil && len(security.Refusals(namespace, labels, c.Node.Version.Minor, pod)) > 0 {
 			needs = admission.Strictest(c.Node.Version.Minor, pod)
 		}
@@ -68,13 +124,26 @@ func (c *checker) addOns() {
 	}
 }
 
-// chartName takes the name out of repo/name, oci://host/name or a URL of name-1.2.3.tgz.
-func chartName(chart string) string {
-	name := path.Base(chart)
-	if i := strings.IndexAny(name, "0123456789"); strings.HasSuffix(name, ".tgz") && i > 0 {
-		return strings.TrimSuffix(strings.TrimSuffix(name[:i], "-v"), "-")
+// chartOf returns the name to look up in chartNeeds for a HelmChart.
+func chartOf(doc yamldoc.Node) string {
+	release := doc.Get("metadata", "name").Text
+	chart := doc.Get("spec", "chart").Text
+	name := chartName(cmp.Or(chart, release))
+
+	// Any project can have a chart named core, so the name alone does not identify NeuVector.
+	origin := strings.Join([]string{doc.Get("spec", "repo").Text, chart, release}, " ")
+	if name == "core" && strings.Contains(origin, "neuvector") {
+		return "neuvector"
 	}
 	return name
+}
+
+// chartName takes the name out of repo/name, oci://host/name with or without a tag or digest, or a URL of name-1.2.3.tgz.
+func chartName(chart string) string {
+	name := path.Base(chart)
+	name, _, _ = strings.Cut(name, "@")
+	name, _, _ = strings.Cut(name, ":")
+	return archiveSuffix.ReplaceAllString(name, "")
 }
 
 func podOf(doc yamldoc.Node) *corev1.PodTemplateSpec {
