@@ -53,6 +53,8 @@ func upCommand(lab *rig.Lab) *cobra.Command {
 	command.Flags().IntVar(&options.Servers, "servers", 1, "number of servers")
 	command.Flags().IntVar(&options.Workers, "workers", 0, "number of workers")
 	command.Flags().StringVar(&options.Kubernetes, "kubernetes", rig.DefaultKubernetes, "one of "+strings.Join(rig.Minors(), ", "))
+	command.Flags().BoolVar(&options.IPv6, "ipv6", false, "give the nodes only IPv6 addresses")
+	command.Flags().BoolVar(&options.CgroupV2, "cgroup-v2", false, "boot the nodes on cgroup v2, also on a hybrid host")
 	command.Flags().BoolVar(&options.NoSteward, "no-steward", false, "leave the steward out")
 	return command
 }

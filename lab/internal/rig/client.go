@@ -52,9 +52,13 @@ func (l Lab) API(n int) (API, error) {
 	if err := pki.Issue(l.dir("admin"), l.dir("bootstrap/client-ca"), pki.Leaf{User: "lab", Group: "system:masters"}); err != nil {
 		return API{}, err
 	}
+	address, err := os.ReadFile(l.Node(fmt.Sprint("server-", n)).dir(addressFile))
+	if err != nil {
+		return API{}, err
+	}
 	config, err := pki.ClientConfig(l.dir("admin"), l.dir("bootstrap/server-ca"))
 	transport := &http.Transport{TLSClientConfig: config, DialContext: l.dial}
-	return API{fmt.Sprintf("https://%s%d:6443", subnet, 10+n), &http.Client{Timeout: 20 * time.Second, Transport: transport}}, err
+	return API{"https://" + net.JoinHostPort(string(address), "6443"), &http.Client{Timeout: 20 * time.Second, Transport: transport}}, err
 }
 
 // dial connects from inside the bridge's network namespace, and from nowhere else.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,12 @@ import (
 
 // PackagePath is where a node has the steward's .deb.
 const PackagePath = "/root/rke2-steward.deb"
+
+// These files beside a node's disk tell later commands how it was made.
+const (
+	addressFile  = "address"
+	cgroupV2File = "cgroup-v2"
+)
 
 // rke2Unit has the settings of the unit that RKE2 ships. Its children die with the stand-in.
 const rke2Unit = `[Unit]
@@ -59,13 +66,13 @@ func kernelDropIn() string {
 }
 
 func diskFiles(self member, members []member, options Options) map[string]string {
-	hosts := "127.0.0.1 localhost\n"
+	hosts := "127.0.0.1 localhost\n::1 localhost\n"
 	for _, member := range members {
 		hosts += member.address + " " + member.name + "\n"
 	}
 	config := "# Written by the lab, as an operator would.\ntoken: lab-join-token\n"
 	if self != members[0] {
-		config += "server: https://" + members[0].address + ":9345\n"
+		config += "server: https://" + net.JoinHostPort(members[0].address, "9345") + "\n"
 	}
 	files := map[string]string{
 		"/etc/hostname":    self.name + "\n",
@@ -99,10 +106,14 @@ func (n Node) create(ctx context.Context, self member, members []member, parts p
 		errs = append(errs, os.MkdirAll(filepath.Dir(n.dir("disk", path)), 0o755), os.WriteFile(n.dir("disk", path), []byte(content), mode))
 	}
 	errs = append(errs,
+		os.WriteFile(n.dir(addressFile), []byte(self.address), 0o644),
 		os.Symlink(parts.base, n.dir("base")),
 		os.Symlink(parts.bundle, n.dir("bundle")),
 		run(ctx, "cp", parts.standIn, n.dir("disk/usr/local/bin/rke2")),
 	)
+	if options.CgroupV2 {
+		errs = append(errs, os.WriteFile(n.dir(cgroupV2File), nil, 0o644))
+	}
 	if parts.deb != "" {
 		errs = append(errs, run(ctx, "cp", parts.deb, n.dir("disk", PackagePath)))
 	}

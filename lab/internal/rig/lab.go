@@ -37,6 +37,8 @@ type Options struct {
 	Files            map[string]string // put on every node before it boots
 	NoSteward        bool              // leave the package out
 	Unstarted        []string          // nodes that stop short of RKE2's first start
+	IPv6             bool              // give the nodes no IPv4 address but loopback
+	CgroupV2         bool              // show the nodes only the unified hierarchy, also on a hybrid host
 }
 
 func (l Lab) dir(elem ...string) string {
@@ -91,13 +93,19 @@ func (l Lab) Down() error {
 
 type member struct{ name, address, role string }
 
+func (m member) isIPv6() bool { return strings.HasPrefix(m.address, subnetV6) }
+
 func membersOf(options Options) []member {
+	prefix := subnet
+	if options.IPv6 {
+		prefix = subnetV6
+	}
 	var members []member
 	for i := 1; i <= options.Servers; i++ {
-		members = append(members, member{fmt.Sprint("server-", i), fmt.Sprint(subnet, 10+i), "server"})
+		members = append(members, member{fmt.Sprint("server-", i), fmt.Sprint(prefix, 10+i), "server"})
 	}
 	for i := 1; i <= options.Workers; i++ {
-		members = append(members, member{fmt.Sprint("worker-", i), fmt.Sprint(subnet, 100+i), "agent"})
+		members = append(members, member{fmt.Sprint("worker-", i), fmt.Sprint(prefix, 100+i), "agent"})
 	}
 	return members
 }

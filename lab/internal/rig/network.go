@@ -11,11 +11,24 @@ import (
 	"time"
 )
 
-// subnet is reserved for documentation, and exists only between the lab's namespaces.
-const subnet = "192.0.2."
+// Both subnets are reserved for documentation, and exist only between the lab's namespaces.
+const (
+	subnet   = "192.0.2."
+	subnetV6 = "2001:db8::"
+)
 
 // BridgeAddress is the nodes' gateway, which leads nowhere.
 const BridgeAddress = subnet + "1"
+
+const bridgeAddressV6 = subnetV6 + "1"
+
+// addressing returns the commands that give a node its address, and its default route.
+func (m member) addressing() (assign, route string) {
+	if m.isIPv6() {
+		return "addr add " + m.address + "/64 nodad dev eth0", "route add default via " + bridgeAddressV6
+	}
+	return "addr add " + m.address + "/24 dev eth0", "route add default via " + BridgeAddress
+}
 
 // wire gives each node a network namespace, joined by a bridge in a namespace of its own.
 func (l Lab) wire(ctx context.Context, members []member) error {
@@ -26,16 +39,21 @@ func (l Lab) wire(ctx context.Context, members []member) error {
 	if err := ip(ctx, bridge, "link add br0 type bridge", "addr add "+BridgeAddress+"/24 dev br0", "link set br0 up"); err != nil {
 		return err
 	}
+	if members[0].isIPv6() {
+		if err := ip(ctx, bridge, "addr add "+bridgeAddressV6+"/64 nodad dev br0"); err != nil {
+			return err
+		}
+	}
 	for _, member := range members {
 		holder, err := l.holdNetwork(ctx, member.name)
 		if err != nil {
 			return err
 		}
+		assign, route := member.addressing()
 		err = errors.Join(
 			ip(ctx, bridge, fmt.Sprintf("link add %s type veth peer name eth0 netns %d", member.name, holder),
 				"link set "+member.name+" master br0 up"),
-			ip(ctx, holder, "link set lo up", "addr add "+member.address+"/24 dev eth0", "link set eth0 up",
-				"route add default via "+BridgeAddress),
+			ip(ctx, holder, "link set lo up", assign, "link set eth0 up", route),
 		)
 		if err != nil {
 			return err

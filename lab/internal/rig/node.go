@@ -26,6 +26,9 @@ func (n Node) cgroup() cgroup            { return n.lab.cgroup().child(n.Name) }
 // bootScript runs in a mount namespace of its own. Status 133 is systemd-nspawn's word for a reboot.
 const bootScript = `cd "$1"
 mount -t tmpfs tmpfs /run
+if [ -e ` + cgroupV2File + ` ] && [ -d /sys/fs/cgroup/unified ]; then
+	mount --bind /sys/fs/cgroup/unified /sys/fs/cgroup
+fi
 mount -t overlay overlay -o "lowerdir=$(readlink base),upperdir=disk,workdir=work" root
 while :; do
 	status=0

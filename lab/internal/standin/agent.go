@@ -3,11 +3,9 @@ package standin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,7 +61,7 @@ func (n *node) startAgent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	registryConfig, err := registries.writeHosts(n.data("agent/etc/containerd/certs.d"))
+	registryConfig, err := n.configureRegistries(registries)
 	if err := errors.Join(err, writeFile(containerdFile, containerdConfig+registryConfig, 0o600), writeFile(kubeletFile, kubeletConfig, 0o600)); err != nil {
 		return err
 	}
@@ -71,17 +69,21 @@ func (n *node) startAgent(ctx context.Context) error {
 	if err := waitFor(ctx, "containerd", func() bool { return listens("unix", criSocket) }); err != nil {
 		return err
 	}
-	if err := loadImages(ctx); err != nil {
+	if err := pullImages(ctx); err != nil {
 		return err
 	}
+	n.importImages(ctx)
 	defaults := map[string]string{
 		"config":                     kubeletFile,
 		"client-ca-file":             n.data("agent/client-ca.crt"),
 		"container-runtime-endpoint": "unix://" + criSocket,
+		"file-check-frequency":       "5s",
+		"healthz-bind-address":       n.agentLoopback(),
 		"hostname-override":          n.name,
 		"kubeconfig":                 n.data("agent/kubelet.kubeconfig"),
 		"node-ip":                    n.ip,
 		"pod-manifest-path":          n.data("agent/pod-manifests"),
+		"sync-frequency":             "30s",
 		"tls-cert-file":              n.data("agent/serving-kubelet.crt"),
 		"tls-private-key-file":       n.data("agent/serving-kubelet.key"),
 	}
@@ -92,18 +94,6 @@ func (n *node) startAgent(ctx context.Context) error {
 func listens(network, address string) bool {
 	conn, err := net.Dial(network, address)
 	return err == nil && conn.Close() == nil
-}
-
-func loadImages(ctx context.Context) error {
-	const loaded = "/var/lib/containerd/images-loaded"
-	if _, err := os.Stat(loaded); err == nil {
-		return nil
-	}
-	load := exec.CommandContext(ctx, "ctr", "-a", criSocket, "-n", "k8s.io", "images", "import", BundleDir+"/images.tar")
-	if output, err := load.CombinedOutput(); err != nil {
-		return fmt.Errorf("loading images: %w: %s", err, output)
-	}
-	return os.WriteFile(loaded, nil, 0o600)
 }
 
 // supervise keeps a child running for as long as this process lives.
@@ -131,18 +121,9 @@ func runLogged(logPath, program string, args []string) error {
 	return child.Run()
 }
 
-// joinHost is the host in the `server` setting; it is empty on a cluster's first server.
-func (n *node) joinHost() string {
-	address, err := url.Parse(n.flags.last("server", ""))
-	if err != nil {
-		return ""
-	}
-	return address.Hostname()
-}
-
-// balance makes 127.0.0.1:6443 lead to another node's API server.
+// balance makes port 6443 on the loopback address lead to another node's API server.
 func (n *node) balance() error {
-	listener, err := net.Listen("tcp", "127.0.0.1:6443")
+	listener, err := net.Listen("tcp", n.apiAddress())
 	if err != nil {
 		return err
 	}

@@ -41,12 +41,11 @@ func (n *node) startControlPlane() error {
 }
 
 func (n *node) apiServerDefaults() map[string]string {
-	etcdHost := "127.0.0.1"
+	etcdHost := n.serverLoopback()
 	if !n.runsEtcd() {
 		etcdHost = n.joinHost()
 	}
 	defaults := map[string]string{
-		"advertise-address":                  n.ip,
 		"allow-privileged":                   "true",
 		"anonymous-auth":                     "false",
 		"api-audiences":                      "https://kubernetes.default.svc.cluster.local,rke2",
@@ -58,7 +57,7 @@ func (n *node) apiServerDefaults() map[string]string {
 		"etcd-cafile":                        n.tls("etcd/server-ca.crt"),
 		"etcd-certfile":                      n.tls("etcd/client.crt"),
 		"etcd-keyfile":                       n.tls("etcd/client.key"),
-		"etcd-servers":                       "https://" + etcdHost + ":2379",
+		"etcd-servers":                       httpsURL(etcdHost, "2379"),
 		"kubelet-certificate-authority":      n.tls("server-ca.crt"),
 		"kubelet-client-certificate":         n.tls("client-kube-apiserver.crt"),
 		"kubelet-client-key":                 n.tls("client-kube-apiserver.key"),
@@ -74,7 +73,7 @@ func (n *node) apiServerDefaults() map[string]string {
 		"service-account-issuer":             "https://kubernetes.default.svc.cluster.local",
 		"service-account-key-file":           n.tls("service.key"),
 		"service-account-signing-key-file":   n.tls("service.key"),
-		"service-cluster-ip-range":           n.flags.last("service-cidr", "10.43.0.0/16"),
+		"service-cluster-ip-range":           n.serviceCIDRs(),
 		"service-node-port-range":            "30000-32767",
 		"storage-backend":                    "etcd3",
 		"tls-cert-file":                      n.tls("serving-kube-apiserver.crt"),
@@ -83,10 +82,13 @@ func (n *node) apiServerDefaults() map[string]string {
 	given := componentArgs(nil, n.flags["kube-apiserver-arg"])
 	defaults["tls-cipher-suites"] = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256," +
 		"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
-	if lastValue(given, "authentication-config") != "" {
+	if address := n.advertisedAddress(); address != "" {
+		defaults["advertise-address"] = address
+	}
+	if n.heedsAuthFiles() && lastValue(given, "authentication-config") != "" {
 		delete(defaults, "anonymous-auth")
 	}
-	if lastValue(given, "authorization-config") != "" {
+	if n.heedsAuthFiles() && lastValue(given, "authorization-config") != "" {
 		delete(defaults, "authorization-mode")
 	}
 	return defaults
@@ -122,7 +124,7 @@ func (n *node) apiServerPod() (podSpec, error) {
 				return podSpec{}, err
 			}
 		}
-		if lastValue(args, "audit-log-path") == "" {
+		if lastValue(args, "audit-log-path") == "" || !n.heedsAuditLogPath() {
 			prepend("--audit-log-path=" + n.data("server/logs/audit.log"))
 		}
 		prepend("--audit-policy-file="+auditPolicy, "--audit-log-maxage=30", "--audit-log-maxbackup=10", "--audit-log-maxsize=100")
@@ -135,18 +137,24 @@ func (n *node) apiServerPod() (podSpec, error) {
 
 	pod := podSpec{
 		name: "kube-apiserver", image: KubernetesImage(n.version), args: args,
-		unhashed:    []string{n.data("server/cred/encryption-config.json")},
 		extraMounts: n.flags["kube-apiserver-extra-mount"],
 		extraEnv:    n.flags["kube-apiserver-extra-env"],
 		probe: []string{
-			"kubectl", "get", "--server=https://127.0.0.1:6443/", "--certificate-authority=" + n.tls("server-ca.crt"),
+			"kubectl", "get", "--server=https://localhost:6443/", "--certificate-authority=" + n.tls("server-ca.crt"),
 			"--client-certificate=" + n.tls("client-kube-apiserver.crt"), "--client-key=" + n.tls("client-kube-apiserver.key"), "--raw=/livez",
 		},
 	}
-	if auditLog := lastValue(args, "audit-log-path"); auditLog != "" && auditLog != "-" {
+	auditLog := lastValue(args, "audit-log-path")
+	if !n.heedsAuditLogPath() {
+		auditLog = n.data("server/logs/audit.log")
+	}
+	if auditLog != "" && auditLog != "-" {
 		pod.dirs, pod.unhashed = []string{filepath.Dir(auditLog)}, append(pod.unhashed, auditLog)
 	}
-	pod.dirs = append(pod.dirs, n.data("server"))
+	if n.mountsServerDir() {
+		pod.dirs = append(pod.dirs, n.data("server"))
+		pod.unhashed = append(pod.unhashed, n.data("server/cred/encryption-config.json"))
+	}
 	if n.runsEtcd() {
 		pod.files = []string{n.data("server/db/etcd/name")}
 	}

@@ -12,14 +12,14 @@ import (
 func authority(name string) string { return filepath.Join(BootstrapDir, name) }
 
 func (n *node) writeCredentials() error {
-	hosts := []string{"localhost", "127.0.0.1", n.name, n.ip}
+	hosts := []string{"localhost", "127.0.0.1", "::1", n.name, n.ip}
 	agent := func(name string) string { return n.data("agent", name) }
 	err := errors.Join(
 		copyFile(authority("server-ca.crt"), agent("server-ca.crt")),
 		copyFile(authority("client-ca.crt"), agent("client-ca.crt")),
 		pki.Issue(agent("client-kubelet"), authority("client-ca"), pki.Leaf{User: "system:node:" + n.name, Group: "system:nodes"}),
 		pki.Issue(agent("serving-kubelet"), authority("server-ca"), pki.Leaf{User: n.name, Hosts: hosts}),
-		writeKubeconfig(agent("kubelet.kubeconfig"), agent("server-ca"), agent("client-kubelet")),
+		n.writeKubeconfig(agent("kubelet.kubeconfig"), agent("server-ca"), agent("client-kubelet")),
 	)
 	if err != nil || !n.server {
 		return err
@@ -44,7 +44,7 @@ func (n *node) writeCredentials() error {
 		errs = append(errs, pki.Issue(n.tls(cert.name), authority(cert.ca), cert.leaf))
 	}
 	for _, path := range []string{"/etc/rancher/rke2/rke2.yaml", n.data("server/cred/admin.kubeconfig")} {
-		errs = append(errs, writeKubeconfig(path, n.tls("server-ca"), n.tls("client-admin")))
+		errs = append(errs, n.writeKubeconfig(path, n.tls("server-ca"), n.tls("client-admin")))
 	}
 	return errors.Join(errs...)
 }
@@ -57,12 +57,12 @@ func copyFile(from, to string) error {
 	return writeFile(to, string(content), 0o600)
 }
 
-func writeKubeconfig(path, caStem, clientStem string) error {
+func (n *node) writeKubeconfig(path, caStem, clientStem string) error {
 	return writeFile(path, fmt.Sprintf(`apiVersion: v1
 kind: Config
-clusters: [{name: default, cluster: {server: "https://127.0.0.1:6443", certificate-authority: %[1]s.crt}}]
+clusters: [{name: default, cluster: {server: "https://%[3]s", certificate-authority: %[1]s.crt}}]
 users: [{name: default, user: {client-certificate: %[2]s.crt, client-key: %[2]s.key}}]
 contexts: [{name: default, context: {cluster: default, user: default}}]
 current-context: default
-`, caStem, clientStem), 0o600)
+`, caStem, clientStem, n.apiAddress()), 0o600)
 }

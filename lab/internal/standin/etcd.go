@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"regexp"
@@ -23,19 +24,23 @@ func (n *node) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return waitFor(ctx, "etcd", func() bool { return answers("http://127.0.0.1:2381/health", nil) })
+	return waitFor(ctx, "etcd", func() bool { return answers(n.etcdMetricsURL()+"/health", nil) })
+}
+
+func (n *node) etcdMetricsURL() string {
+	return "http://" + net.JoinHostPort(n.serverLoopback(), "2381")
 }
 
 var initialCluster = regexp.MustCompile(`ETCD_INITIAL_CLUSTER="([^"]+)"`)
 
 // configureEtcd founds a cluster, or adds this node to the one that `server` names.
 func (n *node) configureEtcd(ctx context.Context, config string) error {
-	peer := "https://" + n.ip + ":2380"
+	peer := httpsURL(n.ip, "2380")
 	members, state := n.name+"="+peer, "new"
 	if host := n.joinHost(); host != "" {
 		state = "existing"
 		err := waitFor(ctx, "a place in etcd", func() bool {
-			output, _ := exec.CommandContext(ctx, "etcdctl", "--endpoints=https://"+host+":2379",
+			output, _ := exec.CommandContext(ctx, "etcdctl", "--endpoints="+httpsURL(host, "2379"),
 				"--cacert="+n.tls("etcd/server-ca.crt"), "--cert="+n.tls("etcd/client.crt"), "--key="+n.tls("etcd/client.key"),
 				"member", "add", n.name, "--peer-urls="+peer).Output()
 			match := initialCluster.FindSubmatch(output)
@@ -52,11 +57,11 @@ func (n *node) configureEtcd(ctx context.Context, config string) error {
 		writeFile(n.data("server/db/etcd/name"), n.name, 0o600),
 		writeFile(config, fmt.Sprintf(`name: %[1]s
 data-dir: %[2]s
-listen-client-urls: https://127.0.0.1:2379,https://%[3]s:2379
-advertise-client-urls: https://%[3]s:2379
+listen-client-urls: %[8]s,%[3]s
+advertise-client-urls: %[3]s
 listen-peer-urls: %[4]s
 initial-advertise-peer-urls: %[4]s
-listen-metrics-urls: http://127.0.0.1:2381
+listen-metrics-urls: %[9]s
 initial-cluster: %[5]s
 initial-cluster-state: %[6]s
 heartbeat-interval: 500
@@ -65,6 +70,7 @@ client-transport-security:
   {cert-file: %[7]s/server-client.crt, key-file: %[7]s/server-client.key, trusted-ca-file: %[7]s/server-ca.crt, client-cert-auth: true}
 peer-transport-security:
   {cert-file: %[7]s/peer-server-client.crt, key-file: %[7]s/peer-server-client.key, trusted-ca-file: %[7]s/peer-ca.crt, client-cert-auth: true}
-`, n.name, n.data("server/db/etcd"), n.ip, peer, members, state, n.tls("etcd")), 0o600),
+`, n.name, n.data("server/db/etcd"), httpsURL(n.ip, "2379"), peer, members, state, n.tls("etcd"),
+			httpsURL(n.serverLoopback(), "2379"), n.etcdMetricsURL()), 0o600),
 	)
 }

@@ -63,14 +63,16 @@ func (n *node) writePod(spec podSpec) error {
 	for i, file := range files {
 		mount(pod, fmt.Sprint("file", i), file, file, corev1.HostPathFile, true)
 	}
-	for i, entry := range spec.extraMounts {
-		mountExtra(pod, fmt.Sprint("extra-mount-", i), entry)
-	}
+	n.mountExtras(pod, spec.extraMounts)
 	pod.UID = types.UID(fmt.Sprintf("%x", md5.Sum([]byte(pod.String()+n.manifestPath(spec.name)))))
 
 	manifest, err := yaml.Marshal(pod)
 	if err != nil {
 		return err
+	}
+	present, _ := os.ReadFile(n.manifestPath(spec.name))
+	if !n.cleansUp() && string(present) == string(manifest) {
+		return nil // old releases leave an unchanged manifest alone
 	}
 	mode := os.FileMode(0o644)
 	if n.flags.last("profile", "") != "" {
@@ -92,22 +94,40 @@ func namedFiles(args, except []string) []string {
 	return slices.Compact(files)
 }
 
-func mountExtra(pod *corev1.Pod, name, entry string) {
-	fields := strings.Split(entry, ":")
-	kind := corev1.HostPathDirectoryOrCreate
-	if info, err := os.Stat(fields[0]); err == nil && !info.IsDir() {
-		kind = corev1.HostPathFile
+func (r release) mountExtras(pod *corev1.Pod, entries []string) {
+	var kind corev1.HostPathType // outlives an entry on the releases that forget to reset it
+	for i, entry := range entries {
+		if r.resetsMountType() {
+			kind = corev1.HostPathUnset
+		}
+		fields := strings.Split(entry, ":")
+		readOnly := len(fields) == 3 && strings.EqualFold(fields[2], "ro")
+		switch {
+		case len(fields) == 2, readOnly, len(fields) == 3 && strings.EqualFold(fields[2], "rw"):
+		case len(fields) == 4 && r.detectsMountTypes():
+			kind = corev1.HostPathType(fields[3])
+		default:
+			log.Printf("Extra mount for pod %s %s was not valid", pod.Name, entry)
+			continue
+		}
+		if kind == corev1.HostPathUnset {
+			kind = r.mountTypeOf(fields[0])
+		}
+		mount(pod, fmt.Sprint("extra-mount-", i), fields[0], fields[1], kind, readOnly)
 	}
+}
+
+func (r release) mountTypeOf(path string) corev1.HostPathType {
+	info, err := os.Stat(path)
 	switch {
-	case len(fields) == 2, len(fields) == 3 && strings.EqualFold(fields[2], "rw"):
-		mount(pod, name, fields[0], fields[1], kind, false)
-	case len(fields) == 3 && strings.EqualFold(fields[2], "ro"):
-		mount(pod, name, fields[0], fields[1], kind, true)
-	case len(fields) == 4:
-		mount(pod, name, fields[0], fields[1], corev1.HostPathType(fields[3]), false)
-	default:
-		log.Printf("Extra mount for pod %s %s was not valid", pod.Name, entry)
+	case err != nil || !r.detectsMountTypes():
+		return corev1.HostPathDirectoryOrCreate
+	case info.IsDir():
+		return corev1.HostPathDirectory
+	case info.Mode().Type() == os.ModeSocket:
+		return corev1.HostPathSocket
 	}
+	return corev1.HostPathFile
 }
 
 func mount(pod *corev1.Pod, name, source, target string, kind corev1.HostPathType, readOnly bool) {

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,8 +55,36 @@ func (n *node) readRegistries(ctx context.Context) (registriesFile, error) {
 	}
 }
 
-// writeHosts writes certs.d, and returns the part of containerd's config that points at it and holds the credentials.
-func (r registriesFile) writeHosts(dir string) (string, error) {
+const registrySection = `[plugins."io.containerd.grpc.v1.cri".registry`
+
+// configureRegistries returns the part of containerd's config that is about registries.
+func (n *node) configureRegistries(r registriesFile) (string, error) {
+	var logins string
+	for host, settings := range r.Configs {
+		if auth := settings.Auth; auth != nil {
+			logins += fmt.Sprintf("%s.configs.%q.auth]\n  username = %q\n  password = %q\n  auth = %q\n  identitytoken = %q\n",
+				registrySection, host, auth.Username, auth.Password, auth.Auth, auth.IdentityToken)
+		}
+	}
+	if !n.writesHostsFiles() {
+		return r.inlineMirrors() + logins, nil
+	}
+	dir := n.data("agent/etc/containerd/certs.d")
+	return fmt.Sprintf("%s]\n  config_path = %q\n%s", registrySection, dir, logins), r.writeHosts(dir)
+}
+
+func (r registriesFile) inlineMirrors() (config string) {
+	for registry, mirror := range r.Mirrors {
+		config += fmt.Sprintf("%s.mirrors.%q]\n  endpoint = [", registrySection, registry)
+		for _, endpoint := range mirror.Endpoint {
+			config += fmt.Sprintf("%q, ", endpoint)
+		}
+		config += "]\n"
+	}
+	return config
+}
+
+func (r registriesFile) writeHosts(dir string) error {
 	generated, _ := filepath.Glob(dir + "/*/hosts.toml")
 	var errs []error
 	for _, path := range generated {
@@ -62,34 +92,66 @@ func (r registriesFile) writeHosts(dir string) (string, error) {
 			errs = append(errs, os.RemoveAll(filepath.Dir(path)))
 		}
 	}
-	const section = `[plugins."io.containerd.grpc.v1.cri".registry`
-	config := fmt.Sprintf("%s]\n  config_path = %q\n", section, dir)
-	hosts := map[string]string{}
-	for host, settings := range r.Configs {
-		if hosts[host] = ""; settings.Auth != nil {
-			config += fmt.Sprintf("%s.configs.%q.auth]\n  username = %q\n  password = %q\n  auth = %q\n  identitytoken = %q\n",
-				section, host, settings.Auth.Username, settings.Auth.Password, settings.Auth.Auth, settings.Auth.IdentityToken)
+	for _, registry := range slices.Concat(slices.Collect(maps.Keys(r.Mirrors)), slices.Collect(maps.Keys(r.Configs))) {
+		content := r.hostsFile(registry)
+		if content == "" {
+			continue
 		}
-	}
-	for registry, mirror := range r.Mirrors {
-		for _, endpoint := range mirror.Endpoint {
-			scheme, rest, hasScheme := strings.Cut(endpoint, "://")
-			if !hasScheme {
-				scheme, rest = "https", endpoint
-			}
-			host, path, _ := strings.Cut(rest, "/")
-			hosts[registry] += fmt.Sprintf("[host.\"%s://%s/%s\"]\n  capabilities = [\"pull\", \"resolve\"]\n%s", scheme, host, cmp.Or(path, "v2"), r.tlsLines(host, "  "))
-		}
-	}
-	for registry, mirrors := range hosts {
-		folder, server := registry, fmt.Sprintf("server = \"https://%s/v2\"\n", registry)
+		folder := registry
 		if registry == "*" {
-			folder, server = "_default", ""
+			folder = "_default"
 		}
-		content := hostsHeader + server + "capabilities = [\"pull\", \"resolve\", \"push\"]\n" + r.tlsLines(registry, "") + "\n[host]\n" + mirrors
 		errs = append(errs, writeFile(filepath.Join(dir, folder, "hosts.toml"), content, 0o600))
 	}
-	return config, errors.Join(errs...)
+	return errors.Join(errs...)
+}
+
+// hostsFile is empty for a registry that containerd would treat the same with no file.
+func (r registriesFile) hostsFile(registry string) string {
+	own, _ := completed(registry)
+	endpoints := r.Mirrors[registry].Endpoint
+	var tables string
+	var seen []string
+	var rewritesOwn bool
+	for i, endpoint := range endpoints {
+		address, host := completed(endpoint)
+		switch {
+		case slices.Contains(seen, address):
+		case address == own && i == len(endpoints)-1: // it is tried last anyway
+			rewritesOwn = len(r.Mirrors[registry].Rewrite) > 0
+		default:
+			tables += fmt.Sprintf("[host.%q]\n  capabilities = [\"pull\", \"resolve\"]\n%s", address, r.tlsLines(host, "  "))
+		}
+		seen = append(seen, address)
+	}
+	ownTLS := r.tlsLines(registry, "")
+	if tables == "" && ownTLS == "" && r.Configs[registry].Auth == nil && !rewritesOwn {
+		return ""
+	}
+	server := fmt.Sprintf("server = %q\n", own)
+	if registry == "*" {
+		server = ""
+	}
+	return hostsHeader + server + "capabilities = [\"pull\", \"resolve\", \"push\"]\n" + ownTLS + "\n[host]\n" + tables
+}
+
+// completed gives an endpoint its scheme and path. It also returns the host under which configs has its settings.
+func completed(endpoint string) (address, host string) {
+	scheme, rest, hasScheme := strings.Cut(endpoint, "://")
+	if !hasScheme {
+		scheme, rest = "https", endpoint
+	}
+	host, path, _ := strings.Cut(rest, "/")
+	name, port, _ := strings.Cut(host, ":")
+	isLocal := name == "localhost" || name == "127.0.0.1"
+	if !hasScheme && isLocal && port != "" && port != "443" {
+		scheme = "http"
+	}
+	dialled := host
+	if host == "docker.io" {
+		dialled = "registry-1.docker.io"
+	}
+	return fmt.Sprintf("%s://%s/%s", scheme, dialled, cmp.Or(path, "v2")), host
 }
 
 func (r registriesFile) tlsLines(host, indent string) (lines string) {

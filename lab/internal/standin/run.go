@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -32,9 +33,9 @@ const (
 )
 
 type node struct {
-	flags    Flags
-	version  string
-	minor    int
+	flags   Flags
+	version string
+	release
 	server   bool
 	name, ip string
 }
@@ -54,10 +55,11 @@ func Run(ctx context.Context, version, role string, args []string) error {
 		return err
 	}
 	n := &node{flags: flags, version: version, server: role == "server"}
-	if _, err := fmt.Sscanf(version, "v1.%d", &n.minor); err != nil {
-		return fmt.Errorf("version %q: %w", version, err)
+	if n.release, err = parseRelease(version); err != nil {
+		return err
 	}
-	for _, step := range []func() error{n.identify, n.checkProfile, n.writePodSecurity, n.writeCredentials} {
+	join := func() error { return n.join(ctx) }
+	for _, step := range []func() error{n.identify, n.checkProfile, n.writePodSecurity, join, n.writeCredentials} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -85,15 +87,15 @@ func (n *node) identify() error {
 	if err != nil {
 		return err
 	}
-	n.name, n.ip = strings.ToLower(n.flags.last("node-name", hostname)), addresses[0]
+	n.name = strings.ToLower(n.flags.last("node-name", hostname))
+	n.ip = cmp.Or(n.flags.first("node-ip"), addresses[0])
 	return nil
 }
 
+// start returns when RKE2 would say that it is ready. The agent, the control plane and the
+// watch over the static pods start side by side, and none of them waits for another.
 func (n *node) start(ctx context.Context) error {
 	if err := os.MkdirAll(n.data("agent/pod-manifests"), 0o700); err != nil {
-		return err
-	}
-	if err := os.RemoveAll(n.manifestPath("kube-apiserver")); err != nil {
 		return err
 	}
 	if !n.runsAPIServer() {
@@ -101,19 +103,20 @@ func (n *node) start(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := n.startAgent(ctx); err != nil {
-		return err
+	parts := []func(context.Context) error{n.startAgent}
+	if n.server {
+		parts = append(parts, n.startServer, n.syncPods)
 	}
-	if n.runsEtcd() {
-		if err := n.startEtcd(ctx); err != nil {
+	results := make(chan error, len(parts))
+	for _, part := range parts {
+		go func() { results <- part(ctx) }()
+	}
+	for range parts {
+		if err := <-results; err != nil {
 			return err
 		}
 	}
-	if n.runsAPIServer() {
-		if err := n.startControlPlane(); err != nil {
-			return err
-		}
-	} else if n.server {
+	if n.server && !n.runsAPIServer() {
 		return nil
 	}
 	// Whichever process answers will do, the one from before this start included.
@@ -121,7 +124,27 @@ func (n *node) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return waitFor(ctx, "the API server", func() bool { return answers("https://127.0.0.1:6443/readyz", client) })
+	return waitFor(ctx, "the API server", func() bool { return answers("https://"+n.apiAddress()+"/readyz", client) })
+}
+
+func (n *node) startServer(ctx context.Context) error {
+	if err := n.serveCACerts(); err != nil {
+		return err
+	}
+	if n.cleansUp() {
+		if err := os.RemoveAll(n.manifestPath("kube-apiserver")); err != nil {
+			return err
+		}
+	}
+	if n.runsEtcd() {
+		if err := n.startEtcd(ctx); err != nil {
+			return err
+		}
+	}
+	if !n.runsAPIServer() {
+		return nil
+	}
+	return n.startControlPlane()
 }
 
 func waitFor(ctx context.Context, what string, done func() bool) error {

@@ -1,0 +1,38 @@
+package standin
+
+import "fmt"
+
+// release is the RKE2 release that the stand-in plays.
+type release struct{ minor, patch int }
+
+func parseRelease(version string) (release, error) {
+	var r release
+	if _, err := fmt.Sscanf(version, "v1.%d.%d", &r.minor, &r.patch); err != nil {
+		return r, fmt.Errorf("version %q: %w", version, err)
+	}
+	return r, nil
+}
+
+// from reports whether the release has a change, given the first patch that has it in each minor.
+// Minors after those have it from their start.
+func (r release) from(firstPatch map[int]int) bool {
+	if first, listed := firstPatch[r.minor]; listed {
+		return r.patch >= first
+	}
+	for minor := range firstPatch {
+		if minor > r.minor {
+			return false
+		}
+	}
+	return true
+}
+
+func (r release) detectsMountTypes() bool { return r.from(map[int]int{27: 13, 28: 9, 29: 4}) }
+func (r release) resetsMountType() bool   { return r.from(map[int]int{29: 13, 30: 9, 31: 5, 32: 1}) }
+func (r release) mountsServerDir() bool   { return r.from(map[int]int{27: 15, 28: 11, 29: 6, 30: 2}) }
+func (r release) heedsAuditLogPath() bool { return r.from(map[int]int{25: 9, 26: 4}) }
+func (r release) heedsAuthFiles() bool    { return r.from(map[int]int{31: 10, 32: 6, 33: 2}) }
+func (r release) writesHostsFiles() bool  { return r.from(map[int]int{26: 13, 27: 10, 28: 6, 29: 1}) }
+
+// cleansUp reports whether a start deletes the API server's manifest, and removes stale sandboxes.
+func (r release) cleansUp() bool { return r.from(map[int]int{25: 13, 26: 8, 27: 5}) }
