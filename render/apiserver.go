@@ -23,7 +23,7 @@ func (r *renderer) apiServer() {
 
 	r.set(rke2.KeyPodSecurityFile, config.File)
 	r.set(rke2.KeyAPIServerArg+"+", r.args(config.File)...)
-	if given := r.node.Base.Given(rke2.KeyAPIServerMount); len(r.mounts) > 0 && r.node.Version.UsesCLIv2() &&
+	if given := r.node.Base.Given(rke2.KeyAPIServerMount); len(r.mounts) > 0 && r.node.Version.Has(rke2.ListsDiscardVariables) &&
 		len(given) == 1 && given[0] == r.node.Unit.Env["RKE2_KUBE_APISERVER_EXTRA_MOUNT"] {
 		r.mounts = append(r.mounts, given[0].Text) // any item in a file discards the variable
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -23,6 +24,9 @@ func (c *checker) access() {
 	}
 	const open = "Requests with no credentials are accepted, as system:anonymous."
 	switch on, _ := strconv.ParseBool(anonymous.Value); {
+	case anonymous.Name != "" && block.Kind != yamldoc.Null && !c.Node.Version.Has(rke2.YieldsToAuthFiles):
+		c.found.Add(finding.AuthConflict.At(block.Place, "anonymous is set here, and RKE2 %s always passes anonymous-auth", c.Node.Version).
+			So(apiServerExits).Do("take anonymous out of the file, or upgrade RKE2 first"))
 	case anonymous.Name != "" && block.Kind != yamldoc.Null:
 		c.found.Add(finding.AuthConflict.At(anonymous.Place, "anonymous-auth is set, and so is anonymous in %s", authn.Value).So(apiServerExits).Do("keep one"))
 	case on:
@@ -34,7 +38,11 @@ func (c *checker) access() {
 		c.found.Add(finding.AnonymousOpen.At(block.Place, "anonymous access is enabled for every path").So(open).Do("list the paths under conditions, or disable it"))
 	}
 
-	for _, flag := range flags {
+	if authz := flags.Last("authorization-config"); authz.Name != "" && !c.Node.Version.Has(rke2.YieldsToAuthFiles) {
+		c.found.Add(finding.AuthConflict.At(authz.Place, "authorization-config cannot be used with authorization-mode, which RKE2 %s always passes", c.Node.Version).
+			So(apiServerExits).Do("remove it, or upgrade RKE2 first"))
+	}
+	for _, flag := range c.config.Flags(rke2.KeyAPIServerArg) {
 		for file, prefixes := range map[string][]string{"authentication-config": {"oidc-"}, "authorization-config": {"authorization-mode", "authorization-webhook-"}} {
 			if flags.Has(file) && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(flag.Name, prefix) }) {
 				c.found.Add(finding.AuthConflict.At(flag.Place, "%s cannot be used with %s", flag.Name, file).So(apiServerExits).Do("move it into that file"))

@@ -23,7 +23,11 @@ func (c *checker) audit() {
 		return
 	}
 	if sink.Value == "" {
-		silent(flag.Place, "use RKE2's own audit-policy-file key, which sets up the log", "there is an audit policy, and no audit-log-path")
+		fix := "use RKE2's own audit-policy-file key, which sets up the log"
+		if c.Node.Version.Has(rke2.OmitsAuditLogPath) {
+			fix = "add audit-log-path to " + rke2.KeyAPIServerArg + "; this release of RKE2 passes none"
+		}
+		silent(flag.Place, fix, "there is an audit policy, and no audit-log-path")
 	}
 	file := c.server.Read(flag.Value)
 	if file.Missing() && c.server.Creates(flag.Value) {

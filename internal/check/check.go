@@ -43,7 +43,8 @@ func Run(subject Subject) finding.List {
 	checks := []func(){c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.featureGates, c.otherFlags, c.registries, c.release}
 	if node.Role.HasAPIServer() {
 		c.server = node.APIServer(node.Config)
-		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.podSecurity, c.audit, c.access, c.addOns)
+		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flags, c.flagFiles, c.mounts, c.mountTypes)
+		checks = append(checks, c.podSecurity, c.audit, c.access, c.addOns)
 	}
 	for _, check := range checks {
 		check()

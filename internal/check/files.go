@@ -48,7 +48,7 @@ func (c *checker) visible(path string, place finding.Place, what string) bool {
 	case !seen:
 		c.found.Add(finding.FileNotMounted.At(place, "%s, %s, is not visible inside the API server's pod", what, path).
 			So("RKE2 mounts only files that a flag names, so the API server would exit at start.").
-			Do("add %s:%s:ro to %s, or move the settings into the policy", path, path, rke2.KeyAPIServerMount))
+			Do("put it in a folder of its own and add FOLDER:FOLDER:ro to %s, or move the settings into the policy", rke2.KeyAPIServerMount))
 	default:
 		return true
 	}
@@ -65,37 +65,4 @@ func (c *checker) kubeconfig(path string, place finding.Place, what string) {
 		c.visible(named.Text, named.Place, "the kubeconfig's "+key)
 		return named.Text
 	})
-}
-
-// mounts finds extra mounts that RKE2 skips, and ones that make the pod invalid.
-func (c *checker) mounts() {
-	for _, item := range c.config.Given(rke2.KeyAPIServerMount) {
-		mount, ok := rke2.ParseMount(item)
-		switch {
-		case item.Text == "" || item.Was == yamldoc.Map:
-		case !ok:
-			c.found.Add(finding.MountInvalid.At(item.Place, "%q is not a mount", item.Text).So("RKE2 logs it and goes on without it.").
-				Do("write HOST:POD or HOST:POD:ro"))
-		case !filepath.IsAbs(mount.Host) || mount.Pod == "":
-			c.found.Add(finding.MountInvalid.At(item.Place, "%q needs two absolute paths", item.Text).As(finding.Error).
-				So("The API server's pod would not start.").Do("write /HOST:/POD"))
-		case !c.Node.Files.Exists(mount.Host) && !c.server.Creates(mount.Host) && filepath.Ext(mount.Host) != "" && !strings.HasSuffix(mount.Host, ".d"):
-			c.found.Add(finding.FileMissing.At(item.Place, "the source of a mount, %s, does not exist", mount.Host).As(finding.Warning).
-				So("RKE2 would create a folder of that name.").Do("put the file there before RKE2 starts"))
-		}
-	}
-	first := map[string]rke2.Mount{}
-	for _, mount := range c.server.Mounts {
-		earlier, mounted := first[mount.Pod]
-		if !mounted {
-			first[mount.Pod] = mount
-		} else if mount.File != "" {
-			by := "by RKE2 itself"
-			if earlier.File != "" {
-				by = "at " + earlier.Place.String()
-			}
-			c.found.Add(finding.MountedTwice.At(mount.Place, "%s is mounted here, and also %s", mount.Pod, by).
-				So("The kubelet refuses such a pod, so the API server would not start.").Do("remove this item"))
-		}
-	}
 }

@@ -23,31 +23,33 @@ const (
 
 // The policy, and the change that it asks for.
 const (
-	PolicyUnsafe        Code = "policy-writable-by-others"
-	SelectorNotKeyValue Code = "selector-not-key-value"
-	SelectorNotAllowed  Code = "selector-outside-whitelist"
-	FlagRefused         Code = "flag-refused"
-	TargetUnusable      Code = "target-unusable"
-	BlockDamaged        Code = "block-damaged"
-	BlockOutOfPlace     Code = "block-out-of-place"
-	WeakerThanBase      Code = "weaker-than-base"
-	AuthFlagChanged     Code = "auth-flag-changed"
-	IdentityChanged     Code = "identity-key-changed"
-	NamespaceMissing    Code = "namespace-missing"
-	FieldOwnedByOther   Code = "field-owned-by-other"
-	ObjectRefused       Code = "object-refused"
-	RehearsalFailed     Code = "rehearsal-failed"
-	RestartPending      Code = "restart-pending"
-	BaseChanged         Code = "base-changed"
-	NodeBroken          Code = "node-broken"
-	PolicyNotRunning    Code = "policy-not-running"
-	WouldRefuse         Code = "would-refuse-workloads"
-	NoNodeMatches       Code = "selector-matches-no-node"
-	AddOnRefused        Code = "add-on-refused"
-	TwoServers          Code = "two-servers"
-	ServersDiffer       Code = "servers-differ"
-	ReleaseUnknown      Code = "release-unknown"
-	NothingForRole      Code = "not-for-this-role"
+	PolicyUnsafe         Code = "policy-writable-by-others"
+	SelectorNotKeyValue  Code = "selector-not-key-value"
+	SelectorNotAllowed   Code = "selector-outside-whitelist"
+	FlagRefused          Code = "flag-refused"
+	TargetUnusable       Code = "target-unusable"
+	BlockDamaged         Code = "block-damaged"
+	BlockOutOfPlace      Code = "block-out-of-place"
+	WeakerThanBase       Code = "weaker-than-base"
+	AuthFlagChanged      Code = "auth-flag-changed"
+	IdentityChanged      Code = "identity-key-changed"
+	NamespaceMissing     Code = "namespace-missing"
+	FieldOwnedByOther    Code = "field-owned-by-other"
+	ObjectRefused        Code = "object-refused"
+	RehearsalFailed      Code = "rehearsal-failed"
+	RehearsalUnavailable Code = "rehearsal-unavailable"
+	RKE2Uninstalled      Code = "rke2-uninstalled"
+	RestartPending       Code = "restart-pending"
+	BaseChanged          Code = "base-changed"
+	NodeBroken           Code = "node-broken"
+	PolicyNotRunning     Code = "policy-not-running"
+	WouldRefuse          Code = "would-refuse-workloads"
+	NoNodeMatches        Code = "selector-matches-no-node"
+	AddOnRefused         Code = "add-on-refused"
+	TwoServers           Code = "two-servers"
+	ServersDiffer        Code = "servers-differ"
+	ReleaseUnknown       Code = "release-unknown"
+	NothingForRole       Code = "not-for-this-role"
 )
 
 // Hand edits of the files that RKE2 generates.
@@ -81,6 +83,7 @@ const (
 	ProfileInvalid   Code = "profile-invalid"
 	FileNotMounted   Code = "file-not-mounted"
 	MountInvalid     Code = "mount-invalid"
+	MountWrongType   Code = "mount-wrong-type"
 	MountedTwice     Code = "mounted-twice"
 	AuditLogsNothing Code = "audit-logs-nothing"
 	AnonymousOpen    Code = "anonymous-access-open"
@@ -123,31 +126,33 @@ var catalog = map[Code]struct {
 	InvalidValue:   {Error, waivable},
 	ExtraDocument:  {Warning, waivable},
 
-	PolicyUnsafe:        {Error, firm},
-	SelectorNotKeyValue: {Error, firm},
-	SelectorNotAllowed:  {Error, waivable},
-	FlagRefused:         {Error, firm},
-	TargetUnusable:      {Error, firm},
-	BlockDamaged:        {Error, firm},
-	BlockOutOfPlace:     {Warning, waivable},
-	WeakerThanBase:      {Error, holding},
-	AuthFlagChanged:     {Error, holding},
-	IdentityChanged:     {Error, holding},
-	NamespaceMissing:    {Info, waivable},
-	FieldOwnedByOther:   {Warning, waivable},
-	ObjectRefused:       {Warning, waivable},
-	RehearsalFailed:     {Error, waivable},
-	RestartPending:      {Warning, waivable},
-	BaseChanged:         {Warning, waivable},
-	NodeBroken:          {Error, firm},
-	PolicyNotRunning:    {Warning, waivable},
-	WouldRefuse:         {Error, holding},
-	NoNodeMatches:       {Warning, waivable},
-	AddOnRefused:        {Warning, waivable},
-	TwoServers:          {Info, waivable},
-	ServersDiffer:       {Warning, waivable},
-	ReleaseUnknown:      {Info, waivable},
-	NothingForRole:      {Info, waivable},
+	PolicyUnsafe:         {Error, firm},
+	SelectorNotKeyValue:  {Error, firm},
+	SelectorNotAllowed:   {Error, waivable},
+	FlagRefused:          {Error, firm},
+	TargetUnusable:       {Error, firm},
+	BlockDamaged:         {Error, firm},
+	BlockOutOfPlace:      {Warning, waivable},
+	WeakerThanBase:       {Error, holding},
+	AuthFlagChanged:      {Error, holding},
+	IdentityChanged:      {Error, holding},
+	NamespaceMissing:     {Info, waivable},
+	FieldOwnedByOther:    {Warning, waivable},
+	ObjectRefused:        {Warning, waivable},
+	RehearsalFailed:      {Error, waivable},
+	RehearsalUnavailable: {Warning, waivable},
+	RKE2Uninstalled:      {Warning, waivable},
+	RestartPending:       {Warning, waivable},
+	BaseChanged:          {Warning, waivable},
+	NodeBroken:           {Error, firm},
+	PolicyNotRunning:     {Warning, waivable},
+	WouldRefuse:          {Error, holding},
+	NoNodeMatches:        {Warning, waivable},
+	AddOnRefused:         {Warning, waivable},
+	TwoServers:           {Info, waivable},
+	ServersDiffer:        {Warning, waivable},
+	ReleaseUnknown:       {Info, waivable},
+	NothingForRole:       {Info, waivable},
 
 	HandEdited:      {Warning, waivable},
 	EditWouldBeLost: {Error, holding},
@@ -172,6 +177,7 @@ var catalog = map[Code]struct {
 	ProfileInvalid:   {Error, waivable},
 	FileNotMounted:   {Error, waivable},
 	MountInvalid:     {Warning, waivable},
+	MountWrongType:   {Error, waivable},
 	MountedTwice:     {Error, waivable},
 	AuditLogsNothing: {Warning, waivable},
 	AnonymousOpen:    {Warning, waivable},

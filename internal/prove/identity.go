@@ -43,7 +43,7 @@ func unitActive(_ context.Context, s Subject) Verdict {
 
 func manifestRewritten(_ context.Context, s Subject) Verdict {
 	manifest := s.Manifest
-	fresh := manifest.Written.Add(clockSlack).After(s.Service.Started) || !s.Version.RewritesManifest() && s.Service.Running()
+	fresh := manifest.Written.Add(clockSlack).After(s.Service.Started) || !s.Version.Has(rke2.RewritesManifest) && s.Service.Running()
 	if !manifest.Exists() || !fresh {
 		return verdict(Pending, "RKE2 has not written the API server's manifest yet")
 	}

@@ -109,7 +109,7 @@ func (c Config) mergeEntry(entry Entry) {
 func (c Config) mergeVariable(key string, variable Value, version Version) {
 	setting := c.settings[key]
 	switch {
-	case TypeOf(key) == ListKey && !version.UsesCLIv2():
+	case TypeOf(key) == ListKey && !version.Has(ListsDiscardVariables):
 		var items []Value
 		for item := range strings.SplitSeq(variable.Text, ",") {
 			items = append(items, textAt(strings.TrimSpace(item), variable.Place))

@@ -108,16 +108,25 @@ func (f Flags) Switches() admission.Switches {
 	return admission.Switches{Enable: f.Items(FlagEnablePlugins).Values(), Disable: f.Items(FlagDisablePlugins).Values()}
 }
 
-// over lays the flags over RKE2's defaults: a plain one drops the default of its name, and the result is sorted by name.
+// GoesFirst reports whether the item was written name-=value, which puts it before the others of its name.
+func (f Flag) GoesFirst() bool { return f.position == '-' }
+
+// keepsDefault reports whether RKE2's own value of a flag stays beside the items. The first item of that name decides.
+func (f Flags) keepsDefault(name string) bool {
+	items := f.All(name)
+	return len(items) == 0 || items[0].position != 0
+}
+
+// over lays the flags over RKE2's defaults, and sorts the result by name.
 func (f Flags) over(defaults map[string]string) Flags {
 	byName := map[string]Flags{}
 	for name, value := range defaults {
-		if !slices.ContainsFunc(f, func(flag Flag) bool { return flag.Name == name && flag.position == 0 }) {
+		if f.keepsDefault(name) {
 			byName[name] = Flags{{Name: name, Value: value}}
 		}
 	}
 	for _, flag := range f {
-		if flag.position == '-' {
+		if flag.GoesFirst() {
 			byName[flag.Name] = slices.Insert(byName[flag.Name], 0, flag)
 		} else {
 			byName[flag.Name] = append(byName[flag.Name], flag)

@@ -54,8 +54,8 @@ var keyTypes = func() map[string]KeyType {
 		BoolKey: `alsologtostderr cluster-reset debug disable-agent disable-apiserver disable-cloud-controller
 			disable-controller-manager disable-default-registry-endpoint disable-etcd disable-kube-proxy disable-scheduler
 			embedded-registry enable-pprof enable-servicelb etcd-disable-snapshots etcd-expose-metrics etcd-s3 etcd-s3-insecure
-			etcd-s3-skip-ssl-verify etcd-snapshot-compress node-name-from-cloud-provider-metadata nonroot-devices prime
-			protect-kernel-defaults secrets-encryption selinux supervisor-metrics tls-san-security with-node-id`,
+			etcd-s3-skip-ssl-verify etcd-snapshot-compress multi-cluster-cidr node-name-from-cloud-provider-metadata nonroot-devices
+			prime protect-kernel-defaults secrets-encryption selinux supervisor-metrics tls-san-security with-node-id`,
 		IntKey: `etcd-s3-retention etcd-snapshot-retention lb-server-port v`,
 	} {
 		for name := range strings.FieldsSeq(names) {

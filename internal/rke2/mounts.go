@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 )
@@ -12,17 +14,9 @@ import (
 // Mount is a file or folder of the node that the API server's pod sees.
 type Mount struct {
 	Host, Pod string
-	// Place is that of the kube-apiserver-extra-mount item; RKE2's own mounts have none.
+	// Type and Place are those of the kube-apiserver-extra-mount item; RKE2's own mounts have neither.
+	Type corev1.HostPathType
 	finding.Place
-}
-
-// ParseMount reads an item of kube-apiserver-extra-mount. RKE2 logs and skips one that is not ok.
-func ParseMount(item Value) (mount Mount, ok bool) {
-	fields := strings.Split(item.Text, ":")
-	if len(fields) < 2 || len(fields) > 4 || len(fields) == 3 && !strings.EqualFold(fields[2], "ro") && !strings.EqualFold(fields[2], "rw") {
-		return Mount{}, false
-	}
-	return Mount{Host: fields[0], Pod: fields[1], Place: item.Place}, true
 }
 
 // trustDirs are the system's CA folders, which RKE2 mounts where they exist.
@@ -32,10 +26,13 @@ func (a APIServer) mounts() []Mount {
 	files := a.node.Files
 	paths := slices.DeleteFunc(slices.Clone(trustDirs), func(dir string) bool { return !files.Exists(dir) })
 	auditLog := a.Flags.Last("audit-log-path").Value
+	if !a.node.Version.Has(HeedsAuditLogPath) {
+		auditLog = a.config.defaultAuditLog()
+	}
 	if auditLog != "" && auditLog != "-" {
 		paths = append(paths, filepath.Dir(auditLog))
 	}
-	if a.node.Version.mountsServerDir() {
+	if a.node.Version.Has(MountsServerDir) {
 		paths = append(paths, a.config.DataPath("server"))
 	}
 	var named []string
@@ -50,12 +47,7 @@ func (a APIServer) mounts() []Mount {
 	for _, path := range append(paths, slices.Compact(named)...) {
 		mounts = append(mounts, Mount{Host: path, Pod: path})
 	}
-	for _, item := range a.config.Given(KeyAPIServerMount) {
-		if mount, ok := ParseMount(item); ok {
-			mounts = append(mounts, mount)
-		}
-	}
-	return mounts
+	return append(mounts, a.ExtraMounts()...)
 }
 
 func isFile(file hostfs.File) bool { return file.Err == nil && !file.Mode.IsDir() }

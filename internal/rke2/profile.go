@@ -8,31 +8,33 @@ import (
 // CIS reports whether the node runs under a CIS profile. The profile "etcd" is not one.
 func (c Config) CIS() bool { return strings.HasPrefix(c.Text(KeyProfile), "cis") }
 
-// Profiles lists the values of `profile` that a release accepts.
+// Profiles lists the values of `profile` that a release accepts. For an unknown release, those are all that any has.
 func (v Version) Profiles() []string {
 	var profiles []string
-	if v.since(Version{25, 15, 0}, Version{26, 10, 0}, Version{27, 7, 0}, Version{28, 2, 0}) {
+	if v.Has(AcceptsCISProfile) {
 		profiles = append(profiles, "cis")
 	}
-	if v.Minor <= 29 {
+	if v.Has(AcceptsCIS123Profile) || !v.Known() {
 		profiles = append(profiles, "cis-1.23")
 	}
-	if v.since(Version{30, 14, 0}, Version{31, 10, 0}, Version{32, 6, 0}, Version{33, 2, 0}) {
+	if v.Has(AcceptsEtcdProfile) {
 		profiles = append(profiles, "etcd")
 	}
 	return profiles
 }
 
 func (v Version) cisExemptions() string {
-	switch {
-	case v.since(Version{33, 10, 0}, Version{34, 6, 0}, Version{35, 3, 0}):
-		return "kube-system, compliance-operator-system, tigera-operator"
-	case v.Minor == 32 && v.since(Version{32, 13, 2}):
-		return "kube-system, cis-operator-system, compliance-operator-system, tigera-operator"
-	case v.since(Version{25, 2, 0}):
-		return "kube-system, cis-operator-system, tigera-operator"
+	namespaces := "kube-system"
+	if v.Has(ExemptsCISOperator) {
+		namespaces += ", cis-operator-system"
 	}
-	return "kube-system, cis-operator-system"
+	if v.Has(ExemptsComplianceOperator) {
+		namespaces += ", compliance-operator-system"
+	}
+	if v.Has(ExemptsTigeraOperator) {
+		namespaces += ", tigera-operator"
+	}
+	return namespaces
 }
 
 // DefaultPodSecurity means what the rke2-pss.yaml that a release writes means. The file

@@ -27,5 +27,5 @@ func (s *Snapshot) Registries(config Config) (registries.Config, finding.List) {
 
 // WritesHostsFiles reports whether RKE2 gives its own containerd a hosts.toml for each registry.
 func (s *Snapshot) WritesHostsFiles() bool {
-	return s.Config.Text("container-runtime-endpoint") == "" && s.Version.since(Version{26, 13, 0}, Version{27, 10, 0}, Version{28, 6, 0}, Version{29, 1, 0})
+	return s.Config.Text("container-runtime-endpoint") == "" && s.Version.Has(WritesHostsFiles)
 }

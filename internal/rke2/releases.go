@@ -3,20 +3,83 @@ package rke2
 // NewestMinor is the last minor that the tables of RKE2's own behaviour cover.
 const NewestMinor = 36
 
-// mountsServerDir reports whether the API server's pod sees all of <data>/server.
-func (v Version) mountsServerDir() bool {
-	return v.since(Version{27, 15, 0}, Version{28, 11, 0}, Version{29, 6, 0}, Version{30, 2, 0})
+// Behaviour is something that only some releases of RKE2 do.
+type Behaviour int
+
+// The behaviours. The table below says which releases have each.
+const (
+	// AcceptsCISProfile, AcceptsCIS123Profile and AcceptsEtcdProfile are the values of `profile` that do not stop RKE2.
+	AcceptsCISProfile Behaviour = iota
+	AcceptsCIS123Profile
+	AcceptsEtcdProfile
+
+	// ExemptsCISOperator, ExemptsComplianceOperator and ExemptsTigeraOperator are the namespaces
+	// that the CIS profile exempts from Pod Security, beside kube-system.
+	ExemptsCISOperator
+	ExemptsComplianceOperator
+	ExemptsTigeraOperator
+
+	// LimitsTokenLifetime means that the CIS profile turns off the extension of tokens' lifetimes.
+	LimitsTokenLifetime
+	// YieldsToAuthFiles means that authentication-config drops RKE2's anonymous-auth, and authorization-config its authorization-mode.
+	YieldsToAuthFiles
+	// HeedsAuditLogPath means that the operator's audit-log-path replaces RKE2's, and that its folder is mounted.
+	HeedsAuditLogPath
+	// OmitsAuditLogPath means that RKE2 passes an audit policy with no log to write to.
+	OmitsAuditLogPath
+
+	// MountsServerDir means that the API server's pod sees all of <data>/server.
+	MountsServerDir
+	// TypesMounts means that an extra mount can be a file, and can name its type in a fourth field. Before, each was a folder.
+	TypesMounts
+	// CarriesMountTypeOver means that an extra mount that names no type gets the type of the one before it.
+	CarriesMountTypeOver
+
+	// ListsDiscardVariables means that a list in a config file discards the same list in the environment.
+	ListsDiscardVariables
+	// RewritesManifest means that every start writes the API server's manifest, even an unchanged one.
+	RewritesManifest
+	// WritesHostsFiles means that containerd gets its registries as hosts.toml files, and not in its config.toml.
+	WritesHostsFiles
+)
+
+// span is the releases that have a behaviour. Each list has the first release on the new side, for each minor that changed.
+// With no from, the behaviour is as old as v1.25.0. With no until, the newest release still has it.
+type span struct{ from, until []Version }
+
+var releases = map[Behaviour]span{
+	AcceptsCISProfile:    {from: []Version{{25, 15, 0}, {26, 10, 0}, {27, 7, 0}, {28, 2, 0}}},
+	AcceptsCIS123Profile: {until: []Version{{30, 0, 0}}},
+	AcceptsEtcdProfile:   {from: []Version{{30, 14, 0}, {31, 10, 0}, {32, 6, 0}, {33, 2, 0}}},
+
+	ExemptsCISOperator:        {until: []Version{{33, 10, 0}, {34, 6, 0}, {35, 3, 0}}},
+	ExemptsComplianceOperator: {from: []Version{{32, 13, 2}, {33, 10, 0}, {34, 6, 0}, {35, 3, 0}}},
+	ExemptsTigeraOperator:     {from: []Version{{25, 2, 0}}},
+
+	LimitsTokenLifetime: {from: []Version{{31, 14, 0}, {32, 10, 0}, {33, 6, 0}, {34, 2, 0}}},
+	YieldsToAuthFiles:   {from: []Version{{31, 10, 0}, {32, 6, 0}, {33, 2, 0}}},
+	HeedsAuditLogPath:   {from: []Version{{25, 9, 0}, {26, 4, 0}}},
+	OmitsAuditLogPath: {
+		from:  []Version{{25, 10, 0}, {26, 5, 0}, {27, 2, 0}},
+		until: []Version{{25, 12, 0}, {26, 7, 0}, {27, 4, 0}},
+	},
+
+	MountsServerDir: {from: []Version{{27, 15, 0}, {28, 11, 0}, {29, 6, 0}, {30, 2, 0}}},
+	TypesMounts:     {from: []Version{{27, 13, 0}, {28, 9, 0}, {29, 4, 0}}},
+	CarriesMountTypeOver: {
+		from:  []Version{{27, 13, 0}, {28, 9, 0}, {29, 4, 0}},
+		until: []Version{{29, 13, 0}, {30, 9, 0}, {31, 5, 0}, {32, 1, 0}},
+	},
+
+	ListsDiscardVariables: {from: []Version{{31, 8, 0}, {32, 4, 0}}},
+	RewritesManifest:      {from: []Version{{25, 13, 0}, {26, 8, 0}, {27, 5, 0}}},
+	WritesHostsFiles:      {from: []Version{{26, 13, 0}, {27, 10, 0}, {28, 6, 0}, {29, 1, 0}}},
 }
 
-// UsesCLIv2 reports whether a list in a config file discards the same list in the environment.
-func (v Version) UsesCLIv2() bool { return v.since(Version{31, 8, 0}, Version{32, 4, 0}) }
-
-// limitsTokenLifetime reports whether the CIS profile turns off the extension of tokens' lifetimes.
-func (v Version) limitsTokenLifetime() bool {
-	return v.since(Version{31, 14, 0}, Version{32, 10, 0}, Version{33, 6, 0}, Version{34, 2, 0})
-}
-
-// RewritesManifest reports whether every start writes the API server's manifest, even an unchanged one.
-func (v Version) RewritesManifest() bool {
-	return v.since(Version{25, 13, 0}, Version{26, 8, 0}, Version{27, 5, 0})
+// Has reports whether the release has a behaviour. An unknown release is taken for the newest.
+func (v Version) Has(behaviour Behaviour) bool {
+	span := releases[behaviour]
+	begun := span.from == nil || v.since(span.from...)
+	ended := span.until != nil && v.since(span.until...)
+	return begun && !ended
 }

@@ -1,0 +1,64 @@
+package check_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestWhatDependsOnTheRelease(t *testing.T) {
+	const manifest = "/var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml"
+	mounts := func(items string) files {
+		return files{"config.yaml": "kube-apiserver-extra-mount: [" + items + "]", "/dir/file": ""}
+	}
+	authn := func(content string) files {
+		return files{"config.yaml": "kube-apiserver-arg: authentication-config=/a.yaml", "/a.yaml": content}
+	}
+	authz := files{"config.yaml": "kube-apiserver-arg: authorization-config=/a.yaml", "/a.yaml": ""}
+	audited := func(items, running string) files {
+		return files{
+			"config.yaml": "audit-policy-file: /p.yaml\nkube-apiserver-arg: [" + items + "]",
+			"/p.yaml":     "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}",
+			manifest:      "spec: {containers: [{args: [--audit-policy-file=/p.yaml, " + running + "]}]}",
+		}
+	}
+	bothLogs := audited("audit-log-path=/log/a", "--audit-log-path=/var/lib/rancher/rke2/server/logs/audit.log, --audit-log-path=/log/a")
+	for _, c := range []struct {
+		release, want string
+		tree          files
+	}{
+		{"v1.26.15", "error mount-wrong-type", mounts("/dir/file:/f:ro")},
+		{"v1.26.15", "", mounts("/dir:/d:ro")},
+		{"v1.26.15", "warning mount-invalid", mounts("/dir/file:/f:ro:File")},
+		{"v1.31.4", "", mounts("/dir/file:/f, /dir/file:/g")},
+		{"v1.31.4", "error mount-wrong-type", mounts("/dir:/d, /dir/file:/f")},
+		{"v1.31.4", "error mount-wrong-type", mounts("/dir/file:/f, /dir:/d")},
+		{"v1.31.4", "", mounts("/dir:/d, /dir/file:/f:rw:File")},
+		{"v1.31.5", "", mounts("/dir:/d, /dir/file:/f")},
+		{"v1.34.1", "error mount-wrong-type", mounts("/dir:/d:rw:File")},
+
+		{"v1.32.5", "", authn("jwt: []")},
+		{"v1.32.6", "warning anonymous-access-open", authn("jwt: []")},
+		{"v1.32.5", "error auth-conflict", authn("anonymous: {enabled: false}")},
+		{"v1.32.6", "", authn("anonymous: {enabled: false}")},
+		{"v1.32.5", "error auth-conflict", authz},
+		{"v1.32.6", "", authz},
+
+		{"v1.26.3", "", bothLogs},
+		{"v1.26.4", "warning hand-edited", bothLogs},
+		{"v1.26.5", "warning audit-logs-nothing", audited("", "--profiling=false")},
+		{"v1.28.3", "", files{"config.yaml": "multi-cluster-cidr: true"}},
+		{"v1.34.1", "", files{
+			"config.yaml": "kube-apiserver-arg: api-audiences+=sts",
+			manifest:      "spec: {containers: [{args: ['--api-audiences=https://kubernetes.default.svc.cluster.local,rke2', --api-audiences=sts]}]}",
+		}},
+	} {
+		var got []string
+		for _, found := range problems(t, c.release, c.tree) {
+			got = append(got, fmt.Sprint(found.Severity, " ", found.Code))
+		}
+		if strings.Join(got, ", ") != c.want {
+			t.Errorf("%q on %s: got %q, want %q", c.tree, c.release, got, c.want)
+		}
+	}
+}
