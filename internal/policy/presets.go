@@ -28,8 +28,8 @@ var presets = map[string]Preset{
 		ingress-nginx istio-system kube-node-lease kube-public kube-system longhorn-system rancher-alerting-drivers
 		rancher-compliance-system security-scan sr-operator-system tigera-operator traefik`),
 		"the rancher-restricted template of Rancher v2.7.2 to v2.15.0, and the list in its documentation up to v2.14"},
-	"calico":       {[]string{"calico-apiserver", "calico-system", "tigera-operator"}, "the namespaces of the Tigera operator"},
-	"cilium":       {[]string{"cilium", "cilium-spire"}, "Cilium's usual namespaces outside kube-system"},
+	"calico":       {[]string{"calico-apiserver", "calico-system", "tigera-operator"}, "the namespaces of the Tigera operator; calico-apiserver up to Calico 3.30"},
+	"cilium":       {[]string{"cilium", "cilium-spire"}, "the chart's namespace for SPIRE, and a common one for Cilium, whose own default is kube-system"},
 	"gpu-operator": {[]string{"gpu-operator"}, "the NVIDIA GPU Operator's usual namespace"},
 	"istio":        {[]string{"istio-system"}, "Istio's default namespace"},
 	"longhorn":     {[]string{"longhorn-system"}, "Longhorn's default namespace"},
