@@ -53,9 +53,7 @@ func (r *renderer) args(admissionFile string) []string {
 		args = append(args, rke2.FlagAdmissionFile+"="+admissionFile)
 	}
 	if plugins := r.policy.Plugins(); len(plugins) > 0 {
-		// RKE2 adds NodeRestriction anyway. Naming it again suits scanners that read only the last flag.
-		plugins = slices.DeleteFunc(plugins, func(name string) bool { return name == admission.NodeRestriction })
-		args = append(args, rke2.FlagEnablePlugins+"="+strings.Join(slices.Insert(plugins, 0, admission.NodeRestriction), ","))
+		args = append(args, r.enableItem(plugins))
 	}
 	if plugins := r.policy.Disable.Texts(); len(plugins) > 0 {
 		args = append(args, rke2.FlagDisablePlugins+"="+strings.Join(plugins, ","))
@@ -72,4 +70,30 @@ func (r *renderer) args(admissionFile string) []string {
 		}
 	}
 	return args
+}
+
+// enableItem turns plugins on in the way that CIS scanners look for. They read only the first flag
+// of a name, need NodeRestriction in it, and see AlwaysPullImages only at its start.
+func (r *renderer) enableItem(plugins []string) string {
+	if r.Deployment.Rendering == fileMounts {
+		return rke2.FlagEnablePlugins + "=" + strings.Join(withFirst(admission.NodeRestriction, plugins), ",")
+	}
+	// Our item takes the first place from any that the operator put there, so it repeats that item's plugins.
+	displaced := slices.DeleteFunc(r.node.Base.Flags(rke2.KeyAPIServerArg), func(item rke2.Flag) bool { return !item.GoesFirst() })
+	for _, plugin := range displaced.Items(rke2.FlagEnablePlugins).Values() {
+		if !slices.Contains(plugins, plugin) {
+			plugins = append(plugins, plugin)
+		}
+	}
+	plugins = withFirst(admission.NodeRestriction, plugins)
+	if slices.Contains(plugins, admission.AlwaysPullImages) {
+		plugins = withFirst(admission.AlwaysPullImages, plugins)
+	}
+	return rke2.FlagEnablePlugins + "-=" + strings.Join(plugins, ",")
+}
+
+// withFirst returns a list that begins with a name, and has it only once.
+func withFirst(first string, names []string) []string {
+	others := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == first })
+	return slices.Insert(others, 0, first)
 }

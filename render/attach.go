@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -44,8 +47,29 @@ func (r *renderer) read(path yamldoc.Node, what string) ([]byte, bool) {
 	return append([]byte{}, file.Data...), file.Err == nil
 }
 
+// mountedDir is the folder of a revision that the API server's pod sees. The rest may hold registry passwords.
+const mountedDir = "mounted"
+
+// mounted adds a file that the API server must see, and returns its path.
 func (r *renderer) mounted(name string, data []byte) string {
-	path := r.secretFile(name, data)
-	r.mounts = append(r.mounts, path+":"+path+":ro")
-	return path
+	if r.Deployment.Rendering == fileMounts {
+		path := r.secretFile(name, data)
+		r.mounts = append(r.mounts, path+":"+path+":ro")
+		return path
+	}
+	r.mounts = []string{r.folderMount()}
+	return r.secretFile(mountedDir+"/"+name, data)
+}
+
+// folderMount is a folder since older releases of RKE2 cannot mount a single file.
+func (r *renderer) folderMount() string {
+	dir := rke2.RevisionPath(r.revision, mountedDir)
+	mount := dir + ":" + dir + ":ro"
+	earlier := r.base.ExtraMounts()
+	followsFile := len(earlier) > 0 && earlier[len(earlier)-1].Kind() != corev1.HostPathDirectory
+	if followsFile && r.node.Version.Has(rke2.CarriesMountTypeOver) {
+		// RKE2 ignores ro where the type is named, so it is named only where it has to be.
+		return mount + ":" + string(corev1.HostPathDirectory)
+	}
+	return mount
 }

@@ -38,7 +38,7 @@ func Place(node *rke2.Snapshot, deployment store.Deployment, overwritten bool) (
 		why = cmp.Or(why, wouldNotLast(node, overwritten))
 	}
 	if why == "" && target != policy.DropIn {
-		why = loses(node, inMain, deployment.Settings)
+		why = loses(node, inMain, deployment)
 	}
 	switch {
 	case target == policy.ConfigYAML:
@@ -49,7 +49,7 @@ func Place(node *rke2.Snapshot, deployment store.Deployment, overwritten bool) (
 		return inMain, nil
 	}
 	inDropIn := put(node, deployment.Settings, dropInPath(node), cmp.Or(why, "the block is there already"))
-	return inDropIn, unusable(inDropIn.File, loses(node, inDropIn, deployment.Settings), "move that setting into config.yaml, or drop it from the policy")
+	return inDropIn, unusable(inDropIn.File, loses(node, inDropIn, deployment), "move that setting into config.yaml, or drop it from the policy")
 }
 
 func unusable(file, why, fix string) finding.List {
@@ -135,8 +135,9 @@ func originOf(node *rke2.Snapshot, file string) block.Origin {
 }
 
 // loses says why a placement would not give exactly the base plus our settings, or "".
-func loses(node *rke2.Snapshot, placement Placement, settings []block.Setting) string {
-	after := node.With(placement.Edits...)
+func loses(node *rke2.Snapshot, placement Placement, deployment store.Deployment) string {
+	settings := deployment.Settings
+	after := node.With(slices.Concat(filesOf(deployment), placement.Edits)...)
 	if source := after.Config.Source(placement.File); source.Problems.HasErrors() || len(source.Settings()) != len(settings) || len(after.Base.Differences(node.Base)) > 0 {
 		return "the way " + filepath.Base(placement.File) + " is written leaves no room for more keys"
 	}
@@ -153,7 +154,22 @@ func loses(node *rke2.Snapshot, placement Placement, settings []block.Setting) s
 			return fmt.Sprintf("%s replaces %s", cmp.Or(winner.Place.String(), "a later drop-in"), key)
 		}
 	}
-	return outranked(after, settings)
+	return cmp.Or(outranked(after, settings), mistypesFollower(after))
+}
+
+// mistypesFollower says which of the operator's mounts would wrongly get the type of ours, or "".
+func mistypesFollower(after *rke2.Snapshot) string {
+	if !after.Version.Has(rke2.CarriesMountTypeOver) {
+		return ""
+	}
+	mistypedAnyway := after.APIServer(after.Base).MistypedMounts()
+	for _, mount := range after.APIServer(after.Config).MistypedMounts() {
+		sameSource := func(other rke2.Mount) bool { return other.Host == mount.Host }
+		if !after.Config.Ours(mount.Place) && !slices.ContainsFunc(mistypedAnyway, sameSource) {
+			return fmt.Sprintf("the mount at %s would get the type of ours", mount.Place)
+		}
+	}
+	return ""
 }
 
 // outranked says which of our API server flags someone else's beats, or "".

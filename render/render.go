@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/block"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
@@ -32,16 +33,15 @@ type Result struct {
 	Findings   finding.List
 }
 
-// Render renders a policy. cluster is nil where there is none to ask.
-func Render(p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
+func renderWith(rendering store.Rendering, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
 	// Files name each other by revision, and the revision is a hash of the files. So render twice.
-	draft := renderAs("revision", p, node, cluster)
+	draft := renderAs(rendering, "revision", p, node, cluster)
 	if len(draft.Deployment.Files) == 0 {
 		return draft
 	}
 	hashed := maps.Clone(draft.Deployment.Files)
 	hashed[""] = []byte(strings.Join(block.Lines(draft.Deployment.Settings), "\n"))
-	return renderAs(digest(hashed), p, node, cluster)
+	return renderAs(rendering, digest(hashed), p, node, cluster)
 }
 
 func digest(files map[string][]byte) string {
@@ -63,9 +63,10 @@ type renderer struct {
 	mounts   []string
 }
 
-func renderAs(revision string, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
+func renderAs(rendering store.Rendering, revision string, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
 	r := renderer{revision: revision, policy: p, node: node, cluster: cluster, attached: map[string][]byte{}}
 	r.Deployment = store.Deployment{Policy: p.Digest(), Source: p.Source, Target: string(p.Target), Files: map[string][]byte{}, Secrets: map[string]string{}}
+	r.Deployment.Rendering = rendering
 	if node.Role.HasAPIServer() {
 		r.base = node.APIServer(node.Base)
 		r.Deployment.Objects = r.objects()
@@ -86,6 +87,15 @@ func renderAs(revision string, p *policy.Policy, node *rke2.Snapshot, cluster *k
 		r.Deployment.Attached = digest(r.attached)
 	}
 	return r.Result
+}
+
+// filesOf lists a deployment's files as edits, to show a snapshot the node with them in place.
+func filesOf(deployment store.Deployment) []hostfs.Edit {
+	var edits []hostfs.Edit
+	for name, data := range deployment.Files {
+		edits = append(edits, hostfs.Edit{Path: rke2.RevisionPath(deployment.Revision, name), After: data})
+	}
+	return edits
 }
 
 // file adds a file to the revision and returns its path.

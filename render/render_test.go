@@ -18,11 +18,16 @@ const pinned = "namespaces: {test: {nodeSelector: env=test}}\n"
 
 func rendered(t *testing.T, text string, tree files, cluster *kube.Cluster) (Result, *rke2.Snapshot) {
 	t.Helper()
+	return renderedOn(t, rke2.Version{Minor: 34, Patch: 1}, text, tree, cluster)
+}
+
+func renderedOn(t *testing.T, version rke2.Version, text string, tree files, cluster *kube.Cluster) (Result, *rke2.Snapshot) {
+	t.Helper()
 	p, findings := policy.Decode(policy.Path, []byte(text))
 	if p == nil {
 		t.Fatal(findings)
 	}
-	node := rke2.Read(testtree.New(t, tree).View(), rke2.Hints{Version: func(string) rke2.Version { return rke2.Version{Minor: 34, Patch: 1} }})
+	node := rke2.Read(testtree.New(t, tree).View(), rke2.Hints{Version: func(string) rke2.Version { return version }})
 	return Render(p, node, cluster), node
 }
 
@@ -75,9 +80,10 @@ func TestAFileThatAPluginNamesMakesTheRevision(t *testing.T) {
 		result, _ := rendered(t, "admission: {configure: {MutatingAdmissionWebhook: {kubeConfigFile: /h/config}}}",
 			files{"/h/config": "clusters: [{name: c, cluster: {certificate-authority: ca.pem}}]", "/h/ca.pem": ca}, nil)
 		d := result.Deployment
-		path := rke2.RevisionPath(d.Revision, "mutatingadmissionwebhook-1-certificate-authority")
-		if revisions[d.Revision] = true; !strings.Contains(string(d.Files["mutatingadmissionwebhook.kubeconfig"]), path) ||
-			!strings.Contains(fmt.Sprint(d.Settings), path+":"+path+":ro") || len(d.Secrets) != 2 {
+		dir := rke2.RevisionPath(d.Revision, "mounted")
+		path := dir + "/mutatingadmissionwebhook-1-certificate-authority"
+		if revisions[d.Revision] = true; !strings.Contains(string(d.Files["mounted/mutatingadmissionwebhook.kubeconfig"]), path) ||
+			!strings.Contains(fmt.Sprint(d.Settings), dir+":"+dir+":ro") || len(d.Secrets) != 2 {
 			t.Errorf("%s %v", d.Files, d.Settings)
 		}
 	}
@@ -137,6 +143,49 @@ func TestABlockThatCannotWinIsRefused(t *testing.T) {
 		result, node := rendered(t, "apiServer: {args: {event-ttl: 2h}}\n"+text, tree, nil)
 		if _, problems := Place(node, result.Deployment, false); !problems.HasErrors() {
 			t.Errorf("%s is placed in %q", text, tree)
+		}
+	}
+}
+
+func TestEveryMountGetsItsTypeOnEveryRelease(t *testing.T) {
+	const policy = "admission: {configure: {MutatingAdmissionWebhook: {kubeConfigFile: /h/config}}}"
+	const key = "kube-apiserver-extra-mount"
+	for _, c := range []struct {
+		release, ours string
+		tree          files
+	}{
+		{"v1.26.15", ":ro", files{}},
+		{"v1.26.15", ":ro", files{"config.yaml": key + ": /h:/h"}},
+		{"v1.31.4", ":ro", files{"config.yaml": key + ": /h:/h"}},
+		{"v1.31.4", ":ro:Directory", files{"config.yaml": key + ": /h/config:/c"}},
+		{"v1.31.4", ":ro:Directory", files{"config.yaml.d/later.yaml": key + "+: /h/config:/c"}},
+		{"v1.31.5", ":ro", files{"config.yaml": key + ": /h/config:/c"}},
+	} {
+		c.tree["/h/config"] = "users: []"
+		version, _ := rke2.ParseVersion(c.release)
+		result, node := renderedOn(t, version, policy, c.tree, nil)
+		placement, problems := Place(node, result.Deployment, false)
+		after := node.With(append(filesOf(result.Deployment), placement.Edits...)...)
+		mistyped := after.APIServer(after.Config).MistypedMounts()
+		mounts := after.Config.Texts(key)
+		if problems != nil || len(mistyped) > 0 || !strings.HasSuffix(mounts[len(mounts)-1], "/mounted"+c.ours) {
+			t.Errorf("%s, %q: mounts %q, of which mistyped %v; %v", c.release, c.tree, mounts, mistyped, problems)
+		}
+	}
+}
+
+func TestAScannerSeesEveryPluginInTheFirstFlag(t *testing.T) {
+	for _, c := range []struct{ plugins, config, want string }{
+		{"PodNodeSelector", "", "NodeRestriction,PodNodeSelector"},
+		{"[DenyServiceExternalIPs, AlwaysPullImages]", "", "AlwaysPullImages,NodeRestriction,DenyServiceExternalIPs"},
+		{"PodNodeSelector", "kube-apiserver-arg: enable-admission-plugins-=AlwaysPullImages", "AlwaysPullImages,NodeRestriction,PodNodeSelector"},
+		{"PodNodeSelector", "kube-apiserver-arg: enable-admission-plugins=AlwaysPullImages", "NodeRestriction,PodNodeSelector"},
+	} {
+		result, node := rendered(t, "admission: {enable: "+c.plugins+"}", files{"config.yaml": c.config}, nil)
+		placement, _ := Place(node, result.Deployment, false)
+		after := node.With(placement.Edits...)
+		if got := after.APIServer(after.Config).Flags.All(rke2.FlagEnablePlugins)[0].Value; got != c.want {
+			t.Errorf("%s over %q: the first flag is %s, want %s", c.plugins, c.config, got, c.want)
 		}
 	}
 }

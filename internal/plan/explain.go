@@ -59,7 +59,8 @@ func Explain(node *observe.Node) Explanation {
 	all.Findings = append(all.Findings, problems.With(finding.Error)...)
 	base, _ := node.APIServer(node.Base).Admission()
 	if node.Policy != nil { // while the policy still gives this file, it knows where each value came from
-		if rendered := render.Render(node.Policy, node.Snapshot, nil); rendered.Admission != nil && rendered.Admission.File == config.File {
+		rendered := render.Keeping(InForce(node), node.Policy, node.Snapshot, nil)
+		if rendered.Admission != nil && rendered.Admission.File == config.File {
 			config = *rendered.Admission
 		}
 	}

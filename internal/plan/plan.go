@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -94,7 +95,7 @@ func Make(node *observe.Node, request Request) *Plan {
 
 // choose renders the policy. If only the base has changed, that is pending like an edit of the operator's.
 func (p *Plan) choose(node *observe.Node, request Request) {
-	rendered := render.Render(node.Policy, node.Snapshot, node.Cluster)
+	rendered := render.Keeping(p.From, node.Policy, node.Snapshot, node.Cluster)
 	p.Findings.Add(rendered.Findings...)
 	next, from := rendered.Deployment, p.From
 	onlyBase := next.Policy == from.Policy && next.Revision != from.Revision && next.Attached == from.Attached && !from.Widened && !next.Widened
@@ -144,13 +145,28 @@ func InForce(node *observe.Node) store.Deployment {
 	if found.Settings, found.BlockFile = node.Config.Block(); found.Revision == "" {
 		return found
 	}
-	entries, _ := node.Files.List(rke2.RevisionPath(found.Revision, ""))
-	for _, entry := range entries {
-		if found.Files[entry.Name] = node.Files.Read(rke2.RevisionPath(found.Revision, entry.Name)).Data; entry.Name != rke2.AdmissionFile {
-			found.Secrets[entry.Name] = "unknown"
+	for _, name := range revisionFiles(node, found.Revision, "") {
+		found.Files[name] = node.Files.Read(rke2.RevisionPath(found.Revision, name)).Data
+		if name != rke2.AdmissionFile {
+			found.Secrets[name] = "unknown"
 		}
 	}
 	return found
+}
+
+// revisionFiles lists the files below a folder of a revision, by their names in the revision.
+func revisionFiles(node *observe.Node, revision, dir string) []string {
+	var names []string
+	entries, _ := node.Files.List(rke2.RevisionPath(revision, dir))
+	for _, entry := range entries {
+		name := filepath.Join(dir, entry.Name)
+		if entry.Dir {
+			names = append(names, revisionFiles(node, revision, name)...)
+		} else {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // InputsDigest covers the policy, the release, the revision and the operator's files.

@@ -92,7 +92,7 @@ func renderAgain(node *observe.Node, deployment store.Deployment) (store.Deploym
 	if source == nil {
 		return deployment, false
 	}
-	rendered := render.Render(source, node.Snapshot, node.Cluster)
+	rendered := render.Keeping(deployment, source, node.Snapshot, node.Cluster)
 	faults := slices.ContainsFunc(rendered.Findings.With(finding.Error), func(found finding.Finding) bool { return !found.Code.Holds() })
 	if faults || rendered.Deployment.Policy != deployment.Policy {
 		return deployment, false

@@ -26,6 +26,8 @@ type State struct {
 	Backoff   Backoff    `json:"backoff,omitzero"`
 	// Overwritten is set once config.yaml has lost the block, which from then on lives in a drop-in.
 	Overwritten bool `json:"overwritten,omitempty"`
+	// RKE2Seen is set if RKE2 was installed when a policy was put in place for its first start.
+	RKE2Seen bool `json:"rke2Seen,omitempty"`
 	// Committed are the revisions that RKE2's config has named, and a backup of it may name still.
 	Committed []string `json:"committed,omitempty"`
 	// Peers are the other API servers, for when this node's is down.
@@ -39,6 +41,7 @@ type State struct {
 type Deployment struct {
 	Policy    string            `json:"policy,omitempty"`   // its digest
 	Revision  string            `json:"revision,omitempty"` // empty if it needs no files here
+	Rendering Rendering         `json:"rendering,omitempty"`
 	Attached  string            `json:"attached,omitempty"` // a digest of the files that the policy names
 	Presets   string            `json:"presets,omitempty"`  // a digest of what the policy's presets expanded to
 	Settings  []block.Setting   `json:"settings,omitempty"`
@@ -56,10 +59,14 @@ type Deployment struct {
 	Proven   time.Time      `json:"proven,omitzero"`
 }
 
+// Rendering numbers the ways in which releases of the steward turn a policy into files. Package render has the list.
+type Rendering int
+
 // Inputs are the operator's files as the last healthy start of RKE2 read them.
 type Inputs struct {
 	Invocation string           `json:"invocation,omitempty"`
 	Revision   string           `json:"revision,omitempty"`
+	Restarts   int              `json:"restarts,omitempty"` // systemd's count of them, at that start
 	Taken      time.Time        `json:"taken,omitzero"`
 	Files      map[string]Input `json:"files,omitempty"`
 }
@@ -89,10 +96,14 @@ type Acceptance struct {
 
 // Rehearsal is the result of the last one.
 type Rehearsal struct {
-	Inputs string `json:"inputs,omitempty"`
-	Result string `json:"result,omitempty"`
-	Detail string `json:"detail,omitempty"`
+	Inputs string   `json:"inputs,omitempty"`
+	Result string   `json:"result,omitempty"`
+	Detail string   `json:"detail,omitempty"`
+	Cause  Obstacle `json:"cause,omitempty"` // of one that was unavailable
 }
+
+// Obstacle is a kind of reason for which a rehearsal cannot run. Package rehearse has the list.
+type Obstacle string
 
 // Asking is the turn that a command waits for. The daemon, which has no such plan, keeps asking on its behalf.
 type Asking struct {
@@ -134,8 +145,10 @@ func (d Deployment) Is(other Deployment) bool {
 	return d.Policy == other.Policy && d.Revision == other.Revision
 }
 
-// Managed reports whether the steward has ever put something in place on the node.
-func (s *State) Managed() bool { return s.Current.Policy != "" || len(s.History) > 0 }
+// Managed reports whether the steward has ever put something in place for this installation of RKE2.
+func (s *State) Managed() bool {
+	return s.Current.Policy != "" || len(s.History) > 0
+}
 
 // Commit notes that RKE2's config names a revision.
 func (s *State) Commit(revision string) {
