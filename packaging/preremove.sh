@@ -6,6 +6,16 @@ store=$DPKG_ROOT/var/lib/rke2-steward
 
 case "$1" in remove | 0) ;; *) exit 0 ;; esac
 
+# RKE2's uninstall script removes every RPM named rke2-*, and so no steward is left to see what it does next.
+uninstalling_rke2() {
+	pid=$$
+	while [ "${pid:-0}" -gt 1 ]; do
+		tr '\0' '\n' <"/proc/$pid/cmdline" | head -n 3 | grep -q 'rke2-uninstall\.sh$' && return 0
+		pid=$(sed -n 's/^PPid:[[:space:]]*//p' "/proc/$pid/status")
+	done 2>/dev/null
+	return 1
+}
+
 # A change that lost its steward would leave an unproven revision armed, and the cluster's lock held.
 # The daemon or command that makes one holds the store's lock until it is proven or rolled back.
 if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
@@ -21,6 +31,11 @@ if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
 	systemctl stop "$unit" || true
 fi
 systemctl --quiet ${DPKG_ROOT:+--root="$DPKG_ROOT"} disable "$unit" || true
+
+if [ -z "$DPKG_ROOT" ] && uninstalling_rke2; then
+	rm -rf "$store/state.json" "$store/saved"
+	echo "RKE2 is being uninstalled, so rke2-steward's history and its copies of tokens and passwords were deleted." >&2
+fi
 
 if grep -qs '^  "journal":' "$store/state.json"; then
 	echo "Warning: a change of rke2-steward's is stuck, or waits for RKE2 to be started. It stays unfinished," >&2

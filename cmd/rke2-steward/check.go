@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
 )
@@ -15,6 +16,7 @@ func (a *app) checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "check", Short: "Find what is wrong with RKE2's config and the policy", Args: cobra.NoArgs,
 		Long: `Find what is wrong with RKE2's config and the policy. It changes nothing, and needs no policy.
+On a running server it also finds out whether changes can be rehearsed there.
 
 An error would keep something from starting, or refuse pods. A warning runs, but not as written.`,
 		Example: `  rke2-steward check
@@ -31,9 +33,13 @@ An error would keep something from starting, or refuse pods. A warning runs, but
 			}
 			defer node.Close()
 			findings := plan.Check(node)
-			if online {
-				findings = append(findings, plan.AskRegistries(command.Context(), node)...).Sorted()
+			if !a.engine.Observer.Version.Known() { // only the release that runs can be rehearsed
+				findings.Add(change.CheckRehearsal(command.Context(), node)...)
 			}
+			if online {
+				findings.Add(plan.AskRegistries(command.Context(), node)...)
+			}
+			findings = findings.Sorted()
 			errs, warnings := len(findings.With(finding.Error)), len(findings.With(finding.Warning))
 			return report(a, struct {
 				Findings finding.List `json:"findings"`

@@ -55,7 +55,7 @@ func (e *Engine) act(ctx context.Context, node *observe.Node, request *Request, 
 	}
 	for _, note := range p.Findings {
 		// These end with the restart, and so would be in no status.
-		if note.Code == finding.PolicyNotRunning || note.Code == finding.NoNodeMatches {
+		if note.Code == finding.PolicyNotRunning || note.Code == finding.NoNodeMatches || note.Code == finding.RehearsalUnavailable {
 			record.Notes = append(record.Notes, note.Message)
 			e.say(Step{Name: "note", Detail: note.Message + ". " + note.Effect, Trouble: true})
 		}

@@ -25,8 +25,8 @@ type Assessment struct {
 
 func (e *Engine) assess(ctx context.Context, node *observe.Node, request Request) *Assessment {
 	a := &Assessment{Node: node, Plan: plan.Make(node, request.Request), Status: &Status{}}
+	a.noteRehearsal(node)
 	if node.State.Journal == nil {
-		a.noteRehearsal(node)
 		a.checkHealth(ctx, node)
 		a.unfinished = unfinished(node)
 		unpreviewed := ""
@@ -69,8 +69,18 @@ func (a *Assessment) checkHealth(ctx context.Context, node *observe.Node) {
 }
 
 func (a *Assessment) broken(node *observe.Node) bool {
+	if !node.Up() || node.State.Journal != nil {
+		return false
+	}
+	switch a.health.Result {
+	case prove.Passed, prove.Delayed:
+		return false
+	case prove.Failed:
+		return true
+	}
+	betweenStarts := node.Service.PID == 0 || node.Service.State == "deactivating"
 	overdue := node.Verified() || node.Now.Sub(node.Service.Started) > node.Restart().Timeout
-	return node.Up() && node.State.Journal == nil && (a.health.Result == prove.Failed || a.health.Result != prove.Passed && overdue)
+	return overdue && !betweenStarts
 }
 
 // unfinished says what the deployment in force still lacks.

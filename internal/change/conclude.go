@@ -27,7 +27,7 @@ func (a *Assessment) conclude(node *observe.Node) {
 		status.Running = node.Manifest.Revision()
 	}
 	if last := state.Rehearsal; last.Result != "" {
-		status.Rehearsal = &Rehearsal{last.Result, last.Detail}
+		status.Rehearsal = &Rehearsal{Result: last.Result, Detail: last.Detail, Cause: last.Cause}
 	}
 	if events := len(state.History); events > 0 {
 		status.Last = &state.History[events-1]
@@ -45,8 +45,13 @@ func (a *Assessment) conclude(node *observe.Node) {
 	if !p.Changes() && a.unfinished.Reason != "" && !state.Released() {
 		status.Waits = append(status.Waits, a.unfinished)
 	}
-	status.Findings = status.Findings.Sorted()
 	status.State, status.Reason = a.state(node, status.Waits)
+	if gone, uninstalled := uninstallation(node); uninstalled {
+		// Nothing else that was found applies to a node without RKE2.
+		status.State, status.Reason = Stopped, gone.Message
+		status.Findings, status.Waits = finding.List{gone}, []gate.Verdict{}
+	}
+	status.Findings = status.Findings.Sorted()
 
 	if state.Journal != nil {
 		status.turn, status.Began = state.Journal.Turn, state.Journal.Began

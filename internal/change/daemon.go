@@ -20,7 +20,7 @@ func (e *Engine) Prime(ctx context.Context) error {
 	}
 	defer unlock()
 	node, err := e.Observer.Files(ctx, nil)
-	if err != nil || node.State.Journal != nil {
+	if err != nil || node.State.Journal != nil || node.Uninstalling() {
 		return err
 	}
 	if !node.Staging() {

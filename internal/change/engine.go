@@ -24,6 +24,7 @@ type Engine struct {
 	Pulse func()
 
 	previewed previewCache
+	rehearsed time.Time // when this process last tried a rehearsal
 	// unsaved is the state while the disk will not take it. Without it, each pass would redo the journal, restart and all.
 	unsaved *store.State
 }
@@ -91,6 +92,12 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 		return nil, err
 	}
 	defer node.Close()
+	if noted, err := e.noteInstallation(node); noted || err != nil {
+		return nil, err
+	}
+	if node.Uninstalling() {
+		return e.withoutRKE2(ctx, node, *request)
+	}
 	if e.unsaved != nil && node.State.Journal != nil {
 		if err := e.store().Save(e.unsaved); err != nil {
 			return nil, err
@@ -128,6 +135,9 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 	}
 	if request.Kind == store.Rollback {
 		return nil, e.rollBack(ctx, node, request, found)
+	}
+	if tried, err := e.retryRehearsal(ctx, node, found); tried || err != nil {
+		return nil, err
 	}
 	if request.Kind == store.Release && (request.Keep || !found.Plan.Changes()) {
 		return nil, e.letGo(ctx, node, request)

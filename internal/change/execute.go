@@ -52,6 +52,10 @@ func (x *executor) step(ctx context.Context) (Effect, error) {
 		return 0, err
 	}
 	defer node.Close()
+	if node.Wiped || node.Uninstalling() {
+		x.last = Action{Effect: Suspend}
+		return Suspend, nil
+	}
 	node.State = cmp.Or(x.unsaved, node.State)
 	before := *node.State.Journal
 	observation := x.observe(ctx, node, before)
@@ -98,6 +102,8 @@ func (x *executor) observe(ctx context.Context, node *observe.Node, record store
 	case store.Proving, store.Stuck:
 		node.Connect(ctx)
 		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before}
+		// A policy says nothing of etcd. The operator's edits may, and what they did may outlast their rollback.
+		subject.EtcdUntouched = !record.Undoing() && !plan.PendingSince(node, node.State.Inputs).Any()
 		if record.Phase == store.Stuck {
 			subject.Expect = plan.Expect(node.Snapshot) // as a person has left it
 		}

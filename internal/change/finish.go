@@ -32,6 +32,8 @@ func finish(node *observe.Node, record store.Record) {
 		event.Restarted = false
 	case record.Undoing():
 		event = eventOf(node, record, store.RolledBack, slices.Concat([]string{record.Failure}, record.Notes)...)
+	case record.By == store.FirstStart:
+		event.Restarted = false
 	}
 	state.Log(event)
 	state.Held = holdAfter(record, state.Held)
@@ -49,6 +51,8 @@ func holdAfter(record store.Record, held *store.Hold) *store.Hold {
 		return releasedHold(false)
 	case record.Kind == store.Rollback && !record.Undoing() && !record.To.Is(record.From), record.Aborted:
 		return &store.Hold{Policy: left, Reason: "rolled back on request"}
+	// The node failed in the same way without the policy, so the policy is tried again now that the node is well.
+	case record.By == store.FirstStart && record.Alarm == record.Failure:
 	// Edits that a person's `restart` failed on have been set aside, and the policy had no part in it.
 	case record.Undoing() && record.Kind != store.Rollback && (!record.To.Is(record.From) || record.By == store.Daemon):
 		return &store.Hold{Policy: left, Reason: record.Failure, Failed: true}

@@ -14,6 +14,9 @@ import (
 // narrate tells the operator, and the cluster, of each phase as it ends.
 func (x *executor) narrate(ctx context.Context, node *observe.Node, before store.Record, action Action) {
 	after := action.Record
+	if after.Delay != "" && before.Delay == "" {
+		x.say(Step{Name: "wait", Detail: after.Delay})
+	}
 	if after.Phase == before.Phase && action.Effect != Finish && action.Effect != Abandon {
 		return
 	}

@@ -73,16 +73,16 @@ func Next(r store.Record, o Observation) Action {
 		return commit(r, o)
 	case o.Abort && (!r.Undoing() || r.Phase == store.Stuck):
 		r.Aborted = r.Aborted || !r.Undoing()
-		r.Failure, r.Alarm, r.Deadline = cmp.Or(r.Failure, "a rollback was asked for"), "", time.Time{}
-		return to(store.Reverting, r)
+		r.Failure, r.Alarm = cmp.Or(r.Failure, "a rollback was asked for"), ""
+		return to(store.Reverting, withoutClocks(r))
 	case r.Phase == store.Stuck:
 		return stuck(r, o)
 	case r.Phase != store.Reverting && o.Stopped:
 		// Whoever stopped it gets the whole time again when they start it.
-		r.Deadline, r.Passing, r.Wrong = time.Time{}, time.Time{}, time.Time{}
-		return Action{Suspend, r}
+		return Action{Suspend, withoutClocks(r)}
 	case r.Deadline.IsZero() || r.Boot != o.Boot:
-		r.Deadline, r.Boot, r.Passing, r.Wrong = o.Now.Add(r.Timeout), o.Boot, time.Time{}, time.Time{}
+		r = withoutClocks(r)
+		r.Deadline, r.Boot = o.Now.Add(r.Timeout), o.Boot
 		return Action{Advance, r}
 	case r.Phase == store.Reverting:
 		return revert(r, o)
@@ -95,6 +95,12 @@ func Next(r store.Record, o Observation) Action {
 func to(phase store.Phase, r store.Record) Action {
 	r.Phase = phase
 	return Action{Advance, r}
+}
+
+func withoutClocks(r store.Record) store.Record {
+	r.Deadline, r.Passing, r.Wrong = time.Time{}, time.Time{}, time.Time{}
+	r.Delay, r.Delayed = "", time.Time{}
+	return r
 }
 
 func givingUp(o Observation) string {
@@ -156,6 +162,13 @@ func restart(r store.Record, o Observation) Action {
 }
 
 func await(r store.Record, o Observation) Action {
+	if o.Proof.Result == prove.Delayed {
+		return delayed(r, o)
+	}
+	if !r.Delayed.IsZero() {
+		r.Deadline = r.Deadline.Add(max(o.Now.Sub(r.Delayed), 0))
+		r.Delay, r.Delayed = "", time.Time{}
+	}
 	if o.Proof.Result == prove.Passed {
 		return soak(r, o)
 	}
@@ -170,6 +183,19 @@ func await(r store.Record, o Observation) Action {
 		return fail(r, o.Proof.Reason)
 	case o.Now.After(r.Deadline):
 		return fail(r, fmt.Sprintf("not proven within %s: %s", r.Timeout, o.Proof.Reason))
+	}
+	return Action{Wait, r}
+}
+
+// delayed never fails a change, since its rollback would be held up in the same way. After
+// restart.timeout it stops waiting, and leaves the journal to the daemon's next passes.
+func delayed(r store.Record, o Observation) Action {
+	r.Delay, r.Passing, r.Wrong = o.Proof.Reason, time.Time{}, time.Time{}
+	if r.Delayed.IsZero() {
+		r.Delayed = o.Now
+	}
+	if o.Now.Sub(r.Delayed) > r.Timeout {
+		return Action{Suspend, r}
 	}
 	return Action{Wait, r}
 }
@@ -194,7 +220,7 @@ func stuck(r store.Record, o Observation) Action {
 }
 
 func fail(r store.Record, reason string) Action {
-	r.Deadline, r.Passing, r.Wrong = time.Time{}, time.Time{}, time.Time{}
+	r = withoutClocks(r)
 	if r.Undoing() {
 		r.Alarm = reason
 		return to(store.Stuck, r)

@@ -13,6 +13,7 @@ func TestNext(t *testing.T) {
 	soon, past := now.Add(time.Minute), now.Add(-time.Minute)
 	passed, failed := prove.Verdict{Result: prove.Passed}, prove.Verdict{Result: prove.Failed, Reason: "exited"}
 	wrong := prove.Verdict{Result: prove.Wrong, Reason: "refuses pods"}
+	delayed := prove.Verdict{Result: prove.Delayed, Reason: "imports"}
 	for name, c := range map[string]struct {
 		record store.Record
 		seen   Observation
@@ -32,6 +33,12 @@ func TestNext(t *testing.T) {
 		"a hang at the deadline":                {store.Record{Phase: store.Proving, Deadline: past}, Observation{}, Advance, store.Reverting},
 		"wrong behaviour gets a moment":         {store.Record{Phase: store.Proving, Deadline: soon}, Observation{Proof: wrong}, Wait, store.Proving},
 		"and no more":                           {store.Record{Phase: store.Proving, Deadline: soon, Wrong: past}, Observation{Proof: wrong}, Advance, store.Reverting},
+		"a delay is no failure, even late":      {store.Record{Phase: store.Proving, Deadline: past}, Observation{Proof: delayed}, Wait, store.Proving},
+		"nor is it of a rollback":               {store.Record{Phase: store.Proving, Deadline: past, Failure: "x"}, Observation{Proof: delayed}, Wait, store.Proving},
+		"a long one is left to later passes":    {store.Record{Phase: store.Proving, Deadline: past, Delayed: past}, Observation{Proof: delayed}, Suspend, store.Proving},
+		"its time is given back":                {store.Record{Phase: store.Proving, Deadline: past, Delayed: past.Add(-time.Second)}, Observation{}, Wait, store.Proving},
+		"and no more than that":                 {store.Record{Phase: store.Proving, Deadline: past, Delayed: past.Add(time.Second)}, Observation{}, Advance, store.Reverting},
+		"a crash after a delay still counts":    {store.Record{Phase: store.Proving, Deadline: soon, Delayed: past}, Observation{Proof: failed}, Advance, store.Reverting},
 		"a person can abort":                    {store.Record{Phase: store.Proving, Deadline: soon}, Observation{Abort: true}, Advance, store.Reverting},
 		"a rollback that fails stops":           {store.Record{Phase: store.Proving, Deadline: soon, Failure: "x"}, Observation{Proof: failed}, Advance, store.Stuck},
 		"and stays stopped":                     {store.Record{Phase: store.Stuck, Failure: "x"}, Observation{Proof: failed}, Suspend, store.Stuck},

@@ -42,21 +42,21 @@ func (e *Engine) noteHealth(ctx context.Context, node *observe.Node, found *Asse
 			state.Current.Proven = node.Now
 		}
 		if staged {
-			event := store.Event{Time: node.Now, Kind: store.Apply, By: "first start", Policy: state.Current.Policy, Revision: state.Current.Revision, Outcome: store.Live}
+			event := store.Event{Time: node.Now, Kind: store.Apply, By: store.FirstStart, Policy: state.Current.Policy, Revision: state.Current.Revision, Outcome: store.Live}
 			state.Log(event)
 			e.say(Step{Name: "prove", Detail: "revision " + event.Revision + " is live"})
 			e.announce(ctx, node, event)
 		}
 		return true, e.store().Save(state)
-	case found.health.Result == prove.Failed && staged && state.Held == nil:
+	case found.health.MayBeOfPolicy() && staged && state.Held == nil:
 		back, err := plan.Rollback(node, plan.Request{}, true)
 		if err != nil || back.To.Is(state.Current) {
 			return false, nil //nolint:nilerr // there is no way back, and the status says that the node is broken
 		}
-		e.say(Step{Name: "fail", Detail: found.health.Reason, Trouble: true})
+		// One look is not enough, since a new cluster's caches lag. The journal goes on proving, and rolls back if that fails.
 		return true, e.open(ctx, node, store.Record{
-			Kind: store.Apply, By: "first start", From: back.To, To: state.Current, Asked: state.Current.Policy,
-			Phase: store.Reverting, Failure: found.health.Reason, Began: node.Now, Timeout: node.Restart().Timeout,
+			Kind: store.Apply, By: store.FirstStart, From: back.To, To: state.Current, Asked: state.Current.Policy,
+			Phase: store.Proving, Expect: plan.Expect(found.Plan.Pending.Loaded), Began: node.Now, Timeout: node.Restart().Timeout,
 		})
 	}
 	return false, nil

@@ -64,6 +64,8 @@ var errDown = errors.New("down")
 func (w *world) Exists(context.Context, string) bool       { return true }
 func (w *world) Etcd(context.Context) (etcd.Health, error) { return etcd.Health{}, nil }
 
+func (w *world) CanJoin(context.Context) error { return nil }
+
 func (w *world) SaveLock(_ context.Context, lock kube.Lock) error {
 	if seen := w.writer.seen; seen.Holder != w.lock.Holder || !slices.Equal(seen.Halts, w.lock.Halts) {
 		return apierrors.NewConflict(schema.GroupResource{}, "", nil)

@@ -71,8 +71,9 @@ type Status struct {
 
 // Rehearsal is how the last one went.
 type Rehearsal struct {
-	Result string `json:"result"`
-	Detail string `json:"detail"`
+	Result string         `json:"result"`
+	Detail string         `json:"detail"`
+	Cause  store.Obstacle `json:"cause,omitempty"` // of one that was unavailable
 }
 
 // Line is the status in one line.
@@ -103,6 +104,9 @@ func describeRecord(node *observe.Node, record store.Record) string {
 		return text
 	case record.Undoing():
 		text = fmt.Sprintf("rolling back, since %s; %s", record.Failure, text)
+	}
+	if record.Delay != "" {
+		text += "; waiting, since " + record.Delay
 	}
 	if node.ServiceErr == nil && node.Service.Stopped() {
 		text += "; RKE2 is stopped, and the steward never starts it"

@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
 )
 
 const callTimeout = 3 * time.Second
@@ -27,7 +28,10 @@ type Health struct {
 
 // Ask lists the members through any of the endpoints, and then asks each member itself.
 func Ask(ctx context.Context, config *tls.Config, endpoints []string) (Health, error) {
-	client, err := clientv3.New(clientv3.Config{Endpoints: endpoints, TLS: config, Context: ctx, Logger: zap.NewNop()})
+	client, err := clientv3.New(clientv3.Config{
+		Endpoints: endpoints, TLS: config, Context: ctx, Logger: zap.NewNop(),
+		DialOptions: []grpc.DialOption{grpc.WithNoProxy()}, // an operator's shell may have HTTPS_PROXY
+	})
 	if err != nil {
 		return Health{}, err
 	}

@@ -17,6 +17,7 @@ import (
 type probes struct {
 	down   string
 	health etcd.Health
+	stale  error
 }
 
 func (p *probes) Ready(_ context.Context, server kube.Node) error {
@@ -27,6 +28,7 @@ func (p *probes) Ready(_ context.Context, server kube.Node) error {
 }
 func (p *probes) Exists(_ context.Context, node string) bool { return node != "gone" }
 func (p *probes) Etcd(context.Context) (etcd.Health, error)  { return p.health, nil }
+func (p *probes) CanJoin(context.Context) error              { return p.stale }
 
 func TestClusterGates(t *testing.T) {
 	members := func(n int) func(*observe.Node, *probes) {
@@ -57,13 +59,14 @@ func TestClusterGates(t *testing.T) {
 		"and is still a member": {func(n *observe.Node, p *probes) {
 			n.Cluster.Lock.Holder, p.health.Members = "gone", []etcd.Member{{}, {}, {Name: "gone", Problem: "is out"}}
 		}, "gone is out"},
-		"no cluster": {func(n *observe.Node, _ *probes) { n.Cluster = nil }, "cannot be read"},
+		"a stale server URL": {func(_ *observe.Node, p *probes) { p.stale = errors.New("does not answer") }, "may not start again"},
+		"no cluster":         {func(n *observe.Node, _ *probes) { n.Cluster = nil }, "cannot be read"},
 	} {
 		nodes := []kube.Node{{Name: "a", UID: "1", APIServer: true}, {Name: "b", APIServer: true, Ready: true}, {Name: "c", Etcd: true, Ready: true}}
 		node := &observe.Node{Snapshot: &rke2.Snapshot{Role: rke2.Server}, Access: observe.Access{Name: "a"}, Cluster: &kube.Cluster{Self: nodes[0], Servers: nodes}}
 		asked := &probes{}
 		c.arrange(node, asked)
-		gates := []Gate{{Ask: lock}, {Ask: servers, Costly: true}, {Ask: quorum, Costly: true}}
+		gates := []Gate{{Ask: lock}, {Ask: servers, Costly: true}, {Ask: quorum, Costly: true}, {Ask: join, Costly: true}}
 		waits, _ := Ask(t.Context(), gates, Situation{Node: node, Restart: true, Probes: asked}, false)
 		if (len(waits) == 0) != (c.want == "") || len(waits) > 0 && !strings.Contains(waits[0].Reason, c.want) {
 			t.Errorf("%s: %v, want %q", name, waits, c.want)

@@ -32,6 +32,7 @@ type Probes interface {
 	Ready(ctx context.Context, server kube.Node) error
 	Exists(ctx context.Context, node string) bool
 	Etcd(ctx context.Context) (etcd.Health, error)
+	CanJoin(ctx context.Context) error
 }
 
 // Verdict is a gate's answer. The zero Verdict is open.
@@ -121,6 +122,7 @@ func All() []Gate {
 		{Name: Lock, Ask: lock},
 		{Name: "servers", Ask: servers, Costly: true},
 		{Name: "etcd", Ask: quorum, Costly: true},
+		{Name: "join", Ask: join, Costly: true},
 	}
 }
 

@@ -30,6 +30,7 @@ var (
 	findings       = describe("findings", "Findings on the node and the policy.", "severity")
 	findingInfo    = describe("finding_info", "The codes of the errors and warnings among them.", "severity", "code")
 	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not be held.")
+	rehearsalWhy   = describe("rehearsal_unavailable_info", "Why the last rehearsal could not be held.", "cause")
 	lastProof      = describe("last_proof_timestamp_seconds", "When the revision in force was last proven.")
 	lockAge        = describe("lock_age_seconds", "How long the cluster's lock has been held; 0 if it is free.")
 	restarts       = describe("restarts_total", "Changes that restarted RKE2, by the daemon or by a command.", "outcome")
@@ -59,7 +60,7 @@ func (c *Collector) Set(status *change.Status) {
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, findings, findingInfo,
-		rehearsalOut, lastProof, lockAge, restarts, rollbacks, repairs, stepDuration,
+		rehearsalOut, rehearsalWhy, lastProof, lockAge, restarts, rollbacks, repairs, stepDuration,
 	} {
 		descs <- desc
 	}
@@ -134,6 +135,9 @@ func (s sink) status(now change.Status) {
 	s.flag(paused, now.Paused)
 	s.flag(restartPending, now.RestartPending)
 	s.flag(rehearsalOut, now.Rehearsal != nil && now.Rehearsal.Result == rehearse.Unavailable)
+	if now.Rehearsal != nil && now.Rehearsal.Cause != "" {
+		s.gauge(rehearsalWhy, 1, string(now.Rehearsal.Cause))
+	}
 	if !now.Proven.IsZero() {
 		s.gauge(lastProof, float64(now.Proven.Unix()))
 	}

@@ -1,12 +1,11 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"net"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -53,21 +52,9 @@ func (n *Node) Dial() bool {
 	}
 	if n.ClusterErr = err; err == nil {
 		n.User = config.Certificates[0].Leaf.Subject.CommonName
-		n.Client = kube.NewClient(config, append([]string{n.localEndpoint()}, n.State.Peers...)...)
+		n.Client = kube.NewClient(config, append([]string{n.LocalAPI()}, n.State.Peers...)...)
 	}
 	return err == nil
-}
-
-// localEndpoint is this node's API server or, where it has none, RKE2's load balancer.
-func (n *Node) localEndpoint() string {
-	host, port := "127.0.0.1", 6443
-	if bound := net.ParseIP(n.Manifest.Flags.Last("bind-address").Value); bound != nil && !bound.IsUnspecified() {
-		host = bound.String()
-	}
-	if supervisor, err := strconv.Atoi(n.Base.Text("lb-server-port")); err == nil && !n.Role.HasAPIServer() {
-		port = supervisor - 1
-	}
-	return net.JoinHostPort(host, strconv.Itoa(port))
 }
 
 // Refresh reads the cluster again.
@@ -93,21 +80,26 @@ func (n *Node) Selectors() []admission.Selectors {
 
 // Etcd asks the cluster's own etcd. With an external datastore it has no members.
 func (n *Node) Etcd(ctx context.Context) (etcd.Health, error) {
-	var endpoints []string
-	for _, server := range n.Cluster.Servers {
-		if server.Etcd {
-			endpoints = append(endpoints, "https://"+net.JoinHostPort(cmp.Or(server.Address, "127.0.0.1"), "2379"))
-		}
-	}
-	if endpoints == nil && !n.Role.HasEtcd() {
+	hasMembers := slices.ContainsFunc(n.Cluster.Servers, func(server kube.Node) bool { return server.Etcd })
+	if !hasMembers && !n.Role.HasEtcd() {
 		return etcd.Health{}, nil
-	} else if endpoints == nil {
-		endpoints = []string{"https://127.0.0.1:2379"}
 	}
 	config, err := n.credentials("server/tls/etcd/server-ca.crt", "server/tls/etcd/client")
 	if err != nil {
 		return etcd.Health{}, err
 	}
 	config.ServerName = ""
-	return etcd.Ask(ctx, config, endpoints)
+	return etcd.Ask(ctx, config, n.etcdEndpoints())
+}
+
+// etcdEndpoints does not go by the Nodes' addresses, which a cloud provider may set to ones that etcd does not listen on.
+func (n *Node) etcdEndpoints() []string {
+	if !n.Role.HasEtcd() {
+		return n.Manifest.Flags.Items("etcd-servers").Values()
+	}
+	var endpoints []string
+	for _, host := range rke2.Loopbacks() {
+		endpoints = append(endpoints, "https://"+net.JoinHostPort(host, "2379"))
+	}
+	return endpoints
 }

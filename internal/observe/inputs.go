@@ -12,6 +12,7 @@ func (n *Node) Loaded() store.Inputs {
 		return proven
 	}
 	loaded := store.Inputs{Invocation: n.Service.Invocation, Revision: proven.Revision, Taken: n.Now, Files: map[string]store.Input{}}
+	loaded.Restarts = n.Service.Restarts
 	untouched := func(path string) bool { return !n.Files.Stat(path).Changed.After(n.Service.Started) }
 	for _, path := range n.InputFiles() {
 		earlier, known := proven.Files[path]

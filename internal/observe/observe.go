@@ -45,6 +45,8 @@ type Node struct {
 	PolicyFindings finding.List
 	State          *store.State
 	Paused         string // who did, or ""
+	// Wiped says that the stored state is of an RKE2 that was uninstalled. State is then what is to be left of it.
+	Wiped bool
 
 	// The rest is for a live node only.
 	Boot       string
@@ -82,6 +84,9 @@ func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
 	node.Snapshot = rke2.Read(o.FS.View(), hints)
 	node.Service = services[node.Unit.Name]
 	node.Policy, node.PolicyFindings = node.readPolicy(draft)
+	if node.wiped() {
+		node.Wiped, node.State = true, state.Forgotten(node.Now)
+	}
 	return node, nil
 }
 

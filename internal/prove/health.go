@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
 	"regexp"
 	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 func apiServerReady(ctx context.Context, s Subject) Verdict {
@@ -29,8 +32,8 @@ func kubeletAccepts(_ context.Context, s Subject) Verdict {
 	if log.Err != nil || log.Modified.Before(s.Service.Started) || s.Verified() {
 		return passed()
 	}
-	if words, exited := endsInError(tail(log.Path)); exited && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
-		return verdict(Failed, "the kubelet exited: %s", words)
+	if words, ended := endsInError(tail(log.Path)); ended && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
+		return exited(Kubelet, "the kubelet exited: %s", words)
 	}
 	return passed()
 }
@@ -38,15 +41,15 @@ func kubeletAccepts(_ context.Context, s Subject) Verdict {
 func kubeletHealthy(ctx context.Context, s Subject) Verdict {
 	flags := s.Config.Flags("kubelet-arg")
 	port := cmp.Or(flags.Last("healthz-port").Value, "10248")
-	host := flags.Last("healthz-bind-address").Value
-	if address := net.ParseIP(host); address == nil || address.IsUnspecified() {
-		host = "127.0.0.1"
+	hosts := rke2.Loopbacks()
+	if bound := net.ParseIP(flags.Last("healthz-bind-address").Value); bound != nil && !bound.IsUnspecified() {
+		hosts = []string{bound.String()}
 	}
 	if port == "0" { // turned off; the Node's condition is all there is
 		if s.Cluster == nil || !s.Cluster.Self.Ready {
 			return verdict(Pending, "the Node is not Ready")
 		}
-	} else if err := healthz(ctx, "http://"+net.JoinHostPort(host, port)+"/healthz"); err != nil {
+	} else if err := healthzOnAny(ctx, hosts, port, "/healthz"); err != nil {
 		return verdict(Pending, "the kubelet is not healthy: %v", err)
 	}
 	return passed("the kubelet is healthy")
@@ -56,10 +59,21 @@ func etcdHealthy(ctx context.Context, s Subject) Verdict {
 	if s.Config.Flags("etcd-arg").Has("listen-metrics-urls") { // moved, perhaps behind TLS; /readyz covers etcd too
 		return passed()
 	}
-	if err := healthz(ctx, "http://127.0.0.1:2381/health"); err != nil {
+	if err := healthzOnAny(ctx, rke2.Loopbacks(), "2381", "/health"); err != nil {
 		return verdict(Pending, "this node's etcd member is not healthy: %v", err)
 	}
 	return passed("the etcd member is healthy")
+}
+
+// healthzOnAny asks the first of the hosts that takes the connection.
+func healthzOnAny(ctx context.Context, hosts []string, port, path string) error {
+	for _, host := range hosts {
+		err := healthz(ctx, "http://"+net.JoinHostPort(host, port)+path)
+		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" {
+			return err
+		}
+	}
+	return fmt.Errorf("nothing listens on port %s", port)
 }
 
 func healthz(ctx context.Context, address string) error {

@@ -2,10 +2,12 @@ package prove
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
 
@@ -18,20 +20,29 @@ func unitSurvives(ctx context.Context, s Subject) Verdict {
 	if s.ServiceErr != nil {
 		return verdict(Pending, "%v", s.ServiceErr)
 	}
-	if s.Service.Running() || s.Service.Restarts == 0 && s.Service.PID != 0 {
+	if s.Service.PID != 0 || s.Service.Running() {
 		return passed()
+	}
+	if s.Verified() { // it was ended while healthy, as an upgrade does
+		return verdict(Pending, "systemd is starting RKE2 again")
 	}
 	words, found := rke2.LastError(systemd.LastWords(ctx, s.Unit.Name))
-	switch {
-	case s.Service.PID != 0:
-		return passed()
-	case !found:
+	if !found {
 		words = "see `journalctl -u " + s.Unit.Name + "`"
 	}
-	if s.Service.Restarts+1 >= mostExits {
-		return verdict(Failed, "RKE2 exits at every start: %s", words)
+	if exitsSince(s.State.Inputs, s.Service) >= mostExits {
+		return exited(RKE2, "RKE2 exits at every start: %s", words)
 	}
 	return verdict(Pending, "RKE2 is not running: %s", words)
+}
+
+// exitsSince counts how often a unit that is down has exited after its last healthy start. systemd
+// counts restarts for as long as nobody restarts the unit by hand, which may be for years.
+func exitsSince(healthy store.Inputs, unit systemd.Unit) int {
+	if unit.Restarts > healthy.Restarts {
+		return unit.Restarts - healthy.Restarts
+	}
+	return unit.Restarts + 1 // the count has begun anew
 }
 
 func unitActive(_ context.Context, s Subject) Verdict {
@@ -62,8 +73,12 @@ func manifestRewritten(_ context.Context, s Subject) Verdict {
 }
 
 func processRuns(_ context.Context, s Subject) Verdict {
-	if _, running := s.Manifest.Process(); running {
+	_, err := s.Manifest.Process()
+	if err == nil {
 		return passed()
+	}
+	if errors.Is(err, rke2.ErrHidden) {
+		return verdict(Pending, "%v", err)
 	}
 	switch words, crashed := lastWords(s.Manifest); {
 	case !crashed:
@@ -71,8 +86,20 @@ func processRuns(_ context.Context, s Subject) Verdict {
 	case passingTrouble.MatchString(words):
 		return verdict(Pending, "the API server exited, and will be started again: %s", words)
 	default:
-		return verdict(Failed, "the API server exited: %s", words)
+		return exited(APIServer, "the API server exited: %s", words)
 	}
+}
+
+// oldProcessGone keeps a proof from passing while some requests still meet the earlier settings.
+func oldProcessGone(_ context.Context, s Subject) Verdict {
+	process, err := s.Manifest.Process()
+	if err != nil {
+		return verdict(Pending, "%v", err)
+	}
+	if _, found := process.Rival(); found {
+		return verdict(Pending, "an earlier API server is still running beside the new one")
+	}
+	return passed()
 }
 
 // processAnswers tells the new process from the old one, which goes on answering for a while.

@@ -11,8 +11,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
-// passingTrouble matches exits that are no fault of the config: the old server still has the port, or etcd is not there yet.
-var passingTrouble = regexp.MustCompile(`address already in use|context deadline exceeded|context canceled|connection refused|etcdserver:`)
+// passingTrouble matches exits that need be no fault of the config: the old server still has the port, or etcd is not there
+// yet, or is too slow for one of the hooks that write to it at start. If they go on, the proof runs out of time.
+var passingTrouble = regexp.MustCompile(
+	`address already in use|context deadline exceeded|context canceled|connection refused|etcdserver:|PostStartHook "[^"]+" failed`)
 
 // lastWords finds the error with which a container of the manifest's pod exited, since the manifest was written.
 func lastWords(manifest rke2.Manifest) (words string, crashed bool) {

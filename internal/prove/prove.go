@@ -19,8 +19,9 @@ type Result int
 const (
 	Pending Result = iota // not yet; it may still come
 	Passed
-	Wrong  // it runs and misbehaves; a cache or a webhook may need a moment
-	Failed // waiting will not help
+	Wrong   // it runs and misbehaves; a cache or a webhook may need a moment
+	Failed  // waiting will not help
+	Delayed // something that no config causes holds it up
 )
 
 // Verdict is a result, with its reason or its evidence.
@@ -28,6 +29,27 @@ type Verdict struct {
 	Result   Result
 	Reason   string
 	Evidence []string
+	// Exited is the program whose exit the verdict is about, if it is about one.
+	Exited Program
+}
+
+// Program is one that a start of RKE2 depends on.
+type Program int
+
+// The programs. A policy gives settings only to the last.
+const (
+	RKE2 Program = iota + 1
+	Kubelet
+	APIServer
+)
+
+func exited(program Program, format string, args ...any) Verdict {
+	return Verdict{Result: Failed, Reason: fmt.Sprintf(format, args...), Exited: program}
+}
+
+// MayBeOfPolicy reports whether a failure can be the policy's doing.
+func (v Verdict) MayBeOfPolicy() bool {
+	return v.Result == Failed && v.Exited != RKE2 && v.Exited != Kubelet
 }
 
 func passed(evidence ...string) Verdict { return Verdict{Result: Passed, Evidence: evidence} }
@@ -41,6 +63,8 @@ type Subject struct {
 	*observe.Node
 	Expect store.Expectation
 	Before store.Baseline
+	// EtcdUntouched says that a change under way cannot be what makes etcd unwell.
+	EtcdUntouched bool
 }
 
 // Proof is one thing that must hold.
@@ -64,7 +88,7 @@ func Health(role rke2.Role) []Proof {
 // Full adds to Health that the right process answers, and that it behaves as expected.
 func Full(role rke2.Role) []Proof {
 	if role.HasAPIServer() {
-		return append(Health(role), registriesWritten, processAnswers, behaves)
+		return append(Health(role), registriesWritten, oldProcessGone, processAnswers, behaves)
 	}
 	return append(Health(role), registriesWritten)
 }
@@ -74,11 +98,17 @@ func Run(ctx context.Context, proofs []Proof, subject Subject) Verdict {
 	all := passed()
 	for _, proof := range proofs {
 		one := proof(ctx, subject)
-		if one.Result != Passed {
-			one.Evidence, one.Reason = all.Evidence, subject.Config.Redact(one.Reason)
-			return one
+		if one.Result == Passed {
+			all.Evidence = append(all.Evidence, one.Evidence...)
+			continue
 		}
-		all.Evidence = append(all.Evidence, one.Evidence...)
+		if one.Result == Pending || one.Exited == RKE2 {
+			if cause := delay(ctx, subject); cause != "" {
+				one = verdict(Delayed, "%s", cause)
+			}
+		}
+		one.Evidence, one.Reason = all.Evidence, subject.Config.Redact(one.Reason)
+		return one
 	}
 	return all
 }

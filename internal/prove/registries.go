@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/rke2-steward/rke2-steward/internal/registries"
 )
 
 // registriesWritten reads what RKE2 generated for containerd. A healthy start alone says nothing about registries.
@@ -16,8 +14,8 @@ func registriesWritten(_ context.Context, s Subject) Verdict {
 		if endpoint.Login && !bytes.Contains(s.FS.Read(s.Base.ContainerdPath("config.toml")).Data, []byte(endpoint.Host)) {
 			return verdict(Wrong, "containerd's config.toml has no login for %s", endpoint.Host)
 		}
-		if !endpoint.Mirror && endpoint.TLS == (registries.TLS{}) {
-			continue // RKE2 need write no file for it
+		if !endpoint.NeedsHostsFile() {
+			continue
 		}
 		file := s.FS.Read(s.Base.ContainerdPath("certs.d/" + endpoint.HostsFile()))
 		if file.Err != nil {

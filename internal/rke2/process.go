@@ -2,6 +2,7 @@ package rke2
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,35 +10,107 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+)
+
+// The reasons for which a manifest's process is not found.
+var (
+	ErrNoProcess = errors.New("no API server runs the manifest")
+	ErrHidden    = errors.New("/proc hides other processes (hidepid), and the steward lacks CAP_SYS_PTRACE to see them")
 )
 
 // Process is a kube-apiserver that runs on this machine.
 type Process struct {
 	PID     int
 	Started time.Time
+	flags   Flags
 }
 
-// Process finds the API server that runs the manifest: it has the manifest's
-// flags, and mounts from the kubelet's folder for the manifest's uid.
-func (m Manifest) Process() (Process, bool) {
+func (p Process) path(name string) string { return filepath.Join("/proc", strconv.Itoa(p.PID), name) }
+
+// Binary is a path at which the process's program can be opened.
+func (p Process) Binary() string { return p.path("exe") }
+
+func apiServers() []Process {
+	var found []Process
 	all, _ := procfs.AllProcs()
 	for _, proc := range all {
 		if name, _ := proc.Comm(); name != "kube-apiserver" {
 			continue
 		}
-		var flags Flags
 		args, _ := proc.CmdLine()
-		for _, arg := range args[min(1, len(args)):] {
-			flags = append(flags, ParseFlag(arg, m.Doc.Place))
+		stat, err := proc.Stat()
+		if err != nil || len(args) == 0 {
+			continue // it has just ended
 		}
-		mounts, _ := os.ReadFile(filepath.Join("/proc", strconv.Itoa(proc.PID), "mountinfo"))
-		if !slices.Equal(flags.Args(), m.Flags.Args()) || !bytes.Contains(mounts, []byte("/"+m.UID+"/")) {
-			continue
+		seconds, _ := stat.StartTime()
+		process := Process{PID: proc.PID, Started: time.UnixMilli(int64(seconds * 1000))}
+		for _, arg := range args[1:] {
+			process.flags = append(process.flags, ParseFlag(arg, finding.Place{}))
 		}
-		if stat, err := proc.Stat(); err == nil {
-			seconds, _ := stat.StartTime()
-			return Process{proc.PID, time.UnixMilli(int64(seconds * 1000))}, true
+		found = append(found, process)
+	}
+	return found
+}
+
+// Process finds the API server that runs the manifest: it has the manifest's
+// flags, and mounts from the kubelet's folder for the manifest's uid.
+func (m Manifest) Process() (Process, error) {
+	for _, process := range apiServers() {
+		mounts, _ := os.ReadFile(process.path("mountinfo"))
+		if slices.Equal(process.flags.Args(), m.Flags.Args()) && bytes.Contains(mounts, []byte("/"+m.UID+"/")) {
+			return process, nil
+		}
+	}
+	if _, err := os.ReadFile("/proc/1/comm"); err != nil {
+		return Process{}, ErrHidden
+	}
+	return Process{}, ErrNoProcess
+}
+
+// Rival finds another API server with the same port in the same network. One from before a restart keeps its
+// connections for a while, and with permit-port-sharing it also takes new ones.
+func (p Process) Rival() (rival Process, found bool) {
+	network, _ := os.Readlink(p.path("ns/net"))
+	port := p.flags.Last("secure-port").Value
+	for _, other := range apiServers() {
+		otherNetwork, _ := os.Readlink(other.path("ns/net"))
+		if other.PID != p.PID && otherNetwork == network && other.flags.Last("secure-port").Value == port {
+			return other, true
 		}
 	}
 	return Process{}, false
+}
+
+// Importing returns the file of agent/images that RKE2's process has open, or "". RKE2 imports
+// them all at every start, before it starts the kubelet. The words that it logs for that vary by release.
+func (s *Snapshot) Importing(pid int) string {
+	dir := s.Base.DataPath("agent/images")
+	entries, _ := s.Files.List(dir)
+	if pid == 0 || len(entries) == 0 {
+		return ""
+	}
+	open := openFiles(pid)
+	for _, entry := range entries {
+		archive := s.Files.Stat(filepath.Join(dir, entry.Name))
+		if slices.ContainsFunc(open, func(path string) bool { return hostfs.Within(path, archive.Target) }) {
+			return archive.Path
+		}
+	}
+	return ""
+}
+
+// openFiles includes those of the process's children, since RKE2 runs as its own child when it logs to a file.
+func openFiles(pid int) []string {
+	var paths []string
+	all, _ := procfs.AllProcs()
+	for _, proc := range all {
+		if stat, _ := proc.Stat(); proc.PID == pid || stat.PPID == pid {
+			targets, _ := proc.FileDescriptorTargets()
+			paths = append(paths, targets...)
+		}
+	}
+	return paths
 }

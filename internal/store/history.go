@@ -12,6 +12,7 @@ const (
 	RolledBack Outcome = "rolled-back"
 	Failed     Outcome = "failed" // and so did the rollback
 	Repaired   Outcome = "repaired"
+	Forgotten  Outcome = "forgotten" // with the installation of RKE2 that it was for
 )
 
 // Event is one line of the history.

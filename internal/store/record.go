@@ -17,10 +17,16 @@ const (
 	Rollback Kind = "rollback"
 	Release  Kind = "release"
 	Repair   Kind = "repair"
+	// Uninstall is of RKE2, by someone else.
+	Uninstall Kind = "uninstall"
 )
 
-// Daemon is the By of what nobody typed.
-const Daemon = "daemon"
+// The By of what nobody typed.
+const (
+	Daemon = "daemon"
+	// FirstStart is for a revision that was in place before RKE2 ever ran.
+	FirstStart = "first start"
+)
 
 // Phase is the step of a change that comes next.
 type Phase string
@@ -64,6 +70,10 @@ type Record struct {
 	Requested  bool          `json:"requested,omitempty"`  // systemd has the restart
 	Passing    time.Time     `json:"passing,omitzero"`     // since when the proof has held
 	Wrong      time.Time     `json:"wrong,omitzero"`       // since when pods have been treated wrongly
+
+	// Delay is what holds the start up through no fault of the change. The deadline stands still from Delayed on.
+	Delay   string    `json:"delay,omitempty"`
+	Delayed time.Time `json:"delayed,omitzero"`
 
 	Expect Expectation `json:"expect,omitzero"`
 	Before Baseline    `json:"before,omitzero"`

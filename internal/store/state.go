@@ -147,7 +147,7 @@ func (d Deployment) Is(other Deployment) bool {
 
 // Managed reports whether the steward has ever put something in place for this installation of RKE2.
 func (s *State) Managed() bool {
-	return s.Current.Policy != "" || len(s.History) > 0
+	return s.Current.Policy != "" || len(s.History) > 0 && !s.Uninstalled()
 }
 
 // Commit notes that RKE2's config names a revision.

@@ -1,0 +1,61 @@
+package change
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/prove"
+	"github.com/rke2-steward/rke2-steward/internal/rehearse"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/systemd"
+)
+
+func TestWhenANodeIsBroken(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	longAgo := now.Add(-time.Hour)
+	for name, c := range map[string]struct {
+		service systemd.Unit
+		health  prove.Result
+		broken  bool
+	}{
+		"unwell after a healthy start": {systemd.Unit{State: "active", PID: 1, Invocation: "proven", Started: now}, prove.Pending, true},
+		"between two starts":           {systemd.Unit{State: "activating", Invocation: "proven", Started: longAgo}, prove.Pending, false},
+		"a start that takes too long":  {systemd.Unit{State: "activating", PID: 1, Started: longAgo}, prove.Pending, true},
+		"a long import":                {systemd.Unit{State: "activating", PID: 1, Started: longAgo}, prove.Delayed, false},
+		"exits at every start":         {systemd.Unit{State: "activating", Started: now}, prove.Failed, true},
+	} {
+		node := &observe.Node{Live: true, Now: now, Service: c.service, State: &store.State{Inputs: store.Inputs{Invocation: "proven"}}}
+		if got := (&Assessment{health: prove.Verdict{Result: c.health}}).broken(node); got != c.broken {
+			t.Errorf("%s: broken is %t", name, got)
+		}
+	}
+}
+
+func TestAFirstStartThatFailsWithoutThePolicyTooHoldsNothing(t *testing.T) {
+	for alarm, holds := range map[string]bool{"": true, "another error": true, "the error": false} {
+		record := store.Record{Kind: store.Apply, By: store.FirstStart, To: store.Deployment{Policy: "p"}, Failure: "the error", Alarm: alarm}
+		if held := holdAfter(record, nil); (held != nil) != holds {
+			t.Errorf("with the alarm %q: %v", alarm, held)
+		}
+	}
+}
+
+func TestARehearsalThatCannotRunIsAWarningUntilOneRuns(t *testing.T) {
+	node := &observe.Node{State: &store.State{}}
+	found := &Assessment{Plan: &plan.Plan{Inputs: "now"}}
+	node.State.Rehearsal = store.Rehearsal{Inputs: "earlier", Result: rehearse.Unavailable, Cause: rehearse.SELinux, Detail: "denied"}
+	found.noteRehearsal(node)
+	found.noteRehearsal(node)
+	warnings := found.Plan.Findings.With(finding.Warning)
+	if len(warnings) != 1 || warnings[0].Summary() != "warning: the last rehearsal on this node could not run: denied (rehearsal-unavailable)" {
+		t.Error(warnings)
+	}
+	node.State.Rehearsal = store.Rehearsal{Inputs: "now", Result: rehearse.Passed}
+	found.noteRehearsal(node)
+	if len(found.Plan.Findings) > 0 {
+		t.Error(found.Plan.Findings)
+	}
+}

@@ -1,0 +1,51 @@
+package observe
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+// CanJoin makes the first request of RKE2's next start, if that start depends on the `server` URL. It sends no token.
+func (n *Node) CanJoin(ctx context.Context) error {
+	server := n.ServerNeededAtStart()
+	if server == "" {
+		return nil
+	}
+	shown := n.Config.Redact(server)
+	served, err := fetchCA(ctx, server)
+	if err != nil {
+		return fmt.Errorf("the server URL, %s, does not answer: %w", shown, err)
+	}
+	own := n.FS.Read(n.Base.DataPath("agent/server-ca.crt"))
+	if own.Err == nil && !bytes.Equal(bytes.TrimSpace(served), bytes.TrimSpace(own.Data)) {
+		return fmt.Errorf("the server URL, %s, serves another cluster CA than this node has", shown)
+	}
+	return nil
+}
+
+func fetchCA(ctx context.Context, server string) ([]byte, error) {
+	const timeout, largest = 5 * time.Second, 1 << 20
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/cacerts", nil)
+	if err != nil {
+		return nil, errors.New("it is not a URL") // the parser's error would quote any password in it
+	}
+	request.URL.User = nil
+	// Like RKE2, this trusts no CA yet and uses no proxy.
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
+	response, err := (&http.Client{Timeout: timeout, Transport: transport}).Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failed.Err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("status %d", response.StatusCode)
+	}
+	return io.ReadAll(io.LimitReader(response.Body, largest))
+}
