@@ -33,6 +33,40 @@ func BenchmarkDaemon(b *testing.B) {
 	measure(b, n.crashToRollback, n.idleDaemon, n.saveToFinding)
 }
 
+// BenchmarkPortSharing restarts two nodes by hand, in turns. One gives its API server permit-port-sharing=true.
+func BenchmarkPortSharing(b *testing.B) {
+	plain := upAs(b, "plain", rig.Options{Servers: 1, NoSteward: true}).server(1)
+	sharing := upAs(b, "sharing", rig.Options{Servers: 1, NoSteward: true, Config: "kube-apiserver-arg: [permit-port-sharing=true]\n"}).server(1)
+	measure(b, func(report *figures) {
+		var with, without samples
+		for round := range *benchRounds {
+			without = append(without, plain.restartByHand(round))
+			with = append(with, sharing.restartByHand(round))
+			fmt.Printf("round %d: %.1f s without, %.1f s with\n", round, without[round], with[round])
+		}
+		report.compare("API downtime, with port sharing", with, without, 0.5)
+	})
+}
+
+// restartByHand changes a flag in RKE2's config, restarts RKE2, and returns the downtime.
+func (n node) restartByHand(round int) float64 {
+	return n.downtime(func() {
+		flag := fmt.Sprintf("request-timeout=%ds", 61+round)
+		n.write(byHand, "kube-apiserver-arg+: ["+flag+"]\n")
+		n.sh("systemctl restart rke2-server")
+		n.awaitFlag(flag)
+	})
+}
+
+// compare adds two rows: the samples, and the ratio of their means with two standard errors.
+func (f *figures) compare(figure string, measured, baseline samples, target float64) {
+	ratio := measured.mean() / baseline.mean()
+	margin := 2 * ratio * math.Hypot(measured.relativeError(), baseline.relativeError())
+	f.add(figure, measured.in("s"), baseline.in("s"), "", false)
+	f.add("  its mean", fmt.Sprintf("%.1f s, %.2f ± %.2f times", measured.mean(), ratio, margin), fmt.Sprintf("%.1f s", baseline.mean()),
+		fmt.Sprint(target, " times"), ratio <= target)
+}
+
 func benchNode(b *testing.B) node {
 	n := up(b, rig.Options{Servers: 1}).server(1)
 	n.sh("kubectl create namespace test")
@@ -68,12 +102,7 @@ func (n node) goodChanges(report *figures) {
 	n.await("live")
 	for round := range *benchRounds {
 		n.sh("systemctl stop rke2-steward")
-		baseline = append(baseline, n.downtime(func() {
-			flag := fmt.Sprintf("request-timeout=%ds", 61+round)
-			n.write(byHand, "kube-apiserver-arg+: ["+flag+"]\n")
-			n.sh("systemctl restart rke2-server")
-			n.awaitFlag(flag)
-		}))
+		baseline = append(baseline, n.restartByHand(round))
 		n.sh("systemctl start rke2-steward")
 		n.await("live")
 		time.Sleep(5 * time.Second) // the steward's change comes as long after the last as the baseline's does
@@ -86,10 +115,7 @@ func (n node) goodChanges(report *figures) {
 		n.await("live")
 	}
 	n.t.Logf("steward:  %.1f\nbaseline: %.1f", steward, baseline)
-	ratio := steward.mean() / baseline.mean()
-	report.add("API downtime, good change", steward.in("s"), baseline.in("s"), "", false)
-	margin := 2 * ratio * math.Hypot(steward.relativeError(), baseline.relativeError())
-	report.add("  its mean", fmt.Sprintf("%.1f s, %.2f ± %.2f times", steward.mean(), ratio, margin), fmt.Sprintf("%.1f s", baseline.mean()), "1.05 times", ratio <= 1.05)
+	report.compare("API downtime, good change", steward, baseline, 1.05)
 }
 
 func (n node) crashingCases(report *figures) {

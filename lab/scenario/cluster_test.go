@@ -164,6 +164,13 @@ func TestSplitRoles(t *testing.T) {
 		equal(t, "restarts of the etcd-only server", etcdOnly.restarts(), 0)
 		contains(t, etcdOnly.sh("rke2-steward status --cluster"), " server ", " control-plane ", " etcd ")
 	})
+	l.step("a stale server URL, which would fail the change and its rollback, is found before the restart", func() {
+		invocation := controlPlane.invocation()
+		controlPlane.sh("sed -i s/:9345/:9346/ " + configPath)
+		contains(t, controlPlane.exits(3, "rke2-steward restart --accept --timeout 5s"), "192.0.2.11:9346", "does not answer")
+		equal(t, "RKE2's invocation", controlPlane.invocation(), invocation)
+		controlPlane.sh("sed -i s/:9346/:9345/ " + configPath)
+	})
 	l.step("a rollback undoes the daemon's change while it is under way", func() {
 		config := controlPlane.sh("cat " + configPath)
 		controlPlane.save(pinned + "admission: {enable: AlwaysPullImages}\n")

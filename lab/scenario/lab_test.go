@@ -46,9 +46,11 @@ type lab struct {
 // booting keeps labs from starving each other at their heaviest.
 var booting = make(chan struct{}, 2)
 
-func up(t testing.TB, options rig.Options) lab {
+func up(t testing.TB, options rig.Options) lab { return upAs(t, t.Name(), options) }
+
+func upAs(t testing.TB, name string, options rig.Options) lab {
 	needLab(t)
-	l := lab{rig.Lab{Name: strings.ToLower(strings.ReplaceAll(t.Name(), "/", "-")), Progress: io.Discard}, t}
+	l := lab{rig.Lab{Name: strings.ToLower(strings.ReplaceAll(name, "/", "-")), Progress: io.Discard}, t}
 	must(t, l.Down())
 	t.Cleanup(func() {
 		for i := 1; t.Failed() && i <= options.Servers+options.Workers; i++ {
@@ -100,6 +102,15 @@ func contains(t testing.TB, text string, parts ...string) {
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
 			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func lacks(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q in:\n%s", part, text)
 		}
 	}
 }

@@ -63,6 +63,14 @@ func TestRehearsalOnCISNode(t *testing.T) {
 	})
 	l.step("a rehearsal that the live flags fail too is unavailable, and no refusal", func() {
 		n.sh("cd /var/lib/rancher/rke2/server/cred; cp encryption-config.json /root/; echo broken >encryption-config.json")
-		contains(t, n.sh("rke2-steward plan"), "Rehearsal unavailable: the flags that are live fail it too", "RKE2 would restart")
+		contains(t, n.sh("rke2-steward plan"), "Rehearsal unavailable: the flags that are live fail it too", "RKE2 would restart", "(rehearsal-unavailable)")
+		contains(t, n.exits(1, "rke2-steward check --strict"), "(rehearsal-unavailable)", "encryption-config.json")
+		n.sh("echo again >/etc/hooks/token")
+		n.await("waiting", `"code": "rehearsal-unavailable"`, `"cause": "live-flags-fail"`)
+		n.eventually(`curl -s 127.0.0.1:9847/metrics | grep 'rehearsal_unavailable_info{cause="live-flags-fail"} 1'`)
+	})
+	l.step("the warning ends once a rehearsal can run again", func() {
+		n.sh("cp /root/encryption-config.json /var/lib/rancher/rke2/server/cred/; systemctl restart rke2-steward")
+		lacks(t, n.await("waiting", `"result": "passed"`).raw, "rehearsal-unavailable")
 	})
 }

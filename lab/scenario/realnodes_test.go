@@ -1,0 +1,93 @@
+package scenario_test
+
+import (
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+const withKubeconfig = pinned + "admission:\n  configure:\n    ValidatingAdmissionWebhook: {kubeConfigFile: /etc/hooks/kubeconfig}\n"
+
+// hookFiles are what withKubeconfig names.
+var hookFiles = map[string]string{
+	"/etc/hooks/kubeconfig": "apiVersion: v1\nkind: Config\nusers:\n- name: '*'\n  user: {tokenFile: token}\n",
+	"/etc/hooks/token":      "planted-secret",
+}
+
+// mainScenario takes a node through the steward's main job, and leaves it live on the policy.
+func (l lab) mainScenario(n node, policy string) {
+	n.sh("kubectl create namespace test")
+	l.step("a policy is saved, rehearsed, made live and proven", func() {
+		n.save(policy)
+		equal(l.t, "the rehearsal", n.await("live").Rehearsal.Result, "passed")
+		contains(l.t, n.sh("rke2-steward status --verify"), "is verified")
+		contains(l.t, n.sh("rke2-steward check"), "0 errors, 0 warnings")
+		n.enforcesPinned()
+	})
+	l.step("a fatal change is rolled back", func() {
+		config := n.sh("cat " + configPath)
+		n.save(policy + fatal)
+		equal(l.t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "passed")
+		equal(l.t, "config.yaml", n.sh("cat "+configPath), config)
+		n.enforcesPinned()
+		n.save(policy)
+		n.await("live")
+	})
+}
+
+func TestIPv6Nodes(t *testing.T) {
+	l := up(t, rig.Options{Servers: 1, Workers: 1, IPv6: true, Files: map[string]string{
+		"/etc/rancher/rke2/registries.yaml": "mirrors:\n  localhost:5000: {endpoint: ['http://localhost:5000']}\n",
+	}})
+	server, worker := l.server(1), node{Node: l.Node("worker-1"), t: t}
+	const policy = pinned + "registries: {mirrors: {docker.io: {endpoint: 'https://cache.example.test'}}}\n"
+	l.mainScenario(server, policy)
+
+	l.step("a worker reaches the cluster, and a registry that is its own mirror needs no hosts.toml", func() {
+		worker.save(policy)
+		worker.await("live")
+		equal(t, "the hosts files", worker.sh("ls /var/lib/rancher/rke2/agent/etc/containerd/certs.d"), "docker.io\n")
+		contains(t, worker.sh("rke2-steward status --verify"), "hosts.toml for docker.io is as the policy says")
+	})
+}
+
+func TestKubeconfigOnReleaseThatMountsOnlyFolders(t *testing.T) {
+	l := up(t, rig.Options{Servers: 1, Kubernetes: "1.25", Files: hookFiles})
+	n := l.server(1)
+	l.mainScenario(n, withKubeconfig)
+
+	l.step("the operator's own file mount is stopped before the restart", func() {
+		invocation := n.invocation()
+		n.sh("sed -i '1i kube-apiserver-extra-mount: /etc/hostname:/etc/name:ro' " + configPath)
+		contains(t, n.exits(1, "rke2-steward restart"), "mount-wrong-type")
+		equal(t, "RKE2's invocation", n.invocation(), invocation)
+	})
+}
+
+func TestHardenedNodeOnCgroupV2(t *testing.T) {
+	// On 1.31.4, our folder would be given the type of the operator's file.
+	l := up(t, rig.Options{Servers: 1, Kubernetes: "1.31", CgroupV2: true, Files: hookFiles, Config: `
+kube-apiserver-extra-mount: /etc/hostname:/etc/name:ro
+kube-apiserver-arg: [api-audiences+=sts.example.test, service-account-issuer-=https://oidc.example.test]
+`})
+	n := l.server(1)
+	equal(t, "the cgroup file system", n.sh("stat -fc %T /sys/fs/cgroup"), "cgroup2fs\n")
+	// Before Linux 5.8 the daemon's /proc has the host's options. Here it has its own.
+	n.sh("nsenter -m -t $(systemctl show -p MainPID --value rke2-steward) mount -o remount,hidepid=2,gid=4242 /proc")
+	l.mainScenario(n, withKubeconfig)
+
+	l.step("the rehearsal runs a labelled copy where SELinux says that it enforces", func() {
+		n.write("/root/draft.yaml", withKubeconfig+"apiServer: {args: {event-ttl: 2h}}\n")
+		const plan = `unshare -m sh -ec 'mount -t tmpfs tmpfs /sys/fs; mkdir /sys/fs/selinux; echo 1 >/sys/fs/selinux/enforce
+			rke2-steward plan -f /root/draft.yaml'`
+		contains(t, n.sh(plan), "Rehearsal passed")
+		n.sh("mount -t tmpfs -o noexec tmpfs /run/rke2-steward")
+		contains(t, n.sh(plan), "rehearsal-unavailable", "SELinux is enforcing", "noexec")
+		n.sh("umount /run/rke2-steward")
+	})
+	l.step("a proxy in the operator's shell does not come between the steward and etcd", func() {
+		planned := n.sh("HTTPS_PROXY=http://127.0.0.1:1 rke2-steward plan -f /root/draft.yaml")
+		contains(t, planned, "RKE2 would restart")
+		lacks(t, planned, "would wait")
+	})
+}
