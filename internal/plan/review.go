@@ -21,7 +21,8 @@ func (p *Plan) review(node *observe.Node) {
 		p.Findings.Add(p.Problems...)
 	}
 	p.Findings.Add(damage(node)...) // taking the block out would hide it, and leave the stray lines to another key
-	if repair, _ := Repair(node); !repair.Done() {
+	// During a change, the block is rightly not that of the deployment in force.
+	if repair, _ := Repair(node); !repair.Done() && node.State.Journal == nil {
 		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or outranked").
 			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
 	}

@@ -16,6 +16,21 @@ func (e Endpoint) HostsFile() string {
 	return e.Registry + "/hosts.toml"
 }
 
+// NeedsHostsFile is false for a registry's own address with no TLS settings. containerd
+// goes there with no file, and RKE2 writes none, even if the address is listed as a mirror.
+func (e Endpoint) NeedsHostsFile() bool {
+	return e.TLS != TLS{} || e.Mirror && !e.isOwnAddress()
+}
+
+func (e Endpoint) isOwnAddress() bool {
+	own, ok := parseEndpoint(e.Registry)
+	if !ok {
+		return false
+	}
+	dialled := strings.NewReplacer("//docker.io/", "//"+dockerHubHost+"/").Replace
+	return dialled(own.String()) == dialled(e.URL)
+}
+
 // hostSettings are containerd's. ca and client are each a path, or a list that may be nested.
 type hostSettings struct {
 	CA         any  `toml:"ca"`

@@ -46,6 +46,7 @@ func TestDelaysAreNoEvidence(t *testing.T) {
 		n.write("/root/draft.yaml", patient)
 		contains(t, n.exits(3, "rke2-steward apply -f /root/draft.yaml"), "RKE2 is importing "+archive)
 		equal(t, "the failure", n.journal().Failure, "")
+		lacks(t, n.await("changing", "importing").raw, "block-out-of-place")
 
 		n.sh("rm " + archive + "; systemctl stop slow")
 		equal(t, "the outcome", n.await("live").Last.Outcome, "live")
