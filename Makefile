@@ -79,7 +79,7 @@ lint: $(LINT)
 	$(LINT) run ./...
 
 bench: build
-	cd lab/scenario && $(IN_LAB) -timeout 2h -run '^$$' -bench . -benchtime 1x $(ARGS)
+	cd lab/scenario && $(IN_LAB) -timeout 3h -run '^$$' -bench . -benchtime 1x $(ARGS)
 
 soak:
 	$(IN_LAB) -tags=$(TAGS),soak -timeout 4h -v -run TestSoak ./lab/scenario $(ARGS)

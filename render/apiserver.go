@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/block"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
@@ -63,6 +64,9 @@ func (r *renderer) args(admissionFile string) []string {
 			args = append(args, name+"="+value)
 		}
 	}
+	if r.sharesPort(args) {
+		args = append(args, flagPortSharing+"=true")
+	}
 	if off := r.base.Flags.Items(rke2.FlagDisablePlugins); len(r.policy.Levels) > 0 {
 		if i := slices.Index(off.Values(), admission.PodSecurity); i >= 0 {
 			r.Findings.Add(finding.PluginConflict.At(off[i].Place, "PodSecurity is disabled here, and the policy sets its levels").
@@ -70,6 +74,18 @@ func (r *renderer) args(admissionFile string) []string {
 		}
 	}
 	return args
+}
+
+const flagPortSharing = "permit-port-sharing"
+
+// sharesPort reports whether to let the next API server start while the old one still has the port. Without
+// that it exits, and the API is down until the kubelet's back-off ends. The operator's own choice stands.
+func (r *renderer) sharesPort(otherArgs []string) bool {
+	_, inPolicy := r.policy.Args[flagPortSharing]
+	chosen := inPolicy || r.base.Flags.Has(flagPortSharing)
+	// A block that has to stay in config.yaml may have no room there for one more key.
+	wouldAddKey := len(otherArgs) == 0 && r.policy.Target == policy.ConfigYAML
+	return r.Deployment.Rendering > fileMounts && !chosen && !wouldAddKey
 }
 
 // enableItem turns plugins on in the way that CIS scanners look for. They read only the first flag

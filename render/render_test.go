@@ -189,3 +189,20 @@ func TestAScannerSeesEveryPluginInTheFirstFlag(t *testing.T) {
 		}
 	}
 }
+
+func TestThePortIsSharedUnlessTheOperatorChooses(t *testing.T) {
+	for _, c := range []struct{ policy, config, want string }{
+		{"podSecurity: {enforce: baseline}", "", "[true]"},
+		{"podSecurity: {enforce: baseline}", "kube-apiserver-arg: permit-port-sharing=false", "[false]"},
+		{"apiServer: {args: {permit-port-sharing: false}}", "", "[false]"},
+		{"podSecurity: {enforce: baseline}\ntarget: config.yaml", "kube-apiserver-arg+: v=2", "[]"},
+		{"registries: {mirrors: {a.test: {endpoint: b.test}}}", "", "[]"},
+	} {
+		result, node := rendered(t, c.policy, files{"config.yaml": c.config}, nil)
+		placement, problems := Place(node, result.Deployment, false)
+		after := node.With(placement.Edits...)
+		if got := fmt.Sprint(after.APIServer(after.Config).Flags.All(flagPortSharing).Values()); got != c.want || problems != nil {
+			t.Errorf("%q over %q: %s, want %s; %v", c.policy, c.config, got, c.want, problems)
+		}
+	}
+}

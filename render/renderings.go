@@ -14,7 +14,7 @@ import (
 const (
 	// fileMounts mounts each of a plugin's files by itself, and lists its plugins after RKE2's.
 	fileMounts store.Rendering = iota
-	// folderMounts mounts one folder, and lists its plugins first.
+	// folderMounts mounts one folder, lists its plugins first, and lets API servers share their port.
 	folderMounts
 
 	newest = folderMounts

@@ -21,31 +21,21 @@ const (
 	unlimited = pinned + "restart: {maxPerHour: 1000}\n"
 )
 
-// The baseline of these is an edit of RKE2's config and `systemctl restart rke2-server`, on the same node with the daemon stopped.
+// The baseline of these is an edit of RKE2's config and `systemctl restart rke2-server`, with no daemon running.
 
-func BenchmarkDowntime(b *testing.B) {
+func BenchmarkBadChange(b *testing.B) {
 	n := benchNode(b)
-	measure(b, n.crashingCases, n.goodChanges)
+	measure(b, n.crashingCases)
+}
+
+func BenchmarkGoodChange(b *testing.B) {
+	n := benchNode(b)
+	measure(b, n.goodChanges)
 }
 
 func BenchmarkDaemon(b *testing.B) {
 	n := benchNode(b)
 	measure(b, n.crashToRollback, n.idleDaemon, n.saveToFinding)
-}
-
-// BenchmarkPortSharing restarts two nodes by hand, in turns. One gives its API server permit-port-sharing=true.
-func BenchmarkPortSharing(b *testing.B) {
-	plain := upAs(b, "plain", rig.Options{Servers: 1, NoSteward: true}).server(1)
-	sharing := upAs(b, "sharing", rig.Options{Servers: 1, NoSteward: true, Config: "kube-apiserver-arg: [permit-port-sharing=true]\n"}).server(1)
-	measure(b, func(report *figures) {
-		var with, without samples
-		for round := range *benchRounds {
-			without = append(without, plain.restartByHand(round))
-			with = append(with, sharing.restartByHand(round))
-			fmt.Printf("round %d: %.1f s without, %.1f s with\n", round, without[round], with[round])
-		}
-		report.compare("API downtime, with port sharing", with, without, 0.5)
-	})
 }
 
 // restartByHand changes a flag in RKE2's config, restarts RKE2, and returns the downtime.
@@ -96,16 +86,20 @@ func (n node) awaitFlag(flag string) {
 	}))
 }
 
+// goodChanges takes turns between a node that has never had a steward, this node by hand, and this node's steward.
+// This node's API server shares its port, since the steward's block says so.
 func (n node) goodChanges(report *figures) {
-	var steward, baseline samples
+	plain := upAs(n.t, "plain", rig.Options{Servers: 1, NoSteward: true}).server(1)
+	var steward, sharing, baseline samples
 	n.save(unlimited)
 	n.await("live")
 	for round := range *benchRounds {
 		n.sh("systemctl stop rke2-steward")
-		baseline = append(baseline, n.restartByHand(round))
+		sharing = append(sharing, n.restartByHand(round))
 		n.sh("systemctl start rke2-steward")
 		n.await("live")
-		time.Sleep(5 * time.Second) // the steward's change comes as long after the last as the baseline's does
+
+		baseline = append(baseline, plain.restartByHand(round))
 
 		steward = append(steward, n.downtime(func() {
 			flag := fmt.Sprintf("event-ttl=%dm", 61+round)
@@ -113,9 +107,10 @@ func (n node) goodChanges(report *figures) {
 			n.awaitFlag(flag)
 		}))
 		n.await("live")
+		fmt.Printf("round %d: steward %.1f s, by hand with port sharing %.1f s, baseline %.1f s\n", round, steward[round], sharing[round], baseline[round])
 	}
-	n.t.Logf("steward:  %.1f\nbaseline: %.1f", steward, baseline)
-	report.compare("API downtime, good change", steward, baseline, 1.05)
+	report.compare("API downtime, good change", steward, baseline, 0.5)
+	report.compare("API downtime, by hand with port sharing", sharing, baseline, 0.5)
 }
 
 func (n node) crashingCases(report *figures) {
