@@ -4,11 +4,7 @@
 package render
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -41,15 +37,7 @@ func renderWith(rendering store.Rendering, p *policy.Policy, node *rke2.Snapshot
 	}
 	hashed := maps.Clone(draft.Deployment.Files)
 	hashed[""] = []byte(strings.Join(block.Lines(draft.Deployment.Settings), "\n"))
-	return renderAs(rendering, digest(hashed), p, node, cluster)
-}
-
-func digest(files map[string][]byte) string {
-	hash := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		fmt.Fprintf(hash, "%q %d\n%s", name, len(files[name]), files[name])
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:6])
+	return renderAs(rendering, store.Digest(hashed), p, node, cluster)
 }
 
 type renderer struct {
@@ -84,7 +72,7 @@ func renderAs(rendering store.Rendering, revision string, p *policy.Policy, node
 		r.Deployment.Revision = revision
 	}
 	if len(r.attached) > 0 {
-		r.Deployment.Attached = digest(r.attached)
+		r.Deployment.Attached = store.Digest(r.attached)
 	}
 	return r.Result
 }
@@ -106,7 +94,7 @@ func (r *renderer) file(name string, data []byte) string {
 
 // secretFile adds a file that may hold credentials, which is deleted once nothing runs the revision.
 func (r *renderer) secretFile(name string, data []byte) string {
-	r.Deployment.Secrets[name] = digest(map[string][]byte{name: data})
+	r.Deployment.Secrets[name] = store.Digest(map[string][]byte{name: data})
 	return r.file(name, data)
 }
 

@@ -12,10 +12,10 @@ import (
 // capabilities but to read, and no files but its binds, which are read-only, and an empty /tmp.
 type Sandbox struct {
 	Name    string // of the unit
-	Program string // opened before the sandbox is entered
+	Program string // a path below Root, or below /proc
 	Args    []string
 	Env     []string
-	Root    string // an empty folder
+	Root    string // a folder that is empty, or holds only the Program
 	Binds   []Bind
 	Output  string // the file that gets all that the program prints
 	Limit   time.Duration

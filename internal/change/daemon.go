@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -20,7 +21,7 @@ func (e *Engine) Prime(ctx context.Context) error {
 	}
 	defer unlock()
 	node, err := e.Observer.Files(ctx, nil)
-	if err != nil || node.State.Journal != nil || node.Uninstalling() {
+	if err != nil || node.State.Journal != nil || node.Installation == observe.Missing {
 		return err
 	}
 	if !node.Staging() {

@@ -95,7 +95,7 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 	if noted, err := e.noteInstallation(node); noted || err != nil {
 		return nil, err
 	}
-	if node.Uninstalling() {
+	if node.Installation == observe.Missing {
 		return e.withoutRKE2(ctx, node, *request)
 	}
 	if e.unsaved != nil && node.State.Journal != nil {
@@ -136,7 +136,7 @@ func (e *Engine) round(ctx context.Context, request *Request) (*Status, error) {
 	if request.Kind == store.Rollback {
 		return nil, e.rollBack(ctx, node, request, found)
 	}
-	if tried, err := e.retryRehearsal(ctx, node, found); tried || err != nil {
+	if tried, err := e.retryRehearsal(ctx, node, *request, found); tried || err != nil {
 		return nil, err
 	}
 	if request.Kind == store.Release && (request.Keep || !found.Plan.Changes()) {

@@ -52,7 +52,7 @@ func (x *executor) step(ctx context.Context) (Effect, error) {
 		return 0, err
 	}
 	defer node.Close()
-	if node.Wiped || node.Uninstalling() {
+	if node.Installation != observe.Intact {
 		x.last = Action{Effect: Suspend}
 		return Suspend, nil
 	}
@@ -101,9 +101,7 @@ func (x *executor) observe(ctx context.Context, node *observe.Node, record store
 		}
 	case store.Proving, store.Stuck:
 		node.Connect(ctx)
-		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before}
-		// A policy says nothing of etcd. The operator's edits may, and what they did may outlast their rollback.
-		subject.EtcdUntouched = !record.Undoing() && !plan.PendingSince(node, node.State.Inputs).Any()
+		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, OnlyPolicy: record.OnlyPolicy}
 		if record.Phase == store.Stuck {
 			subject.Expect = plan.Expect(node.Snapshot) // as a person has left it
 		}
@@ -154,6 +152,8 @@ func (x *executor) perform(ctx context.Context, node *observe.Node, action *Acti
 		if record.Phase == store.Restarting && node.State.Journal.Phase != store.Restarting {
 			// From here on the files may be edited again, and the proof is of these.
 			record.Expect, record.Notes = plan.Expect(node.Snapshot), appendNew(record.Notes, plan.For(node, *record).Notes...)
+			goingBack := record.Undoing() || record.Kind == store.Rollback
+			record.OnlyPolicy = !goingBack && !plan.PendingSince(node, node.State.Inputs).Any()
 			node.State.Commit(record.Goal().Revision)
 		}
 	}

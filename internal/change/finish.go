@@ -52,7 +52,7 @@ func holdAfter(record store.Record, held *store.Hold) *store.Hold {
 	case record.Kind == store.Rollback && !record.Undoing() && !record.To.Is(record.From), record.Aborted:
 		return &store.Hold{Policy: left, Reason: "rolled back on request"}
 	// The node failed in the same way without the policy, so the policy is tried again now that the node is well.
-	case record.By == store.FirstStart && record.Alarm == record.Failure:
+	case record.By == store.FirstStart && record.Undoing() && record.Alarm == record.Failure:
 	// Edits that a person's `restart` failed on have been set aside, and the policy had no part in it.
 	case record.Undoing() && record.Kind != store.Rollback && (!record.To.Is(record.From) || record.By == store.Daemon):
 		return &store.Hold{Policy: left, Reason: record.Failure, Failed: true}

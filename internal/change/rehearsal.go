@@ -76,7 +76,7 @@ func unavailableFinding(result store.Rehearsal) finding.Finding {
 	fix := cmp.Or(rehearsalFixes[result.Cause], rehearsalFixes[rehearse.NoSandbox]) // earlier releases stored no cause
 	return finding.RehearsalUnavailable.At(finding.Place{}, "the last rehearsal on this node could not run: %s", result.Detail).
 		So("A flag that the API server refuses is found only after the restart, and is then rolled back.").
-		Do("%s; `rke2-steward check` tries again", fix)
+		Do("%s; `rke2-steward check` shows whether it can run now, and the daemon tries again within an hour", fix)
 }
 
 // CheckRehearsal rehearses the flags that are live, to find out whether a change could be rehearsed.
@@ -93,10 +93,11 @@ func CheckRehearsal(ctx context.Context, node *observe.Node) finding.List {
 }
 
 // retryRehearsal ends the warning about a rehearsal that could not run, once one can. It reports whether it has tried.
-func (e *Engine) retryRehearsal(ctx context.Context, node *observe.Node, found *Assessment) (tried bool, err error) {
+func (e *Engine) retryRehearsal(ctx context.Context, node *observe.Node, request Request, found *Assessment) (tried bool, err error) {
 	const interval = time.Hour // each try starts an API server
 	healthy := node.Verified() && found.health.Result == prove.Passed
-	if node.State.Rehearsal.Result != rehearse.Unavailable || !healthy || time.Since(e.rehearsed) < interval {
+	due := node.State.Rehearsal.Result == rehearse.Unavailable && time.Since(e.rehearsed) >= interval
+	if !due || !healthy || !request.Unattended() || node.State.Released() {
 		return false, nil
 	}
 	e.rehearsed = time.Now()

@@ -90,7 +90,7 @@ func quorum(ctx context.Context, s Situation) Verdict {
 // join finds a stale server URL, on which a restart and its rollback would both fail.
 func join(ctx context.Context, s Situation) Verdict {
 	if err := s.Probes.CanJoin(ctx); err != nil {
-		return closed("RKE2 may not start again: %v; point `server` in RKE2's config at a server that runs", err).polled()
+		return closed("RKE2 may not start again: %v; point `server` in RKE2's config at a running server of this cluster", err).polled()
 	}
 	return Verdict{}
 }

@@ -90,6 +90,19 @@ func (f FS) Stat(path string) File {
 	return file
 }
 
+// Born returns when a file or folder was created. It is the zero time if there is none, or the file system does not say.
+func (f FS) Born(path string) time.Time {
+	located, err := f.Locate(path)
+	if err != nil {
+		return time.Time{}
+	}
+	var stat unix.Statx_t
+	if err := unix.Statx(unix.AT_FDCWD, located, 0, unix.STATX_BTIME, &stat); err != nil || stat.Mask&unix.STATX_BTIME == 0 {
+		return time.Time{}
+	}
+	return time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec))
+}
+
 // Read reads a file. A pipe or a device reads as empty, so that it cannot block us.
 func (f FS) Read(path string) File {
 	file := f.Stat(path)

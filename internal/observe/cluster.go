@@ -84,6 +84,11 @@ func (n *Node) Etcd(ctx context.Context) (etcd.Health, error) {
 	if !hasMembers && !n.Role.HasEtcd() {
 		return etcd.Health{}, nil
 	}
+	return n.AskEtcd(ctx)
+}
+
+// AskEtcd is Etcd for a node that is known to use it. It needs no API server.
+func (n *Node) AskEtcd(ctx context.Context) (etcd.Health, error) {
 	config, err := n.credentials("server/tls/etcd/server-ca.crt", "server/tls/etcd/client")
 	if err != nil {
 		return etcd.Health{}, err

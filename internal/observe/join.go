@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -24,10 +25,22 @@ func (n *Node) CanJoin(ctx context.Context) error {
 		return fmt.Errorf("the server URL, %s, does not answer: %w", shown, err)
 	}
 	own := n.FS.Read(n.Base.DataPath("agent/server-ca.crt"))
-	if own.Err == nil && !bytes.Equal(bytes.TrimSpace(served), bytes.TrimSpace(own.Data)) {
+	if own.Err == nil && !shareCertificate(served, own.Data) {
 		return fmt.Errorf("the server URL, %s, serves another cluster CA than this node has", shown)
 	}
 	return nil
+}
+
+// shareCertificate is true also during a rotation of the CA, when one bundle has more certificates than the other.
+func shareCertificate(a, b []byte) bool {
+	for ours, rest := pem.Decode(a); ours != nil; ours, rest = pem.Decode(rest) {
+		for theirs, more := pem.Decode(b); theirs != nil; theirs, more = pem.Decode(more) {
+			if bytes.Equal(ours.Bytes, theirs.Bytes) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func fetchCA(ctx context.Context, server string) ([]byte, error) {

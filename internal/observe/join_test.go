@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -10,12 +11,16 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/testtree"
 )
 
+func certificate(content string) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: []byte(content)}))
+}
+
 func TestCanJoin(t *testing.T) {
 	supervisor := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/cacerts" || r.Header.Get("Authorization") != "" {
 			w.WriteHeader(http.StatusNotFound)
 		}
-		fmt.Fprintln(w, "the CA")
+		fmt.Fprint(w, certificate("the new CA"), certificate("the CA"))
 	}))
 	defer supervisor.Close()
 	gone := httptest.NewTLSServer(nil)
@@ -30,7 +35,7 @@ func TestCanJoin(t *testing.T) {
 		{withLogin(gone.URL), "the CA", "connection refused"},
 	} {
 		node, err := (&Observer{FS: testtree.New(t, testtree.Files{
-			"config.yaml": "disable-etcd: true\nserver: " + c.url, "/var/lib/rancher/rke2/agent/server-ca.crt": c.ca,
+			"config.yaml": "disable-etcd: true\nserver: " + c.url, "/var/lib/rancher/rke2/agent/server-ca.crt": certificate(c.ca),
 		})}).Files(t.Context(), nil)
 		if err != nil {
 			t.Fatal(err)

@@ -45,8 +45,8 @@ type Node struct {
 	PolicyFindings finding.List
 	State          *store.State
 	Paused         string // who did, or ""
-	// Wiped says that the stored state is of an RKE2 that was uninstalled. State is then what is to be left of it.
-	Wiped bool
+	// While Installation is Gone, State is not what is stored, but what is to be left of that.
+	Installation Installation
 
 	// The rest is for a live node only.
 	Boot       string
@@ -84,8 +84,9 @@ func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
 	node.Snapshot = rke2.Read(o.FS.View(), hints)
 	node.Service = services[node.Unit.Name]
 	node.Policy, node.PolicyFindings = node.readPolicy(draft)
-	if node.wiped() {
-		node.Wiped, node.State = true, state.Forgotten(node.Now)
+	node.Installation = node.installation()
+	if node.Installation == Gone {
+		node.State = state.Forgotten(node.Now)
 	}
 	return node, nil
 }

@@ -5,36 +5,51 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
-// rke2-uninstall.sh stops RKE2, and then deletes its units, its config folder and its data, in that order.
-// The steward's memory outlives all of that, and must not bring any of it back.
+// Installation says what has become of the RKE2 that the steward remembers. rke2-uninstall.sh stops RKE2, and then
+// deletes its units, its config folder and its data, in that order. The steward's memory outlives all of that.
+type Installation int
 
-// Installed reports whether RKE2's unit is on the node.
-func (n *Node) Installed() bool { return n.Unit.Binary != "" }
+// The states of an installation.
+const (
+	// Intact is also the state of a node of which the steward remembers nothing.
+	Intact Installation = iota
+	// Missing means that RKE2 or its files are not there, and may come back. The steward writes nothing.
+	Missing
+	// Gone means that it was uninstalled, although a new one may have been made since. The steward forgets it.
+	Gone
+)
 
-// Uninstalling reports whether RKE2 was on this node, and is not any more. Its config may still be there.
-func (n *Node) Uninstalling() bool {
-	wasInstalled := n.State.RKE2Seen || n.State.Inputs.Invocation != ""
-	return n.Live && n.ServiceErr == nil && n.Service.Stopped() && wasInstalled && !n.Installed()
+func (n *Node) installation() Installation {
+	if n.ServiceErr != nil || n.Verified() {
+		return Intact
+	}
+	hasRun := n.State.Inputs.Invocation != ""
+	unitWasRemoved := n.Live && n.Service.Stopped() && !n.Unit.Installed && (hasRun || n.State.RKE2Seen)
+	switch {
+	case unitWasRemoved && !n.Files.Exists(rke2.ConfigDir):
+		return Gone
+	case unitWasRemoved: // the script is still at work, or only the package was removed
+		return Missing
+	case !n.lostBlockAndFiles():
+		return Intact
+	case hasRun && n.FS.Born(n.Base.DataPath("agent")).After(n.State.Inputs.Taken): // a new RKE2 has started since
+		return Gone
+	case n.dataSurvives(): // only the config folder was lost, which a repair is for
+		return Intact
+	case n.HasPolicyFile() && !hasRun: // the first start is still to come
+		return Intact
+	case n.HasPolicyFile() || !n.Unit.Installed:
+		return Gone
+	}
+	return Missing // the config and the data may be on a disk that is not mounted yet
 }
 
-// wiped reports whether what the steward remembers is of an installation of RKE2 that is gone, config and all.
-// A new one may have been made since.
-func (n *Node) wiped() bool {
-	if n.Uninstalling() && !n.Files.Exists(rke2.ConfigDir) {
-		return true
-	}
-	revision := n.State.Current.Revision
+// HasPolicyFile reports whether there is a policy, valid or not.
+func (n *Node) HasPolicyFile() bool { return n.Policy != nil || n.PolicyFindings != nil }
+
+func (n *Node) lostBlockAndFiles() bool {
 	_, blockFile := n.Config.Block()
-	leftNoTrace := revision != "" && blockFile == "" && !n.Files.Exists(rke2.RevisionsDir)
-	if !leftNoTrace || n.ServiceErr != nil || n.Verified() {
-		return false
-	}
-	hasNoPolicy := n.Policy == nil && n.PolicyFindings == nil
-	if !n.dataSurvives() {
-		hasRun := n.State.Inputs.Invocation != ""
-		return hasRun || hasNoPolicy
-	}
-	return hasNoPolicy && n.Running() != revision
+	return n.State.Current.Revision != "" && blockFile == "" && !n.Files.Exists(rke2.RevisionsDir)
 }
 
 // dataSurvives also looks where the last proven config had the data, since config.yaml may be all that is lost.

@@ -3,6 +3,7 @@ package observe
 import (
 	"maps"
 	"testing"
+	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
@@ -19,34 +20,46 @@ func TestOnlyAnUninstalledRKE2IsForgotten(t *testing.T) {
 	policy := files{"steward.yaml": "version: 1"}
 	stopped, running := systemd.Unit{State: "inactive"}, systemd.Unit{State: "active", Invocation: "proven"}
 
+	masked := files{"/etc/systemd/system/rke2-server.service": "-> /dev/null", "/dev/null": ""}
+	newData := files{"/var/lib/rancher/rke2/agent/kubelet.kubeconfig": ""}
+	another := systemd.Unit{State: "active", Invocation: "another"}
+	before, after := time.Now().Add(-time.Hour), time.Now().Add(time.Hour) // the tree is made
+
 	for name, c := range map[string]struct {
-		parts               []files
-		service             systemd.Unit
-		uninstalling, wiped bool
+		parts   []files
+		service systemd.Unit
+		proven  time.Time
+		want    Installation
 	}{
-		"stopped":                                 {[]files{unit, data, config, policy}, stopped, false, false},
-		"its data disk is not mounted yet":        {[]files{unit, config, policy}, stopped, false, false},
-		"its config folder is moved away":         {[]files{unit, data}, stopped, false, false},
-		"the same while it runs":                  {[]files{unit, data}, running, false, false},
-		"the script has removed the unit":         {[]files{data, config, policy}, stopped, true, false},
-		"and half of the config folder":           {[]files{data, policy}, stopped, true, false},
-		"and the config folder, but not the data": {[]files{data}, stopped, true, true},
-		"and all": {nil, stopped, true, true},
-		"it is installed anew, with a new policy": {[]files{unit, policy}, stopped, false, true},
+		"stopped":                                 {[]files{unit, data, config, policy}, stopped, after, Intact},
+		"masked":                                  {[]files{masked, data, config, policy}, stopped, after, Intact},
+		"its data disk is not mounted yet":        {[]files{unit, config, policy}, stopped, after, Intact},
+		"nor is its config":                       {[]files{unit}, stopped, after, Missing},
+		"its config folder is moved away":         {[]files{unit, data}, stopped, after, Intact},
+		"the same while it runs":                  {[]files{unit, data}, running, after, Intact},
+		"the same, and it was restarted":          {[]files{unit, newData}, another, after, Intact},
+		"the script has removed the unit":         {[]files{data, config, policy}, stopped, after, Missing},
+		"and half of the config folder":           {[]files{data, policy}, stopped, after, Missing},
+		"and the config folder, but not the data": {[]files{data}, stopped, after, Gone},
+		"and all": {nil, stopped, after, Gone},
+		"it is installed anew, with a new policy": {[]files{unit, policy}, stopped, after, Gone},
+		"and has started":                         {[]files{unit, policy, newData}, another, before, Gone},
 	} {
-		tree := files{}
+		content := files{}
 		for _, part := range c.parts {
-			maps.Copy(tree, part)
+			maps.Copy(content, part)
 		}
-		node := &Node{Live: true, Service: c.service, Snapshot: rke2.Read(testtree.New(t, tree).View(), rke2.Hints{}), State: &store.State{
+		tree := testtree.New(t, content)
+		proven := map[string]store.Input{rke2.DefaultConfigFile: {Data: []byte(config["config.yaml"])}}
+		node := &Node{FS: tree, Live: true, Service: c.service, Snapshot: rke2.Read(tree.View(), rke2.Hints{}), State: &store.State{
 			Current: store.Deployment{Revision: revision},
-			Inputs:  store.Inputs{Invocation: "proven", Revision: revision, Files: map[string]store.Input{rke2.DefaultConfigFile: {Data: []byte(config["config.yaml"])}}},
+			Inputs:  store.Inputs{Invocation: "proven", Revision: revision, Taken: c.proven, Files: proven},
 		}}
-		if _, saved := tree["steward.yaml"]; saved {
+		if _, saved := content["steward.yaml"]; saved {
 			node.Policy, node.PolicyFindings = node.readPolicy(&Draft{Data: []byte(policy["steward.yaml"])})
 		}
-		if node.Uninstalling() != c.uninstalling || node.wiped() != c.wiped {
-			t.Errorf("%s: uninstalling %t, wiped %t", name, node.Uninstalling(), node.wiped())
+		if got := node.installation(); got != c.want {
+			t.Errorf("%s: %d, want %d", name, got, c.want)
 		}
 	}
 }

@@ -72,8 +72,8 @@ func withCredentials(node *observe.Node, earlier store.Deployment) (store.Deploy
 		earlier.Files = map[string][]byte{}
 	}
 	for name, digest := range earlier.Secrets {
-		if earlier.Files[name] == nil && current.Secrets[name] == digest {
-			earlier.Files[name] = current.Files[name]
+		if earlier.Files[name] == nil {
+			earlier.Files[name] = current.SecretFor(name, digest)
 		}
 		complete = complete && earlier.Files[name] != nil
 	}

@@ -2,6 +2,9 @@ package prove
 
 import (
 	"context"
+
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 // delay returns what holds RKE2's start up and is no doing of its config, or "". Going back would meet the same.
@@ -12,14 +15,35 @@ func delay(ctx context.Context, s Subject) string {
 	if archive := s.Importing(s.Service.PID); archive != "" {
 		return "RKE2 is importing " + archive
 	}
-	if !s.Service.Running() {
+	// Outside a change, a node that has run before and cannot come back is broken.
+	mayWaitToJoin := s.State.Journal != nil || s.State.Inputs.Invocation == ""
+	if mayWaitToJoin && !s.Service.Running() {
 		if err := s.CanJoin(ctx); err != nil {
 			return "RKE2 cannot join its cluster: " + err.Error()
 		}
 	}
-	// Without a kubelet, etcd may be down only because nothing starts it.
-	if s.EtcdUntouched && s.Role.HasEtcd() && kubeletHealthy(ctx, s).Result == Passed {
-		return etcdHealthy(ctx, s).Reason
+	// Without a kubelet, the rest may be down only because RKE2 has not got that far.
+	if s.OnlyPolicy && kubeletHealthy(ctx, s).Result == Passed {
+		return clusterFault(ctx, s)
+	}
+	return ""
+}
+
+// clusterFault returns what is wrong with the part of the cluster that the node cannot start without, or "".
+func clusterFault(ctx context.Context, s Subject) string {
+	switch {
+	case s.Role == rke2.Worker:
+		if s.Client != nil && s.Cluster == nil && !kube.Answered(s.ClusterErr) {
+			return "no server answers this worker"
+		}
+	case hasEtcdHealthPort(s):
+		if health := etcdHealthy(ctx, s); health.Result != Passed {
+			return health.Reason
+		}
+	case s.Role.HasEtcd() || s.UsesOtherServersEtcd():
+		if _, err := s.AskEtcd(ctx); err != nil {
+			return err.Error()
+		}
 	}
 	return ""
 }

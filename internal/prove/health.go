@@ -55,8 +55,13 @@ func kubeletHealthy(ctx context.Context, s Subject) Verdict {
 	return passed("the kubelet is healthy")
 }
 
+// hasEtcdHealthPort is false where the operator has moved the port, perhaps behind TLS.
+func hasEtcdHealthPort(s Subject) bool {
+	return s.Role.HasEtcd() && !s.Config.Flags("etcd-arg").Has("listen-metrics-urls")
+}
+
 func etcdHealthy(ctx context.Context, s Subject) Verdict {
-	if s.Config.Flags("etcd-arg").Has("listen-metrics-urls") { // moved, perhaps behind TLS; /readyz covers etcd too
+	if !hasEtcdHealthPort(s) { // /readyz covers etcd too
 		return passed()
 	}
 	if err := healthzOnAny(ctx, rke2.Loopbacks(), "2381", "/health"); err != nil {

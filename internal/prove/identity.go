@@ -37,7 +37,8 @@ func unitSurvives(ctx context.Context, s Subject) Verdict {
 }
 
 // exitsSince counts how often a unit that is down has exited after its last healthy start. systemd
-// counts restarts for as long as nobody restarts the unit by hand, which may be for years.
+// counts restarts for as long as nobody restarts the unit by hand, which may be for years. A count that has
+// begun anew and passed the old one gives too few, which only puts the verdict off by some seconds.
 func exitsSince(healthy store.Inputs, unit systemd.Unit) int {
 	if unit.Restarts > healthy.Restarts {
 		return unit.Restarts - healthy.Restarts
@@ -96,7 +97,7 @@ func oldProcessGone(_ context.Context, s Subject) Verdict {
 	if err != nil {
 		return verdict(Pending, "%v", err)
 	}
-	if _, found := process.Rival(); found {
+	if process.HasRival() {
 		return verdict(Pending, "an earlier API server is still running beside the new one")
 	}
 	return passed()

@@ -36,7 +36,7 @@ type Verdict struct {
 // Program is one that a start of RKE2 depends on.
 type Program int
 
-// The programs. A policy gives settings only to the last.
+// The programs.
 const (
 	RKE2 Program = iota + 1
 	Kubelet
@@ -47,7 +47,8 @@ func exited(program Program, format string, args ...any) Verdict {
 	return Verdict{Result: Failed, Reason: fmt.Sprintf(format, args...), Exited: program}
 }
 
-// MayBeOfPolicy reports whether a failure can be the policy's doing.
+// MayBeOfPolicy reports whether a failure at a first start counts against the policy. That RKE2 exits does not, even on a
+// pull that the policy's registries may have failed: a node that stays down and says why is safer than one that joins with no policy.
 func (v Verdict) MayBeOfPolicy() bool {
 	return v.Result == Failed && v.Exited != RKE2 && v.Exited != Kubelet
 }
@@ -63,8 +64,8 @@ type Subject struct {
 	*observe.Node
 	Expect store.Expectation
 	Before store.Baseline
-	// EtcdUntouched says that a change under way cannot be what makes etcd unwell.
-	EtcdUntouched bool
+	// OnlyPolicy says that a change under way loads nothing but a policy, which cannot harm etcd or the other servers.
+	OnlyPolicy bool
 }
 
 // Proof is one thing that must hold.

@@ -62,6 +62,11 @@ func (s *Snapshot) ServerNeededAtStart() string {
 	return server
 }
 
+// UsesOtherServersEtcd reports whether the API server that runs here keeps its data in the etcd of other servers.
+func (s *Snapshot) UsesOtherServersEtcd() bool {
+	return s.Role == ControlPlane && s.Manifest.Exists() && s.Base.Text("server") != "" && s.Base.Text("datastore-endpoint") == ""
+}
+
 // remembersServersBehind reports whether a worker has saved the servers' own addresses. It drops them when `server` changes.
 func (s *Snapshot) remembersServersBehind(server string) bool {
 	var saved struct {

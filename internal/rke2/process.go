@@ -70,21 +70,21 @@ func (m Manifest) Process() (Process, error) {
 	return Process{}, ErrNoProcess
 }
 
-// Rival finds another API server with the same port in the same network. One from before a restart keeps its
+// HasRival reports whether there is another API server with the same port in the same network. One from before a restart keeps its
 // connections for a while, and with permit-port-sharing it also takes new ones.
-func (p Process) Rival() (rival Process, found bool) {
+func (p Process) HasRival() bool {
 	network, _ := os.Readlink(p.path("ns/net"))
 	port := p.flags.Last("secure-port").Value
 	for _, other := range apiServers() {
 		otherNetwork, _ := os.Readlink(other.path("ns/net"))
 		if other.PID != p.PID && otherNetwork == network && other.flags.Last("secure-port").Value == port {
-			return other, true
+			return true
 		}
 	}
-	return Process{}, false
+	return false
 }
 
-// Importing returns the file of agent/images that RKE2's process has open, or "". RKE2 imports
+// Importing returns the archive in agent/images that RKE2's process has open, or "". RKE2 imports
 // them all at every start, before it starts the kubelet. The words that it logs for that vary by release.
 func (s *Snapshot) Importing(pid int) string {
 	dir := s.Base.DataPath("agent/images")
@@ -92,7 +92,8 @@ func (s *Snapshot) Importing(pid int) string {
 	if pid == 0 || len(entries) == 0 {
 		return ""
 	}
-	open := openFiles(pid)
+	// A .txt file lists images to pull, which the policy's registries may hold up.
+	open := slices.DeleteFunc(openFiles(pid), func(path string) bool { return filepath.Ext(path) == ".txt" })
 	for _, entry := range entries {
 		archive := s.Files.Stat(filepath.Join(dir, entry.Name))
 		if slices.ContainsFunc(open, func(path string) bool { return hostfs.Within(path, archive.Target) }) {

@@ -27,11 +27,12 @@ var unitDirs = []string{
 
 // Unit is what RKE2's systemd unit adds to its config.
 type Unit struct {
-	Name     string
-	Binary   string // empty if no unit file was found
-	Args     []Entry
-	Env      map[string]Value
-	EnvFiles []string
+	Name      string
+	Installed bool   // it has a unit file, even a masked one
+	Binary    string // empty if no unit file was found
+	Args      []Entry
+	Env       map[string]Value
+	EnvFiles  []string
 }
 
 // unitOf picks the role from what is enabled, and failing that from what RKE2 has left on the disk.
@@ -57,6 +58,7 @@ func readUnit(files *hostfs.View, name string) Unit {
 			"/usr/local/lib/systemd/system/" + short + ".env", "/usr/lib/systemd/system/" + short + ".env",
 		}
 	} else {
+		unit.Installed = true
 		dropIns = append([]string{main}, dropIns...)
 	}
 

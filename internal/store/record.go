@@ -75,6 +75,9 @@ type Record struct {
 	Delay   string    `json:"delay,omitempty"`
 	Delayed time.Time `json:"delayed,omitzero"`
 
+	// OnlyPolicy says that the restart loads no edit of the operator's, and undoes nothing.
+	OnlyPolicy bool `json:"onlyPolicy,omitempty"`
+
 	Expect Expectation `json:"expect,omitzero"`
 	Before Baseline    `json:"before,omitzero"`
 }

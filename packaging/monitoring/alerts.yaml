@@ -66,6 +66,14 @@ groups:
           summary: A change on {{ $labels.instance }} has waited for the gate "{{ $labels.gate }}" for an hour.
           runbook: The line "Waits for" in `rke2-steward status` says what would open it.
 
+      - alert: RKE2StewardStartDelayed
+        expr: rke2_steward_state{state=~"starting|changing"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: RKE2 on {{ $labels.instance }} has been {{ $labels.state }} for 30 minutes.
+          runbook: Run `rke2-steward status` there. It names the join, the image import or the etcd fault that holds the start up.
+
       - alert: RKE2StewardLockHeld
         # A change and its rollback take at most twice restart.timeout.
         expr: max without (instance) (rke2_steward_lock_age_seconds) > 3600

@@ -44,6 +44,16 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{instance="a", state="broken", severity="critical"}', value: 1}]
 
+  - name: RKE2StewardStartDelayed
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_state{instance="a", state="changing"}', values: 0+0x4 1+0x40}
+    alert_rule_test: [{alertname: RKE2StewardStartDelayed, eval_time: 34m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardStartDelayed", alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{instance="a", state="changing", severity="warning"}', value: 1}]
+
   - name: RKE2StewardRolledBack
     interval: 1m
     input_series:
