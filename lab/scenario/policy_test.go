@@ -79,8 +79,8 @@ func policyHolds(l lab, dataDir string) {
 		n.save(strings.Replace(pinned, "test: {", "default: {nodeSelector: a=b}\n  test: {", 1) + fatal)
 		equal(t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "passed")
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
-		// Four so far, the rollback's, and one at the bad start, which the old server answered.
-		equal(t, "times that RKE2 said READY", n.sh("journalctl -u rke2-server | grep -c 'up and running'"), "6\n")
+		// Four so far, the bad one, and the rollback's.
+		equal(t, "starts of RKE2", n.sh("journalctl -u rke2-server | grep -c 'Starting rke2-server'"), "6\n")
 		n.eventually("! kubectl get namespace default -o yaml | grep node-selector")
 		n.enforcesPinned()
 

@@ -1,6 +1,7 @@
 package scenario_test
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
@@ -65,13 +66,18 @@ func TestKubeconfigOnReleaseThatMountsOnlyFolders(t *testing.T) {
 }
 
 func TestHardenedNodeOnCgroupV2(t *testing.T) {
+	// The Node gets another address than etcd listens on, as a cloud provider may give it.
+	files := maps.Clone(hookFiles)
+	files["/etc/systemd/system/rke2-server.service.d/address.conf"] = "[Service]\nExecStartPre=-/bin/ip addr add 192.0.2.77/24 dev eth0\n"
 	// On 1.31.4, our folder would be given the type of the operator's file.
-	l := up(t, rig.Options{Servers: 1, Kubernetes: "1.31", CgroupV2: true, Files: hookFiles, Config: `
+	l := up(t, rig.Options{Servers: 1, Kubernetes: "1.31", CgroupV2: true, Files: files, Config: `
+kubelet-arg: node-ip=192.0.2.77
 kube-apiserver-extra-mount: /etc/hostname:/etc/name:ro
 kube-apiserver-arg: [api-audiences+=sts.example.test, service-account-issuer-=https://oidc.example.test]
 `})
 	n := l.server(1)
 	equal(t, "the cgroup file system", n.sh("stat -fc %T /sys/fs/cgroup"), "cgroup2fs\n")
+	contains(t, n.sh("kubectl get nodes -o wide"), "192.0.2.77")
 	// Before Linux 5.8 the daemon's /proc has the host's options. Here it has its own.
 	n.sh("nsenter -m -t $(systemctl show -p MainPID --value rke2-steward) mount -o remount,hidepid=2,gid=4242 /proc")
 	l.mainScenario(n, withKubeconfig)

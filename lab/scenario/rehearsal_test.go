@@ -55,7 +55,7 @@ func TestRehearsalOnCISNode(t *testing.T) {
 		live := n.await("live")
 		equal(t, "the rehearsal", live.Rehearsal.Result, "passed")
 		contains(t, n.exits(1, "kubectl run web --image=web"), `violates PodSecurity "restricted:latest"`)
-		contains(t, n.sh("cat /proc/$(pgrep -x kube-apiserver)/root/etc/rancher/rke2/steward/*/*tokenfile"), "planted-secret")
+		contains(t, n.sh("cat /proc/$(pgrep -x kube-apiserver)/root/etc/rancher/rke2/steward/*/mounted/*tokenfile"), "planted-secret")
 
 		n.sh("rke2-steward pause; echo rotated >/etc/hooks/token")
 		contains(t, n.sh("rke2-steward plan"), "RKE2 would restart")
