@@ -34,6 +34,20 @@ func TestServerThatStartsBeforeTheFirst(t *testing.T) {
 	})
 }
 
+func TestFatalPolicyAtFirstStart(t *testing.T) {
+	l := up(t, rig.Options{Servers: 1, Unstarted: []string{"server-1"}})
+	n := l.server(1)
+	original := n.sh("cat " + configPath)
+	n.save(pinned + fatal)
+	n.await("staged")
+
+	l.step("an API server that exits on it is evidence, so it is rolled back", func() {
+		n.sh("systemctl start --no-block rke2-server")
+		equal(t, "the outcome", n.await("held", fatalWords).Last.Outcome, "rolled-back")
+		equal(t, "config.yaml", n.sh("cat "+configPath), original)
+	})
+}
+
 func TestDelaysAreNoEvidence(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
 	n := l.server(1)
