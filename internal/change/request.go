@@ -30,7 +30,7 @@ func (e *Engine) daemonsJob() (*job, error) {
 	j := e.newJob(Intent{
 		Kind:     open.Kind,
 		By:       open.Actor(),
-		Accept:   open.Accept && open.Kind == store.Apply,
+		Accept:   open.AcceptsPolicy(),
 		Request:  &open.Request,
 		Patience: open.Expires.Sub(e.Observer.Clock.Now()),
 	})
@@ -86,11 +86,14 @@ func (f Facts) obstacleTo(request *store.Request) string {
 		return "this release of the steward does not know such a request"
 	case !request.Lasts(node.Now):
 		return "the request has expired, by this node's clock"
-	case node.Cluster == nil:
-	case rollout.FailureOf(request.ID, node.Cluster.Peers()) != "":
-		return rollout.FailureOf(request.ID, node.Cluster.Peers())
-	case node.Cluster.Self.Request == nil || node.Cluster.Self.Request.ID != request.ID:
-		return "the request was withdrawn"
+	}
+	if node.Cluster != nil {
+		if failure := rollout.FailureOf(request.ID, node.Cluster.Peers()); failure != "" {
+			return failure
+		}
+		if !node.Cluster.Self.HasRequest(request.ID) {
+			return "the request was withdrawn"
+		}
 	}
 	if f.begun() {
 		return ""
@@ -106,7 +109,7 @@ func (f Facts) mismatchWith(request store.Request) string {
 	if own := cmp.Or(node.PolicyDigest(), planned.From.Policy); loadsFile && own != "" && own != request.Policy {
 		return fmt.Sprintf("this node has policy %s, which is not that of %s; copy the file here", own, request.Server)
 	}
-	isAcceptance := request.Accept && request.Kind == store.Apply
+	isAcceptance := request.AcceptsPolicy()
 	if !isAcceptance && request.Kind != store.Restart {
 		return ""
 	}
@@ -215,9 +218,17 @@ func (j *job) reply(facts Facts, result store.RequestResult, reason string) {
 	if request.Accept {
 		state.Accepted = store.Acceptance{} // It must not outlive the request.
 	}
-	j.say(Message{Name: "request", Detail: fmt.Sprintf("%s: %s", result, reason), Trouble: result == store.RequestDeclined || result == store.RequestFailed})
+	isTrouble := result == store.RequestDeclined || result == store.RequestFailed
+	j.say(Message{Name: "request", Detail: fmt.Sprintf("%s: %s", result, reason), Trouble: isTrouble})
 
-	event := store.Event{Time: node.Now, Kind: request.Kind, By: request.Actor(), Policy: state.Current.Policy, Revision: state.Current.Revision, Detail: reason}
+	event := store.Event{
+		Time:     node.Now,
+		Kind:     request.Kind,
+		By:       request.Actor(),
+		Policy:   state.Current.Policy,
+		Revision: state.Current.Revision,
+		Detail:   reason,
+	}
 	switch result {
 	case store.RequestUnchanged:
 		event.Outcome = store.Unchanged

@@ -130,7 +130,7 @@ func (f *Fleet) withdrawFrom(ctx context.Context, id store.RequestID, nodes []ku
 	for _, ofServers := range []bool{false, true} {
 		var errs []error
 		for _, node := range nodes {
-			if node.IsServer() == ofServers && node.Request != nil && node.Request.ID == id {
+			if node.IsServer() == ofServers && node.HasRequest(id) {
 				errs = append(errs, f.Cluster.Withdraw(ctx, node))
 			}
 		}

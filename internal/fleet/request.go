@@ -130,7 +130,7 @@ func (r *round) progressOf(node kube.Node) *progress {
 func (r *round) deliver(ctx context.Context, view View) {
 	for _, node := range inOrderOfAsking(view.Nodes) {
 		known := r.progressOf(node)
-		known.wasAsked = known.wasAsked || r.isOn(node)
+		known.wasAsked = known.wasAsked || node.HasRequest(r.request.ID)
 		hasLaterOne := node.HasOpenRequest(r.Clock.Now()) && node.Request.Made.After(r.request.Made)
 		if known.wasAsked || hasLaterOne || known.result.Result != "" || inability(node) != "" {
 			continue
@@ -144,10 +144,6 @@ func (r *round) deliver(ctx context.Context, view View) {
 			return
 		}
 	}
-}
-
-func (r *round) isOn(node kube.Node) bool {
-	return node.Request != nil && node.Request.ID == r.request.ID
 }
 
 // judge returns the node's result, or "" while it is worth waiting for.
@@ -172,7 +168,7 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 		return Unable, inability(node)
 	case !hasTaken && failure != "":
 		return store.RequestDeclined, failure
-	case !hasTaken && known.wasAsked && !r.isOn(node):
+	case !hasTaken && known.wasAsked && !node.HasRequest(r.request.ID):
 		return store.RequestDeclined, "the request was withdrawn"
 	case hasTaken && !node.IsServer() && standing.State == status.Waiting && isStoppedByLease(node, view.Lock):
 		return Unable, standing.String()

@@ -12,7 +12,6 @@ import (
 const (
 	NoSteward     status.State = "no-steward"
 	DaemonStopped status.State = "daemon-stopped"
-	Removed       status.State = "removed"
 )
 
 // Standing is a node's state, as its report gives it.

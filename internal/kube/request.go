@@ -128,3 +128,6 @@ func (n Node) ReplyTo(id store.RequestID) store.Reply {
 func (n Node) HasOpenRequest(now time.Time) bool {
 	return n.Request != nil && n.Request.Lasts(now) && n.TakesRequests() && n.ReplyTo(n.Request.ID).Result == ""
 }
+
+// HasRequest reports whether a request is on the Node.
+func (n Node) HasRequest(id store.RequestID) bool { return n.Request != nil && n.Request.ID == id }

@@ -14,8 +14,8 @@ func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 	accepts := request.Accept && (request.Shown == "" || request.Shown == p.Content)
 	for _, found := range findings {
 		// A weaker level stays accepted for as long as the change does not touch it.
-		inForce := found.Code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, found.Code) &&
-			(p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy)
+		isUntouched := p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy
+		inForce := isUntouched && p.runsWithAccepted(found.Code)
 		earlier := node.State.Accepted.Inputs == p.Inputs && slices.Contains(node.State.Accepted.Codes, found.Code)
 		switch reason := node.Waived(found.Code); {
 		case reason != "":
@@ -48,8 +48,7 @@ func (p *Plan) Acceptance() store.Acceptance {
 // AcceptedBeyond returns a kind of risk that the plan takes to be accepted and that is not among those shown, or "".
 func (p *Plan) AcceptedBeyond(shown []finding.Code) finding.Code {
 	for _, code := range p.accepted {
-		isInForce := code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, code)
-		if !isInForce && !slices.Contains(shown, code) {
+		if !p.runsWithAccepted(code) && !slices.Contains(shown, code) {
 			return code
 		}
 	}
@@ -61,13 +60,16 @@ func (p *Plan) OwnRisk(node *observe.Node) string {
 	risks := slices.DeleteFunc(slices.Clone(p.Findings), func(found finding.Finding) bool {
 		return found.Code != finding.IdentityChanged && found.Code != finding.EditWouldBeLost
 	})
-	if p.Restart && p.Pending.Any() && !node.Base.Problems.HasErrors() {
-		risks.Add(risksOfEdits(node, p.Pending)...)
-	}
+	risks.Add(p.risksOfLoadedEdits(node)...)
 	for _, risk := range risks {
 		if node.Waived(risk.Code) == "" {
 			return risk.Scrubbed(node.Secrets).Message
 		}
 	}
 	return ""
+}
+
+// runsWithAccepted reports whether a risk is of the kind that lasts, and was accepted for the deployment in force.
+func (p *Plan) runsWithAccepted(code finding.Code) bool {
+	return code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, code)
 }

@@ -30,15 +30,22 @@ func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 	}
 	p.reviewPolicysFlags(node)
 	// To load their own edits is what a person asks for with `restart`.
-	if p.Restart && p.Pending.Any() && !node.Base.Problems.HasErrors() {
-		isAskedFor := request.Kind == store.Restart && !request.Unattended()
-		for _, risk := range risksOfEdits(node, p.Pending) {
-			if isAskedFor {
-				risk = risk.As(finding.Warning)
-			}
-			p.Findings.Add(risk)
+	isAskedFor := request.Kind == store.Restart && !request.Unattended()
+	for _, risk := range p.risksOfLoadedEdits(node) {
+		if isAskedFor {
+			risk = risk.As(finding.Warning)
 		}
+		p.Findings.Add(risk)
 	}
+}
+
+// risksOfLoadedEdits are those of the operator's own edits that the plan's restart would load.
+func (p *Plan) risksOfLoadedEdits(node *observe.Node) finding.List {
+	loadsEdits := p.Restart && p.Pending.Any() && !node.Base.Problems.HasErrors()
+	if !loadsEdits {
+		return nil
+	}
+	return risksOfEdits(node, p.Pending)
 }
 
 func (p *Plan) reviewPolicysFlags(node *observe.Node) {

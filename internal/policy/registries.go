@@ -13,6 +13,9 @@ import (
 // PasswordFile is the one key that the policy's registries have beside RKE2's own.
 const PasswordFile = "password_file"
 
+// loginKeys are those of a registry's auth whose values are credentials.
+var loginKeys = []string{"password", "auth", "identity_token"}
+
 func (d *decoder) registries(p *Policy, section yamldoc.Node) {
 	if auths := section.Get("auths"); auths.Kind != yamldoc.Null {
 		d.invalid(auths, "write configs.HOST.auth", "RKE2 no longer uses auths")
@@ -24,7 +27,7 @@ func (d *decoder) registries(p *Policy, section yamldoc.Node) {
 		} else if file.Text != "" && auth.Has("password") {
 			d.invalid(file, "keep one", "both password and %s are given", PasswordFile)
 		}
-		if auth.Has("password") || auth.Has("auth") || auth.Has("identity_token") {
+		if slices.ContainsFunc(loginKeys, auth.Has) {
 			p.Source = nil
 		}
 	}
@@ -37,7 +40,7 @@ func (d *decoder) registries(p *Policy, section yamldoc.Node) {
 func Masked(text string) string {
 	doc, _ := yamldoc.Parse("", []byte(text))
 	for _, host := range doc.Get("registries", "configs").Fields {
-		for _, key := range []string{"password", "auth", "identity_token"} {
+		for _, key := range loginKeys {
 			if value := host.Value.Get("auth", key).Text; value != "" && strings.Contains(text, value) {
 				text = strings.ReplaceAll(text, value, `"`+secret.Masked+`"`)
 			} else if value != "" {
@@ -57,7 +60,7 @@ func Masked(text string) string {
 func withMaskedLogins(node yamldoc.Node) yamldoc.Node {
 	node.Fields = slices.Clone(node.Fields)
 	for i, field := range node.Fields {
-		isLogin := slices.Contains([]string{"password", "auth", "identity_token"}, field.Key) && field.Value.Kind != yamldoc.Map
+		isLogin := slices.Contains(loginKeys, field.Key) && field.Value.Kind != yamldoc.Map
 		node.Fields[i].Value = withMaskedLogins(field.Value)
 		if isLogin {
 			node.Fields[i].Value = yamldoc.String(secret.Masked, field.Value.Place)

@@ -94,3 +94,6 @@ func (s *State) ChangesFor(request Request) []Event {
 	actor := request.Actor()
 	return slices.DeleteFunc(slices.Clone(s.History), func(event Event) bool { return event.By != actor || event.Kind == Repair })
 }
+
+// AcceptsPolicy reports whether the request is an `apply --accept`.
+func (r Request) AcceptsPolicy() bool { return r.Accept && r.Kind == Apply }
