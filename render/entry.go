@@ -45,12 +45,12 @@ type Input struct {
 // For renders a policy for a node. The result must not be put in place if it has findings that are errors.
 func For(input Input) Result {
 	if inForce := input.InForce; inForce.Revision != "" && inForce.Rendering < newest {
-		kept := renderWith(inForce.Rendering, input.Policy, input.Node, input.Cluster)
+		kept := renderWith(inForce.Rendering, input)
 		if kept.Deployment.Revision == inForce.Revision && !mistypesMount(input.Node, kept.Deployment) {
 			return kept
 		}
 	}
-	return renderWith(newest, input.Policy, input.Node, input.Cluster)
+	return renderWith(newest, input)
 }
 
 // Render is For with no deployment in force.

@@ -1,33 +1,38 @@
 package render
 
 import (
-	psa "k8s.io/pod-security-admission/api"
-
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
 func (r *renderer) objects() deploy.Objects {
-	objects := deploy.Objects{Namespaces: map[string]deploy.Fields{}, Protected: r.policy.SelectorExempt.Texts(), UpdatePSA: r.policy.UpdatePSA.Texts()}
+	objects := deploy.Objects{
+		Namespaces: map[string]deploy.Fields{},
+		Protected:  r.policy.SelectorExempt.Texts(),
+		UpdatePSA:  r.policy.UpdatePSA.Texts(),
+		Restore:    r.policy.RestoresDrift,
+	}
+	for _, pattern := range r.policy.Patterns {
+		key := string(pattern)
+		objects.Patterns = append(objects.Patterns, deploy.Entry{Key: key, Fields: r.policy.Namespaces[key].Fields()})
+	}
 	for name, namespace := range r.policy.Namespaces {
-		fields := deploy.Fields{}
-		if !namespace.NodeSelector.IsZero() {
-			fields[deploy.SelectorAnnotation] = namespace.NodeSelector.Text
-		}
-		if level := namespace.PodSecurity; level != nil {
-			fields[psa.EnforceLevelLabel], fields[deploy.LabelledAnnotation] = level.Name, level.Name
-			if level.Version != "" {
-				fields[psa.EnforceVersionLabel], fields[deploy.LabelledAnnotation] = level.Version, level.Level.String()
-			}
-		}
-		if constrained := namespace.NodeSelector.Text+namespace.AllowedSelectors.Text != "" ||
-			namespace.PodSecurity != nil && !namespace.PodSecurity.Privileged(); constrained && name == "kube-system" {
-			r.Findings.Add(finding.SystemNotExempt.At(namespace.Place, "the policy constrains the pods of kube-system").
-				So("RKE2's CNI and add-ons need privileges, and must run on every node.").Do("take kube-system out of namespaces"))
-		}
-		if len(fields) > 0 {
+		fields := namespace.Fields()
+		optsOut := namespace.IsEmpty() && len(objects.Patterns) > 0
+		if !deploy.IsPattern(name) && (len(fields) > 0 || optsOut) {
 			objects.Namespaces[name] = fields
 		}
 	}
+	r.guardKubeSystem(r.policy.Namespaces["kube-system"])
 	return objects
+}
+
+func (r *renderer) guardKubeSystem(entry policy.Namespace) {
+	selects := entry.NodeSelector.Text != "" || entry.AllowedSelectors.Text != ""
+	enforces := entry.PodSecurity != nil && !entry.PodSecurity.Privileged()
+	if selects || enforces {
+		r.Findings.Add(finding.SystemNotExempt.At(entry.Place, "the policy constrains the pods of kube-system").
+			So("RKE2's CNI and add-ons need privileges, and must run on every node.").Do("take kube-system out of namespaces"))
+	}
 }

@@ -77,9 +77,11 @@ func (r *renderer) guardLevel(base, result admission.Security) {
 			So("RKE2's own pods, the CNI among them, would be refused.").Do("take it out of remove"))
 	}
 	for name, namespace := range r.policy.Namespaces {
-		if level := namespace.PodSecurity; level != nil && !level.Privileged() && result.Exempts(name) {
-			r.Findings.Add(finding.EntryIgnored.At(level.Place, "namespace %s is given a level, and is also exempt", name).
-				So("The exemption wins.").Do("%s", r.howToEndExemption(name)))
+		for _, level := range namespace.Levels() {
+			if !level.Privileged() && result.Exempts(name) {
+				r.Findings.Add(finding.EntryIgnored.At(level.Place, "namespace %s is given a level, and is also exempt", name).
+					So("The exemption wins.").Do("%s", r.howToEndExemption(name)))
+			}
 		}
 	}
 	if !r.base.Flags.Switches().On(admission.PodSecurity) {

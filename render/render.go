@@ -29,15 +29,15 @@ type Result struct {
 	Findings   finding.List
 }
 
-func renderWith(rendering deploy.Rendering, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
+func renderWith(rendering deploy.Rendering, input Input) Result {
 	// Files name each other by revision, and the revision is a hash of the files. So render twice.
-	draft := renderAs(rendering, "revision", p, node, cluster)
+	draft := renderAs(rendering, "revision", input)
 	if len(draft.Deployment.Files) == 0 {
 		return draft
 	}
 	hashed := maps.Clone(draft.Deployment.Files)
 	hashed[""] = []byte(strings.Join(block.Lines(draft.Deployment.Settings), "\n"))
-	return renderAs(rendering, deploy.Revision(deploy.Digest(hashed)), p, node, cluster)
+	return renderAs(rendering, deploy.Revision(deploy.Digest(hashed)), input)
 }
 
 type renderer struct {
@@ -46,13 +46,15 @@ type renderer struct {
 	policy   *policy.Policy
 	node     *rke2.Snapshot
 	cluster  *kube.Cluster
+	inForce  deploy.Deployment
 	base     rke2.APIServer
 	attached map[string][]byte // the files that the policy names, as they were read
 	mounts   []string
 }
 
-func renderAs(rendering deploy.Rendering, revision deploy.Revision, p *policy.Policy, node *rke2.Snapshot, cluster *kube.Cluster) Result {
-	r := renderer{revision: revision, policy: p, node: node, cluster: cluster, attached: map[string][]byte{}}
+func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input) Result {
+	p, node := input.Policy, input.Node
+	r := renderer{revision: revision, policy: p, node: node, cluster: input.Cluster, inForce: input.InForce, attached: map[string][]byte{}}
 	r.Deployment = deploy.Deployment{Policy: p.Digest(), Target: string(p.Target), Rendering: rendering}
 	r.Deployment.Content = deploy.Content{Source: p.Source, MaskedSource: p.MaskedSource, Files: map[string][]byte{}, Secrets: map[string]string{}}
 	if node.Role.HasAPIServer() {

@@ -66,8 +66,12 @@ func (r *renderer) transition(final admission.Selectors, running []admission.Sel
 		namespace = r.cluster.Namespaces[name]
 	}
 	present := namespace.Fields.Selector()
-	if present != nil && (namespace.Owned.Selector() == nil || namespace.Owners[deploy.SelectorAnnotation] != "") {
-		wanted = present // someone else's, and so it stays
+	switch {
+	case !namespace.IsForeign(deploy.SelectorAnnotation):
+	case r.isRestored(name, wanted):
+		present = wanted // Someone's edit of a namespace must never lead to a restart.
+	default:
+		wanted = present // It is someone else's, and stays at least until this policy is live.
 	}
 	if given, err := final.Given(wanted); err == nil && !final.Allows(name, given) && (r.cluster != nil || wanted != nil || place.File == r.policy.File) {
 		r.Findings.Add(finding.SelectorNotAllowed.At(place, "pods in %s are given %s, which its whitelist leaves out", name, given).
@@ -84,4 +88,11 @@ func (r *renderer) transition(final admission.Selectors, running []admission.Sel
 		return "", true
 	}
 	return labels.Merge(whitelist, given).String(), true
+}
+
+// isRestored reports whether the deployment in force puts a selector back as soon as someone changes it.
+func (r *renderer) isRestored(namespace string, selector *string) bool {
+	inForce := r.inForce.Objects
+	restored := inForce.For(namespace).Selector()
+	return inForce.Restore && !inForce.Protects(namespace) && selector != nil && restored != nil && *restored == *selector
 }

@@ -20,6 +20,28 @@ type Level struct {
 // String is the form that the API server's messages use, such as baseline:latest.
 func (l Level) String() string { return l.Name + ":" + l.Version }
 
+// AsWritten is the form that a policy uses, which may leave the version out.
+func (l Level) AsWritten() string {
+	if l.Version == "" {
+		return l.Name
+	}
+	return l.String()
+}
+
+// Short leaves out the version where that is the latest, or makes no difference.
+func (l Level) Short() string {
+	if l.Version == psa.VersionLatest || l.Privileged() {
+		return l.Name
+	}
+	return l.AsWritten()
+}
+
+// Parsed is the level as upstream's checks take it.
+func (l Level) Parsed() psa.LevelVersion {
+	version, _ := psa.ParseVersion(cmp.Or(l.Version, psa.VersionLatest))
+	return psa.LevelVersion{Level: psa.Level(cmp.Or(l.Name, string(psa.LevelPrivileged))), Version: version}
+}
+
 // Privileged reports whether the level allows everything.
 func (l Level) Privileged() bool { return l.Name == "" || l.Name == string(psa.LevelPrivileged) }
 
@@ -36,6 +58,15 @@ func (l Level) WeakerThan(other Level) bool {
 	return version.Older(otherVersion)
 }
 
+// On returns the level as an API server of a minor applies it. It has no checks newer than itself, so its own version is the latest.
+func (l Level) On(minor int) Level {
+	version, _ := psa.ParseVersion(l.Version)
+	if minor != 0 && !version.Older(psa.MajorMinorVersion(1, minor)) {
+		l.Version = psa.VersionLatest
+	}
+	return l
+}
+
 // Security is what the PodSecurity plugin does in a namespace that has no labels.
 type Security struct {
 	Levels map[string]Level    `json:"levels"` // by mode
@@ -43,7 +74,7 @@ type Security struct {
 }
 
 // Enforce is the level above which pods are refused.
-func (s Security) Enforce() Level { return s.Levels["enforce"] }
+func (s Security) Enforce() Level { return s.Levels[Enforce] }
 
 // Exempts reports whether a namespace is exempt.
 func (s Security) Exempts(namespace string) bool {
@@ -75,15 +106,22 @@ func SortedSet(names []yamldoc.Node) yamldoc.Node {
 
 // In returns the levels that apply in a namespace with these labels.
 func (s Security) In(namespace string, labels map[string]string) psa.Policy {
-	level := func(mode string) psa.LevelVersion {
-		version, _ := psa.ParseVersion(cmp.Or(s.Levels[mode].Version, psa.VersionLatest))
-		return psa.LevelVersion{Level: psa.Level(cmp.Or(s.Levels[mode].Name, string(psa.LevelPrivileged))), Version: version}
-	}
 	if s.Levels == nil || s.Exempts(namespace) { // the plugin is off, or looks away
 		s, labels = Security{}, nil
 	}
-	levels, _ := psa.PolicyToEvaluate(labels, psa.Policy{Enforce: level("enforce"), Audit: level("audit"), Warn: level("warn")})
+	defaults := psa.Policy{Enforce: s.Levels[Enforce].Parsed(), Audit: s.Levels[Audit].Parsed(), Warn: s.Levels[Warn].Parsed()}
+	levels, _ := psa.PolicyToEvaluate(labels, defaults)
 	return levels
+}
+
+// LevelsIn is In by mode.
+func (s Security) LevelsIn(namespace string, labels map[string]string) map[string]Level {
+	levels := s.In(namespace, labels)
+	return map[string]Level{Enforce: levelOf(levels.Enforce), Audit: levelOf(levels.Audit), Warn: levelOf(levels.Warn)}
+}
+
+func levelOf(level psa.LevelVersion) Level {
+	return Level{Name: string(level.Level), Version: level.Version.String()}
 }
 
 // Normal returns the config with every Pod Security level and list written out, and

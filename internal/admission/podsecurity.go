@@ -8,8 +8,15 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
-// Modes are the three things that Pod Security can do about a pod.
-var Modes = []string{"enforce", "audit", "warn"}
+// The three things that Pod Security can do about a pod.
+const (
+	Enforce = "enforce"
+	Audit   = "audit"
+	Warn    = "warn"
+)
+
+// Modes lists them.
+var Modes = []string{Enforce, Audit, Warn}
 
 // ExemptionKinds are the three lists of exemptions.
 var ExemptionKinds = []string{"namespaces", "usernames", "runtimeClasses"}

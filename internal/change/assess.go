@@ -61,7 +61,7 @@ func (j *job) assess(ctx context.Context, facts *Facts, request plan.Request) {
 	if !node.State.ChangeInProgress() {
 		found.Health = j.checkHealth(ctx, node, found.Plan)
 		facts.Work.Loaded = j.findLoadedFiles(ctx, found)
-		found.Objects = rollout.ObjectsOf(node)
+		found.Objects = rollout.ObjectsOf(node, &j.settled)
 		if request.Kind == store.Rollback {
 			facts.NoWayBack = j.askForTurnToGoBack(ctx, found)
 		} else {

@@ -93,7 +93,9 @@ func (f Facts) judgesDraft(intent Intent) bool {
 }
 
 func (f Facts) isDue(name store.Chore, intent Intent) bool {
-	return f.Chores[name] != "" && !f.isBackingOff(name, intent)
+	writesObjects := name == store.AddObjects || name == store.ChangeObjects
+	hasHadItsShare := writesObjects && f.ObjectRounds >= mostObjectRounds
+	return f.Chores[name] != "" && !f.isBackingOff(name, intent) && !hasHadItsShare
 }
 
 // isBackingOff lets a command, and the daemon at boot, have one try at once. So does work that has not failed yet.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/nodelock"
+	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
 	"github.com/rke2-steward/rke2-steward/internal/store"
@@ -35,6 +36,7 @@ type Engine struct {
 	Pulse func()
 
 	previewed     previewCache
+	settled       objects.Settled
 	lastRehearsal *time.Duration // the uptime at which this process last tried one
 	inputs        []string       // the files that the last assessment rested on
 	outage        outage

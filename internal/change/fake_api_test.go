@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
@@ -33,7 +34,11 @@ type apiObjects struct {
 	workloads  []kube.Workload
 	events     []string
 
-	leaseWrites, nodeWrites int
+	restores []string
+	// afterApply, if set, is a webhook that changes a namespace as the steward writes it.
+	afterApply func(namespace string)
+
+	leaseWrites, nodeWrites, namespaceWrites int
 }
 
 type nodeObject struct {
@@ -56,7 +61,34 @@ func newAPIObjects(w *world) *apiObjects {
 }
 
 func (a *apiObjects) addNamespace(name string) {
-	a.namespaces[name] = kube.Namespace{Name: name, UID: "uid", Version: a.changed(), Fields: deploy.Fields{}, Owned: deploy.Fields{}}
+	a.namespaces[name] = kube.Namespace{Name: name, UID: types.UID(name + "-uid"), Version: a.changed(), Fields: deploy.Fields{}, Owned: deploy.Fields{}}
+}
+
+// editNamespace is an update by another manager. A nil value removes the field.
+func (a *apiObjects) editNamespace(name, manager, key string, value *string) {
+	namespace := copyOfNamespace(a.namespaces[name])
+	if present, isSet := namespace.Fields[key]; isSet == (value != nil) && (value == nil || present == *value) {
+		return
+	}
+	dropField(namespace, key)
+	if value != nil {
+		namespace.Fields[key], namespace.Owners[key] = *value, manager
+	}
+	namespace.Version = a.changed()
+	a.namespaces[name] = namespace
+}
+
+func copyOfNamespace(namespace kube.Namespace) kube.Namespace {
+	owners := map[string]string{}
+	maps.Copy(owners, namespace.Owners)
+	namespace.Fields, namespace.Owned, namespace.Owners = maps.Clone(namespace.Fields), maps.Clone(namespace.Owned), owners
+	return namespace
+}
+
+func dropField(namespace kube.Namespace, key string) {
+	delete(namespace.Fields, key)
+	delete(namespace.Owned, key)
+	delete(namespace.Owners, key)
 }
 
 // changed wakes the servers' daemons, as their watches would, and returns a new resource version.
@@ -233,14 +265,44 @@ func (c connection) Reply(_ context.Context, worker kube.Node, answer *kube.Answ
 }
 
 func (c connection) Own(_ context.Context, namespace kube.Namespace, fields deploy.Fields) error {
-	return c.call(namespaceWrite, fmt.Sprint(namespace.Name, fields), func() error {
-		if c.namespaces[namespace.Name].Version != namespace.Version {
+	return c.applyFields(namespace, fields, nil, false)
+}
+
+func (c connection) Reclaim(_ context.Context, namespace kube.Namespace, fields deploy.Fields, strays []string) (deploy.Fields, error) {
+	err := c.applyFields(namespace, fields, strays, true)
+	return c.namespaces[namespace.Name].Fields, err
+}
+
+func (c connection) applyFields(seen kube.Namespace, fields deploy.Fields, strays []string, force bool) error {
+	return c.call(namespaceWrite, fmt.Sprint(seen.Name, fields), func() error {
+		namespace := copyOfNamespace(c.namespaces[seen.Name])
+		if namespace.Version != seen.Version {
 			return errConflict
 		}
-		namespace.Fields, namespace.Owned, namespace.Version = maps.Clone(fields), maps.Clone(fields), c.changed()
+		for key := range namespace.Fields {
+			isOnlyOurs := namespace.Owned.Has(key) && namespace.Owners[key] == ""
+			isTaken := fields.Has(key) && fields[key] != namespace.Fields[key] && !isOnlyOurs
+			if isTaken && !force {
+				return errConflict
+			}
+			if isOnlyOurs || isTaken || slices.Contains(strays, key) {
+				dropField(namespace, key)
+			}
+		}
+		maps.Copy(namespace.Fields, fields)
+		namespace.Owned, namespace.Version = maps.Clone(fields), c.changed()
 		c.namespaces[namespace.Name] = namespace
+		c.namespaceWrites++
+		if c.afterApply != nil {
+			c.afterApply(namespace.Name)
+		}
 		return nil
 	})
+}
+
+func (c connection) AnnounceRestore(_ context.Context, _ string, namespace kube.Namespace, message string) error {
+	c.restores = append(c.restores, namespace.Name+": "+message)
+	return nil
 }
 
 func (c connection) Workloads(_ context.Context, visit func(kube.Workload)) error {

@@ -82,6 +82,8 @@ type Progress struct {
 type Pass struct {
 	EndedHolder bool
 	Rehearsed   bool
+	// ObjectRounds counts how often the cluster's objects were written.
+	ObjectRounds int
 	// ChangeIsParked is set once the change in progress can go no further for now.
 	ChangeIsParked bool
 	// EffectError is that of the last effect of the change in progress.

@@ -3,9 +3,10 @@ package change
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/rollout"
@@ -19,26 +20,30 @@ func nameOfChanges(changes []objects.Change) string {
 	}
 	hash := sha256.New()
 	for _, change := range changes {
-		fmt.Fprintln(hash, change.Namespace.Name, change.Fields, change.Grant)
+		fmt.Fprintln(hash, change.Namespace.Name, change.Fields, change.Drifts, change.Grant)
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-var errUndone = errors.New("the API server accepts the update, and a webhook or a controller then undoes it")
+// mostObjectRounds bounds the rounds of one pass, so that a stream of new namespaces cannot keep it from its other work.
+const mostObjectRounds = 5
 
 // syncObjects does the chore AddObjects or ChangeObjects. Work that comes back within a pass counts as refused.
 func (j *job) syncObjects(ctx context.Context, name store.Chore, facts Facts) (err error) {
-	work := facts.Chores[name]
+	work, changes := facts.Chores[name], facts.Assessment.Objects.Add
 	switch {
 	case j.written[work]:
 		delete(j.written, work)
-		return errUndone
+		return objects.ErrUndone
 	case name == store.AddObjects:
-		err = j.applyObjects(ctx, facts.Node, facts.Assessment.Objects.Add)
+		err = j.applyObjects(ctx, facts.Node, changes)
 	default:
+		changes = facts.Assessment.Objects.Change
 		err = j.changeObjects(ctx, facts.Node)
 	}
-	j.written[work] = err == nil
+	j.progress.ObjectRounds++
+	// A drift that comes back is a contest, which backs off for its own namespace alone.
+	j.written[work] = err == nil && !slices.ContainsFunc(changes, objects.Change.Restores)
 	return err
 }
 
@@ -51,24 +56,44 @@ func (j *job) changeObjects(ctx context.Context, node *observe.Node) error {
 	if node.Cluster == nil {
 		return node.ClusterErr
 	}
-	return j.applyObjects(ctx, node, rollout.ObjectsOf(node).Change)
+	return j.applyObjects(ctx, node, rollout.ObjectsOf(node, &j.settled).Change)
 }
 
 func (j *job) applyObjects(ctx context.Context, node *observe.Node, changes []objects.Change) error {
-	if err := objects.Apply(ctx, pulsing{j.cluster, j.Engine}, changes, node.Selectors()); err != nil {
-		return err
-	}
-	var lines []string
-	for _, change := range changes {
-		lines = append(lines, change.Describe()...)
-	}
+	made, err := objects.Apply(ctx, pulsing{j.cluster, j.Engine}, changes, node.Selectors())
+	j.noteRestores(ctx, node, made)
+
 	const mostLines = 50
-	if len(lines) > mostLines {
-		lines = append(lines[:mostLines], fmt.Sprintf("and %d more", len(lines)-mostLines))
+	lines := 0
+	for _, change := range made {
+		for _, line := range change.Describe() {
+			lines++
+			j.progress.Wrote = true
+			if lines <= mostLines {
+				j.say(Message{Name: "objects", Detail: line, Trouble: change.Restores()})
+			}
+		}
 	}
-	for _, line := range lines {
-		j.progress.Wrote = true
-		j.say(Message{Name: "objects", Detail: line})
+	if lines > mostLines {
+		j.say(Message{Name: "objects", Detail: fmt.Sprintf("and %d more", lines-mostLines)})
 	}
-	return nil
+	return err
+}
+
+// noteRestores counts each restore towards a contest, and records it as an Event.
+func (j *job) noteRestores(ctx context.Context, node *observe.Node, made []objects.Change) {
+	now := j.Observer.Clock.Now()
+	node.State.Contests = node.State.Contests.Recent(now)
+	var eventErr error
+	for _, change := range made {
+		if !change.Restores() {
+			continue
+		}
+		node.State.Contests.Count(change.Namespace.UID, change.Namespace.Name, change.Opponent(), now)
+		// The journal has it too, and thousands of Events must not each wait for a timeout.
+		if eventErr == nil || kube.Answered(eventErr) {
+			j.pulse()
+			eventErr = j.cluster.AnnounceRestore(ctx, node.Name, change.Namespace, "The cluster's policy was restored: "+change.DescribeRestore())
+		}
+	}
 }

@@ -32,7 +32,9 @@ func (j *job) preview(ctx context.Context, node *observe.Node, p *plan.Plan, req
 		return node.ClusterErr.Error()
 	}
 	change := p.Impact(node)
+	change.ListsFlagged = j.intent.IsCommand() // They hold nothing up, so only a person has a use for them.
 	hash := sha256.New()
+	fmt.Fprintln(hash, change.Flagging())
 	for _, namespace := range change.Touched() {
 		fmt.Fprintln(hash, namespace, change.Before.Signature(namespace), change.After.Signature(namespace))
 	}
@@ -80,4 +82,9 @@ func (p pulsing) Workloads(ctx context.Context, visit func(kube.Workload)) error
 func (p pulsing) Own(ctx context.Context, namespace kube.Namespace, fields deploy.Fields) error {
 	p.engine.pulse()
 	return p.Cluster.Own(ctx, namespace, fields)
+}
+
+func (p pulsing) Reclaim(ctx context.Context, namespace kube.Namespace, fields deploy.Fields, strayLabels []string) (deploy.Fields, error) {
+	p.engine.pulse()
+	return p.Cluster.Reclaim(ctx, namespace, fields, strayLabels)
 }

@@ -44,6 +44,7 @@ type Cluster interface {
 	Publish(ctx context.Context, node string, update kube.Publication) error
 	Reply(ctx context.Context, worker kube.Node, answer *kube.Answer) error
 	Announce(ctx context.Context, node kube.Node, reason, message string, warning bool) error
+	AnnounceRestore(ctx context.Context, server string, namespace kube.Namespace, message string) error
 	Close()
 }
 

@@ -82,7 +82,11 @@ func (s *storm) oneIn(n int) bool { return n > 0 && s.random.IntN(n) == 0 }
 func (s *storm) newPolicy(number int) string {
 	flag := pick(s.random, "", "", "", ", runtime-config: "+fatal+"=true", ", runtime-config: "+fatal+"=true", ", anonymous-auth: 'true'")
 	text := fmt.Sprintf("apiServer: {args: {event-ttl: %dh%s}}\nwaive: {two-servers: known}\n", number, flag)
-	text += pick(s.random, "", "namespaces: {test: {nodeSelector: env=a}}\n", fmt.Sprintf("namespaces: {test: {nodeSelector: env=e%d, allowedSelectors: env=e%[1]d}}\n", number))
+	text += pick(s.random, "",
+		"namespaces: {test: {nodeSelector: env=a}}\n",
+		fmt.Sprintf("namespaces: {test: {nodeSelector: env=e%d, allowedSelectors: env=e%[1]d}}\n", number),
+		fmt.Sprintf("namespaces: {te*: {nodeSelector: env=e%d, podSecurity: {warn: 'restricted:v1.3%[1]d'}}}\n", number))
+	text += pick(s.random, "", restoring)
 	text += pick(s.random, "", "", "", "", "target: drop-in\n")
 	if len(s.workers) > 0 {
 		text += pick(s.random, mirror, mirror, fatalMirror)
@@ -132,7 +136,7 @@ func (s *storm) act(m *machine) {
 		m.powerOn()
 		return
 	}
-	switch s.random.IntN(21) {
+	switch s.random.IntN(24) {
 	case 0, 1:
 		s.saveEverywhere(pick(s.random, s.policies...))
 	case 2, 3, 4:
@@ -155,11 +159,24 @@ func (s *storm) act(m *machine) {
 		if server := pick(s.random, s.servers...); !server.isOff && !server.runsFirstRelease {
 			server.beginAsking(s.newRequest(server), pick(s.random, 20*time.Second, 3*time.Minute))
 		}
+	case 15, 16, 17:
+		s.actAsTenant()
 	default:
 		for range 1 + s.random.IntN(2) {
 			m.begin(s.newIntent(m))
 		}
 	}
+}
+
+// actAsTenant makes a namespace, or edits one.
+func (s *storm) actAsTenant() {
+	name := pick(s.random, "team-a", "team-b")
+	s.note("a tenant makes or edits namespace %s", name)
+	if _, exists := s.api.namespaces[name]; !exists {
+		s.api.addNamespace(name)
+	}
+	key := pick(s.random, deploy.LevelLabel("warn"), deploy.LevelLabel("enforce"))
+	s.api.editNamespace(name, "tenant", key, pick(s.random, nil, new("privileged")))
 }
 
 func (s *storm) newIntent(m *machine) Intent {

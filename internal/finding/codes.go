@@ -35,6 +35,9 @@ const (
 	ClusterAtRisk        Code = "cluster-at-risk"
 	IdentityChanged      Code = "identity-key-changed"
 	NamespaceMissing     Code = "namespace-missing"
+	NamespaceLoosened    Code = "namespace-loosened"
+	NamespaceContested   Code = "namespace-contested"
+	PatternsOverlap      Code = "patterns-overlap"
 	FieldOwnedByOther    Code = "field-owned-by-other"
 	ObjectRefused        Code = "object-refused"
 	RehearsalFailed      Code = "rehearsal-failed"
@@ -50,6 +53,7 @@ const (
 	ImagesNotPullable    Code = "images-not-pullable"
 	PolicyNotRunning     Code = "policy-not-running"
 	WouldRefuse          Code = "would-refuse-workloads"
+	WouldFlag            Code = "would-flag-workloads"
 	NoNodeMatches        Code = "selector-matches-no-node"
 	AddOnRefused         Code = "add-on-refused"
 	TwoServers           Code = "two-servers"
@@ -158,6 +162,9 @@ var catalog = map[Code]struct {
 	ClusterAtRisk:        {Error, holding},
 	IdentityChanged:      {Error, holding},
 	NamespaceMissing:     {Info, waivable},
+	NamespaceLoosened:    {Warning, waivable},
+	NamespaceContested:   {Warning, waivable},
+	PatternsOverlap:      {Error, firm},
 	FieldOwnedByOther:    {Warning, waivable},
 	ObjectRefused:        {Warning, waivable},
 	RehearsalFailed:      {Error, waivable},
@@ -172,6 +179,7 @@ var catalog = map[Code]struct {
 	RancherJobsRefused:   {Warning, waivable},
 	ImagesNotPullable:    {Warning, waivable},
 	PolicyNotRunning:     {Warning, waivable},
+	WouldFlag:            {Warning, waivable},
 	WouldRefuse:          {Error, holding},
 	NoNodeMatches:        {Warning, waivable},
 	AddOnRefused:         {Warning, waivable},

@@ -5,12 +5,12 @@ package impact
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -55,6 +55,8 @@ func (r Rules) Signature(namespace string) string {
 type Change struct {
 	Before, After Rules
 	Minor         int
+	// ListsFlagged also asks for the workloads that a new warn or audit level flags.
+	ListsFlagged bool
 }
 
 // Touched lists the namespaces whose pods the change treats differently.
@@ -64,61 +66,46 @@ func (c Change) Touched() []string {
 	})
 }
 
-// mostNamed bounds the workloads that are named for one namespace, and so the memory that a preview takes.
-const mostNamed = 10
-
-type tally struct {
-	seen     map[uint64]bool
-	findings finding.List
-}
-
-// Preview reports the workloads that are admitted now and would be refused, and selectors that no node matches.
+// Preview reports the workloads that are admitted now and would be refused or flagged, and selectors that no node matches.
 func Preview(ctx context.Context, cluster Cluster, change Change) (finding.List, error) {
-	tallies, seed := map[string]*tally{}, maphash.MakeSeed()
-	for _, namespace := range change.Touched() {
-		tallies[namespace] = &tally{seen: map[uint64]bool{}}
-	}
-	if len(tallies) == 0 {
+	touched, flagging := sets.New(change.Touched()...), change.Flagging()
+	if len(touched)+len(flagging) == 0 {
 		return nil, nil
 	}
 	found, err := change.unmatched(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
+	refused, flagged := newTally(mostRefusalsNamed), newTally(mostFlagsNamed)
 	err = cluster.Workloads(ctx, func(workload kube.Workload) {
-		tally, key := tallies[workload.Namespace], maphash.String(seed, workload.Name)
-		if tally == nil || tally.seen[key] {
-			return
+		if touched.Has(workload.Namespace) && !refused.has(workload) {
+			refused.add(workload, change.refusal(workload))
 		}
-		if refusal, refused := change.judge(workload); refused {
-			if tally.seen[key] = true; len(tally.findings) < mostNamed {
-				tally.findings.Add(refusal)
-			}
+		flags, isFlagging := flagging[workload.Namespace]
+		if isFlagging && !refused.has(workload) && !flagged.has(workload) {
+			flagged.add(workload, change.flag(workload, flags))
 		}
 	})
-	for namespace, tally := range tallies {
-		if found.Add(tally.findings...); len(tally.seen) > mostNamed {
-			found.Add(finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: so would %d more workloads", namespace, len(tally.seen)-mostNamed).
-				Do("`rke2-steward plan --suggest` gives the level that the namespace meets"))
-		}
-	}
+	found.Add(refused.findings(finding.WouldRefuse, "so would %d more workloads", "`rke2-steward plan --suggest` gives the level that the namespace meets")...)
+	found.Add(flagged.findings(finding.WouldFlag, "%d more workloads would be flagged", "fix those that are named, and plan again")...)
 	return found.Sorted(), err
 }
 
-func (c Change) judge(workload kube.Workload) (finding.Finding, bool) {
+// refusal is the finding for a workload that only the new rules refuse, or nil.
+func (c Change) refusal(workload kube.Workload) *finding.Finding {
 	namespace, pod := workload.Namespace, workload.Pod
-	refused := func(format string, args ...any) finding.Finding {
-		return finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: %s", namespace, workload.Name, fmt.Sprintf(format, args...)).
-			So("Its running pods stay, and no new one starts.")
+	refused := func(cause, fix string) *finding.Finding {
+		return new(finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: %s", namespace, workload.Name, cause).
+			So("Its running pods stay, and no new one starts.").Do("%s", fix))
 	}
-	if checks := c.After.Security.Refusals(namespace, c.After.Fields[namespace], c.Minor, pod); len(checks) > 0 &&
-		len(c.Before.Security.Refusals(namespace, c.Before.Fields[namespace], c.Minor, pod)) == 0 {
-		level := c.After.Security.In(namespace, c.After.Fields[namespace]).Enforce
-		fix := fmt.Sprintf("mend the workload, or write namespaces: {%s: {podSecurity: %s}}", namespace, admission.Strictest(c.Minor, pod))
+	level := c.After.Security.In(namespace, c.After.Fields[namespace]).Enforce
+	breach := c.After.Security.Judge(level, c.Minor, pod)
+	if len(breach.Checks) > 0 && len(c.Before.Security.Refusals(namespace, c.Before.Fields[namespace], c.Minor, pod)) == 0 {
+		fix := fmt.Sprintf("%s, or write namespaces: {%s: {podSecurity: %s}}", whatToChange(breach), namespace, admission.Strictest(c.Minor, pod))
 		if preset := policy.PresetWith(namespace); preset != "" {
 			fix += ", or podSecurity: {exempt: {presets: [" + preset + "]}}"
 		}
-		return refused("%s forbids %s", level, strings.Join(checks, ", ")).Do("%s", fix), true
+		return refused(fmt.Sprintf("%s forbids %s", level, strings.Join(breach.Checks, ", ")), fix)
 	}
 	// A pod has what the plugin gave it. Its controller's template has only what was asked for.
 	own := labels.Set(pod.Spec.NodeSelector)
@@ -128,10 +115,14 @@ func (c Change) judge(workload kube.Workload) (finding.Finding, bool) {
 	}
 	if cause, fix := c.After.bars(namespace, own); cause != "" && !workload.Owned {
 		if before, _ := c.Before.bars(namespace, own); before == "" {
-			return refused("%s", cause).Do("%s", fix), true
+			return refused(cause, fix)
 		}
 	}
-	return finding.Finding{}, false
+	return nil
+}
+
+func whatToChange(breach admission.Breach) string {
+	return "change the workload (" + strings.Join(breach.Fields, "; ") + ")"
 }
 
 // bars says why PodNodeSelector refuses a pod that asks for a selector, and the narrowest fix.

@@ -80,8 +80,9 @@ func shownSettings(settings []block.Setting) string {
 func ObjectChanges(p *plan.Plan, node *observe.Node) []string {
 	lines, changes := []string{}, p.Objects.All
 	if node.Cluster == nil { // all that is known is what was wanted before
-		for _, name := range slices.Sorted(maps.Keys(p.To.Objects.Namespaces)) {
-			changes = append(changes, objects.Change{Namespace: kube.Namespace{Name: name, Owned: p.From.Objects.Namespaces[name]}, Fields: p.To.Objects.Namespaces[name]})
+		before, after := p.From.Objects.ByKey(), p.To.Objects.ByKey()
+		for _, key := range slices.Sorted(maps.Keys(after)) {
+			changes = append(changes, objects.Change{Namespace: kube.Namespace{Name: key, Owned: before[key]}, Fields: after[key]})
 		}
 		changes = append(changes, objects.Change{Grant: &objects.Grant{Before: p.From.Objects.UpdatePSA, After: p.To.Objects.UpdatePSA}})
 	}

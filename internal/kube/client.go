@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
 
@@ -211,4 +212,15 @@ func list[T any](ctx context.Context, c *Client, call call, visit func(*T)) erro
 		}
 		call.query.Set("continue", page.Metadata.Continue)
 	}
+}
+
+// metadataPatch is a merge patch, in which a nil value removes its key.
+type metadataPatch struct {
+	Version     string             `json:"resourceVersion,omitempty"`
+	Labels      map[string]*string `json:"labels,omitempty"`
+	Annotations map[string]*string `json:"annotations,omitempty"`
+}
+
+func (p metadataPatch) to(path string) call {
+	return call{verb: http.MethodPatch, path: path, contentType: string(types.MergePatchType), body: map[string]metadataPatch{"metadata": p}}
 }

@@ -26,6 +26,11 @@ type Namespace struct {
 	Owners map[string]string
 }
 
+// IsForeign reports whether a field is set, and not by the steward alone.
+func (n Namespace) IsForeign(key string) bool {
+	return n.Fields.Has(key) && (!n.Owned.Has(key) || n.Owners[key] != "")
+}
+
 func namespaceOf(meta metav1.ObjectMeta) Namespace {
 	namespace := Namespace{
 		Name: meta.Name, UID: meta.UID, Version: meta.ResourceVersion, Terminating: meta.DeletionTimestamp != nil,
@@ -82,6 +87,32 @@ func (c *Client) Namespaces(ctx context.Context) (map[string]Namespace, error) {
 // Own makes these the steward's fields of a namespace, by server-side apply, and so drops any others
 // that it had. It takes over nothing, and fails if the namespace changed after it was read.
 func (c *Client) Own(ctx context.Context, namespace Namespace, fields deploy.Fields) error {
+	return c.send(ctx, applyFields(namespace, fields))
+}
+
+// Reclaim is like Own, but it takes the fields over from whoever has them, and first removes some labels of theirs.
+// It returns the fields that were stored, which a webhook may have changed.
+func (c *Client) Reclaim(ctx context.Context, namespace Namespace, fields deploy.Fields, strayLabels []string) (deploy.Fields, error) {
+	var stored metav1.PartialObjectMetadata
+	apply := applyFields(namespace, fields)
+	if len(strayLabels) > 0 {
+		// An apply cannot remove what is someone else's.
+		patch := metadataPatch{Version: namespace.Version, Labels: map[string]*string{}}
+		for _, label := range strayLabels {
+			patch.Labels[label] = nil
+		}
+		if _, err := c.do(ctx, patch.to(apply.path), &stored); err != nil {
+			return nil, err
+		}
+		namespace.Version = stored.ResourceVersion
+		apply, stored = applyFields(namespace, fields), metav1.PartialObjectMetadata{}
+	}
+	apply.query.Set("force", "true")
+	_, err := c.do(ctx, apply, &stored)
+	return namespaceOf(stored.ObjectMeta).Fields, err
+}
+
+func applyFields(namespace Namespace, fields deploy.Fields) call {
 	// Without the uid, applying to a namespace that is gone would create it.
 	object := metav1.PartialObjectMetadata{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
@@ -94,7 +125,7 @@ func (c *Client) Own(ctx context.Context, namespace Namespace, fields deploy.Fie
 			metav1.SetMetaDataLabel(&object.ObjectMeta, key, value)
 		}
 	}
-	return c.send(ctx, applyCall("/api/v1/namespaces/"+namespace.Name, object))
+	return applyCall("/api/v1/namespaces/"+namespace.Name, object)
 }
 
 func applyCall[T any](path string, object T) call {

@@ -4,12 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"net/http"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
@@ -33,8 +28,10 @@ type Report struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Flags has a digest for each flag that the node's own config gives a component.
 	Flags map[string]string `json:"flags,omitempty"`
-	// Enforce is the Pod Security level that its API server applies to a namespace with no label.
+	// Enforce, Audit and Warn are the Pod Security levels that its API server applies to a namespace with no label.
 	Enforce admission.Level `json:"enforce,omitzero"`
+	Audit   admission.Level `json:"audit,omitzero"`
+	Warn    admission.Level `json:"warn,omitzero"`
 	// NeedsPerson says that it waits for something that will not happen by itself.
 	NeedsPerson bool `json:"needsPerson,omitempty"`
 	// GoesBack says that its turn is for a rollback.
@@ -46,6 +43,16 @@ type Report struct {
 	// Unmanaged says that the steward there has no policy, and has never had one. Such a report has an annotation of its own,
 	// since the first release takes any report for a server whose agreement it must wait for.
 	Unmanaged bool `json:"-"`
+}
+
+// Levels returns the report's three levels, by mode.
+func (r *Report) Levels() map[string]admission.Level {
+	return map[string]admission.Level{admission.Enforce: r.Enforce, admission.Audit: r.Audit, admission.Warn: r.Warn}
+}
+
+// SetLevels is the reverse of Levels.
+func (r *Report) SetLevels(levels map[string]admission.Level) {
+	r.Enforce, r.Audit, r.Warn = levels[admission.Enforce], levels[admission.Audit], levels[admission.Warn]
 }
 
 // Presence is the part of a report that only the daemon can speak for. Commands leave it as they find it.
@@ -104,15 +111,8 @@ func (n Node) Wants() deploy.PolicyDigest {
 	return n.Report.Policy
 }
 
-// nodePatch is a merge patch, in which a nil value removes its key.
-type nodePatch struct {
-	Version     string             `json:"resourceVersion,omitempty"`
-	Labels      map[string]*string `json:"labels,omitempty"`
-	Annotations map[string]*string `json:"annotations"`
-}
-
-func (c *Client) patchNode(ctx context.Context, name string, patch nodePatch) error {
-	return c.send(ctx, call{verb: http.MethodPatch, path: "/api/v1/nodes/" + name, contentType: string(types.MergePatchType), body: map[string]nodePatch{"metadata": patch}})
+func (c *Client) patchNode(ctx context.Context, name string, patch metadataPatch) error {
+	return c.send(ctx, patch.to("/api/v1/nodes/"+name))
 }
 
 // Publication is one update of what a steward keeps on its own Node.
@@ -143,7 +143,7 @@ func (n Node) Knows(answer *Answer) bool { return jsonText(answer) == jsonText(n
 
 // Publish updates a Node.
 func (c *Client) Publish(ctx context.Context, node string, update Publication) error {
-	patch := nodePatch{
+	patch := metadataPatch{
 		Labels:      map[string]*string{queuedLabel: nil},
 		Annotations: map[string]*string{reportAnnotation: nil, unmanagedAnnotation: nil},
 	}
@@ -167,12 +167,12 @@ func (c *Client) Publish(ctx context.Context, node string, update Publication) e
 // Reply answers a worker. It fails if the Node changed after it was read.
 func (c *Client) Reply(ctx context.Context, worker Node, answer *Answer) error {
 	annotations := map[string]*string{answerAnnotation: new(jsonText(answer))}
-	return c.patchNode(ctx, worker.Name, nodePatch{Version: worker.ResourceVersion, Annotations: annotations})
+	return c.patchNode(ctx, worker.Name, metadataPatch{Version: worker.ResourceVersion, Annotations: annotations})
 }
 
 // CallRoll asks a node's daemon to read its files, and to say in its report that it has.
 func (c *Client) CallRoll(ctx context.Context, node string, call RollCall) error {
-	return c.patchNode(ctx, node, nodePatch{Annotations: map[string]*string{rollCallAnnotation: new(string(call))}})
+	return c.patchNode(ctx, node, metadataPatch{Annotations: map[string]*string{rollCallAnnotation: new(string(call))}})
 }
 
 // jsonText is a value as JSON, or "" for none.
@@ -182,19 +182,4 @@ func jsonText[T any](value *T) string {
 		return ""
 	}
 	return string(data)
-}
-
-// Announce records an Event on a Node.
-func (c *Client) Announce(ctx context.Context, node Node, reason, message string, warning bool) error {
-	event := corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{GenerateName: node.Name + "."},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
-		Source:         corev1.EventSource{Component: Manager, Host: node.Name},
-		Type:           corev1.EventTypeNormal, Reason: reason, Message: message,
-		Count: 1, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
-	}
-	if warning {
-		event.Type = corev1.EventTypeWarning
-	}
-	return c.send(ctx, call{verb: http.MethodPost, path: "/api/v1/namespaces/default/events", body: event})
 }

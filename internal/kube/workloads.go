@@ -58,9 +58,12 @@ func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
 	for _, kind := range [][2]string{
 		{"Deployment", "/apis/apps/v1/deployments"}, {"DaemonSet", "/apis/apps/v1/daemonsets"}, {"StatefulSet", "/apis/apps/v1/statefulsets"},
 		{"CronJob", "/apis/batch/v1/cronjobs"}, {"Job", "/apis/batch/v1/jobs"},
+		{"ReplicaSet", "/apis/apps/v1/replicasets"}, {"ReplicationController", "/api/v1/replicationcontrollers"},
 	} {
 		err := list(ctx, c, call{path: kind[1]}, func(item *Templated) {
-			if name, owned := workloadName(kind[0], &item.Metadata); item.Pod() != nil {
+			// A Deployment keeps its earlier templates as ReplicaSets, and those make no pods.
+			isOfDeployment := kind[0] == "ReplicaSet" && metav1.GetControllerOfNoCopy(&item.Metadata) != nil
+			if name, owned := workloadName(kind[0], &item.Metadata); item.Pod() != nil && !isOfDeployment {
 				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod()})
 			}
 		})

@@ -27,6 +27,7 @@ var (
 	paused         = describe("paused", "Whether the node or its cluster is paused.")
 	restartPending = describe("restart_pending", "Whether RKE2's config differs from what RKE2 has loaded.")
 	handEdits      = describe("hand_edits", "Hand edits of RKE2's generated files that its next start will drop.")
+	loosened       = describe("loosened_namespaces", "Namespaces whose own labels are below the cluster's default, or what the policy gives them.")
 	findings       = describe("findings", "Findings on the node and the policy.", "severity")
 	findingInfo    = describe("finding_info", "The codes of the errors and warnings among them.", "severity", "code")
 	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not be held.")
@@ -60,7 +61,7 @@ func (c *Collector) Set(now *status.Status) {
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, findings, findingInfo,
+		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, loosened, findings, findingInfo,
 		rehearsalOut, rehearsalWhy, lastProof, proof, lockAge, restarts, rollbacks, repairs, stepDuration,
 	} {
 		descs <- desc
@@ -133,6 +134,9 @@ func (s sink) status(now status.Status) {
 	}
 	s.gauge(revisionInfo, 1, string(now.Policy), string(now.Revision), string(now.Running))
 	s.gauge(handEdits, float64(now.HandEdits))
+	if now.Loosened != nil {
+		s.gauge(loosened, float64(*now.Loosened))
+	}
 	s.flag(paused, now.Paused)
 	s.flag(restartPending, now.RestartPending)
 	s.flag(rehearsalOut, now.Rehearsal != nil && now.Rehearsal.Result == rehearse.Unavailable)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,28 +19,52 @@ import (
 // Writer is what Apply asks of the cluster.
 type Writer interface {
 	Own(ctx context.Context, namespace kube.Namespace, fields deploy.Fields) error
+	Reclaim(ctx context.Context, namespace kube.Namespace, fields deploy.Fields, strayLabels []string) (deploy.Fields, error)
 	GrantUpdatePSA(ctx context.Context, accounts []string) error
 	UnscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error)
 	DeletePod(ctx context.Context, pod corev1.Pod) error
 }
 
-// Apply makes the changes, all that it can. servers is as for Compare.
-func Apply(ctx context.Context, client Writer, changes []Change, servers []admission.Selectors) error {
+// ErrUndone is for an update that has no lasting effect.
+var ErrUndone = errors.New("the API server accepts the update, and a webhook or a controller then undoes it")
+
+// Apply makes the changes, all that it can, and returns those that it has made. servers is as for Compare.
+func Apply(ctx context.Context, client Writer, changes []Change, servers []admission.Selectors) ([]Change, error) {
+	var made []Change
 	var errs []error
 	for _, change := range changes {
-		if change.Grant != nil {
-			errs = append(errs, client.GrantUpdatePSA(ctx, change.Grant.After))
-			continue
+		err := write(ctx, client, change)
+		if err == nil {
+			made = append(made, change)
 		}
-		err := client.Own(ctx, change.Namespace, change.Fields)
-		if selector := change.Fields.Selector(); err == nil && selector != nil && *selector == "" && change.Namespace.Fields.Selector() == nil {
+		selector := change.Fields.Selector()
+		liftsDefault := selector != nil && *selector == "" && change.Namespace.Fields.Selector() == nil
+		if err == nil && liftsDefault {
 			err = rescue(ctx, client, change.Namespace.Name, servers)
 		}
-		if err != nil {
-			errs = append(errs, fmt.Errorf("namespace %s: %s%w", change.Namespace.Name, explain(err), err))
+		if err != nil && change.Grant == nil {
+			err = fmt.Errorf("namespace %s: %s%w", change.Namespace.Name, explain(err), err)
 		}
+		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	return made, errors.Join(errs...)
+}
+
+func write(ctx context.Context, client Writer, change Change) error {
+	if change.Grant != nil {
+		return client.GrantUpdatePSA(ctx, change.Grant.After)
+	}
+	if !change.Restores() {
+		return client.Own(ctx, change.Namespace, change.Fields)
+	}
+	stored, err := client.Reclaim(ctx, change.Namespace, change.Fields, change.strayLabels())
+	isStillThere := func(drift Drift) bool {
+		return stored.Has(drift.Key) != change.Fields.Has(drift.Key) || stored[drift.Key] != change.Fields[drift.Key]
+	}
+	if err == nil && slices.ContainsFunc(change.Drifts, isStillThere) {
+		return ErrUndone
+	}
+	return err
 }
 
 // explain adds what Rancher's webhook leaves unsaid: its refusal may have no message at all.

@@ -4,15 +4,14 @@
 // So what only adds goes first (expand), and what changes or removes waits until
 // every server runs the policy (contract). An addition that loosens waits until
 // every server has the policy in its file. Which fields are the steward's is
-// kept by the API server, as managed fields; nobody else's is ever taken over.
+// kept by the API server, as managed fields; someone else's is taken over only
+// if the policy asks to restore drift.
 package objects
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
@@ -20,33 +19,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
-
-// Change makes some fields the steward's whole share of a namespace, or else is a Grant.
-type Change struct {
-	Namespace kube.Namespace
-	Fields    deploy.Fields
-	Grant     *Grant
-}
-
-// Describe says what the change does, a line for each field.
-func (c Change) Describe() []string {
-	if c.Grant != nil {
-		return c.Grant.describe()
-	}
-	var lines []string
-	for key, value := range c.Fields {
-		if old, owned := c.Namespace.Owned[key]; !owned || old != value {
-			lines = append(lines, fmt.Sprintf("namespace %s: set %s=%q", c.Namespace.Name, key, value))
-		}
-	}
-	for key := range c.Namespace.Owned {
-		if _, kept := c.Fields[key]; !kept {
-			lines = append(lines, fmt.Sprintf("namespace %s: remove %s", c.Namespace.Name, key))
-		}
-	}
-	slices.Sort(lines)
-	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, deploy.LabelledAnnotation) })
-}
 
 // Diff is the way from the cluster's objects to the wanted ones.
 type Diff struct {
@@ -71,61 +43,50 @@ func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Sel
 		if namespace.Terminating {
 			continue
 		}
-		final := diff.share(namespace, want)
-		safe := maps.Clone(final)
-		if !admission.AllAdmit(servers, name, After(namespace, final).Selector()) {
-			delete(safe, deploy.SelectorAnnotation)
-			if owned := namespace.Owned.Selector(); owned != nil {
-				safe[deploy.SelectorAnnotation] = *owned
-			}
+		all := diff.changeOf(namespace, want)
+		if all.isEmpty() {
+			continue
 		}
-		added := maps.Clone(safe)
-		maps.Copy(added, namespace.Owned)
-		for list, fields := range map[*[]Change]deploy.Fields{&diff.Expand: added, &diff.Contract: safe, &diff.All: final} {
-			if !maps.Equal(fields, namespace.Owned) {
-				*list = append(*list, Change{Namespace: namespace, Fields: fields})
-			}
+		safe := all
+		if !admission.AllAdmit(servers, name, all.Result().Selector()) {
+			safe = all.leaving(deploy.SelectorAnnotation)
 		}
+		additions := safe.leaving(slices.Collect(maps.Keys(namespace.Owned))...)
+		diff.All = append(diff.All, all)
+		diff.Contract = appendUnlessEmpty(diff.Contract, safe)
+		diff.Expand = appendUnlessEmpty(diff.Expand, additions)
 	}
 	return diff
 }
 
-// share returns the wanted fields of a namespace that are the steward's to set.
-func (d *Diff) share(namespace kube.Namespace, want deploy.Objects) deploy.Fields {
-	share := want.For(namespace.Name)
-	for key, value := range share {
-		present, set := namespace.Fields[key]
-		_, owned := namespace.Owned[key]
-		if labelled := namespace.Owned[deploy.LabelledAnnotation]; !set && strings.HasPrefix(key, deploy.SecurityPrefix) && labelled == share[deploy.LabelledAnnotation] {
-			delete(share, key)
-			d.Findings.Add(finding.FieldOwnedByOther.At(finding.In(policy.Path), "someone has removed the label %s from namespace %s", key, namespace.Name).
-				So("The steward does not put it back, so the policy's value is not in force.").Do("remove the annotation %s too, to have it set again", deploy.LabelledAnnotation))
-			continue
-		}
-		if !set || owned && (present == value || namespace.Owners[key] == "") {
-			continue
-		}
-		delete(share, key)
-		// Any annotation keeps a namespace out of the default selector.
-		if present != value && (key != deploy.SelectorAnnotation || !want.Protects(namespace.Name)) {
-			owner := cmp.Or(namespace.Owners[key], "someone else")
-			d.Findings.Add(finding.FieldOwnedByOther.At(finding.In(policy.Path), "namespace %s has %s=%q from %s, and the policy says %q", namespace.Name, key, present, owner, value).
-				So("The steward does not take it over, so the policy's value is not in force.").Do("change or remove it where it was set, or take it out of the policy"))
+// changeOf gives the steward those wanted fields of a namespace that are its to set.
+func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
+	wanted := want.For(namespace.Name)
+	change := Change{Namespace: namespace, Fields: maps.Clone(wanted)}
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		isSame := namespace.Fields.Has(key) && namespace.Fields[key] == wanted[key]
+		isOurs := isSame && namespace.Owned.Has(key)
+		hasDrifted := wasRemoved(namespace, wanted, key) || namespace.IsForeign(key) && !isOurs
+		switch {
+		case !hasDrifted:
+		case isSame || anyValueWillDo(want, namespace, key):
+			delete(change.Fields, key)
+		case want.Restore:
+			change.Drifts = append(change.Drifts, Drift{Key: key, Manager: namespace.Owners[key]})
+		default:
+			delete(change.Fields, key)
+			d.Findings.Add(driftFinding(namespace, key, wanted[key]))
 		}
 	}
-	return share
+	if want.Restore {
+		change.Drifts = append(change.Drifts, strayVersions(namespace, wanted)...)
+	}
+	return change
 }
 
-// After returns a namespace's fields once these are the steward's share.
-func After(namespace kube.Namespace, share deploy.Fields) deploy.Fields {
-	fields := maps.Clone(namespace.Fields)
-	for key := range namespace.Owned {
-		if namespace.Owners[key] == "" {
-			delete(fields, key)
-		}
-	}
-	maps.Copy(fields, share)
-	return fields
+// anyValueWillDo holds for a namespace that only has to be kept out of the default selector, as any annotation does.
+func anyValueWillDo(want deploy.Objects, namespace kube.Namespace, key string) bool {
+	return key == deploy.SelectorAnnotation && want.Protects(namespace.Name)
 }
 
 // Agreed reports whether every other API server with a steward runs the policy.
@@ -152,14 +113,15 @@ func differenceOf(want deploy.Objects, namespace kube.Namespace) string {
 	delete(wanted, deploy.LabelledAnnotation)
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
 		present, isSet := namespace.Fields[key]
-		// Any annotation keeps a namespace out of the default selector.
-		anyValueWillDo := key == deploy.SelectorAnnotation && want.Protects(namespace.Name)
 		switch {
 		case !isSet:
 			return fmt.Sprintf("lacks the policy's %s=%q", key, wanted[key])
-		case present != wanted[key] && !anyValueWillDo:
+		case present != wanted[key] && !anyValueWillDo(want, namespace, key):
 			return fmt.Sprintf("has %s=%q where the policy says %q", key, present, wanted[key])
 		}
+	}
+	if strays := strayVersions(namespace, wanted); want.Restore && len(strays) > 0 {
+		return fmt.Sprintf("has %s=%q where the policy gives no version", strays[0].Key, namespace.Fields[strays[0].Key])
 	}
 	for _, key := range slices.Sorted(maps.Keys(namespace.Owned)) {
 		if _, isWanted := wanted[key]; !isWanted && key != deploy.LabelledAnnotation {

@@ -119,17 +119,24 @@ func pairs(byNamespace map[string]string) []string {
 func objectEffects(before, after deploy.Objects) []string {
 	var effects []string
 	for _, field := range []struct{ key, what string }{
-		{deploy.SecurityPrefix + "enforce", "the Pod Security level of namespace"},
+		{deploy.LevelLabel(admission.Enforce), "the Pod Security level of namespace"},
+		{deploy.LevelLabel(admission.Audit), "the audit level of namespace"},
+		{deploy.LevelLabel(admission.Warn), "the warn level of namespace"},
 		{deploy.SelectorAnnotation, "the node selector of namespace"},
 	} {
 		effects = append(effects, gainsAndLosses(field.what, valuesOf(before, field.key), valuesOf(after, field.key))...)
+	}
+	if before.Restore && !after.Restore {
+		effects = append(effects, "stops restoring the namespaces' labels and annotations")
+	} else if after.Restore && !before.Restore {
+		effects = append(effects, "restores the namespaces' labels and annotations again")
 	}
 	return append(effects, gainsAndLosses("Rancher's updatePSA for", before.UpdatePSA, after.UpdatePSA)...)
 }
 
 func valuesOf(objects deploy.Objects, key string) []string {
 	values := map[string]string{}
-	for namespace, fields := range objects.Namespaces {
+	for namespace, fields := range objects.ByKey() {
 		if value, isSet := fields[key]; isSet {
 			values[namespace] = value
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -56,11 +57,13 @@ func placeInDraft(node *observe.Node, found finding.Finding) finding.Place {
 	place := finding.In(asked.File)
 	var namespace policy.Namespace
 	if match := aboutNamespace.FindStringSubmatch(found.Message); match != nil {
-		namespace = asked.Namespaces[match[1]]
+		namespace = asked.EntryOf(match[1])
 	}
 	switch found.Code {
 	case finding.WouldRefuse:
 		return cmp.Or(namespace.Place, asked.Levels["enforce"].Place, asked.DefaultSelector.Place, place)
+	case finding.WouldFlag:
+		return cmp.Or(namespace.Place, asked.Levels[admission.Warn].Place, asked.Levels[admission.Audit].Place, place)
 	case finding.NoNodeMatches:
 		return cmp.Or(placeOfSelector(asked, found.Message), place)
 	}

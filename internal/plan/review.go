@@ -63,16 +63,16 @@ func repeats(rendered finding.List, found finding.Finding) bool {
 
 // Fields gives each namespace's fields as they would be, also of one that is yet to be made.
 func (p *Plan) Fields(node *observe.Node) func(string) deploy.Fields {
-	shares := map[string]deploy.Fields{}
-	for _, change := range p.Objects.All {
-		shares[change.Namespace.Name] = change.Fields
+	changes := map[string]*objects.Change{}
+	for i, change := range p.Objects.All {
+		changes[change.Namespace.Name] = &p.Objects.All[i]
 	}
 	return func(name string) deploy.Fields {
 		if node.Cluster == nil || node.Cluster.Namespaces[name].Name == "" {
 			return p.To.Objects.For(name)
 		}
-		if share, changes := shares[name]; changes {
-			return objects.After(node.Cluster.Namespaces[name], share)
+		if change := changes[name]; change != nil {
+			return change.Result()
 		}
 		return node.Cluster.Namespaces[name].Fields
 	}

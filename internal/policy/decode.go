@@ -30,6 +30,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	d.podSecurity(p, root.Get("podSecurity"))
 	d.selectors(p, root.Get("podNodeSelector"))
 	d.namespaces(p, root.Get("namespaces"))
+	p.RestoresDrift = d.choice(root, "namespaceDrift", driftModes...) == restoreDrift
 	d.admission(p, root.Get("admission"))
 	p.Args = d.args(root.Get("apiServer", "args"))
 	p.UpdatePSA = d.serviceAccounts(root.Get("rancher", "updatePSA"))

@@ -1,13 +1,49 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
+
+const restoreDrift = "restore"
+
+// Namespace is what the policy says of one namespace, or of those that match a pattern.
+type Namespace struct {
+	finding.Place    `json:"-"`
+	NodeSelector     Value  `json:"nodeSelector,omitzero"`
+	PodSecurity      *Level `json:"podSecurity,omitempty"` // the one that is enforced
+	AllowedSelectors Value  `json:"allowedSelectors,omitzero"`
+	Audit            *Level `json:"audit,omitempty"`
+	Warn             *Level `json:"warn,omitempty"`
+}
+
+// Levels returns those that the entry has, by mode.
+func (n Namespace) Levels() map[string]*Level {
+	levels := map[string]*Level{admission.Enforce: n.PodSecurity, admission.Audit: n.Audit, admission.Warn: n.Warn}
+	maps.DeleteFunc(levels, func(_ string, level *Level) bool { return level == nil })
+	return levels
+}
+
+// Fields returns the labels and annotations that the entry comes to.
+func (n Namespace) Fields() deploy.Fields {
+	fields := deploy.Fields{}
+	if !n.NodeSelector.IsZero() {
+		fields[deploy.SelectorAnnotation] = n.NodeSelector.Text
+	}
+	for mode, level := range n.Levels() {
+		fields.SetLevel(mode, level.Level)
+	}
+	return fields
+}
+
+// IsEmpty reports whether the entry sets nothing, which keeps its namespaces out of wider patterns.
+func (n Namespace) IsEmpty() bool { return len(n.Fields()) == 0 && n.AllowedSelectors.IsZero() }
 
 func (d *decoder) selectors(p *Policy, section yamldoc.Node) {
 	p.DefaultSelector = d.selector(d.value(section, "default"), admission.DefaultSelectorKey)
@@ -19,16 +55,14 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 	exempt := p.SelectorExempt.Texts()
 	for _, field := range section.Fields {
 		name := field.Key
-		d.found.Add(admission.CheckName("namespaces", yamldoc.String(name, field.Place))...)
+		d.namespaceKey(field)
 		d.value(yamldoc.Node{Fields: []yamldoc.Field{field}}, name)
 		namespace := Namespace{
 			Place:            field.Place,
 			NodeSelector:     d.selector(d.value(field.Value, "nodeSelector"), name),
 			AllowedSelectors: d.selector(d.value(field.Value, "allowedSelectors"), name),
 		}
-		if level := d.value(field.Value, "podSecurity"); level.Kind == yamldoc.Scalar {
-			namespace.PodSecurity = new(d.level(level))
-		}
+		d.namespaceLevels(&namespace, d.value(field.Value, "podSecurity"))
 		p.Namespaces[name] = namespace
 
 		selector := namespace.NodeSelector
@@ -42,6 +76,28 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 				So("Every pod in %s would be refused.", name).Do("add %s to allowedSelectors", selector.Text))
 		}
 	}
+	p.Patterns = patternsOf(p.Namespaces)
+	d.comparePatterns(p.Patterns, p.Namespaces)
+}
+
+// namespaceLevels reads a level for each mode, or the enforced level by itself.
+func (d *decoder) namespaceLevels(namespace *Namespace, levels yamldoc.Node) {
+	if levels.Kind == yamldoc.Scalar {
+		namespace.PodSecurity = new(d.level(levels))
+		return
+	}
+	if levels.Kind == yamldoc.Map && len(levels.Fields) == 0 {
+		d.invalid(levels, "give enforce, audit or warn a level, or remove the line", "podSecurity has no level")
+	}
+	levelOf := func(mode string) *Level {
+		if value := d.value(levels, mode); value.Kind == yamldoc.Scalar {
+			return new(d.level(value))
+		}
+		return nil
+	}
+	namespace.PodSecurity = levelOf(admission.Enforce)
+	namespace.Audit = levelOf(admission.Audit)
+	namespace.Warn = levelOf(admission.Warn)
 }
 
 // selector reads "a=b,c=d", a list of pairs or a map. whose is a namespace or admission.DefaultSelectorKey.

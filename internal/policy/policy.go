@@ -60,7 +60,10 @@ type Policy struct {
 	DefaultSelector Value `json:"defaultSelector,omitzero"`
 	SelectorExempt  Value `json:"selectorExempt,omitzero"`
 
-	Namespaces map[string]Namespace `json:"namespaces,omitempty"`
+	Namespaces    map[string]Namespace `json:"namespaces,omitempty"` // by name or pattern
+	RestoresDrift bool                 `json:"restoresDrift,omitempty"`
+	// Patterns are the keys of Namespaces that are no names, the narrowest first.
+	Patterns []deploy.Pattern `json:"-"`
 
 	Enable    Value            `json:"enable,omitzero"`
 	Disable   Value            `json:"disable,omitzero"`
@@ -84,14 +87,6 @@ type Policy struct {
 type Level struct {
 	admission.Level
 	finding.Place `json:"-"`
-}
-
-// Namespace is what the policy says of one namespace.
-type Namespace struct {
-	finding.Place    `json:"-"`
-	NodeSelector     Value  `json:"nodeSelector,omitzero"`
-	PodSecurity      *Level `json:"podSecurity,omitempty"`
-	AllowedSelectors Value  `json:"allowedSelectors,omitzero"`
 }
 
 // Restart says when and how RKE2 may be restarted. Its JSON form is stored.

@@ -17,6 +17,7 @@ func JSONSchema() ([]byte, error) { return schema.JSONSchema() }
 var (
 	levelNames   = []string{"privileged", "baseline", "restricted"}
 	restartModes = []string{"auto", "manual"}
+	driftModes   = []string{"report", restoreDrift}
 	targets      = []string{"auto", string(ConfigYAML), string(DropIn)}
 )
 
@@ -34,12 +35,18 @@ var (
 	plugins = yamldoc.ListOf(text.With(yamldoc.Hints{Examples: slices.Sorted(maps.Keys(admission.Plugins()))}))
 )
 
+var (
+	enforceLevel = level.About("Pods below this level are refused. restricted:v1.31 pins a version.")
+	auditLevel   = level.About("Pods below this level are marked in the audit log.")
+	warnLevel    = level.About("Whoever creates a pod below this level gets a warning.")
+)
+
 var schema = yamldoc.Object(yamldoc.Fields{
 	"version": text.With(yamldoc.Hints{About: "The version of this format: 1.", Pattern: "1", Least: 1, Most: 1}),
 	"podSecurity": yamldoc.Object(yamldoc.Fields{
-		"enforce": level.About("Pods below this level are refused. restricted:v1.31 pins a version."),
-		"audit":   level.About("Pods below this level are marked in the audit log."),
-		"warn":    level.About("Whoever creates a pod below this level gets a warning."),
+		"enforce": enforceLevel,
+		"audit":   auditLevel,
+		"warn":    warnLevel,
 		"exempt": yamldoc.Object(yamldoc.Fields{
 			"presets":        yamldoc.ListOf(presetNames()).About("Software whose namespaces are exempt."),
 			"namespaces":     texts.About("Namespaces that are exempt, each named in full."),
@@ -55,8 +62,10 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"namespaces": yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{
 		"nodeSelector":     custom.About("Given to every new pod here, as label=value,label=value."),
 		"allowedSelectors": custom.About("A whitelist for a pod's whole selector, with one value for each label."),
-		"podSecurity":      level.About("The level that is enforced here, instead of the default."),
-	})).About("Settings of single namespaces, by name."),
+		"podSecurity": yamldoc.Object(yamldoc.Fields{"enforce": enforceLevel, "audit": auditLevel, "warn": warnLevel}).
+			OrShort(enforceLevel).About("The levels here, instead of the defaults. A level by itself is enforced."),
+	})).About("Settings of namespaces, by name or by a pattern such as team-*."),
+	"namespaceDrift": oneOf(driftModes).About("With restore, a namespace's label or annotation that someone else changes is put back."),
 	"admission": yamldoc.Object(yamldoc.Fields{
 		"enable":    plugins.About("Admission plugins to turn on."),
 		"disable":   plugins.About("Admission plugins to turn off."),

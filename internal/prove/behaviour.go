@@ -48,7 +48,7 @@ func namespacesMatch(_ context.Context, s Subject) Verdict {
 	if differences := objects.Differences(*s.Objects, s.Cluster); len(differences) > 0 {
 		return verdict(Wrong, "%s", finding.Some(differences))
 	}
-	if len(s.Objects.Namespaces)+len(s.Objects.Protected) == 0 {
+	if !s.Objects.HasNamespaces() {
 		return passed()
 	}
 	return passed("the namespaces that exist have the policy's labels and annotations")
@@ -86,7 +86,7 @@ func defaultsWereTried(s Subject) Verdict {
 	if _, found := plainNamespace(s); found || !hasDefaults {
 		return passed()
 	}
-	return Doubtful("no namespace has only the cluster's defaults", "each is exempt, or has its own level or selector; create an empty one")
+	return Doubtful("no namespace has only the cluster's defaults", "each is exempt, or has its own level or selector; create an empty one that no pattern covers")
 }
 
 type answer struct {

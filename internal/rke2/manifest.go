@@ -77,12 +77,12 @@ func (s *Snapshot) RunningSelectors() admission.Selectors {
 	return s.runningAdmission().Selectors()
 }
 
-// RunningLevel is the Pod Security level that the API server enforces in a namespace with no label.
-func (s *Snapshot) RunningLevel() admission.Level {
+// RunningSecurity is what the API server's PodSecurity plugin does. It has no levels if the plugin is off.
+func (s *Snapshot) RunningSecurity() admission.Security {
 	if !s.Manifest.Exists() || !s.Manifest.Flags.Switches().On(admission.PodSecurity) {
-		return admission.Level{}
+		return admission.Security{}
 	}
-	return s.runningAdmission().Security().Enforce()
+	return s.runningAdmission().Security()
 }
 
 func (s *Snapshot) runningAdmission() admission.Config {

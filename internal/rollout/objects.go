@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"slices"
+
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
@@ -14,14 +16,14 @@ type ObjectWork struct {
 	Add []objects.Change
 	// Change also alters and removes. It is empty until every server runs this policy, and is done under the lock.
 	Change []objects.Change
-	// Left is set while anything differs, even if it cannot be done yet.
+	// Left is set while anything differs, even if it cannot be done yet. A contested namespace does not count.
 	Left bool
 	// Objection is why something that loosens is in neither list, or "".
 	Objection string
 }
 
-// ObjectsOf compares the cluster with the deployment in force.
-func ObjectsOf(node *observe.Node) ObjectWork {
+// ObjectsOf compares the cluster with the deployment in force. It keeps settled up to date.
+func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	current := node.State.Current
 	if node.Cluster == nil || !node.Role.HasAPIServer() || !plan.OwnsObjects(node.State, current) {
 		return ObjectWork{}
@@ -32,6 +34,12 @@ func ObjectsOf(node *observe.Node) ObjectWork {
 		return ObjectWork{}
 	}
 	diff := objects.Compare(current.Objects, node.Cluster, node.Selectors())
+	if current.Objects.Restore {
+		settled.Note(current, node.Cluster, diff)
+		diff = withoutPostponed(diff, node)
+	} else {
+		*settled = objects.Settled{}
+	}
 	guard := guardOf(node, current)
 	work := ObjectWork{Left: len(diff.All) > 0}
 	work.Add, work.Objection = guard.Sift(diff.Expand)
@@ -46,14 +54,27 @@ func ObjectsOf(node *observe.Node) ObjectWork {
 	return work
 }
 
+func withoutPostponed(diff objects.Diff, node *observe.Node) objects.Diff {
+	isPostponed := func(change objects.Change) bool {
+		return change.Restores() && node.State.Contests.Postpones(change.Namespace.UID, node.Now)
+	}
+	diff.Expand = slices.DeleteFunc(diff.Expand, isPostponed)
+	diff.Contract = slices.DeleteFunc(diff.Contract, isPostponed)
+	diff.All = slices.DeleteFunc(diff.All, isPostponed)
+	return diff
+}
+
 // AdditionsFor returns what has to be in the cluster before a deployment starts, and why some of that may not be added yet, or "".
 func AdditionsFor(node *observe.Node, next deploy.Deployment) (additions []objects.Change, objection string) {
 	if node.Cluster == nil || !node.Role.HasAPIServer() {
 		return nil, ""
 	}
-	return guardOf(node, next).Sift(objects.Compare(next.Objects, node.Cluster, node.Selectors()).Expand)
+	// No rollback could give a field back to its owner, so none is taken over before the deployment is proven.
+	wanted := next.Objects
+	wanted.Restore = false
+	return guardOf(node, next).Sift(objects.Compare(wanted, node.Cluster, node.Selectors()).Expand)
 }
 
 func guardOf(node *observe.Node, deployment deploy.Deployment) objects.Guard {
-	return objects.NewGuard(node.Cluster, deployment.Policy, node.RunningLevel(), node.RunningSelectors())
+	return objects.NewGuard(node.Cluster, deployment.Policy, node.RunningSecurity(), node.RunningSelectors())
 }

@@ -44,13 +44,13 @@ func NewReport(node *observe.Node, condition Condition, presence kube.Presence) 
 		Selectors:   bounded(node.RunningSelectors()),
 		Settings:    sharedSettings(node),
 		Flags:       ownFlags(node),
-		Enforce:     node.RunningLevel(),
 		NeedsPerson: condition.NeedsPerson,
 		GoesBack:    condition.GoesBack,
 		Reply:       replyOf(node),
 		Presence:    presence,
 		Unmanaged:   isUnmanaged,
 	}
+	report.SetLevels(node.RunningSecurity().Levels)
 	if state.Current.Revision == report.Revision {
 		report.Live = state.Current.Policy
 	}
@@ -61,7 +61,8 @@ func NewReport(node *observe.Node, condition Condition, presence kube.Presence) 
 	}
 	if said := self.Said(); said != nil && node.Role.HasAPIServer() && !node.Manifest.Exists() {
 		// The old API server may still be serving.
-		report.Selectors, report.Enforce = bounded(said.Selectors), said.Enforce
+		report.Selectors = bounded(said.Selectors)
+		report.SetLevels(said.Levels())
 	}
 	return report, !self.Shows(report)
 }
@@ -87,6 +88,8 @@ func SignedOff(said *kube.Report, daemon kube.DaemonState) *kube.Report {
 		Revision:  said.Revision,
 		Selectors: said.Selectors,
 		Enforce:   said.Enforce,
+		Audit:     said.Audit,
+		Warn:      said.Warn,
 		Presence:  kube.Presence{Daemon: daemon},
 	}
 }

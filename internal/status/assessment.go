@@ -69,6 +69,7 @@ func (a *Assessment) Status() *Status {
 		status.LockHolder, status.LockSince = lock.Holder, lock.Since
 		status.Paused = status.Paused || lock.Paused != ""
 	}
+	a.noteNamespaces(status)
 	status.State, status.Reason = a.state(status.Waits)
 	if status.State == Live {
 		status.Reason += status.Proof.Qualification()
@@ -135,6 +136,11 @@ func (a *Assessment) schedule(status *Status) {
 	}
 	for _, setback := range node.State.Setbacks {
 		lookAt(setback.Until)
+	}
+	for _, contest := range node.State.Contests {
+		if contest.IsOn(node.Now) {
+			lookAt(contest.Next())
+		}
 	}
 	if node.Cluster != nil {
 		// A worker's turn that runs out unused is handed out again.

@@ -62,6 +62,8 @@ type Status struct {
 	Proof          *Proof         `json:"proof,omitempty"`
 	Last           *store.Event   `json:"last,omitempty"`
 	Findings       finding.List   `json:"findings"`
+	// Loosened counts the namespaces that someone has taken below their level. It is nil where that cannot be seen.
+	Loosened *int `json:"loosenedNamespaces,omitempty"`
 
 	LockHolder string    `json:"lockHolder,omitempty"`
 	LockSince  time.Time `json:"lockSince,omitzero"`

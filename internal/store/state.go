@@ -35,6 +35,8 @@ type State struct {
 	// Backoff spaces out changes that were given up before their commit, and Setbacks the chores that failed.
 	Backoff  Backoff           `json:"backoff,omitzero"`
 	Setbacks map[Chore]Backoff `json:"setbacks,omitempty"`
+	// Contests space out the restoring of namespaces that something else keeps changing.
+	Contests Contests `json:"contests,omitempty"`
 	// Overwritten is set once config.yaml has lost the block, which from then on lives in a drop-in.
 	Overwritten bool `json:"overwritten,omitempty"`
 	// RKE2Seen is set if RKE2 was installed when a policy was put in place for its first start.

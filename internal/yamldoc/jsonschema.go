@@ -94,6 +94,10 @@ func (s Schema) describe() *jsonSchema {
 	case Map:
 		s.describeMap(described)
 	}
+	if s.short != nil {
+		described.Type = []string{"object"}
+		return &jsonSchema{Description: s.hints.About, AnyOf: []*jsonSchema{s.short.describe(), described}}
+	}
 	return described
 }
 

@@ -16,6 +16,7 @@ type Schema struct {
 	scalar string
 	item   *Schema // of a list, or of a map with free keys
 	fields Fields
+	short  *Schema // a single value that may stand in place of a map
 	hints  Hints
 	// decodes, if set, judges a single value.
 	decodes func(Node) bool
@@ -43,6 +44,12 @@ func MapOf(value Schema) Schema { return Schema{kind: Map, item: &value} }
 // Object is a map with fixed keys.
 func Object(fields Fields) Schema { return Schema{kind: Map, fields: fields} }
 
+// OrShort lets a single value stand in place of a map.
+func (s Schema) OrShort(value Schema) Schema {
+	s.short = &value
+	return s
+}
+
 // Check reports unknown keys, repeated keys and values of the wrong type, all of them.
 // Messages name keys and never quote values. name is what to call the node itself.
 func (s Schema) Check(n Node, name string) finding.List {
@@ -59,6 +66,8 @@ type checker struct {
 func (c *checker) check(s Schema, n Node, name string) {
 	switch {
 	case n.Kind == Null || s.kind == Null:
+	case s.short != nil && n.Kind != Map:
+		c.check(*s.short, n, name)
 	case !s.fits(n):
 		c.found.Add(s.mismatch(n, name))
 	case n.Kind == List:
@@ -173,6 +182,8 @@ func (s Schema) mismatch(n Node, name string) finding.Finding {
 func (s Schema) Loosen(n Node) Node {
 	switch {
 	case n.Kind == Null:
+	case s.short != nil && n.Kind != Map:
+		return s.short.Loosen(n)
 	case s.scalar == Verbatim.scalar:
 		n.Plain = false
 	case s.kind == Scalar && n.Kind == Scalar:

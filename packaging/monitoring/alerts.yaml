@@ -106,6 +106,22 @@ groups:
           summary: Servers have different policies or settings, so a pod's fate depends on which one answers.
           runbook: Compare them in `rke2-steward status --cluster`, and copy the same file to each.
 
+      - alert: RKE2StewardNamespaceLoosened
+        expr: max without (instance) (rke2_steward_loosened_namespaces) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Someone's labels have taken {{ $value }} namespaces below the Pod Security level that they should have.
+          runbook: See which, and who did it, in `rke2-steward status` on a server. Remove the label, or allow it in the policy.
+
+      - alert: RKE2StewardNamespaceContested
+        expr: max without (instance, severity) (rke2_steward_finding_info{code="namespace-contested"})
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps undoing the policy's labels or node selector in a namespace.
+          runbook: See its name in `rke2-steward status` on the servers, and make it agree with the policy.
+
       - alert: RKE2StewardHandEdit
         expr: rke2_steward_hand_edits > 0
         for: 30m

@@ -190,3 +190,25 @@ tests:
       - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardPaused", alertstate="firing"})
         eval_time: 24h
         exp_samples: [{labels: '{instance="a", severity="info"}', value: 1}]
+
+  - name: RKE2StewardNamespaceLoosened
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_loosened_namespaces{instance="a", job="one"}', values: 2+0x10}
+      - {series: 'rke2_steward_loosened_namespaces{instance="b", job="one"}', values: 2+0x10}
+      - {series: 'rke2_steward_loosened_namespaces{instance="c", job="two"}', values: 0+0x10}
+    alert_rule_test: [{alertname: RKE2StewardNamespaceLoosened, eval_time: 9m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardNamespaceLoosened", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{job="one", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardNamespaceContested
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", severity="warning", code="namespace-contested"}', values: 1+0x20}
+    alert_rule_test: [{alertname: RKE2StewardNamespaceContested, eval_time: 19m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardNamespaceContested", alertstate="firing"})
+        eval_time: 20m
+        exp_samples: [{labels: '{code="namespace-contested", severity="warning"}', value: 1}]

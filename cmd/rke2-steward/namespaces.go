@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/impact"
+	"github.com/rke2-steward/rke2-steward/internal/inspect"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/status"
+)
+
+func (a *app) namespacesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "namespaces [NAME|PATTERN]...",
+		Short: "Show each namespace's levels and node selector, and where they come from",
+		Long: `Shows what this server's API server does in each namespace now: the levels of Pod
+Security, the node selector, and the source of each. PASSES is the strictest level that
+all of the namespace's pods and pod templates meet. It changes nothing.`,
+		Example:           "  rke2-steward namespaces 'team-*'",
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(command *cobra.Command, args []string) error { return a.namespaces(command.Context(), args) },
+	}
+}
+
+func (a *app) namespaces(ctx context.Context, patterns []string) error {
+	node, client, err := a.connect(ctx, "namespaces")
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	loosened, isKnown := status.Loosened(node)
+	if !isKnown {
+		return errors.New("no API server runs on this node; run it on a server that has one")
+	}
+	names, err := chooseNamespaces(node.Cluster.Namespaces, patterns)
+	if err != nil {
+		return err
+	}
+	passes, err := impact.Suggest(ctx, client, names, node.Version.Minor)
+	if err != nil {
+		return err
+	}
+	running := inspect.Admission{
+		Security:  node.RunningSecurity(),
+		Selects:   node.Manifest.Flags.Switches().On(admission.PodNodeSelector),
+		Selectors: node.RunningSelectors(),
+		Wanted:    node.State.Current.Objects,
+		Loosened:  loosened,
+	}
+	var described []inspect.Namespace
+	for _, name := range names {
+		described = append(described, running.In(node.Cluster.Namespaces[name], passes[name]))
+	}
+	return report(a, struct {
+		Namespaces []inspect.Namespace `json:"namespaces"`
+	}{described}, func() { printNamespaces(described) }, nil)
+}
+
+// chooseNamespaces returns the sorted names that match any of the patterns, or all if there is none.
+func chooseNamespaces(all map[string]kube.Namespace, patterns []string) ([]string, error) {
+	names := slices.Sorted(maps.Keys(all))
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(names, deploy.Pattern(pattern).Matches) {
+			return nil, fmt.Errorf("no namespace matches %q", pattern)
+		}
+	}
+	if len(patterns) == 0 {
+		return names, nil
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !deploy.MatchesAny(patterns, name) }), nil
+}
+
+func printNamespaces(namespaces []inspect.Namespace) {
+	level := func(inForce inspect.LevelInForce) string {
+		return fmt.Sprintf("%s (%s)", inForce.Short(), inForce.Origin)
+	}
+	rows := [][]string{{"NAME", "ENFORCE", "AUDIT", "WARN", "SELECTOR", "PASSES", "NOTE"}}
+	for _, namespace := range namespaces {
+		selector := fmt.Sprintf("%s (%s)", cmp.Or(namespace.NodeSelector.Selector, "none"), namespace.NodeSelector.Origin)
+		passes := string(namespace.Passes.Level)
+		if namespace.Passes.Because != "" {
+			passes += " (" + namespace.Passes.Because + ")"
+		}
+		note := ""
+		if namespace.Loosened {
+			note = "loosened"
+		}
+		rows = append(rows, []string{namespace.Name, level(namespace.Enforce), level(namespace.Audit), level(namespace.Warn), selector, passes, note})
+	}
+	printTable(rows)
+}

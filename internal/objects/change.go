@@ -1,0 +1,130 @@
+package objects
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+)
+
+// Change makes some fields the steward's whole share of a namespace, or else is a Grant.
+type Change struct {
+	Namespace kube.Namespace
+	Fields    deploy.Fields
+	// Drifts are someone else's edits, which the change undoes.
+	Drifts []Drift
+	Grant  *Grant
+}
+
+// Restores reports whether the change undoes an edit of someone else's.
+func (c Change) Restores() bool { return len(c.Drifts) > 0 }
+
+// Opponent is a manager whose edit the change undoes, or "" if none is known.
+func (c Change) Opponent() string {
+	for _, drift := range c.Drifts {
+		if drift.Manager != "" {
+			return drift.Manager
+		}
+	}
+	return ""
+}
+
+func (c Change) isEmpty() bool { return !c.Restores() && maps.Equal(c.Fields, c.Namespace.Owned) }
+
+func appendUnlessEmpty(changes []Change, change Change) []Change {
+	if change.isEmpty() {
+		return changes
+	}
+	return append(changes, change)
+}
+
+// leaving returns the change without what it does to some fields.
+func (c Change) leaving(keys ...string) Change {
+	if len(keys) == 0 {
+		return c
+	}
+	c.Fields = maps.Clone(c.Fields)
+	for _, key := range keys {
+		delete(c.Fields, key)
+		if value, isOwned := c.Namespace.Owned[key]; isOwned {
+			c.Fields[key] = value
+		}
+	}
+	c.Drifts = slices.DeleteFunc(slices.Clone(c.Drifts), func(drift Drift) bool { return slices.Contains(keys, drift.Key) })
+	return c
+}
+
+// strayLabels are those of someone else's that the change removes.
+func (c Change) strayLabels() []string {
+	var labels []string
+	for _, drift := range c.Drifts {
+		if !c.Fields.Has(drift.Key) {
+			labels = append(labels, drift.Key)
+		}
+	}
+	return labels
+}
+
+// Result returns the namespace's fields after the change.
+func (c Change) Result() deploy.Fields {
+	fields := deploy.Fields{}
+	strays := c.strayLabels()
+	for key, value := range c.Namespace.Fields {
+		if c.Namespace.IsForeign(key) && !slices.Contains(strays, key) {
+			fields[key] = value
+		}
+	}
+	maps.Copy(fields, c.Fields)
+	return fields
+}
+
+// Describe says what the change does, a line for each field.
+func (c Change) Describe() []string {
+	if c.Grant != nil {
+		return c.Grant.describe()
+	}
+	actions := map[string]string{}
+	for key, value := range c.Fields {
+		if old, isOwned := c.Namespace.Owned[key]; !isOwned || old != value {
+			actions[key] = fmt.Sprintf("set %s=%q", key, value)
+		}
+	}
+	for key := range c.Namespace.Owned {
+		if !c.Fields.Has(key) {
+			actions[key] = "remove " + key
+		}
+	}
+	for _, drift := range c.Drifts {
+		actions[drift.Key] = c.describeRestore(drift)
+	}
+	delete(actions, deploy.LabelledAnnotation)
+	var lines []string
+	for _, action := range actions {
+		lines = append(lines, "namespace "+c.Namespace.Name+": "+action)
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// DescribeRestore says which edits the change undoes, for an Event.
+func (c Change) DescribeRestore() string {
+	var actions []string
+	for _, drift := range c.Drifts {
+		actions = append(actions, c.describeRestore(drift))
+	}
+	return strings.Join(actions, "; ")
+}
+
+func (c Change) describeRestore(drift Drift) string {
+	present, isSet := c.Namespace.Fields[drift.Key]
+	switch {
+	case !isSet:
+		return fmt.Sprintf("set %s=%q, which someone had removed", drift.Key, c.Fields[drift.Key])
+	case !c.Fields.Has(drift.Key):
+		return fmt.Sprintf("remove %s, which %s had set to %q", drift.Key, orSomeone(drift.Manager), present)
+	}
+	return fmt.Sprintf("set %s=%q, which %s had set to %q", drift.Key, c.Fields[drift.Key], orSomeone(drift.Manager), present)
+}

@@ -1,0 +1,103 @@
+package objects
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	psa "k8s.io/pod-security-admission/api"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+)
+
+// Drift is a field that someone else has changed, removed or added.
+type Drift struct {
+	Key string
+	// Manager is who did that. It is empty for a removal, of which the API server keeps no record.
+	Manager string
+}
+
+func orSomeone(manager string) string { return cmp.Or(manager, "someone else") }
+
+// wasRemoved reports whether a wanted label is missing although the steward's annotation says that it was set.
+func wasRemoved(namespace kube.Namespace, wanted deploy.Fields, key string) bool {
+	isMissing := strings.HasPrefix(key, deploy.SecurityPrefix) && wanted.Has(key) && !namespace.Fields.Has(key)
+	return isMissing && namespace.Owned[deploy.LabelledAnnotation] == wanted[deploy.LabelledAnnotation]
+}
+
+// strayVersions finds version labels beside levels for which the policy gives none. An old version turns a level's checks off.
+func strayVersions(namespace kube.Namespace, wanted deploy.Fields) []Drift {
+	var strays []Drift
+	for _, mode := range admission.Modes {
+		key := deploy.VersionLabel(mode)
+		wantsNone := wanted.Has(deploy.LevelLabel(mode)) && !wanted.Has(key)
+		if wantsNone && namespace.IsForeign(key) && namespace.Fields[key] != psa.VersionLatest {
+			strays = append(strays, Drift{Key: key, Manager: namespace.Owners[key]})
+		}
+	}
+	return strays
+}
+
+func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
+	place := finding.In(policy.Path)
+	present, isSet := namespace.Fields[key]
+	if !isSet {
+		return finding.FieldOwnedByOther.At(place, "someone has removed the label %s from namespace %s", key, namespace.Name).
+			So("The steward does not put it back, so the policy's value is not in force.").
+			Do("remove the annotation %s too, to have it set again; or write namespaceDrift: restore", deploy.LabelledAnnotation)
+	}
+	return finding.FieldOwnedByOther.At(place, "namespace %s has %s=%q from %s, and the policy says %q",
+		namespace.Name, key, present, orSomeone(namespace.Owners[key]), wanted).
+		So("The steward does not take it over, so the policy's value is not in force.").
+		Do("change or remove it where it was set, take it out of the policy, or write namespaceDrift: restore")
+}
+
+// Settled remembers the namespaces that have been seen as one deployment wants them. Whatever such a namespace lacks later
+// was removed by someone. The namespace itself cannot tell that for a selector, or once the steward's annotation is gone too.
+type Settled struct {
+	policy   deploy.PolicyDigest
+	revision deploy.Revision
+	uids     map[types.UID]bool
+}
+
+// Note brings the memory up to date with a comparison, and adds the removals to that comparison's Drifts.
+func (s *Settled) Note(deployment deploy.Deployment, cluster *kube.Cluster, diff Diff) {
+	if deployment.Policy != s.policy || deployment.Revision != s.revision {
+		*s = Settled{policy: deployment.Policy, revision: deployment.Revision}
+	}
+	unsettled := map[string]bool{}
+	for _, change := range diff.All {
+		unsettled[change.Namespace.Name] = true
+	}
+	before := s.uids
+	s.uids = map[types.UID]bool{}
+	for name, namespace := range cluster.Namespaces {
+		if before[namespace.UID] || !unsettled[name] {
+			s.uids[namespace.UID] = true
+		}
+	}
+	for _, changes := range [][]Change{diff.Expand, diff.Contract, diff.All} {
+		for i, change := range changes {
+			if before[change.Namespace.UID] {
+				changes[i].Drifts = slices.Concat(change.Drifts, change.unnotedRemovals())
+			}
+		}
+	}
+}
+
+func (c Change) unnotedRemovals() []Drift {
+	var removals []Drift
+	for _, key := range slices.Sorted(maps.Keys(c.Fields)) {
+		removal := Drift{Key: key}
+		if !c.Namespace.Fields.Has(key) && !slices.Contains(c.Drifts, removal) {
+			removals = append(removals, removal)
+		}
+	}
+	return removals
+}

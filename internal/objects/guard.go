@@ -1,0 +1,111 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	psa "k8s.io/pod-security-admission/api"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+)
+
+// Guard keeps one server's file from loosening what all servers share.
+type Guard struct {
+	// others are the API servers whose steward has another policy, or none.
+	others []string
+	// levels are those that each API server applies in a namespace with no label, by mode.
+	levels []map[string]admission.Level
+	// hasDefault says that some API server has a default node selector, which any annotation replaces.
+	hasDefault bool
+}
+
+// NewGuard returns the guard for a policy, on a server that runs with some levels and with selectors.
+func NewGuard(cluster *kube.Cluster, policy deploy.PolicyDigest, security admission.Security, selectors admission.Selectors) Guard {
+	guard := Guard{levels: []map[string]admission.Level{security.Levels}, hasDefault: selectors.Default != ""}
+	for _, peer := range cluster.Peers() {
+		said := peer.Said()
+		if !peer.APIServer || said == nil {
+			continue
+		}
+		guard.levels = append(guard.levels, said.Levels())
+		guard.hasDefault = guard.hasDefault || said.Selectors.Default != ""
+		if said.Daemon != kube.DaemonRemoved && said.Policy != policy && said.Live != policy {
+			guard.others = append(guard.others, peer.Name)
+		}
+	}
+	return guard
+}
+
+// Sift takes out of the changes what has to wait for the other servers. It returns the rest, and why anything waits, or "".
+func (g Guard) Sift(changes []Change) (allowed []Change, objection string) {
+	if len(g.others) == 0 {
+		return changes, ""
+	}
+	var withheld []string
+	for _, change := range changes {
+		if grant := change.Grant; grant != nil {
+			isNew := func(account string) bool { return !slices.Contains(grant.Before, account) }
+			if slices.ContainsFunc(grant.After, isNew) {
+				withheld = append(withheld, "who may set Pod Security labels")
+			} else {
+				allowed = append(allowed, change)
+			}
+			continue
+		}
+		loosened := g.loosenedBy(change)
+		if len(loosened) > 0 {
+			withheld = append(withheld, "namespace "+change.Namespace.Name)
+		}
+		allowed = appendUnlessEmpty(allowed, change.leaving(loosened...))
+	}
+	if len(withheld) == 0 {
+		return allowed, ""
+	}
+	return allowed, fmt.Sprintf("this policy loosens %s for the whole cluster, and is not on %s; copy it there", finding.Some(withheld), finding.Some(g.others))
+}
+
+// loosenedBy lists the fields that have to stay as they are, if the change is to loosen nothing.
+func (g Guard) loosenedBy(change Change) []string {
+	var keys []string
+	namespace, result := change.Namespace, change.Result()
+	for _, mode := range admission.Modes {
+		after, isLabelled := levelOf(result, mode)
+		if isLabelled && slices.ContainsFunc(g.levelsIn(namespace, mode), after.WeakerThan) {
+			keys = append(keys, deploy.LevelLabel(mode), deploy.VersionLabel(mode), deploy.LabelledAnnotation)
+		}
+	}
+	selector := change.Fields.Selector()
+	if selector == nil {
+		return keys
+	}
+	replacesDefault := g.hasDefault && namespace.Fields.Selector() == nil
+	protectsSystem := *selector == "" && deploy.IsSystem(namespace.Name)
+	// No selector is stricter than another, so none of someone else's is replaced on one server's word.
+	replacesOthers := namespace.IsForeign(deploy.SelectorAnnotation) && *selector != namespace.Fields[deploy.SelectorAnnotation]
+	if replacesDefault && !protectsSystem || replacesOthers {
+		keys = append(keys, deploy.SelectorAnnotation)
+	}
+	return keys
+}
+
+// levelsIn lists the levels that a mode has in a namespace now, on any API server.
+func (g Guard) levelsIn(namespace kube.Namespace, mode string) []admission.Level {
+	if present, isLabelled := levelOf(namespace.Fields, mode); isLabelled {
+		return []admission.Level{present}
+	}
+	var defaults []admission.Level
+	for _, server := range g.levels {
+		defaults = append(defaults, server[mode])
+	}
+	return defaults
+}
+
+func levelOf(fields deploy.Fields, mode string) (level admission.Level, isLabelled bool) {
+	level = fields.Level(mode)
+	level.Version = cmp.Or(level.Version, psa.VersionLatest)
+	return level, level.Name != ""
+}
