@@ -166,6 +166,7 @@ func TestClusterFaults(t *testing.T) {
 		late.gives("test", `{"env":"test"}`)
 		equal(t, "starts of RKE2", late.sh("journalctl -u rke2-server | grep -c 'up and running'"), "1\n")
 	})
+	namespacesAreNotFoughtOver(t, l, append(all, late))
 }
 
 func TestSplitRoles(t *testing.T) {
