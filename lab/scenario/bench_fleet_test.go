@@ -37,7 +37,7 @@ func BenchmarkManyWorkers(b *testing.B) {
 		var perWorker []float64
 		for _, size := range []int{125, 250, 500} {
 			c.growTo(size)
-			calls := c.callsDuring(c.rollOut)
+			calls := c.server.callsDuring(c.rollOut)
 			perWorker = append(perWorker, float64(calls.ofServer)/float64(size))
 			figure := fmt.Sprintf("server: %d, or %.1f for each worker; the real worker: %d", calls.ofServer, perWorker[len(perWorker)-1], calls.ofWorker)
 			report.add(fmt.Sprintf("API requests of a rollout, %d workers", size), figure, "", "", true)
@@ -49,7 +49,7 @@ func BenchmarkManyWorkers(b *testing.B) {
 		report.add("status --cluster, 500 workers", crowded.in("ms"), "one worker: "+alone.in("ms"), "2 s", slices.Max(crowded) <= 2000)
 
 		// This is longer than the daemon's five minutes between rescans.
-		idle := c.callsDuring(func() { time.Sleep(6 * time.Minute) })
+		idle := c.server.callsDuring(func() { time.Sleep(6 * time.Minute) })
 		report.add("writes in 6 idle minutes", fmt.Sprintf("%d, of %d requests", idle.writes, idle.ofServer+idle.ofWorker), "", "0", idle.writes == 0)
 	})
 }
@@ -162,11 +162,11 @@ func (c *crowd) turnsGiven() (names []string) {
 type apiCalls struct{ ofServer, ofWorker, writes int }
 
 // callsDuring counts the stewards' requests in the API server's audit log. A dry run stores nothing, and so is no write.
-func (c *crowd) callsDuring(do func()) (calls apiCalls) {
+func (n node) callsDuring(do func()) (calls apiCalls) {
 	began := time.Now()
 	do()
-	log, err := os.ReadFile(c.server.Disk("/var/lib/rancher/rke2/server/logs/audit.log"))
-	must(c.server.t, err)
+	log, err := os.ReadFile(n.Disk("/var/lib/rancher/rke2/server/logs/audit.log"))
+	must(n.t, err)
 	for line := range strings.Lines(string(log)) {
 		var event struct {
 			Verb, RequestURI, UserAgent, Stage string

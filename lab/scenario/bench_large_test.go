@@ -66,14 +66,9 @@ func BenchmarkLargePolicyLive(b *testing.B) {
 		_, _, err := n.api.Send(http.MethodPost, "/api/v1/namespaces", fmt.Sprintf(`{"metadata":{"name":"team-%05d"}}`, i))
 		must(b, err)
 	}
-	peak := func() float64 {
-		kibibytes, err := strconv.ParseFloat(strings.Fields(n.sh("grep VmHWM /proc/$(systemctl show -p MainPID --value rke2-steward)/status"))[1], 64)
-		must(b, err)
-		return kibibytes / 1024
-	}
 	measure(b, func(report *figures) {
 		n.await("no-policy")
-		baseline := peak()
+		baseline := n.peakOfDaemon()
 		for round := range largeChanges {
 			n.write("/root/large.yaml", largePolicy(10_000, round))
 			n.sh("cp /root/large.yaml " + policyPath)
@@ -84,6 +79,13 @@ func BenchmarkLargePolicyLive(b *testing.B) {
 		n.sh("rke2-steward rollback")
 		equal(b, "what runs after the rollback", n.await("held").Running, history[len(history)-2].Revision)
 		equal(b, "the daemon's restarts", n.sh("systemctl show -p NRestarts --value rke2-steward"), "0\n")
-		report.add("peak of the daemon, 10,000 namespaces", fmt.Sprintf("%.0f MiB", peak()), fmt.Sprintf("no policy: %.0f MiB", baseline), "150 MiB", peak() < largeTarget)
+		report.add("peak of the daemon, 10,000 namespaces", fmt.Sprintf("%.0f MiB", n.peakOfDaemon()), fmt.Sprintf("no policy: %.0f MiB", baseline), "150 MiB", n.peakOfDaemon() < largeTarget)
 	})
+}
+
+// peakOfDaemon is the largest resident size that it has had, in MiB.
+func (n node) peakOfDaemon() float64 {
+	kibibytes, err := strconv.ParseFloat(strings.Fields(n.sh("grep VmHWM /proc/$(systemctl show -p MainPID --value rke2-steward)/status"))[1], 64)
+	must(n.t, err)
+	return kibibytes / 1024
 }
