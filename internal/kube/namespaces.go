@@ -48,8 +48,10 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 	}
 	for _, managed := range meta.ManagedFields {
 		keys := managedKeys(managed)
+		// To the API server, an update in the steward's name is another manager's.
+		isOurs := managed.Manager == Manager && managed.Operation == metav1.ManagedFieldsOperationApply
 		for key, value := range namespace.Fields {
-			if _, manages := keys["f:"+key]; manages && managed.Manager == Manager {
+			if _, manages := keys["f:"+key]; manages && isOurs {
 				namespace.Owned[key] = value
 			} else if manages {
 				namespace.Owners[key] = managed.Manager
