@@ -12,6 +12,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/impact"
 	"github.com/rke2-steward/rke2-steward/internal/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
@@ -19,7 +20,8 @@ import (
 )
 
 func (a *app) namespacesCommand() *cobra.Command {
-	return &cobra.Command{
+	var listsFlagged bool
+	command := &cobra.Command{
 		Use:   "namespaces [NAME|PATTERN]...",
 		Short: "Show each namespace's levels and node selector, and where they come from",
 		Long: `Shows what this server's API server does in each namespace now: the levels of Pod
@@ -27,11 +29,20 @@ Security, the node selector, and the source of each. PASSES is the strictest lev
 all of the namespace's pods and pod templates meet. It changes nothing.`,
 		Example:           "  rke2-steward namespaces 'team-*'",
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, args []string) error { return a.namespaces(command.Context(), args) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.namespaces(command.Context(), args, listsFlagged)
+		},
 	}
+	command.Flags().BoolVar(&listsFlagged, "flagged", false, "also list the workloads that a warn or audit level flags, with the fields to change")
+	return command
 }
 
-func (a *app) namespaces(ctx context.Context, patterns []string) error {
+type namespacesReport struct {
+	Namespaces []inspect.Namespace `json:"namespaces"`
+	Findings   finding.List        `json:"findings,omitzero"`
+}
+
+func (a *app) namespaces(ctx context.Context, patterns []string, listsFlagged bool) error {
 	node, client, err := a.connect(ctx, "namespaces")
 	if err != nil {
 		return err
@@ -56,13 +67,24 @@ func (a *app) namespaces(ctx context.Context, patterns []string) error {
 		Wanted:    node.State.Current.Objects,
 		Loosened:  loosened,
 	}
-	var described []inspect.Namespace
+	var result namespacesReport
+	rules := impact.Rules{Fields: map[string]deploy.Fields{}}
+	rules.Security = running.Security
 	for _, name := range names {
-		described = append(described, running.In(node.Cluster.Namespaces[name], passes[name]))
+		namespace := node.Cluster.Namespaces[name]
+		result.Namespaces = append(result.Namespaces, running.In(namespace, passes[name]))
+		rules.Fields[name] = namespace.Fields
 	}
-	return report(a, struct {
-		Namespaces []inspect.Namespace `json:"namespaces"`
-	}{described}, func() { printNamespaces(described) }, nil)
+	if listsFlagged {
+		result.Findings, err = impact.Flagged(ctx, client, rules, node.Version.Minor)
+		if err != nil {
+			return err
+		}
+	}
+	return report(a, result, func() {
+		printNamespaces(result.Namespaces)
+		printFindings(result.Findings)
+	}, nil)
 }
 
 // chooseNamespaces returns the sorted names that match any of the patterns, or all if there is none.

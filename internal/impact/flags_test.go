@@ -53,3 +53,13 @@ func TestFlaggedWorkloadsBeyondTheBoundAreCounted(t *testing.T) {
 		t.Error(len(found), err)
 	}
 }
+
+func TestWhatLevelsInForceFlagIsListed(t *testing.T) {
+	elsewhere := workload("Job/elsewhere", "hostPID: true")
+	elsewhere.Namespace = "other"
+	cluster := workloads{workload("CronJob/host", "hostPID: true"), workload("Deployment/plain", ""), elsewhere}
+	found, err := Flagged(t.Context(), cluster, labelled("warn", "baseline"), 34)
+	if err != nil || len(found) != 1 || !strings.Contains(found[0].Message, "CronJob/host") {
+		t.Error(found, err)
+	}
+}

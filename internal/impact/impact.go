@@ -87,7 +87,7 @@ func Preview(ctx context.Context, cluster Cluster, change Change) (finding.List,
 		}
 	})
 	found.Add(refused.findings(finding.WouldRefuse, "so would %d more workloads", "`rke2-steward plan --suggest` gives the level that the namespace meets")...)
-	found.Add(flagged.findings(finding.WouldFlag, "%d more workloads would be flagged", "fix those that are named, and plan again")...)
+	found.Add(flagFindings(flagged)...)
 	return found.Sorted(), err
 }
 

@@ -143,7 +143,7 @@ func TestManyTeams(t *testing.T) {
 
 func followGuide(t *testing.T, l lab, n node) {
 	policies, commands := guideBlocks(t)
-	look, planWarning, install, mend, lookAgain, plan := commands[0], commands[1], commands[2], commands[3], commands[4], commands[5]
+	look, planWarning, install, fix, lookAgain, plan := commands[0], commands[1], commands[2], commands[3], commands[4], commands[5]
 	invocation := n.invocation()
 
 	l.step("the guide: see where you stand", func() {
@@ -161,8 +161,9 @@ func followGuide(t *testing.T, l lab, n node) {
 		n.write("/root/draft.yaml", policies[1])
 		contains(t, n.exits(1, "rke2-steward plan -f /root/draft.yaml"), "Deployment/web would be refused")
 	})
-	l.step("the guide: mend, and enforce", func() {
-		n.sh(mend)
+	l.step("the guide: fix, and enforce", func() {
+		contains(t, n.sh(lookAgain), "Deployment/web would be flagged", "securityContext.runAsNonRoot=true")
+		n.sh(fix)
 		n.eventuallyLacks(lookAgain, "Deployment/web")
 		equal(t, "what team-shop passes", n.namespace("team-shop").Passes.Level, "restricted")
 		n.sh(plan)
