@@ -66,16 +66,21 @@ func (r *renderer) transition(final admission.Selectors, running []admission.Sel
 		namespace = r.cluster.Namespaces[name]
 	}
 	present := namespace.Fields.Selector()
+	fix := "add it to allowedSelectors, or give the namespace a nodeSelector"
+	isRefusedAlready := !admission.AllAdmit(running, name, present)
 	switch {
 	case !namespace.IsForeign(deploy.SelectorAnnotation):
-	case r.isRestored(name, wanted):
-		present = wanted // Someone's edit of a namespace must never lead to a restart.
+	case restores(r.inForce.Objects, name, wanted):
+		present = wanted // Someone's edit of a namespace must not lead to a restart.
+	case restores(r.Deployment.Objects, name, wanted) && isRefusedAlready:
+		present = wanted // This policy is the cure, and makes nothing worse until it is live.
 	default:
 		wanted = present // It is someone else's, and stays at least until this policy is live.
+		fix = "add it to allowedSelectors, or correct the annotation " + deploy.SelectorAnnotation + " that someone has put on the namespace"
 	}
 	if given, err := final.Given(wanted); err == nil && !final.Allows(name, given) && (r.cluster != nil || wanted != nil || place.File == r.policy.File) {
 		r.Findings.Add(finding.SelectorNotAllowed.At(place, "pods in %s are given %s, which its whitelist leaves out", name, given).
-			So("Every pod in %s would be refused.", name).Do("add it to allowedSelectors, or give the namespace a nodeSelector"))
+			So("Every pod in %s would be refused.", name).Do("%s", fix))
 		return "", false
 	}
 	if namespace.Name == "" || final.Admits(name, present) || present == nil && admission.AllAdmit(running, name, wanted) {
@@ -90,9 +95,8 @@ func (r *renderer) transition(final admission.Selectors, running []admission.Sel
 	return labels.Merge(whitelist, given).String(), true
 }
 
-// isRestored reports whether the deployment in force puts a selector back as soon as someone changes it.
-func (r *renderer) isRestored(namespace string, selector *string) bool {
-	inForce := r.inForce.Objects
-	restored := inForce.For(namespace).Selector()
-	return inForce.Restore && !inForce.Protects(namespace) && selector != nil && restored != nil && *restored == *selector
+// restores reports whether some objects put a namespace's selector back as soon as someone changes it.
+func restores(objects deploy.Objects, namespace string, selector *string) bool {
+	restored := objects.For(namespace).Selector()
+	return objects.Restore && !objects.Protects(namespace) && selector != nil && restored != nil && *restored == *selector
 }

@@ -94,8 +94,8 @@ func (f Facts) judgesDraft(intent Intent) bool {
 
 func (f Facts) isDue(name store.Chore, intent Intent) bool {
 	writesObjects := name == store.AddObjects || name == store.ChangeObjects
-	hasHadItsShare := writesObjects && f.ObjectRounds >= mostObjectRounds
-	return f.Chores[name] != "" && !f.isBackingOff(name, intent) && !hasHadItsShare
+	hasUsedItsRounds := writesObjects && f.ObjectRounds >= mostObjectRounds
+	return f.Chores[name] != "" && !f.isBackingOff(name, intent) && !hasUsedItsRounds
 }
 
 // isBackingOff lets a command, and the daemon at boot, have one try at once. So does work that has not failed yet.

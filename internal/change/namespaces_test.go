@@ -7,8 +7,12 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
 const (
@@ -131,12 +135,16 @@ func TestAContestedNamespaceHoldsUpNoChange(t *testing.T) {
 	const policy = baseline + restrictedTeams + restoring
 	w := withTeam(t, 1, policy)
 	m := w.servers[0]
-	for second := range 300 {
-		if second == 60 {
+	w.api.workloads = []kube.Workload{{Namespace: "team-a", Name: "Deployment/root", Pod: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{HostPID: true}}}}
+	for second := range 200 {
+		if second == 90 {
 			m.save(policy + "apiServer: {args: {event-ttl: 2h}}\n")
 		}
 		w.api.editNamespace("team-a", "flux", enforceLabel, new("privileged"))
 		w.wait(time.Second)
+		if status := m.status(); status.State == "refused" {
+			t.Fatal(status.Reason)
+		}
 	}
 	equal(t, "restarts", m.restarts, 2)
 	equal(t, "the policy in force", string(m.state().Current.Policy), m.policyDigest())
@@ -151,6 +159,48 @@ func TestAnEditOfASelectorIsRestoredAndRestartsNothing(t *testing.T) {
 	}
 	equal(t, "Events", len(w.api.restores), 3)
 	equal(t, "restarts", w.servers[0].restarts, 1)
+}
+
+func TestTurningRestoreOnFixesASelectorThatItsWhitelistRefuses(t *testing.T) {
+	const policy = "namespaces: {test: {nodeSelector: env=a, allowedSelectors: env=a}}\n"
+	w := liveEverywhere(t, 1, 0, policy)
+	w.api.editNamespace("test", "helm", deploy.SelectorAnnotation, new("env=b"))
+	w.settle()
+	w.saveEverywhere(policy + restoring)
+	w.settle()
+	w.servers[0].is("live")
+	equal(t, "the selector", w.api.namespaces["test"].Fields[deploy.SelectorAnnotation], "env=a")
+	equal(t, "restarts", w.servers[0].restarts, 1)
+}
+
+func TestAnOldVersionBesideThePolicysLevelQualifiesLive(t *testing.T) {
+	w := withTeam(t, 1, baseline+restrictedTeams)
+	for version, isInForce := range map[string]bool{"v1.0": false, "v1.99": true} {
+		w.api.editNamespace("team-a", "helm", enforceLabel+"-version", &version)
+		w.settle()
+		equal(t, "all is in force at "+version, !strings.Contains(w.servers[0].status().Reason, "not all of the policy"), isInForce)
+	}
+}
+
+func TestOneServersRollbackTakesOverNoStricterLabel(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, baseline+"namespaces: {team-*: {podSecurity: privileged}}\n"+restoring)
+	w.saveEverywhere(baseline + restrictedTeams + restoring)
+	w.settle()
+	w.api.addNamespace("team-a")
+	w.api.editNamespace("team-a", "helm", enforceLabel, new("restricted"))
+	w.settle()
+	w.servers[0].run(intent(store.Rollback))
+	w.settle()
+	equal(t, "the level", w.levelOf("team-a"), "restricted")
+}
+
+func TestARemovedLabelDoesNotComeBackWeakerOnOneServersWord(t *testing.T) {
+	w := withTeam(t, 3, baseline+restrictedTeams+restoring)
+	w.servers[0].save(baseline + "namespaces: {team-*: {podSecurity: baseline}}\n")
+	w.settle()
+	w.api.editNamespace("team-a", "helm", enforceLabel, nil)
+	w.settle()
+	equal(t, "the level", w.levelOf("team-a"), "restricted")
 }
 
 func TestRemovingAPatternLeavesWhatOthersSet(t *testing.T) {

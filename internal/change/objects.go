@@ -89,7 +89,7 @@ func (j *job) noteRestores(ctx context.Context, node *observe.Node, made []objec
 		if !change.Restores() {
 			continue
 		}
-		node.State.Contests.Count(change.Namespace.UID, change.Namespace.Name, change.Opponent(), now)
+		node.State.Contests.Count(change.Namespace.UID, change.Namespace.Name, change.OtherManager(), now)
 		// The journal has it too, and thousands of Events must not each wait for a timeout.
 		if eventErr == nil || kube.Answered(eventErr) {
 			j.pulse()

@@ -53,6 +53,21 @@ func (f Fields) SetLevel(mode string, level admission.Level) {
 	f[LabelledAnnotation] = f.levelsInWords()
 }
 
+// RecordedLevel is what the LabelledAnnotation says of a mode, or else the zero Level.
+func (f Fields) RecordedLevel(mode string) admission.Level {
+	for word := range strings.SplitSeq(f[LabelledAnnotation], ",") {
+		modeOfWord, level, hasMode := strings.Cut(word, "=")
+		if !hasMode {
+			modeOfWord, level = admission.Enforce, word
+		}
+		if modeOfWord == mode {
+			name, version, _ := strings.Cut(level, ":")
+			return admission.Level{Name: name, Version: version}
+		}
+	}
+	return admission.Level{}
+}
+
 // levelsInWords gives the enforced level without its mode, as the first release wrote it.
 func (f Fields) levelsInWords() string {
 	var words []string

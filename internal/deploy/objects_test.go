@@ -97,3 +97,13 @@ func TestEachSettingComesFromTheNarrowestEntryThatHasIt(t *testing.T) {
 		t.Errorf("a name's level has a pattern's version: %v", fields)
 	}
 }
+
+func TestTheAnnotationRecordsEachLevel(t *testing.T) {
+	for _, fields := range []Fields{{}, levels("enforce", "baseline"), levels("audit", "restricted:v1.30"), levels("enforce", "baseline:v1.29", "warn", "restricted")} {
+		for _, mode := range admission.Modes {
+			if got := fields.RecordedLevel(mode); got != fields.Level(mode) {
+				t.Errorf("%v records %s as %v", fields, mode, got)
+			}
+		}
+	}
+}

@@ -17,6 +17,10 @@ func IsPattern(key string) bool { return strings.Contains(key, wildcard) }
 
 // Matches reports whether a name fits the pattern.
 func (p Pattern) Matches(name string) bool {
+	// Each of many patterns is tried on each of many namespaces, and nearly all fail at their beginning.
+	if prefix, _, _ := strings.Cut(string(p), wildcard); !strings.HasPrefix(name, prefix) {
+		return false
+	}
 	isMatch, _ := path.Match(string(p), name) // The policy has refused every other character that Match gives a meaning.
 	return isMatch
 }

@@ -38,7 +38,7 @@ func (o Origin) String() string {
 	case o.Entry != "":
 		return "policy " + o.Entry
 	case o.Source == FromPolicy:
-		return "another policy"
+		return "earlier or other policy"
 	case o.Manager != "":
 		return string(o.Source) + " by " + o.Manager
 	}

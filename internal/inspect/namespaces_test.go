@@ -34,7 +34,7 @@ func TestANamespacesSettingsNameTheirSource(t *testing.T) {
 		"restricted (policy team-*), restricted (policy team-*), env=team (policy team-*)": {
 			Name: "team-a", Fields: ofTeams, Owned: ofTeams,
 		},
-		"restricted (another policy), restricted (another policy), env=team (another policy)": {
+		"restricted (earlier or other policy), restricted (earlier or other policy), env=team (earlier or other policy)": {
 			Name: "web", Fields: ofTeams, Owned: ofTeams,
 		},
 		"privileged (label by helm), baseline (default), env=b (annotation by helm)": {

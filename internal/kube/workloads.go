@@ -61,9 +61,9 @@ func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
 		{"ReplicaSet", "/apis/apps/v1/replicasets"}, {"ReplicationController", "/api/v1/replicationcontrollers"},
 	} {
 		err := list(ctx, c, call{path: kind[1]}, func(item *Templated) {
-			// A Deployment keeps its earlier templates as ReplicaSets, and those make no pods.
-			isOfDeployment := kind[0] == "ReplicaSet" && metav1.GetControllerOfNoCopy(&item.Metadata) != nil
-			if name, owned := workloadName(kind[0], &item.Metadata); item.Pod() != nil && !isOfDeployment {
+			// A Deployment, or its like, keeps its earlier templates as ReplicaSets, and those make no pods.
+			isOwnedReplicaSet := kind[0] == "ReplicaSet" && metav1.GetControllerOfNoCopy(&item.Metadata) != nil
+			if name, owned := workloadName(kind[0], &item.Metadata); item.Pod() != nil && !isOwnedReplicaSet {
 				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod()})
 			}
 		})

@@ -22,8 +22,8 @@ type Change struct {
 // Restores reports whether the change undoes an edit of someone else's.
 func (c Change) Restores() bool { return len(c.Drifts) > 0 }
 
-// Opponent is a manager whose edit the change undoes, or "" if none is known.
-func (c Change) Opponent() string {
+// OtherManager is a manager whose edit the change undoes, or "" if none is known.
+func (c Change) OtherManager() string {
 	for _, drift := range c.Drifts {
 		if drift.Manager != "" {
 			return drift.Manager
@@ -41,8 +41,8 @@ func appendUnlessEmpty(changes []Change, change Change) []Change {
 	return append(changes, change)
 }
 
-// leaving returns the change without what it does to some fields.
-func (c Change) leaving(keys ...string) Change {
+// without returns a change that leaves some fields as they are.
+func (c Change) without(keys ...string) Change {
 	if len(keys) == 0 {
 		return c
 	}

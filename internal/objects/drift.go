@@ -66,8 +66,8 @@ type Settled struct {
 	uids     map[types.UID]bool
 }
 
-// Note brings the memory up to date with a comparison, and adds the removals to that comparison's Drifts.
-func (s *Settled) Note(deployment deploy.Deployment, cluster *kube.Cluster, diff Diff) {
+// Update brings the memory up to date with a comparison.
+func (s *Settled) Update(deployment deploy.Deployment, cluster *kube.Cluster, diff Diff) {
 	if deployment.Policy != s.policy || deployment.Revision != s.revision {
 		*s = Settled{policy: deployment.Policy, revision: deployment.Revision}
 	}
@@ -82,13 +82,23 @@ func (s *Settled) Note(deployment deploy.Deployment, cluster *kube.Cluster, diff
 			s.uids[namespace.UID] = true
 		}
 	}
-	for _, changes := range [][]Change{diff.Expand, diff.Contract, diff.All} {
+}
+
+// WithRemovals returns a diff whose Drifts also have what has gone from the settled namespaces.
+func (s *Settled) WithRemovals(diff Diff) Diff {
+	withRemovals := func(changes []Change) []Change {
+		changes = slices.Clone(changes)
 		for i, change := range changes {
-			if before[change.Namespace.UID] {
+			if s.uids[change.Namespace.UID] {
 				changes[i].Drifts = slices.Concat(change.Drifts, change.unnotedRemovals())
 			}
 		}
+		return changes
 	}
+	diff.Expand = withRemovals(diff.Expand)
+	diff.Contract = withRemovals(diff.Contract)
+	diff.All = withRemovals(diff.All)
+	return diff
 }
 
 func (c Change) unnotedRemovals() []Drift {

@@ -73,7 +73,7 @@ func TestDriftIsRestoredOnlyIfThePolicyAsks(t *testing.T) {
 		if got := describeAll(diff.Expand); got != c.restore || len(diff.Findings) > 0 {
 			t.Errorf("%s: restoring gives %q and %v, want %q", name, got, diff.Findings, c.restore)
 		}
-		if differences := Differences(want, cluster); (len(differences) > 0) != (c.restore != "") {
+		if differences := Differences(want, cluster, admission.Security{}, 34); (len(differences) > 0) != (c.restore != "") {
 			t.Errorf("%s: the proof sees %q", name, differences)
 		}
 	}
@@ -96,7 +96,8 @@ func TestAFieldThatGoesFromASettledNamespaceWasRemoved(t *testing.T) {
 	var settled Settled
 	restores := func(cluster *kube.Cluster) bool {
 		diff := Compare(deployment.Objects, cluster, nil)
-		settled.Note(deployment, cluster, diff)
+		settled.Update(deployment, cluster, diff)
+		diff = settled.WithRemovals(diff)
 		return len(diff.Expand) == 1 && diff.Expand[0].Restores()
 	}
 	bare := clusterWith("team-a", "", "")
@@ -127,17 +128,17 @@ func securityWith(enforce, audit, warn string) admission.Security {
 
 func TestLoosened(t *testing.T) {
 	for name, c := range map[string]struct{ namespace, policy, owned, helms, want string }{
-		"below the default":        {"web", "", "", "enforce=privileged", "enforce privileged, below the cluster's default baseline, since helm has set its label enforce"},
-		"an old version":           {"web", "", "", "enforce-version=v1.10", "enforce baseline:v1.10, below the cluster's default baseline, since helm has set its label enforce-version"},
+		"below the default":        {"web", "", "", "enforce=privileged", "enforce privileged, below the cluster's default, baseline, since helm has set its label enforce"},
+		"an old version":           {"web", "", "", "enforce-version=v1.10", "enforce baseline:v1.10, below the cluster's default, baseline, since helm has set its label enforce-version"},
 		"the server's own version": {"web", "", "", "enforce=baseline enforce-version=v1.34", ""},
 		"stricter":                 {"web", "", "", "enforce=restricted", ""},
-		"warn":                     {"web", "", "", "warn=baseline", "warn baseline, below the cluster's default restricted, since helm has set its label warn"},
+		"warn":                     {"web", "", "", "warn=baseline", "warn baseline, below the cluster's default, restricted, since helm has set its label warn"},
 		"warn where it is refused": {"web", "", "", "enforce=restricted warn=privileged", ""},
 		"exempt anyway":            {"exempt", "", "", "enforce=privileged", ""},
-		"a system namespace":       {"cattle-system", "", "", "enforce=privileged", "enforce privileged, below the cluster's default baseline, since helm has set its label enforce"},
+		"a system namespace":       {"cattle-system", "", "", "enforce=privileged", "enforce privileged, below the cluster's default, baseline, since helm has set its label enforce"},
 		"allowed":                  {"team-a", "enforce=privileged", "", "enforce=privileged warn=privileged", ""},
-		"below the policy":         {"team-a", "enforce=restricted", "ours=restricted", "enforce=baseline", "enforce baseline, below the policy's restricted, since helm has set its label enforce"},
-		"removed":                  {"team-a", "enforce=restricted", "ours=restricted", "", "enforce baseline, below the policy's restricted, since someone has removed its label enforce"},
+		"below the policy":         {"team-a", "enforce=restricted", "ours=restricted", "enforce=baseline", "enforce baseline, below the policy's level, restricted, since helm has set its label enforce"},
+		"removed":                  {"team-a", "enforce=restricted", "ours=restricted", "", "enforce baseline, below the policy's level, restricted, since someone has removed its label enforce"},
 		"not labelled yet":         {"team-a", "enforce=restricted", "", "audit=baseline", ""},
 		"by another server":        {"web", "", "ours=privileged enforce=privileged", "", ""},
 	} {

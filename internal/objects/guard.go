@@ -46,6 +46,7 @@ func (g Guard) Sift(changes []Change) (allowed []Change, objection string) {
 		return changes, ""
 	}
 	var withheld []string
+	verb := "loosens"
 	for _, change := range changes {
 		if grant := change.Grant; grant != nil {
 			isNew := func(account string) bool { return !slices.Contains(grant.Before, account) }
@@ -60,12 +61,15 @@ func (g Guard) Sift(changes []Change) (allowed []Change, objection string) {
 		if len(loosened) > 0 {
 			withheld = append(withheld, "namespace "+change.Namespace.Name)
 		}
-		allowed = appendUnlessEmpty(allowed, change.leaving(loosened...))
+		if replacesOthersSelector(change) {
+			verb = "loosens, or replaces someone's node selector in,"
+		}
+		allowed = appendUnlessEmpty(allowed, change.without(loosened...))
 	}
 	if len(withheld) == 0 {
 		return allowed, ""
 	}
-	return allowed, fmt.Sprintf("this policy loosens %s for the whole cluster, and is not on %s; copy it there", finding.Some(withheld), finding.Some(g.others))
+	return allowed, fmt.Sprintf("this policy %s %s for the whole cluster, and is not on %s; copy it there", verb, finding.Some(withheld), finding.Some(g.others))
 }
 
 // loosenedBy lists the fields that have to stay as they are, if the change is to loosen nothing.
@@ -84,24 +88,30 @@ func (g Guard) loosenedBy(change Change) []string {
 	}
 	replacesDefault := g.hasDefault && namespace.Fields.Selector() == nil
 	protectsSystem := *selector == "" && deploy.IsSystem(namespace.Name)
-	// No selector is stricter than another, so none of someone else's is replaced on one server's word.
-	replacesOthers := namespace.IsForeign(deploy.SelectorAnnotation) && *selector != namespace.Fields[deploy.SelectorAnnotation]
-	if replacesDefault && !protectsSystem || replacesOthers {
+	if replacesDefault && !protectsSystem || replacesOthersSelector(change) {
 		keys = append(keys, deploy.SelectorAnnotation)
 	}
 	return keys
 }
 
-// levelsIn lists the levels that a mode has in a namespace now, on any API server.
+// replacesOthersSelector counts as a loosening, since no selector is stricter than another.
+func replacesOthersSelector(change Change) bool {
+	selector, namespace := change.Fields.Selector(), change.Namespace
+	return selector != nil && namespace.IsForeign(deploy.SelectorAnnotation) && *selector != namespace.Fields[deploy.SelectorAnnotation]
+}
+
+// levelsIn lists the levels that a mode has in a namespace now, on any API server, and the one whose label someone has removed.
 func (g Guard) levelsIn(namespace kube.Namespace, mode string) []admission.Level {
 	if present, isLabelled := levelOf(namespace.Fields, mode); isLabelled {
 		return []admission.Level{present}
 	}
-	var defaults []admission.Level
+	removed := namespace.Owned.RecordedLevel(mode)
+	removed.Version = cmp.Or(removed.Version, psa.VersionLatest)
+	levels := []admission.Level{removed}
 	for _, server := range g.levels {
-		defaults = append(defaults, server[mode])
+		levels = append(levels, server[mode])
 	}
-	return defaults
+	return levels
 }
 
 func levelOf(fields deploy.Fields, mode string) (level admission.Level, isLabelled bool) {

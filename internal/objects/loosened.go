@@ -44,11 +44,14 @@ func looseningOf(namespace kube.Namespace, wanted deploy.Fields, security admiss
 	for _, mode := range admission.Modes {
 		floor, isOfPolicy := floors[mode], wanted.Has(deploy.LevelLabel(mode))
 		// A namespace that the policy lets run at a level need not be warned about that level's pods.
-		if !isOfPolicy && wanted.Has(deploy.LevelLabel(admission.Enforce)) && isBelow(floors[admission.Enforce], floor) {
+		isAllowedLess := wanted.Has(deploy.LevelLabel(admission.Enforce)) && isBelow(floors[admission.Enforce], floor)
+		if !isOfPolicy && isAllowedLess {
 			floor, isOfPolicy = floors[admission.Enforce], true
 		}
+		meetsFloor := !isBelow(levels[mode], floor)
 		// Nothing escapes a warning or the audit log where it is refused outright.
-		if !isBelow(levels[mode], floor) || !isBelow(levels[admission.Enforce], floor) {
+		enforcesFloor := !isBelow(levels[admission.Enforce], floor)
+		if meetsFloor || enforcesFloor {
 			continue
 		}
 		key := deploy.LevelLabel(mode)
@@ -76,13 +79,13 @@ func (l Loosening) Finding() finding.Finding {
 	fix := fmt.Sprintf("kubectl label namespace %s %s-; or allow it with namespaces: {%s: {podSecurity: {%s: %s}}}",
 		l.Namespace, l.Cause.Key, l.Namespace, l.Mode, l.Level.Short())
 	if l.IsOfPolicy {
-		source = "the policy's"
+		source = "the policy's level"
 		fix = "correct the label where it is set, or give the namespace an entry of its own in the policy"
 	}
 	consequence := "Pods that should be flagged there are not."
 	if l.Mode == admission.Enforce {
 		consequence = "Pods that should be refused there are admitted."
 	}
-	return finding.NamespaceLoosened.At(finding.Place{}, "namespace %s has %s %s, below %s %s, since %s",
+	return finding.NamespaceLoosened.At(finding.Place{}, "namespace %s has %s %s, below %s, %s, since %s",
 		l.Namespace, l.Mode, l.Level.Short(), source, l.Floor.Short(), cause).So("%s", consequence).Do("%s", fix)
 }

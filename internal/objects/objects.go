@@ -9,7 +9,6 @@
 package objects
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -49,9 +48,9 @@ func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Sel
 		}
 		safe := all
 		if !admission.AllAdmit(servers, name, all.Result().Selector()) {
-			safe = all.leaving(deploy.SelectorAnnotation)
+			safe = all.without(deploy.SelectorAnnotation)
 		}
-		additions := safe.leaving(slices.Collect(maps.Keys(namespace.Owned))...)
+		additions := safe.without(slices.Collect(maps.Keys(namespace.Owned))...)
 		diff.All = append(diff.All, all)
 		diff.Contract = appendUnlessEmpty(diff.Contract, safe)
 		diff.Expand = appendUnlessEmpty(diff.Expand, additions)
@@ -94,39 +93,4 @@ func Agreed(cluster *kube.Cluster, policy deploy.PolicyDigest) bool {
 	return !slices.ContainsFunc(cluster.Peers(), func(peer kube.Node) bool {
 		return peer.APIServer && peer.HasSteward() && peer.Report.Live != policy
 	})
-}
-
-// Differences says, for each namespace that exists and is not as wanted, one way in which it differs.
-func Differences(want deploy.Objects, cluster *kube.Cluster) []string {
-	var differences []string
-	for name, namespace := range cluster.Namespaces {
-		if difference := differenceOf(want, namespace); difference != "" && !namespace.Terminating {
-			differences = append(differences, fmt.Sprintf("namespace %s %s", name, difference))
-		}
-	}
-	slices.Sort(differences)
-	return differences
-}
-
-func differenceOf(want deploy.Objects, namespace kube.Namespace) string {
-	wanted := want.For(namespace.Name)
-	delete(wanted, deploy.LabelledAnnotation)
-	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		present, isSet := namespace.Fields[key]
-		switch {
-		case !isSet:
-			return fmt.Sprintf("lacks the policy's %s=%q", key, wanted[key])
-		case present != wanted[key] && !anyValueWillDo(want, namespace, key):
-			return fmt.Sprintf("has %s=%q where the policy says %q", key, present, wanted[key])
-		}
-	}
-	if strays := strayVersions(namespace, wanted); want.Restore && len(strays) > 0 {
-		return fmt.Sprintf("has %s=%q where the policy gives no version", strays[0].Key, namespace.Fields[strays[0].Key])
-	}
-	for _, key := range slices.Sorted(maps.Keys(namespace.Owned)) {
-		if _, isWanted := wanted[key]; !isWanted && key != deploy.LabelledAnnotation {
-			return fmt.Sprintf("still has %s from an earlier policy", key)
-		}
-	}
-	return ""
 }

@@ -63,15 +63,23 @@ func repeats(rendered finding.List, found finding.Finding) bool {
 
 // Fields gives each namespace's fields as they would be, also of one that is yet to be made.
 func (p *Plan) Fields(node *observe.Node) func(string) deploy.Fields {
-	changes := map[string]*objects.Change{}
-	for i, change := range p.Objects.All {
-		changes[change.Namespace.Name] = &p.Objects.All[i]
-	}
+	after := fieldsAfter(p.Objects.All, node)
 	return func(name string) deploy.Fields {
 		if node.Cluster == nil || node.Cluster.Namespaces[name].Name == "" {
 			return p.To.Objects.For(name)
 		}
-		if change := changes[name]; change != nil {
+		return after(name)
+	}
+}
+
+// fieldsAfter gives the fields that a namespace of the cluster has after some changes.
+func fieldsAfter(changes []objects.Change, node *observe.Node) func(string) deploy.Fields {
+	byName := map[string]*objects.Change{}
+	for i, change := range changes {
+		byName[change.Namespace.Name] = &changes[i]
+	}
+	return func(name string) deploy.Fields {
+		if change := byName[name]; change != nil {
 			return change.Result()
 		}
 		return node.Cluster.Namespaces[name].Fields
@@ -85,9 +93,14 @@ func (p *Plan) Impact(node *observe.Node) impact.Change {
 		After:  impact.Rules{Expectation: Expect(p.After), Fields: map[string]deploy.Fields{}},
 		Minor:  node.Version.Minor,
 	}
-	after := p.Fields(node)
-	for name, namespace := range node.Cluster.Namespaces {
-		change.Before.Fields[name], change.After.Fields[name] = namespace.Fields, after(name)
+	// What the policy in force restores anyway is not this plan's doing, and someone's edit must not hold the plan up.
+	var restores []objects.Change
+	if p.From.Objects.Restore {
+		restores = objects.Compare(p.From.Objects, node.Cluster, nil).All
+	}
+	before, after := fieldsAfter(restores, node), p.Fields(node)
+	for name := range node.Cluster.Namespaces {
+		change.Before.Fields[name], change.After.Fields[name] = before(name), after(name)
 	}
 	return change
 }

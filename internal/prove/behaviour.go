@@ -45,7 +45,7 @@ func namespacesMatch(_ context.Context, s Subject) Verdict {
 	if s.Objects == nil {
 		return passed()
 	}
-	if differences := objects.Differences(*s.Objects, s.Cluster); len(differences) > 0 {
+	if differences := objects.Differences(*s.Objects, s.Cluster, s.RunningSecurity(), s.Version.Minor); len(differences) > 0 {
 		return verdict(Wrong, "%s", finding.Some(differences))
 	}
 	if !s.Objects.HasNamespaces() {

@@ -35,8 +35,8 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	}
 	diff := objects.Compare(current.Objects, node.Cluster, node.Selectors())
 	if current.Objects.Restore {
-		settled.Note(current, node.Cluster, diff)
-		diff = withoutPostponed(diff, node)
+		settled.Update(current, node.Cluster, diff)
+		diff = withoutPostponed(settled.WithRemovals(diff), node)
 	} else {
 		*settled = objects.Settled{}
 	}
@@ -44,14 +44,28 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	work := ObjectWork{Left: len(diff.All) > 0}
 	work.Add, work.Objection = guard.Sift(diff.Expand)
 	if node.State.HeldFor(store.PersonWentBack) {
-		// The rollback has brought the revision's defaults back, and without its exceptions they would refuse pods.
-		work.Add, work.Objection = diff.Expand, ""
+		work.Add, work.Objection = additionsOfRollback(diff.Expand, guard)
 	}
 	runsHere := node.Manifest.Exists() && node.Running() == current.Revision && node.Verified()
 	if runsHere && objects.Agreed(node.Cluster, current.Policy) {
 		work.Change, work.Objection = guard.Sift(diff.Contract)
 	}
 	return work
+}
+
+// additionsOfRollback lets a revision's exceptions come back at once, since its defaults would refuse pods without them.
+// What would undo someone else's edit is still guarded.
+func additionsOfRollback(additions []objects.Change, guard objects.Guard) (allowed []objects.Change, objection string) {
+	var restores []objects.Change
+	for _, change := range additions {
+		if change.Restores() {
+			restores = append(restores, change)
+		} else {
+			allowed = append(allowed, change)
+		}
+	}
+	restores, objection = guard.Sift(restores)
+	return append(allowed, restores...), objection
 }
 
 func withoutPostponed(diff objects.Diff, node *observe.Node) objects.Diff {

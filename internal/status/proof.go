@@ -59,7 +59,7 @@ func (a *Assessment) namespaceDifferences() []string {
 	if node.Cluster == nil || !node.Role.HasAPIServer() || inForce.Policy == "" {
 		return nil
 	}
-	return objects.Differences(inForce.Objects, node.Cluster)
+	return objects.Differences(inForce.Objects, node.Cluster, node.RunningSecurity(), node.Version.Minor)
 }
 
 // Qualification is what must be said wherever the revision is called live, or "".

@@ -10,8 +10,8 @@ import (
 
 const (
 	// promptRestores is how often a namespace is restored at once. A person who tries twice is not yet a controller.
-	promptRestores = 3
-	firstTruce     = 10 * time.Second
+	promptRestores      = 3
+	firstContestBackoff = 10 * time.Second
 	// contestEndsAfter is longer than any back-off, so that only quiet ends a contest.
 	contestEndsAfter = 3 * LongestBackoff
 	// mostContests bounds the state. The namespaces beyond it share one contest.
@@ -39,7 +39,7 @@ func (c Contest) isOver(now time.Time) bool {
 func (c Contest) Next() time.Time {
 	const mostDoublings = 10
 	doublings := min(max(c.Restores-promptRestores, 0), mostDoublings)
-	return c.Last.Add(min(firstTruce<<doublings, LongestBackoff))
+	return c.Last.Add(min(firstContestBackoff<<doublings, LongestBackoff))
 }
 
 // Contests are by the namespace's UID, since a new namespace of the same name starts afresh.
