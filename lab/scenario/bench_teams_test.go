@@ -12,14 +12,16 @@ import (
 
 const (
 	teamsPolicy = "namespaces:\n  team-*: {podSecurity: {enforce: restricted, audit: restricted}}\nnamespaceDrift: restore\n"
-	teamsTarget = 100 // MiB
+	// fastControllers have given each namespace its service account and ConfigMap by the time that the measuring starts.
+	fastControllers = "audit-policy-file: /etc/audit.yaml\nkube-controller-manager-arg: [kube-api-qps=1000, kube-api-burst=1000]\n"
+	teamsTarget     = 100 // MiB
 )
 
 // BenchmarkManyNamespaces has the daemon label every namespace by one pattern. The baseline is a client that only sends the patches.
 func BenchmarkManyNamespaces(b *testing.B) {
 	l := up(b, rig.Options{
 		Servers:  1,
-		ConfigOf: map[string]string{"server-1": "audit-policy-file: /etc/audit.yaml\nkube-controller-manager-arg: ['controllers=*,-serviceaccount,-root-ca-cert-publisher']\n"},
+		ConfigOf: map[string]string{"server-1": fastControllers},
 		Files:    map[string]string{"/etc/audit.yaml": auditOfStewards},
 	})
 	n := l.server(1)
@@ -31,6 +33,7 @@ func BenchmarkManyNamespaces(b *testing.B) {
 			for ; made < size; made++ {
 				n.sendNamespace(http.MethodPost, "", fmt.Sprintf(`{"metadata":{"name":"team-%05d"}}`, made))
 			}
+			n.eventually(fmt.Sprintf("kubectl get -n team-%05d serviceaccount/default configmap/kube-root-ca.crt", size-1))
 			byHand := secondsOf(func() {
 				for i := range size {
 					n.sendNamespace(http.MethodPatch, fmt.Sprintf("/team-%05d", i), fmt.Sprintf(`{"metadata":{"labels":{"size":"%d"}}}`, size))
