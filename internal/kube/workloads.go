@@ -44,6 +44,9 @@ func workloadName(kind string, meta *metav1.ObjectMeta) (name string, owned bool
 	if owner == nil {
 		return kind + "/" + meta.Name, false
 	}
+	if owner.Kind == "Node" { // a static pod
+		return kind + "/" + meta.Name, true
+	}
 	if deployment, cut := strings.CutSuffix(owner.Name, "-"+meta.Labels["pod-template-hash"]); cut && owner.Kind == "ReplicaSet" {
 		return "Deployment/" + deployment, true
 	}

@@ -147,7 +147,7 @@ func followGuide(t *testing.T, l lab, n node) {
 	invocation := n.invocation()
 
 	l.step("the guide: see where you stand", func() {
-		contains(t, n.sh(look), "baseline (Deployment/web)", "privileged (CronJob/backup)")
+		contains(t, n.sh(look), "baseline (Deployment/web)", "privileged (CronJob/backup)", "privileged (Pod/")
 	})
 	l.step("the guide: warn", func() {
 		n.write("/root/draft.yaml", policies[0])
