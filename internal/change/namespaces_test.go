@@ -154,6 +154,8 @@ func TestAnEditOfASelectorIsRestoredAndRestartsNothing(t *testing.T) {
 	w := liveEverywhere(t, 1, 0, "namespaces: {test: {nodeSelector: env=a, allowedSelectors: env=a}}\nrestart: {onConfigChange: true}\n"+restoring)
 	for _, value := range []*string{new("disk=ssd"), new("env=b"), nil} {
 		w.api.editNamespace("test", "kubectl-annotate", deploy.SelectorAnnotation, value)
+		status := w.servers[0].status()
+		equal(t, "the revision that is wanted meanwhile", status.Wanted, status.Running)
 		w.settle()
 		equal(t, "the selector", w.api.namespaces["test"].Fields[deploy.SelectorAnnotation], "env=a")
 	}
