@@ -19,7 +19,7 @@ var tiers = [][]string{
 	{"observe", "plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt"},
 	{"render", "check", "drift"},
 	{"policy", "rke2", "store", "kube", "etcd", "watcher", "systemd", "nodelock"},
-	{"admission", "registries", "block", "deploy"},
+	{"admission", "audit", "authn", "registries", "block", "deploy"},
 	{"yamldoc", "hostfs", "finding", "secret", "clock"},
 }
 

@@ -101,6 +101,22 @@ const (
 	HostPrerequisite Code = "cis-host-prerequisite"
 )
 
+// Auditing and single sign-on.
+const (
+	AuditRuleIdle      Code = "audit-rule-never-matches"
+	AuditLogsSecrets   Code = "audit-logs-secrets"
+	AuditLogUnusable   Code = "audit-log-unusable"
+	AuditLogStrict     Code = "audit-log-strict"
+	AuditLogSpace      Code = "audit-log-space"
+	AuditEventsLost    Code = "audit-events-lost"
+	TokenClaimsSystem  Code = "token-may-claim-system"
+	SignOnConflict     Code = "sign-on-conflict"
+	IssuerUnusable     Code = "issuer-unusable"
+	OwnSettingReplaced Code = "own-setting-replaced"
+	ReleaseTooOld      Code = "release-too-old"
+	StewardTooOld      Code = "steward-too-old"
+)
+
 // The node's own settings, and its other components.
 const (
 	SettingIgnored    Code = "setting-ignored"
@@ -202,21 +218,33 @@ var catalog = map[Code]struct {
 	PodSecurityLost:      {Warning, waivable},
 	SystemNotExempt:      {Error, waivable},
 
-	DanglingSymlink:  {Error, firm},
-	FileNotRead:      {Warning, waivable},
-	ValuesDiscarded:  {Warning, waivable},
-	ItemIsMap:        {Error, waivable},
-	FlagUnknown:      {Error, waivable},
-	GateUnknown:      {Error, waivable},
-	ProfileInvalid:   {Error, waivable},
-	FileNotMounted:   {Error, waivable},
-	MountInvalid:     {Warning, waivable},
-	MountWrongType:   {Error, waivable},
-	MountedTwice:     {Error, waivable},
-	AuditLogsNothing: {Warning, waivable},
-	AnonymousOpen:    {Warning, waivable},
-	AuthConflict:     {Error, waivable},
-	HostPrerequisite: {Error, waivable},
+	DanglingSymlink:    {Error, firm},
+	FileNotRead:        {Warning, waivable},
+	ValuesDiscarded:    {Warning, waivable},
+	ItemIsMap:          {Error, waivable},
+	FlagUnknown:        {Error, waivable},
+	GateUnknown:        {Error, waivable},
+	ProfileInvalid:     {Error, waivable},
+	FileNotMounted:     {Error, waivable},
+	MountInvalid:       {Warning, waivable},
+	MountWrongType:     {Error, waivable},
+	MountedTwice:       {Error, waivable},
+	AuditLogsNothing:   {Warning, waivable},
+	AuditRuleIdle:      {Warning, waivable},
+	AuditLogsSecrets:   {Warning, holding},
+	AuditLogUnusable:   {Error, waivable},
+	AuditLogStrict:     {Info, waivable},
+	AuditLogSpace:      {Warning, waivable},
+	AuditEventsLost:    {Warning, waivable},
+	TokenClaimsSystem:  {Warning, waivable},
+	SignOnConflict:     {Error, firm},
+	IssuerUnusable:     {Warning, waivable},
+	OwnSettingReplaced: {Info, waivable},
+	ReleaseTooOld:      {Error, firm},
+	StewardTooOld:      {Warning, firm},
+	AnonymousOpen:      {Warning, waivable},
+	AuthConflict:       {Error, waivable},
+	HostPrerequisite:   {Error, waivable},
 
 	SettingIgnored:    {Warning, waivable},
 	SettingsConflict:  {Error, waivable},

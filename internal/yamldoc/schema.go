@@ -44,6 +44,16 @@ func MapOf(value Schema) Schema { return Schema{kind: Map, item: &value} }
 // Object is a map with fixed keys.
 func Object(fields Fields) Schema { return Schema{kind: Map, fields: fields} }
 
+// Adding returns a map's schema with one more key, at the end of a path.
+func (s Schema) Adding(value Schema, path ...string) Schema {
+	if len(path) > 1 {
+		value = s.fields[path[0]].Adding(value, path[1:]...)
+	}
+	s.fields = maps.Clone(s.fields)
+	s.fields[path[0]] = value
+	return s
+}
+
 // OrShort lets a single value stand in place of a map.
 func (s Schema) OrShort(value Schema) Schema {
 	s.short = &value

@@ -1,0 +1,94 @@
+package audit
+
+import (
+	"slices"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+// carrier is a kind of request that has a secret in one of its bodies.
+type carrier struct {
+	group, resource string
+	verbs           []string
+	// from is the least level at which the secret is logged.
+	from Level
+	what string
+}
+
+const (
+	ofSecrets = "the values of Secrets"
+	ofTokens  = "bearer tokens"
+)
+
+var carriers = []carrier{
+	{"", "secrets", []string{"create", "update", "patch"}, WithRequest, ofSecrets},
+	{"", "secrets", []string{"get", "list", "delete", "deletecollection"}, RequestResponse, ofSecrets},
+	{"", "serviceaccounts/token", []string{"create"}, RequestResponse, ofTokens},
+	{TokenReview.Group, TokenReview.Resource, []string{"create"}, WithRequest, ofTokens},
+}
+
+// TokenReview is the request by which a token is tested, less who sends it.
+var TokenReview = Request{Verb: "create", Group: "authentication.k8s.io", Resource: "tokenreviews"}
+
+// leaksOf has a finding if there is a request on which a rule decides, and whose secret it then logs.
+func (p Policy) leaksOf(index int) finding.List {
+	rule := p[index]
+	var leaked []string
+	for _, one := range carriers {
+		if rule.OnCompletion().GreaterOrEqual(one.from) && !slices.Contains(leaked, one.what) && p.decidesOnAny(index, one) {
+			leaked = append(leaked, one.what)
+		}
+	}
+	if leaked == nil {
+		return nil
+	}
+	what := leaked[0]
+	if len(leaked) > 1 {
+		what += " and " + leaked[1]
+	}
+	return finding.List{finding.AuditLogsSecrets.At(rule.Place, "this audit rule puts %s in the log", what).
+		So("Whoever can read the log, or any copy of it, can use them.").
+		Do("put a rule first that keeps secrets, serviceaccounts/token and tokenreviews at level Metadata; the steward's presets have one")}
+}
+
+func (p Policy) decidesOnAny(index int, one carrier) bool {
+	const mostSamples = 2000
+	tried := 0
+	rule := p[index].Node
+	for request := range samplesOf(rule, slices.Values(one.targets(rule))) {
+		// Only someone who has logged in gets far enough for a body to be logged.
+		request.Groups = append(slices.Clip(request.Groups), user.AllAuthenticated)
+		if p[:index+1].indexFor(request) == index {
+			return true
+		}
+		tried++
+		if tried > mostSamples {
+			break
+		}
+	}
+	return false
+}
+
+// targets are the carrier's requests in the first namespaces, and under the first names, that a rule lists.
+func (c carrier) targets(rule yamldoc.Node) []Request {
+	const most = 20
+	namespaces, names := orUnnamed(rule.Get("namespaces")), []string{unnamed}
+	if c.resource == TokenReview.Resource {
+		namespaces = []string{""}
+	}
+	for _, some := range rule.Get("resources").Items {
+		names = append(names, some.Get("resourceNames").Texts()...)
+	}
+	var targets []Request
+	for _, verb := range c.verbs {
+		for _, namespace := range namespaces[:min(len(namespaces), most)] {
+			for _, name := range names[:min(len(names), most)] {
+				targets = append(targets, Request{Verb: verb, Group: c.group, Resource: c.resource, Namespace: namespace, Name: name})
+			}
+		}
+	}
+	return targets
+}
