@@ -22,6 +22,9 @@ func (r *renderer) apiServer() {
 	}
 	config.File = r.file(deploy.AdmissionFile, append([]byte(block.Header), config.Bytes()...))
 	r.Admission = &config
+	for _, section := range sections {
+		section(r)
+	}
 
 	r.set(rke2.KeyPodSecurityFile, config.File)
 	r.set(rke2.KeyAPIServerArg+"+", r.args(config.File)...)
@@ -64,6 +67,9 @@ func (r *renderer) args(admissionFile string) []string {
 		for _, value := range r.policy.Args[name].Texts() {
 			args = append(args, name+"="+value)
 		}
+	}
+	for _, flag := range r.Flags {
+		args = append(args, flag.Name+"="+flag.Value)
 	}
 	if r.sharesPort(args) {
 		args = append(args, flagPortSharing+"=true")

@@ -17,6 +17,7 @@ import (
 func FuzzAnyPolicyOnAnyConfig(f *testing.F) {
 	for _, config := range []string{"", "token: t\nkube-apiserver-arg:\n- v=2", "a: |\n  text\n...\n", "{\"profile\": \"cis\"}", "\xef\xbb\xbf---\r\n  cni: calico\r\n"} {
 		f.Add(pinned+"podSecurity: {enforce: baseline, exempt: {usernames: ['no']}}\napiServer: {args: {a: 'b: c'}}", config)
+		f.Add("audit: {preset: stig, rules: {level: None, users: a}, log: {path: '/a: b/c'}}\nauthentication: {jwt: {issuer: {url: 'x #y'}}}", config)
 		f.Add("registries: {mirrors: {a.test: {rewrite: {'^x': y}}}}\nadmission: {configure: {EventRateLimit: {limits: {type: User, qps: 1, burst: 1}}}}", config)
 	}
 	f.Fuzz(func(t *testing.T, text, config string) {

@@ -16,6 +16,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 // Result is a policy, rendered for one node.
@@ -26,7 +27,10 @@ type Result struct {
 	Admission *admission.Config
 	// Registries is the revision's registries.yaml in the same way, or nil.
 	Registries *registries.Config
-	Findings   finding.List
+	// Documents are its other files of settings in the same way, by name. Flags are those that the sections with such files give the API server.
+	Documents map[string]yamldoc.Node
+	Flags     rke2.Flags
+	Findings  finding.List
 }
 
 func renderWith(rendering deploy.Rendering, input Input) Result {
@@ -55,6 +59,7 @@ type renderer struct {
 func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input) Result {
 	p, node := input.Policy, input.Node
 	r := renderer{revision: revision, policy: p, node: node, cluster: input.Cluster, inForce: input.InForce, attached: map[string][]byte{}}
+	r.Documents = map[string]yamldoc.Node{}
 	r.Deployment = deploy.Deployment{Policy: p.Digest(), Target: string(p.Target), Rendering: rendering}
 	r.Deployment.Content = deploy.Content{Source: p.Source, MaskedSource: p.MaskedSource, Files: map[string][]byte{}, Secrets: map[string]string{}}
 	if node.Role.HasAPIServer() {
@@ -64,7 +69,7 @@ func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input)
 			r.apiServer()
 		}
 	} else if p.TouchesAPIServer() {
-		r.Findings.Add(finding.NothingForRole.At(finding.In(p.File), "this node runs no API server, so the policy's admission settings are not for it").
+		r.Findings.Add(finding.NothingForRole.At(finding.In(p.File), "this node runs no API server, so the policy's settings of the API server are not for it").
 			Do("nothing; the servers apply them"))
 	}
 	if !p.Registries.IsZero() {

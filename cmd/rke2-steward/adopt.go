@@ -15,8 +15,9 @@ func (a *app) adoptCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "adopt", Short: "Turn hand edits of RKE2's generated files into policy", Args: cobra.NoArgs,
 		Long: `Turn hand edits of kube-apiserver.yaml and rke2-pss.yaml into policy, also ones that
-RKE2 has wiped since. It prints the policy with them merged in, and lists on standard
-error what it could not carry over. It never gives a policy that "check" rejects.`,
+RKE2 has wiped since. An audit policy and single sign-on are carried over from RKE2's
+config too. It prints the policy with them merged in, and lists on standard error what it
+could not carry over. It never gives a policy with a mistake, though one may need --accept.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			node, err := a.engine.Observer.Observe(command.Context(), nil)
 			if err != nil {
@@ -57,6 +58,9 @@ func printAdoption(result adopt.Result, saved bool) {
 	}
 	for _, left := range result.Left {
 		fmt.Fprintf(stderr, "left out: %s\n  %s\n", left.Edit, left.Why)
+	}
+	if result.NeedsAcceptance {
+		fmt.Fprintln(stderr, "Look it over with `rke2-steward plan`. It goes live only with `rke2-steward apply --accept`.")
 	}
 	if saved {
 		fmt.Fprintf(stderr, "Saved as %s.\n", policy.Path)

@@ -70,6 +70,8 @@ func (a *app) connect(ctx context.Context, what string) (*observe.Node, *kube.Cl
 	return node, client, err
 }
 
+var errNoAPIServer = errors.New("no API server runs on this node; run it on a server that has one")
+
 func needsServer(what string) error {
 	return errors.New(what + " needs a server; a worker may see only its own Node")
 }
@@ -113,7 +115,7 @@ func qualification(node kube.Node, stopped []string, own *status.Status) string 
 	case len(stopped) > 0:
 		return ", but its kubelet reports as not running: " + strings.Join(stopped, ", ")
 	case sharesProof && !strings.Contains(node.Report.Reason, ", but "):
-		return own.Proof.Qualification()
+		return own.Proof.SharedQualification()
 	}
 	return ""
 }

@@ -96,7 +96,8 @@ Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.checkCommand(), a.explainCommand(), a.planCommand(), a.applyCommand(), a.restartCommand(),
-		a.statusCommand(), a.namespacesCommand(), a.historyCommand(), a.showCommand(), a.rollbackCommand(), a.adoptCommand(), a.releaseCommand(),
+		a.statusCommand(), a.namespacesCommand(), a.testTokenCommand(),
+		a.historyCommand(), a.showCommand(), a.rollbackCommand(), a.adoptCommand(), a.releaseCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.unlockCommand(),
 		a.runCommand(), a.signOffCommand(), schemaCommand(), a.versionCommand(),
 	)

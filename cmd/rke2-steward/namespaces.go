@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -50,7 +49,7 @@ func (a *app) namespaces(ctx context.Context, patterns []string, listsFlagged bo
 	defer client.Close()
 	loosened, isKnown := status.Loosened(node)
 	if !isKnown {
-		return errors.New("no API server runs on this node; run it on a server that has one")
+		return errNoAPIServer
 	}
 	names, err := chooseNamespaces(node.Cluster.Namespaces, patterns)
 	if err != nil {

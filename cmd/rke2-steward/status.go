@@ -52,7 +52,7 @@ current file, 1 when a node has failed, is halted or needs a person, and 3 on th
 	command.Flags().BoolVar(&cluster, "cluster", false, "show every node, and the cluster's lock (on a server)")
 	command.Flags().BoolVar(&wait, "wait", false, "with --cluster, wait until the rollout has ended")
 	command.Flags().DurationVar(&timeout, "timeout", clusterTimeout, "how long --wait waits")
-	command.Flags().BoolVar(&verify, "verify", false, "send the proof's dry-run pods now, and print the evidence")
+	command.Flags().BoolVar(&verify, "verify", false, "send the proof's requests now, and print the evidence")
 	return command
 }
 

@@ -19,7 +19,13 @@ type verifyReport struct {
 	Node     string              `json:"node"`
 	Policy   deploy.PolicyDigest `json:"policy"`
 	Revision deploy.Revision     `json:"revision"`
+	RKE2     string              `json:"rke2Version"`
+	Steward  string              `json:"stewardVersion"`
 	Evidence []string            `json:"evidence"`
+	// Probes are the requests that were sent. Their controls are numbered as in the Benchmarks.
+	Probes     []prove.Exchange `json:"probes"`
+	Benchmarks []string         `json:"benchmarks"`
+	NotTested  []string         `json:"notTested"`
 	status.Proof
 	// Pending is the digest of a policy in steward.yaml that is not the one in force.
 	Pending deploy.PolicyDigest `json:"pending,omitempty"`
@@ -37,6 +43,11 @@ func (a *app) verify(ctx context.Context) error {
 	result := verifyReport{
 		Verified: verdict.Result == prove.Passed, Time: node.Now, Node: node.Name, Policy: inForce.Policy, Revision: inForce.Revision,
 		Evidence: append([]string{}, verdict.Evidence...), Proof: status.ProofOf(verdict),
+		RKE2: node.Version.String(), Steward: buildVersion(), Benchmarks: prove.Benchmarks,
+		Probes: append([]prove.Exchange{}, verdict.Exchanges...), NotTested: append([]string{}, verdict.NotTested...),
+	}
+	if !verdict.Healthy() {
+		result.NotTested = append(result.NotTested, "all that comes after the failure")
 	}
 	if node.PolicyDigest() != inForce.Policy {
 		result.Pending = node.PolicyDigest()
@@ -50,6 +61,9 @@ func (r verifyReport) print(policyIsInvalid bool) {
 	}
 	for _, doubt := range r.Doubts {
 		fmt.Fprintln(stdout, "?    ", finding.Printable(doubt.String()))
+	}
+	for _, what := range r.NotTested {
+		fmt.Fprintln(stdout, "-     not tested:", finding.Printable(what))
 	}
 	outcome, but := "is verified", ""
 	switch r.Result {

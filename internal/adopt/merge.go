@@ -13,8 +13,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
-// merge returns the text of a policy with an edit in it, and its comments kept.
-func merge(text string, edit store.HandEdit) (string, error) {
+// merge returns the text of a policy with a change in it, and its comments kept.
+func merge(text string, change func(root *yaml.Node) error) (string, error) {
 	text = string(yamldoc.ToUTF8([]byte(text)))
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(text, "\r\n", "\n")), &document); err != nil {
@@ -24,7 +24,7 @@ func merge(text string, edit store.HandEdit) (string, error) {
 	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
 		head, document = comments(text), yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
 	}
-	if err := apply(document.Content[0], edit); err != nil {
+	if err := change(document.Content[0]); err != nil {
 		return "", err
 	}
 	var out bytes.Buffer
@@ -72,14 +72,20 @@ func apply(root *yaml.Node, edit store.HandEdit) error {
 			at(root, "namespaces", edit.Name, "allowedSelectors").SetString(edit.Value)
 		}
 	case store.Configures:
-		var settings yaml.Node
-		if err := yaml.Unmarshal([]byte(edit.Value), &settings); err != nil {
-			return err
-		}
-		*at(root, "admission", "configure", edit.Name) = *settings.Content[0]
+		return replace(at(root, "admission", "configure", edit.Name), []byte(edit.Value))
 	default:
 		return errors.New("a policy cannot say that; " + edit.Instead)
 	}
+	return nil
+}
+
+// replace puts a YAML document in the place of a value.
+func replace(value *yaml.Node, text []byte) error {
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return err
+	}
+	*value = *document.Content[0]
 	return nil
 }
 

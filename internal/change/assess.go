@@ -60,6 +60,7 @@ func (j *job) assess(ctx context.Context, facts *Facts, request plan.Request) {
 	noteRehearsal(found)
 	if !node.State.ChangeInProgress() {
 		found.Health = j.checkHealth(ctx, node, found.Plan)
+		found.Watched = j.watch(ctx, node, found.Health)
 		facts.Work.Loaded = j.findLoadedFiles(ctx, found)
 		found.Objects = rollout.ObjectsOf(node, &j.settled)
 		if request.Kind == store.Rollback {

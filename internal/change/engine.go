@@ -36,6 +36,7 @@ type Engine struct {
 	Pulse func()
 
 	previewed     previewCache
+	watched       watchCache
 	settled       objects.Settled
 	lastRehearsal *time.Duration // the uptime at which this process last tried one
 	inputs        []string       // the files that the last assessment rested on

@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/nodelock"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
@@ -39,6 +40,9 @@ type machine struct {
 	reloaded       string // the content of a file that the API server has reloaded
 
 	starts, restarts, rehearsals int // restarts are those by the steward
+	// watched is what a look at the issuers and the audit log finds.
+	watched prove.Watched
+	watches int
 
 	firstRelease
 	optedOut bool

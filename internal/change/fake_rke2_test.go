@@ -176,6 +176,11 @@ func (m *machine) Prove(ctx context.Context, subject prove.Subject) prove.Verdic
 	return verdict
 }
 
+func (m *machine) Watch(context.Context, *observe.Node, bool) prove.Watched {
+	m.watches++
+	return m.watched
+}
+
 func (m *machine) Baseline(context.Context, *observe.Node, store.Expectation) store.Baseline {
 	if strings.Contains(m.loaded, schedulerTypo) {
 		return store.Baseline{Down: map[rke2.Program]string{rke2.Scheduler: "uid"}}

@@ -66,7 +66,7 @@ func (e *Engine) Verify(ctx context.Context, node *observe.Node) prove.Verdict {
 	case node.Running() != inForce.Revision:
 		return prove.Verdict{Reason: "RKE2 runs revision " + node.Running().Name()}
 	}
-	subject := prove.Subject{Node: node, Expect: plan.Expect(plan.PendingNow(node).Loaded)}
+	subject := prove.Subject{Node: node, Expect: plan.Expect(plan.PendingNow(node).Loaded), OnDemand: true}
 	if inForce.Policy != "" {
 		subject.Objects = &inForce.Objects
 	}

@@ -53,6 +53,7 @@ type Prober interface {
 	Health(ctx context.Context, subject prove.Subject) prove.Verdict
 	Prove(ctx context.Context, subject prove.Subject) prove.Verdict
 	Baseline(ctx context.Context, node *observe.Node, expect store.Expectation) store.Baseline
+	Watch(ctx context.Context, node *observe.Node, isHealthy bool) prove.Watched
 	InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles) []string
 	CanJoin(ctx context.Context, node *observe.Node) error
 }

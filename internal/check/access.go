@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -45,7 +46,11 @@ func (c *checker) access() {
 	for _, flag := range c.config.Flags(rke2.KeyAPIServerArg) {
 		for file, prefixes := range map[string][]string{"authentication-config": {"oidc-"}, "authorization-config": {"authorization-mode", "authorization-webhook-"}} {
 			if flags.Has(file) && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(flag.Name, prefix) }) {
-				c.found.Add(finding.AuthConflict.At(flag.Place, "%s cannot be used with %s", flag.Name, file).So(apiServerExits).Do("move it into that file"))
+				fix := "move it into that file"
+				if deploy.RevisionIn(flags.Last(file).Value) != "" {
+					fix = "take it out, and say it in the policy's authentication"
+				}
+				c.found.Add(finding.AuthConflict.At(flag.Place, "%s cannot be used with %s", flag.Name, file).So(apiServerExits).Do("%s", fix))
 			}
 		}
 	}

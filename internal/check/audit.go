@@ -2,22 +2,24 @@ package check
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
+	"github.com/rke2-steward/rke2-steward/internal/audit"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
-// audit finds auditing that is set up and records nothing.
+// audit finds auditing that is set up and records nothing, or the wrong things.
 func (c *checker) audit() {
-	flag, flags := c.server.Flags.Last(rke2.KeyAuditPolicyFile), c.server.Flags
-	sink := cmp.Or(flags.Last("audit-log-path"), flags.Last("audit-webhook-config-file"))
+	flag, flags := c.server.Flags.Last(audit.FlagPolicyFile), c.server.Flags
+	sink := cmp.Or(flags.Last(audit.FlagPath), flags.Last(audit.FlagWebhook))
 	silent := func(place finding.Place, fix, format string, args ...any) {
-		c.found.Add(finding.AuditLogsNothing.At(place, format, args...).So("The API server runs, and records no audit events.").Do("%s", fix))
+		c.found.Add(finding.AuditLogsNothing.At(place, format, args...).So(audit.RecordsNothing).Do("%s", fix))
 	}
 	if flag.Value == "" {
 		if sink.Value != "" {
@@ -32,104 +34,82 @@ func (c *checker) audit() {
 		}
 		silent(flag.Place, fix, "there is an audit policy, and no audit-log-path")
 	}
+	c.auditLog(flags.Last(audit.FlagPath))
 	file := c.server.Read(flag.Value)
 	if file.Missing() && c.server.Creates(flag.Value) {
 		silent(flag.Place, "put a policy there, or correct the path", "%s does not exist, so RKE2 creates it with one rule, at level None", flag.Value)
 	}
-	if file.Err != nil {
+	if doc, isRendered := c.Documents[deploy.AuditFile]; isRendered {
+		c.auditPolicy(doc)
+	} else if file.Err == nil {
+		c.auditFile(yamldoc.Parse(file.Path, file.Data))
+	}
+}
+
+func (c *checker) auditFile(doc yamldoc.Document, problems finding.List) {
+	if problems != nil {
+		c.found.Add(problems...)
 		return
 	}
-	doc, problems := yamldoc.Parse(file.Path, file.Data)
-	if problems == nil {
-		problems = auditPolicyFaults(doc.Node)
+	if doc.More != nil {
+		c.found.Add(finding.ExtraDocument.At(*doc.More, "a second YAML document begins here").As(finding.Warning).
+			So("The API server reads only the first, so these rules do nothing.").Do("remove the --- line, and merge the two"))
 	}
-	if c.found.Add(problems...); !problems.HasErrors() && !recordsSomething(doc.Get("rules").Items) {
-		silent(doc.Get("rules").Place, "add a rule at level Metadata or above, ahead of any that matches everything", "no rule of %s logs anything", file.Path)
+	c.auditPolicy(doc.Node)
+}
+
+func (c *checker) auditPolicy(doc yamldoc.Node) {
+	faults := audit.Faults(doc, c.Node.Version.Minor)
+	c.found.Add(faults...)
+	if faults.HasErrors() {
+		return
+	}
+	c.found.Add(audit.SilentFaults(doc)...)
+	mode := c.server.Flags.Last(audit.FlagMode)
+	if mode.Value != audit.Strict {
+		return
+	}
+	seesArrivals := slices.ContainsFunc(audit.NewPolicy(doc), func(rule audit.Rule) bool { return rule.OnArrival() != audit.None })
+	if seesArrivals {
+		c.found.Add(finding.AuditLogStrict.At(mode.Place, "%s is %s", mode.Name, mode.Value).
+			So("If the audit log's disk fills, the API server refuses requests with 500, and is not ready.").
+			Do("give the log a disk with room to spare, and watch the alert RKE2StewardAuditLogSpace"))
+	} else if audit.NewPolicy(doc).LogsAnything() {
+		c.found.Add(finding.SettingsConflict.At(mode.Place, "%s is %s, and the audit policy omits the stage RequestReceived", mode.Name, mode.Value).As(finding.Warning).
+			So("The mode acts only at that stage, so events are lost without a word when the disk is full.").Do("keep that stage, as the preset stig does"))
 	}
 }
 
-var (
-	texts       = yamldoc.ListOf(yamldoc.Text)
-	auditSchema = yamldoc.Object(yamldoc.Fields{
-		"apiVersion": yamldoc.Text, "kind": yamldoc.Text, "metadata": yamldoc.Anything, "omitStages": texts, "omitManagedFields": yamldoc.Boolean,
-		"rules": yamldoc.ListOf(yamldoc.Object(yamldoc.Fields{
-			"level": yamldoc.Text, "users": texts, "userGroups": texts, "verbs": texts, "namespaces": texts, "nonResourceURLs": texts,
-			"omitStages": texts, "omitManagedFields": yamldoc.Boolean,
-			"resources": yamldoc.ListOf(yamldoc.Object(yamldoc.Fields{"group": yamldoc.Text, "resources": texts, "resourceNames": texts})),
-		})),
-	})
-)
-
-func auditPolicyFaults(doc yamldoc.Node) (found finding.List) {
-	if doc.Get("apiVersion").Text != "audit.k8s.io/v1" || doc.Get("kind").Text != "Policy" || len(doc.Get("rules").Items) == 0 {
-		found.Add(finding.InvalidValue.At(doc.Place, "%s is not an audit policy with rules", doc.File).So(apiServerExits).
-			Do("write apiVersion: audit.k8s.io/v1, kind: Policy, and at least one item under rules"))
+// auditLog finds a path to which the API server's pod cannot write.
+func (c *checker) auditLog(path rke2.Flag) {
+	version, usual := c.Node.Version, c.config.DefaultAuditLog()
+	unusable := func(cause string) finding.Finding {
+		return finding.AuditLogUnusable.At(path.Place, "%s is %s, %s", path.Name, path.Value, cause)
 	}
-	for _, mistake := range auditSchema.Check(doc, "the audit policy") {
-		if mistake.Code != finding.WrongType {
-			mistake = mistake.As(finding.Warning).So("The rule does not mean what it says.")
+	mountsAnyPath := version.Has(rke2.HeedsAuditLogPath) && version.Has(rke2.MountsAuditLogAsFile)
+	switch {
+	case path.Value == audit.StandardOutput && mountsAnyPath:
+		c.found.Add(unusable("which this release of RKE2 tries to mount").So("The pod would not start.").Do("name a file, or upgrade RKE2"))
+	case !filepath.IsAbs(path.Value):
+	case c.Node.Files.Stat(path.Value).Mode.IsDir():
+		c.found.Add(unusable("which is a folder").So(apiServerExits).Do("name a file in it, such as audit.log"))
+	case version.Has(rke2.MountsServerDir) && filepath.Dir(path.Value) == c.config.DataPath("server"):
+		c.found.Add(unusable("whose folder RKE2 would mount twice").So("The kubelet refuses such a pod.").Do("use %s", usual))
+	case !c.keepsOnNode(path.Value):
+		lost := unusable("whose folder this release of RKE2 does not mount").
+			So("The log stays inside the container, and is lost with it.").Do("use %s, or upgrade RKE2", usual)
+		// A node does run so. Only the section audit promises a log that is proven.
+		if _, isOfSection := c.Documents[deploy.AuditFile]; !isOfSection {
+			lost = lost.As(finding.Warning)
 		}
-		found.Add(mistake)
+		c.found.Add(lost)
+	case version.Has(rke2.MountsAuditLogAsFile) && !strings.Contains(path.Value, "audit.log"):
+		c.found.Add(unusable("which this release of RKE2 mounts read-only once it exists").
+			So("The API server would exit at the restart after that.").Do("name the file audit.log"))
 	}
-	for _, part := range append([]yamldoc.Node{doc}, doc.Get("rules").Items...) {
-		for _, stage := range part.Get("omitStages").Items {
-			if !slices.Contains([]string{"RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"}, stage.Text) {
-				found.Add(finding.InvalidValue.At(stage.Place, "%q is not an audit stage", stage.Text).So(apiServerExits).
-					Do("write RequestReceived, ResponseStarted, ResponseComplete or Panic"))
-			}
-		}
-	}
-	for _, rule := range doc.Get("rules").Items {
-		if len(rule.Get("nonResourceURLs").Items) > 0 && len(rule.Get("resources").Items)+len(rule.Get("namespaces").Items) > 0 {
-			found.Add(finding.InvalidValue.At(rule.Place, "an audit rule has both nonResourceURLs and resources or namespaces").So(apiServerExits).Do("make two rules of it"))
-		}
-		found.Add(auditResourceFaults(rule)...)
-		if level := rule.Get("level"); !slices.Contains([]string{"None", "Metadata", "Request", "RequestResponse"}, level.Text) {
-			found.Add(finding.InvalidValue.At(level.Place, "%q is not an audit level", level.Text).So(apiServerExits).
-				Do("write None, Metadata, Request or RequestResponse"))
-		}
-	}
-	return found
 }
 
-// auditResourceFaults finds what the API server refuses in the resources and paths of a rule.
-func auditResourceFaults(rule yamldoc.Node) (found finding.List) {
-	for _, resources := range rule.Get("resources").Items {
-		group := resources.Get("group")
-		if group.Text != "" && group.Text != "*" && len(validation.IsDNS1123Subdomain(group.Text)) > 0 {
-			found.Add(finding.InvalidValue.At(group.Place, "%q is not an API group", rke2.MaskValue(group.Text)).So(apiServerExits).
-				Do(`write the group with no version, such as apps, or "" for the core group`))
-		}
-		if len(resources.Get("resourceNames").Items) > 0 && len(resources.Get("resources").Items) == 0 {
-			found.Add(finding.InvalidValue.At(resources.Place, "an audit rule has resourceNames and no resources").So(apiServerExits).Do("name the resources too"))
-		}
-	}
-	for _, verb := range rule.Get("verbs").Items {
-		if verb.Text != strings.ToLower(verb.Text) {
-			found.Add(finding.InvalidValue.At(verb.Place, "%q is not a verb of the API", rke2.MaskValue(verb.Text)).As(finding.Warning).
-				So("No request matches it.").Do("write verbs in small letters, such as get, list, create or patch"))
-		}
-	}
-	for _, path := range rule.Get("nonResourceURLs").Items {
-		hasInnerStar := strings.Contains(strings.TrimSuffix(path.Text, "*"), "*")
-		if path.Text != "*" && (!strings.HasPrefix(path.Text, "/") || hasInnerStar) {
-			found.Add(finding.InvalidValue.At(path.Place, "%q is not a path for nonResourceURLs", rke2.MaskValue(path.Text)).So(apiServerExits).
-				Do("begin it with /, and put a * only at its end"))
-		}
-	}
-	return found
-}
-
-// recordsSomething follows the API server, for which the first rule that matches decides.
-func recordsSomething(rules []yamldoc.Node) bool {
-	for _, rule := range rules {
-		if rule.Get("level").Text != "None" {
-			return true
-		}
-		narrows := func(key string) bool { return len(rule.Get(key).Items) > 0 }
-		if !slices.ContainsFunc([]string{"users", "userGroups", "verbs", "resources", "namespaces", "nonResourceURLs"}, narrows) {
-			break
-		}
-	}
-	return false
+// keepsOnNode reports whether what the API server writes to a path ends up on the node's disk.
+func (c *checker) keepsOnNode(path string) bool {
+	return slices.ContainsFunc(c.server.Mounts, func(mount rke2.Mount) bool { return hostfs.Within(path, mount.Pod) })
 }

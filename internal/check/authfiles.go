@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	apiserverconfig "k8s.io/apiserver/pkg/apis/apiserver/v1beta1"
 
+	"github.com/rke2-steward/rke2-steward/internal/authn"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -41,9 +43,10 @@ var issuerURL = form{name: "an https URL with no login, query or fragment", exam
 func (c *checker) oidc() {
 	flags := c.server.Flags
 	first := slices.IndexFunc(flags, func(flag rke2.Flag) bool { return strings.HasPrefix(flag.Name, "oidc-") && flag.Value != "" })
-	if first < 0 || flags.Has("authentication-config") {
+	if _, isRendered := c.Documents[deploy.AuthenticationFile]; first < 0 || isRendered || flags.Has(authn.FlagFile) {
 		return
 	}
+	c.systemClaims(authn.FromFlags(flags.OIDC()), false)
 	issuer, client := flags.Last("oidc-issuer-url"), flags.Last("oidc-client-id")
 	if (issuer.Value == "") != (client.Value == "") {
 		c.found.Add(finding.SettingsConflict.At(cmp.Or(issuer.Place, client.Place), "oidc-issuer-url and oidc-client-id go together, and only one is set").
@@ -68,9 +71,12 @@ func (c *checker) require(holds bool, part yamldoc.Node, fault, fix string) {
 }
 
 func (c *checker) authenticationFile() {
-	doc, isFit := c.fileOfAPIServer("authentication-config", authenticationConfigFile)
-	if !isFit {
-		return
+	doc, isRendered := c.Documents[deploy.AuthenticationFile]
+	if !isRendered {
+		var isFit bool
+		if doc, isFit = c.fileOfAPIServer(authn.FlagFile, authenticationConfigFile); !isFit {
+			return
+		}
 	}
 	anonymous := doc.Get("anonymous")
 	c.require(len(anonymous.Get("conditions").Items) == 0 || anonymous.Get("enabled").Value() == true, anonymous,
@@ -93,7 +99,22 @@ func (c *checker) authenticationFile() {
 		if discovery := issuer.Get("discoveryURL"); discovery.Text != "" {
 			c.judge(issuerURL, "issuer.discoveryURL", rke2.Value{Text: discovery.Text, Place: discovery.Place}, apiServerExits)
 		}
+		const firstWithEgress = 34
+		if egress, minor := issuer.Get("egressSelectorType"), c.Node.Version.Minor; egress.Text != "" && minor >= authn.FirstWithFile {
+			c.require(minor >= firstWithEgress, egress, "an egressSelectorType, which this release does not know", "remove it, or upgrade RKE2 to v1.34")
+		}
 		c.claimMappings(jwt.Get("claimMappings"))
+		c.systemClaims(jwt, isRendered)
+	}
+}
+
+// systemClaims gives only advice on what is not in the policy, since many a cluster has long run so, with an issuer that it trusts.
+func (c *checker) systemClaims(jwt yamldoc.Node, isOfPolicy bool) {
+	for _, found := range authn.SystemClaims(jwt) {
+		if !isOfPolicy {
+			found = found.As(finding.Info)
+		}
+		c.found.Add(found)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 // Subject is a node as it is, or as it would be after a change.
@@ -22,7 +23,9 @@ type Subject struct {
 	// Registries does the same for registries.yaml. PolicyFile is where the policy's part of both is from.
 	Registries *registries.Config
 	PolicyFile string
-	Now        time.Time
+	// Documents do the same for the revision's other files of settings, by name.
+	Documents map[string]yamldoc.Node
+	Now       time.Time
 	// Namespaces are the fields that each namespace is known to have, or is about to get.
 	Namespaces func(name string) deploy.Fields
 }

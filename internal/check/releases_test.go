@@ -22,7 +22,7 @@ func TestWhatDependsOnTheRelease(t *testing.T) {
 			manifest:      "spec: {containers: [{args: [--audit-policy-file=/p.yaml, " + running + "]}]}",
 		}
 	}
-	bothLogs := audited("audit-log-path=/log/a", "--audit-log-path=/var/lib/rancher/rke2/server/logs/audit.log, --audit-log-path=/log/a")
+	bothLogs := audited("audit-log-path=/log/audit.log", "--audit-log-path=/var/lib/rancher/rke2/server/logs/audit.log, --audit-log-path=/log/audit.log")
 	for _, c := range []struct {
 		release, want string
 		tree          files
@@ -44,8 +44,11 @@ func TestWhatDependsOnTheRelease(t *testing.T) {
 		{"v1.32.5", "error auth-conflict", authz},
 		{"v1.32.6", "", authz},
 
-		{"v1.26.3", "", bothLogs},
+		{"v1.26.3", "warning audit-log-unusable", bothLogs},
 		{"v1.26.4", "warning hand-edited", bothLogs},
+		{"v1.26.4", "error audit-log-unusable", audited("audit-log-path=/log/a", "--audit-log-path=/log/a")},
+		{"v1.26.5", "", audited("audit-log-path=/log/a", "--audit-log-path=/log/a")},
+		{"v1.26.4", "error audit-log-unusable", audited("audit-log-path=-", "--audit-log-path=-")},
 		{"v1.26.5", "warning audit-logs-nothing", audited("", "--profiling=false")},
 		{"v1.28.3", "", files{"config.yaml": "multi-cluster-cidr: true"}},
 		{"v1.34.1", "", files{

@@ -3,6 +3,7 @@ package deploy
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 )
 
 // Revision names a set of rendered files by their content. It is empty for a deployment that needs no files.
@@ -16,8 +17,11 @@ const RevisionsDir = "/etc/rancher/rke2/steward"
 
 // The names of a revision's main files.
 const (
-	AdmissionFile  = "admission.yaml"
-	RegistriesFile = "registries.yaml"
+	AdmissionFile      = "admission.yaml"
+	RegistriesFile     = "registries.yaml"
+	AuditFile          = "audit.yaml"
+	AuthenticationFile = "authentication.yaml"
+	IssuerCAFile       = "issuer-ca.pem"
 )
 
 // Name is the revision as people are shown it.
@@ -41,6 +45,11 @@ func RevisionIn(text string) Revision {
 	return ""
 }
 
-// NeededByBackups reports whether a file must outlive its revision, since a restored
-// backup of config.yaml may name it and the API server would not start without it.
-func NeededByBackups(name string) bool { return name == AdmissionFile }
+// HoldsSettings reports whether a file has settings of the API server, and no credentials. Such a one outlives its
+// revision, since a restored backup of config.yaml may name it and the API server would not start without it.
+func HoldsSettings(name string) bool {
+	return slices.Contains([]string{AdmissionFile, AuditFile, AuthenticationFile, IssuerCAFile}, name)
+}
+
+// WithoutRevision gives a path in a revision's folder as only the file's name, which is the same from one revision to the next.
+func WithoutRevision(text string) string { return revisionPath.ReplaceAllString(text, "") }

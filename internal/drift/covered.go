@@ -1,9 +1,13 @@
 package drift
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/audit"
+	"github.com/rke2-steward/rke2-steward/internal/authn"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -20,7 +24,7 @@ func Covered(edit store.HandEdit, node *rke2.Snapshot) bool {
 		return !server.Flags.Switches().On(edit.Name)
 	case store.SetsFlag:
 		// An admission file's content is in edits of its own.
-		return edit.Name == rke2.FlagAdmissionFile || slices.Contains(server.Flags.All(edit.Name).Values(), edit.Value)
+		return edit.Name == rke2.FlagAdmissionFile || isOfSection(edit, node) || slices.Contains(server.Flags.All(edit.Name).Values(), edit.Value)
 	case store.SetsLevel:
 		return security.Levels[edit.Name].String() == edit.Value
 	case store.Exempts:
@@ -36,4 +40,35 @@ func Covered(edit store.HandEdit, node *rke2.Snapshot) bool {
 		return config.Entry(edit.Name).Settings.Kind != yamldoc.Null
 	}
 	return false
+}
+
+// isOfSection reports whether a section of the policy says in other words what an edit's flag does.
+func isOfSection(edit store.HandEdit, node *rke2.Snapshot) bool {
+	inRevision := func(revision deploy.Revision, file string) []byte {
+		if revision == "" {
+			return nil
+		}
+		return node.Files.Read(revision.Path(file)).Data
+	}
+	// Once RKE2 has wiped an edit, its mounts are gone too, and its paths can no longer be followed.
+	isWiped := !slices.Contains(node.Manifest.Flags.All(edit.Name).Values(), edit.Value)
+	host, _ := node.Manifest.OnNode(edit.Value)
+	switch {
+	case edit.Name == audit.FlagPolicyFile:
+		ours := inRevision(node.Config.Revision(), deploy.AuditFile)
+		return ours != nil && (isWiped || bytes.Equal(rulesOf(ours), rulesOf(node.Files.Read(host).Data)))
+	case edit.Name == audit.FlagPath:
+		isSameLog := host == node.APIServer(node.Config).Flags.Last(audit.FlagPath).Value
+		return inRevision(node.Config.Revision(), deploy.AuditFile) != nil && (isWiped || isSameLog)
+	case edit.Name == authn.FlagFile || authn.IsOIDCFlag(edit.Name):
+		// A new section is looked over by a person in any case. An edit on top of a live one is not.
+		isOnTop := !isWiped && inRevision(node.Manifest.Revision(), deploy.AuthenticationFile) != nil
+		return inRevision(node.Config.Revision(), deploy.AuthenticationFile) != nil && !isOnTop
+	}
+	return false
+}
+
+func rulesOf(auditPolicy []byte) []byte {
+	doc, _ := yamldoc.Parse("", auditPolicy)
+	return doc.Get("rules").AsText().Bytes()
 }

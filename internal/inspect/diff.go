@@ -33,17 +33,23 @@ func FileChanges(p *plan.Plan, node *observe.Node) []FileChange {
 			continue
 		}
 		diff := "+++ " + path + "\n(not shown, since it may hold credentials)\n"
-		switch name {
-		case deploy.RegistriesFile:
+		switch {
+		case name == deploy.RegistriesFile:
 			before, _ := node.Registries(node.Config)
 			after, _ := p.After.Registries(p.After.Config)
 			diff = cmp.Or(unified(node.Config.RegistriesFile(), path, before.Shown(), after.Shown()), "+++ "+path+"\n(the same settings, or other credentials)\n")
-		case deploy.AdmissionFile:
+		case name == deploy.AdmissionFile:
 			before, _ := node.APIServer(node.Config).Admission()
 			after, _ := p.After.APIServer(p.After.Config).Admission()
 			if diff = unified(before.File, path, string(before.Normal().Bytes()), string(after.Bytes())); diff == "" {
 				diff = "+++ " + path + "\n(the same settings as in " + finding.Printable(before.File) + ")\n"
 			}
+		case deploy.HoldsSettings(name):
+			oldPath := "/dev/null"
+			if p.From.Files[name] != nil {
+				oldPath = p.From.Revision.Path(name)
+			}
+			diff = cmp.Or(unified(oldPath, path, string(p.From.Files[name]), string(p.To.Files[name])), "+++ "+path+"\n(the same settings as now)\n")
 		}
 		changes = append(changes, FileChange{path, diff})
 	}

@@ -54,6 +54,7 @@ type Client struct {
 	servers   []string // host:port
 	// authorities are those whose administrators may make a request.
 	authorities *x509.CertPool
+	auditID     string
 }
 
 // NewClient makes a client that uses no proxy. Close it when done.
@@ -73,7 +74,9 @@ func (c *Client) User() string {
 
 // At returns a client for one server alone.
 func (c *Client) At(server string) *Client {
-	return &Client{c.transport, []string{server}, c.authorities}
+	one := *c
+	one.servers = []string{server}
+	return &one
 }
 
 // Local returns a client for the first server alone, which is this node's.
@@ -109,6 +112,9 @@ func (c *Client) request(server string, call call) (*rest.Request, error) {
 	}
 	if call.accept != "" {
 		request.SetHeader("Accept", call.accept)
+	}
+	if c.auditID != "" {
+		request.SetHeader("Audit-ID", c.auditID)
 	}
 	if call.body == nil {
 		return request, nil

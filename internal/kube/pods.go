@@ -30,9 +30,9 @@ func (c *Client) DeletePod(ctx context.Context, pod corev1.Pod) error {
 func (c *Client) DryRun(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, []string, error) {
 	const timeout = 35 * time.Second // a webhook may take 30 s to fail, and only that failure names it
 	var admitted corev1.Pod
-	warnings, err := c.do(ctx, call{
-		verb: http.MethodPost, path: "/api/v1/namespaces/" + pod.Namespace + "/pods", query: url.Values{"dryRun": {"All"}}, body: pod, timeout: timeout,
-	}, &admitted)
+	offer := dryRun("/api/v1/namespaces/"+pod.Namespace+"/pods", pod)
+	offer.timeout = timeout
+	warnings, err := c.do(ctx, offer, &admitted)
 	return &admitted, warnings, err
 }
 

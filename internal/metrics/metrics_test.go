@@ -9,8 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/prometheus/common/expfmt"
 
+	"github.com/rke2-steward/rke2-steward/internal/authn"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/status"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/internal/testtree"
@@ -39,6 +41,8 @@ func TestTotalsComeFromTheStoreAndTheRestFromTheStatus(t *testing.T) {
 		RestartPending: true, HandEdits: 3, Loosened: new(2), Proven: time.Unix(1000, 0), Findings: finding.List{twice, twice},
 		Proof:     &status.Proof{Result: status.ProofInconclusive},
 		Rehearsal: &status.Rehearsal{Result: "unavailable", Cause: "selinux"},
+		Issuers:   []prove.IssuerState{{URL: "https://a.test"}, {URL: "https://b.test", Refusal: &authn.Refusal{}}},
+		AuditLog:  &prove.LogSpace{Free: 5000},
 	})
 	golden, err := os.Open("testdata/metrics.txt")
 	if err != nil {

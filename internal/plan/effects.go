@@ -27,6 +27,7 @@ func (p *Plan) Effects(node *observe.Node) []string {
 			flagEffects(p.From, p.To),
 			admissionEffects(Expect(running), Expect(p.After)),
 			pluginEffects(running, p.After),
+			p.documentEffects(),
 			objectEffects(p.From.Objects, p.To.Objects),
 			registryEffects(p.From, p.To),
 		)
@@ -90,6 +91,17 @@ func shownFlags(deployment deploy.Deployment) []string {
 		}
 	}
 	return shown
+}
+
+// documentEffects is for files that both deployments have. One that comes or goes shows among the flags.
+func (p *Plan) documentEffects() []string {
+	var effects []string
+	for _, name := range slices.Sorted(maps.Keys(p.To.Files)) {
+		if name != deploy.AdmissionFile && deploy.HoldsSettings(name) && p.From.Files[name] != nil && p.changesFile(name) {
+			effects = append(effects, "takes the settings in "+name+" back")
+		}
+	}
+	return effects
 }
 
 func admissionEffects(before, after store.Expectation) []string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/authn"
 	"github.com/rke2-steward/rke2-steward/internal/block"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -161,7 +162,7 @@ func Repair(node *observe.Node) (install Install, lost bool) {
 	seen := *node
 	seen.State = &store.State{Overwritten: node.State.Overwritten || lost}
 	install = installOver(&seen, current, nil)
-	if node.Base.Problems.HasErrors() || install.Problems != nil {
+	if node.Base.Problems.HasErrors() || install.Problems != nil || clashesWithOwnSignOn(node, current) {
 		install.Placement = render.Placement{File: current.BlockFile} // in doubt; the findings say why
 		return install, false
 	}
@@ -169,6 +170,12 @@ func Repair(node *observe.Node) (install Install, lost bool) {
 		install.Displaced[file] = node.Files.Read(file).Data
 	}
 	return install, lost
+}
+
+// clashesWithOwnSignOn reports whether the API server would exit on the block beside the operator's oidc flags, which a restored backup may bring.
+func clashesWithOwnSignOn(node *observe.Node, deployment deploy.Deployment) bool {
+	hasFile := deployment.Files[deploy.AuthenticationFile] != nil && ourFlags(deployment).Has(authn.FlagFile)
+	return hasFile && len(node.Base.Flags(rke2.KeyAPIServerArg).OIDC()) > 0
 }
 
 // withBlock gives a snapshot of the operator's files the block that RKE2 loaded with them, as far as that is known.

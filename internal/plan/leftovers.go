@@ -41,7 +41,7 @@ func leftoversOf(node *observe.Node, revision deploy.Revision) []string {
 	files, _ := node.Files.List(revision.Path(""))
 	var leftovers []string
 	for _, file := range files {
-		if !deploy.NeededByBackups(file.Name) || !mayBeInBackup(node, revision) {
+		if !deploy.HoldsSettings(file.Name) || !mayBeInBackup(node, revision) {
 			leftovers = append(leftovers, revision.Path(file.Name))
 		}
 	}

@@ -39,6 +39,9 @@ func (p *Plan) origin(node *observe.Node, found finding.Finding) finding.Place {
 	for _, plugin := range slices.Concat(node.Policy.Disable.Items, node.Policy.Enable.Items) {
 		consider(plugin.Text, plugin.Place)
 	}
+	for _, flag := range p.rendered.Flags {
+		consider(flag.Name, flag.Place)
+	}
 	for name, values := range node.Policy.Args {
 		consider(name, values.Place)
 		if name == "feature-gates" && strings.Contains(found.Message, "feature gate") || found.Code == finding.GateUnknown {

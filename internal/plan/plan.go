@@ -172,7 +172,7 @@ func InForce(node *observe.Node) deploy.Deployment {
 	}
 	for _, name := range revisionFiles(node, found.Revision, "") {
 		found.Files[name] = node.Files.Read(found.Revision.Path(name)).Data
-		if name != deploy.AdmissionFile {
+		if !deploy.HoldsSettings(name) {
 			found.Secrets[name] = "unknown"
 		}
 	}

@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/authn"
 	"github.com/rke2-steward/rke2-steward/internal/check"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -30,6 +33,7 @@ func (p *Plan) review(node *observe.Node) {
 			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
 	}
 	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.Fields(node), Now: node.Now}
+	subject.Documents = p.rendered.Documents
 	if node.Policy != nil {
 		subject.PolicyFile = node.Policy.File
 	}
@@ -37,6 +41,10 @@ func (p *Plan) review(node *observe.Node) {
 	for _, found := range p.soften(node, check.Run(subject)) {
 		if p.Kind == store.Release && found.Severity == finding.Error && p.Restart {
 			found.Fix += "; or use `release --keep`, which restarts nothing"
+		}
+		// What has been logged cannot be taken back, so new rules that log secrets need a person's word.
+		if found.Code == finding.AuditLogsSecrets && p.To.Files[deploy.AuditFile] != nil && p.changesFile(deploy.AuditFile) {
+			found = found.As(finding.Error)
 		}
 		if found.Place = p.origin(node, found); !repeats(rendered, found) {
 			p.Findings.Add(found)
@@ -105,23 +113,38 @@ func (p *Plan) Impact(node *observe.Node) impact.Change {
 	return change
 }
 
+func (p *Plan) changesFile(name string) bool {
+	return !bytes.Equal(p.From.Files[name], p.To.Files[name])
+}
+
 func (p *Plan) guardAuthFlags(node *observe.Node) {
+	touches := func(what string, place finding.Place) {
+		p.Findings.Add(finding.AuthFlagChanged.At(cmp.Or(place, finding.In(policy.Path)), "the change touches %s", what).So(decidesAccess).Do("have someone look it over"))
+	}
+	// The section's file says all that its flags do, whichever form the release takes.
+	hasSection := p.From.Files[deploy.AuthenticationFile] != nil || p.To.Files[deploy.AuthenticationFile] != nil
+	if p.changesFile(deploy.AuthenticationFile) {
+		touches("authentication", p.rendered.Documents[deploy.AuthenticationFile].Place)
+	}
 	before, after := ourFlags(p.From), ourFlags(p.To)
 	for _, name := range changedAuthFlags(before, after) {
-		place := finding.In(policy.Path)
-		if node.Policy != nil && after.Has(name) {
-			place = node.Policy.Args[name].Place
+		switch {
+		case hasSection && authn.OwnsFlag(name):
+		case node.Policy != nil && after.Has(name):
+			touches(name, node.Policy.Args[name].Place)
+		default:
+			touches(name, finding.Place{})
 		}
-		p.Findings.Add(finding.AuthFlagChanged.At(place, "the change touches %s", name).So(decidesAccess).Do("have someone look it over"))
 	}
 }
 
+// ourFlags names a revision's file without its folder, so that a flag does not seem to change with each revision.
 func ourFlags(deployment deploy.Deployment) rke2.Flags {
 	var flags rke2.Flags
 	for _, setting := range deployment.Settings {
 		for _, value := range setting.Values {
 			if setting.Key == rke2.KeyAPIServerArg+"+" {
-				flags = append(flags, rke2.ParseFlag(value, finding.Place{}))
+				flags = append(flags, rke2.ParseFlag(deploy.WithoutRevision(value), finding.Place{}))
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -180,6 +181,10 @@ func renderAgain(node *observe.Node, deployment deploy.Deployment) (deploy.Deplo
 	}
 	rendered := render.For(render.Input{Policy: source, Node: node.Snapshot, Cluster: node.Cluster, InForce: deployment})
 	if rendered.Findings.HasFaults() || rendered.Deployment.Policy != deployment.Policy {
+		return deployment, false
+	}
+	// The issuer's CA is read anew, and nobody has accepted another.
+	if !bytes.Equal(rendered.Deployment.Files[deploy.AuthenticationFile], deployment.Files[deploy.AuthenticationFile]) {
 		return deployment, false
 	}
 	rendered.Deployment.Accepted, rendered.Deployment.BlockFile = deployment.Accepted, deployment.BlockFile

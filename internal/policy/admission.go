@@ -98,5 +98,6 @@ func (p *Policy) Plugins() []string {
 // TouchesAPIServer reports whether the policy needs an admission file or flags, as opposed to objects alone.
 func (p *Policy) TouchesAPIServer() bool {
 	return p.HasWhitelists() || len(p.Levels)+len(p.Exempt)+len(p.Plugins())+len(p.Args) > 0 ||
-		!p.Presets.IsZero() || !p.Remove.IsZero() || !p.Disable.IsZero() || !p.DefaultSelector.IsZero()
+		!p.Presets.IsZero() || !p.Remove.IsZero() || !p.Disable.IsZero() || !p.DefaultSelector.IsZero() ||
+		p.Audit != nil || !p.JWT.IsZero()
 }

@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -81,4 +83,14 @@ func (d *decoder) allowedFlag(name string, place finding.Place) bool {
 		return true
 	}
 	return false
+}
+
+// refuseArgs finds the flags under apiServer.args that a section sets too.
+func (d *decoder) refuseArgs(p *Policy, section string, owns func(flag string) bool) {
+	for _, name := range slices.Sorted(maps.Keys(p.Args)) {
+		if owns(name) {
+			d.found.Add(finding.FlagRefused.At(p.Args[name].Place, "%s is set here, and is for the section %s to set", name, section).
+				Do("say it under %s, or remove that section", section))
+		}
+	}
 }

@@ -33,6 +33,8 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	p.RestoresDrift = d.choice(root, "namespaceDrift", driftModes...) == restoreDrift
 	d.admission(p, root.Get("admission"))
 	p.Args = d.args(root.Get("apiServer", "args"))
+	d.audit(p, root.Get("audit"))
+	d.authentication(p, root.Get("authentication"))
 	p.UpdatePSA = d.serviceAccounts(root.Get("rancher", "updatePSA"))
 	d.registries(p, root.Get("registries"))
 	if p.Source == nil {

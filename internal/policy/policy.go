@@ -71,6 +71,9 @@ type Policy struct {
 
 	Args map[string]Value `json:"args,omitempty"` // lists, by flag
 
+	Audit *Audit `json:"audit,omitempty"`
+	JWT   Value  `json:"jwt,omitzero"` // a list of upstream's authenticators
+
 	UpdatePSA Value `json:"updatePSA,omitzero"` // service accounts, as namespace/name
 
 	Registries Value `json:"registries,omitzero"`

@@ -74,6 +74,8 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"apiServer": yamldoc.Object(yamldoc.Fields{
 		"args": custom.About("Flags, as name: value. Storage and encryption flags are refused."),
 	}).About("The API server's own settings."),
+	"audit":          auditSchema,
+	"authentication": authenticationSchema,
 	"rancher": yamldoc.Object(yamldoc.Fields{
 		"updatePSA": texts.About("Service accounts, as namespace/name, that may set Pod Security labels."),
 	}).About("For clusters that Rancher manages."),

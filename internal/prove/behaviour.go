@@ -68,9 +68,9 @@ func behaves(ctx context.Context, s Subject) Verdict {
 		}
 		namespace := a.probe.namespace.Name
 		admitsHarmless[namespace] = admitsHarmless[namespace] || a.refusal == nil
-		one := judge(s, a, admitsHarmless[namespace])
+		one := judge(s, a, admitsHarmless[namespace]).of(a.exchange(s))
 		if !one.Healthy() {
-			return one
+			return one.after(all)
 		}
 		all.add(one)
 	}
@@ -94,6 +94,28 @@ type answer struct {
 	pod      *corev1.Pod
 	warnings []string
 	refusal  error
+}
+
+func (a answer) exchange(s Subject) Exchange {
+	exchange := Exchange{Topic: OfAdmission, Sent: "a dry run of " + a.probe.String(), Received: replyOf(a.refusal)}
+	if a.refusal == nil && len(a.pod.Spec.NodeSelector) > 0 {
+		exchange.Received += ", with the node selector " + labels.Set(a.pod.Spec.NodeSelector).String()
+	}
+	for _, warning := range a.warnings {
+		exchange.Received += "; warning: " + warning
+	}
+	switch {
+	case a.probe.outside:
+		exchange.Sent += ", with a node selector outside its whitelist"
+	case a.probe.level == psa.LevelPrivileged:
+		exchange.Controls = []Control{cisPolicyMechanism, cisNoPrivileged, stigRestrictedLevel}
+	case a.probe.level == psa.LevelBaseline:
+		exchange.Controls = []Control{cisNoEscalation, stigRestrictedLevel}
+	case s.Expect.PullsAlways && a.refusal == nil:
+		exchange.Received += ", with imagePullPolicy " + string(a.pod.Spec.Containers[0].ImagePullPolicy)
+		exchange.Controls = []Control{cisAlwaysPull}
+	}
+	return exchange
 }
 
 func (a answer) refusedWith(words string) bool {

@@ -3,6 +3,7 @@ package prove
 import (
 	"context"
 
+	"github.com/rke2-steward/rke2-steward/internal/audit"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -16,6 +17,9 @@ func delay(ctx context.Context, s Subject) string {
 	if archive := s.Importing(s.Service.PID); archive != "" {
 		return "RKE2 is importing " + archive
 	}
+	if space := logSpace(s.Node); space != nil && s.strictLogDelay(*space) != "" {
+		return s.strictLogDelay(*space)
+	}
 	// Outside a change, a node that has run before and cannot come back is broken.
 	mayWaitToJoin := s.State.Journal != nil || s.State.Inputs.Invocation == ""
 	if mayWaitToJoin && !s.Service.Running() {
@@ -28,6 +32,15 @@ func delay(ctx context.Context, s Subject) string {
 		return clusterFault(ctx, s)
 	}
 	return ""
+}
+
+// strictLogDelay is for a change in which the disk has filled. The way back would meet the same, unless the change brings the mode or the path.
+func (s Subject) strictLogDelay(space LogSpace) string {
+	isOfChange := s.bringsFlag(audit.FlagMode, audit.Strict) || s.bringsFlag(audit.FlagPath, space.Path)
+	if s.State.Journal == nil || !space.Strict || !space.IsFull() || isOfChange {
+		return ""
+	}
+	return "the disk of " + space.Path + " is full, and the API server serves nothing that it cannot log"
 }
 
 // clusterFault returns what is wrong with the part of the cluster that the node cannot start without, or "".

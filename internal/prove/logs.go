@@ -22,11 +22,28 @@ var passingTrouble = regexp.MustCompile(strings.Join([]string{
 	`(?i:leaderelection lost)|failed to wait for apiserver|is forbidden|connection reset|i/o timeout|handshake timeout|unable to handle the request`,
 }, "|"))
 
+// logsOf lists the files with the output of the manifest's pod, one for each start of its container.
+func logsOf(name rke2.Program, manifest rke2.Manifest) []string {
+	logs, _ := filepath.Glob(fmt.Sprintf("/var/log/pods/kube-system_%s-*_%s/*/*.log", name, manifest.UID))
+	return logs
+}
+
+// newestLog is the file to which the runtime writes the output of the API server that runs, or "".
+func newestLog(manifest rke2.Manifest) string {
+	var newest string
+	var written time.Time
+	for _, log := range logsOf(rke2.KubeAPIServer, manifest) {
+		if info, err := os.Stat(log); err == nil && info.ModTime().After(written) {
+			newest, written = log, info.ModTime()
+		}
+	}
+	return newest
+}
+
 // lastWords finds the error with which a container of the manifest's pod exited, since the manifest was written.
 func lastWords(name rke2.Program, manifest rke2.Manifest) (words string, crashed bool) {
-	logs, _ := filepath.Glob(fmt.Sprintf("/var/log/pods/kube-system_%s-*_%s/*/*.log", name, manifest.UID))
 	var newest time.Time
-	for _, log := range logs {
+	for _, log := range logsOf(name, manifest) {
 		var lines []string
 		var last time.Time
 		for _, line := range tail(log) {

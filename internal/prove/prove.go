@@ -24,6 +24,8 @@ type Subject struct {
 	Undoing bool
 	// Objects, if set, are what the namespaces must have. They lag behind during a change, so its proof has none.
 	Objects *deploy.Objects
+	// OnDemand says that a person has asked for the evidence. Nothing is rolled back on it, so any fault counts.
+	OnDemand bool
 
 	client *kube.Client // nil until RKE2 has made its certificates
 	user   string       // as whom the client acts
@@ -66,7 +68,8 @@ func health(role rke2.Role) []Proof {
 
 func full(role rke2.Role) []Proof {
 	if role.HasAPIServer() {
-		return append(health(role), registriesWritten, oldProcessGone, processAnswers, processHasFlags, namespacesMatch, behaves)
+		return append(health(role), registriesWritten, oldProcessGone, processAnswers, processHasFlags, namespacesMatch, behaves,
+			refusesAnonymous, issuersWork, audits)
 	}
 	return append(health(role), registriesWritten)
 }
@@ -89,13 +92,15 @@ func run(ctx context.Context, proofs []Proof, subject Subject) Verdict {
 				one = verdict(Delayed, "%s", cause)
 			}
 		}
-		one.Evidence = all.Evidence
-		all = one
+		all = one.after(all)
 		break
 	}
 	all.Reason = subject.Redact(all.Reason)
 	for i, doubt := range all.Doubts {
-		all.Doubts[i] = Doubt{Cause: subject.Redact(doubt.Cause), Detail: subject.Redact(doubt.Detail)}
+		all.Doubts[i].Cause, all.Doubts[i].Detail = subject.Redact(doubt.Cause), subject.Redact(doubt.Detail)
+	}
+	for i, exchange := range all.Exchanges {
+		all.Exchanges[i].Received, all.Exchanges[i].Shows = subject.Redact(exchange.Received), subject.Redact(exchange.Shows)
 	}
 	all.Suspect = subject.Redact(all.Suspect)
 	return all

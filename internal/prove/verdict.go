@@ -28,6 +28,9 @@ type Verdict struct {
 	Result   Result
 	Reason   string
 	Evidence []string
+	// Exchanges are the requests that were sent, and NotTested what was left out and why.
+	Exchanges []Exchange
+	NotTested []string
 	// Doubts are what makes a verdict inconclusive.
 	Doubts []Doubt
 	// About is the program that has exited or is unwell, if the verdict is about one.
@@ -43,6 +46,9 @@ type Doubt struct {
 	// Cause names what was in the way, in the same words each time.
 	Cause  string `json:"cause"`
 	Detail string `json:"detail"`
+	// Topic and Fix are empty for a doubt of the test pods.
+	Topic Topic  `json:"-"`
+	Fix   string `json:"-"`
 }
 
 func (d Doubt) String() string { return d.Cause + " (" + d.Detail + ")" }
@@ -95,12 +101,22 @@ func (v Verdict) MayBeOfPolicy() bool {
 // add takes in the evidence and the doubts of a healthy verdict.
 func (v *Verdict) add(other Verdict) {
 	v.Evidence = append(v.Evidence, other.Evidence...)
+	v.Exchanges = append(v.Exchanges, other.Exchanges...)
+	v.NotTested = append(v.NotTested, other.NotTested...)
 	v.Doubts = append(v.Doubts, other.Doubts...)
 	v.About = cmp.Or(v.About, other.About)
 	v.Started = cmp.Or(v.Started, other.Started)
 	if v.Result == Passed && other.Result == Inconclusive {
 		v.Result, v.Reason = Inconclusive, other.Reason
 	}
+}
+
+// after returns a verdict that ends a proof, with what was gathered before it.
+func (v Verdict) after(earlier Verdict) Verdict {
+	v.Evidence = slices.Concat(earlier.Evidence, v.Evidence)
+	v.Exchanges = slices.Concat(earlier.Exchanges, v.Exchanges)
+	v.NotTested = slices.Concat(earlier.NotTested, v.NotTested)
+	return v
 }
 
 func passed(evidence ...string) Verdict { return Verdict{Result: Passed, Evidence: evidence} }
@@ -114,6 +130,8 @@ func exited(program rke2.Program, format string, args ...any) Verdict {
 }
 
 // Doubtful is an inconclusive verdict with one doubt.
-func Doubtful(cause, detail string) Verdict {
-	return Verdict{Result: Inconclusive, Reason: cause, Doubts: []Doubt{{Cause: cause, Detail: detail}}}
+func Doubtful(cause, detail string) Verdict { return doubtful(Doubt{Cause: cause, Detail: detail}) }
+
+func doubtful(doubt Doubt) Verdict {
+	return Verdict{Result: Inconclusive, Reason: doubt.Cause, Doubts: []Doubt{doubt}}
 }

@@ -61,7 +61,7 @@ func (s *Snapshot) leadingFlags(config Config, items Flags) Flags {
 			Flag{Name: "audit-log-maxage", Value: "30"}, Flag{Name: "audit-log-maxbackup", Value: "10"}, Flag{Name: "audit-log-maxsize", Value: "100"})
 		replaced := items.Has("audit-log-path") && s.Version.Has(HeedsAuditLogPath)
 		if !replaced && !s.Version.Has(OmitsAuditLogPath) {
-			flags = append(flags, Flag{Name: "audit-log-path", Value: config.defaultAuditLog()})
+			flags = append(flags, Flag{Name: "audit-log-path", Value: config.DefaultAuditLog()})
 		}
 	}
 	if config.CIS() && s.Version.Has(LimitsTokenLifetime) {
@@ -70,7 +70,8 @@ func (s *Snapshot) leadingFlags(config Config, items Flags) Flags {
 	return flags
 }
 
-func (c Config) defaultAuditLog() string { return c.DataPath("server/logs/audit.log") }
+// DefaultAuditLog is where RKE2 has the audit log written, in a folder that every release mounts.
+func (c Config) DefaultAuditLog() string { return c.DataPath("server/logs/audit.log") }
 
 // AuditPolicy is the audit policy that RKE2 itself names, and creates if it is missing.
 func (c Config) AuditPolicy() Value {

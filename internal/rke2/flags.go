@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/authn"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 // API server flags that more than one package needs.
@@ -116,6 +118,17 @@ func (f Flags) Args() []string {
 // Switches returns the admission plugins that the flags turn on and off.
 func (f Flags) Switches() admission.Switches {
 	return admission.Switches{Enable: f.Items(FlagEnablePlugins).Values(), Disable: f.Items(FlagDisablePlugins).Values()}
+}
+
+// OIDC returns the flags that an authentication file replaces.
+func (f Flags) OIDC() authn.Flags {
+	oidc := authn.Flags{}
+	for _, flag := range f {
+		if name := flag.Dashed(); authn.IsOIDCFlag(name) {
+			oidc[name] = append(oidc[name], yamldoc.String(flag.Value, flag.Place))
+		}
+	}
+	return oidc
 }
 
 // GoesFirst reports whether the item was written name-=value, which puts it before the others of its name.

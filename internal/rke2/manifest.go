@@ -1,6 +1,8 @@
 package rke2
 
 import (
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,6 +69,16 @@ func (m Manifest) OwnMounts() []Mount {
 		}
 	}
 	return mounts
+}
+
+// OnNode turns a path in the pod into the node's, if one of the OwnMounts has it. A hand edit may have brought that mount.
+func (m Manifest) OnNode(path string) (host string, isMounted bool) {
+	for _, mount := range slices.Backward(m.OwnMounts()) {
+		if hostfs.Within(path, mount.Pod) {
+			return filepath.Join(mount.Host, strings.TrimPrefix(path, mount.Pod)), true
+		}
+	}
+	return path, false
 }
 
 // RunningSelectors is what the PodNodeSelector plugin of the manifest's API server does.

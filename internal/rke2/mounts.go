@@ -27,7 +27,7 @@ func (a APIServer) mounts() []Mount {
 	paths := slices.DeleteFunc(slices.Clone(trustDirs), func(dir string) bool { return !files.Exists(dir) })
 	auditLog := a.Flags.Last("audit-log-path").Value
 	if !a.node.Version.Has(HeedsAuditLogPath) {
-		auditLog = a.config.defaultAuditLog()
+		auditLog = a.config.DefaultAuditLog()
 	}
 	if auditLog != "" && auditLog != "-" {
 		paths = append(paths, filepath.Dir(auditLog))

@@ -27,6 +27,8 @@ const (
 	HeedsAuditLogPath
 	// OmitsAuditLogPath means that RKE2 passes an audit policy with no log to write to.
 	OmitsAuditLogPath
+	// MountsAuditLogAsFile means that a log that exists is mounted read-only like any named file, unless its path has audit.log in it.
+	MountsAuditLogAsFile
 
 	// MountsServerDir means that the API server's pod sees all of <data>/server.
 	MountsServerDir
@@ -73,9 +75,10 @@ var releases = map[Behaviour]span{
 	ExemptsComplianceOperator: {from: []Version{{32, 13, 2}, {33, 10, 0}, {34, 6, 0}, {35, 3, 0}}},
 	ExemptsTigeraOperator:     {from: []Version{{25, 2, 0}}},
 
-	LimitsTokenLifetime: {from: []Version{{31, 14, 0}, {32, 10, 0}, {33, 6, 0}, {34, 2, 0}}},
-	YieldsToAuthFiles:   {from: []Version{{31, 10, 0}, {32, 6, 0}, {33, 2, 0}}},
-	HeedsAuditLogPath:   {from: []Version{{25, 9, 0}, {26, 4, 0}}},
+	LimitsTokenLifetime:  {from: []Version{{31, 14, 0}, {32, 10, 0}, {33, 6, 0}, {34, 2, 0}}},
+	YieldsToAuthFiles:    {from: []Version{{31, 10, 0}, {32, 6, 0}, {33, 2, 0}}},
+	HeedsAuditLogPath:    {from: []Version{{25, 9, 0}, {26, 4, 0}}},
+	MountsAuditLogAsFile: {until: []Version{{25, 10, 0}, {26, 5, 0}, {27, 2, 0}}},
 	OmitsAuditLogPath: {
 		from:  []Version{{25, 10, 0}, {26, 5, 0}, {27, 2, 0}},
 		until: []Version{{25, 12, 0}, {26, 7, 0}, {27, 4, 0}},

@@ -17,9 +17,10 @@ import (
 
 // Assessment is a node, the plan for it, and what stands in the plan's way.
 type Assessment struct {
-	Node   *observe.Node
-	Plan   *plan.Plan
-	Health prove.Verdict // the zero Verdict while someone has stopped RKE2, or a change is in progress
+	Node    *observe.Node
+	Plan    *plan.Plan
+	Health  prove.Verdict // the zero Verdict while someone has stopped RKE2, or a change is in progress
+	Watched prove.Watched
 	// Back is a rollback that has been asked for, and needs a turn. The gates were then asked for that, and not for the Plan.
 	Back *plan.Plan
 	// Waits are the gates that are closed to the plan, and Skipped those that --force skips.
@@ -70,6 +71,7 @@ func (a *Assessment) Status() *Status {
 		status.Paused = status.Paused || lock.Paused != ""
 	}
 	a.noteNamespaces(status)
+	a.noteWatched(status)
 	status.State, status.Reason = a.state(status.Waits)
 	if status.State == Live {
 		status.Reason += status.Proof.Qualification()
@@ -86,19 +88,34 @@ func (a *Assessment) Status() *Status {
 
 func (a *Assessment) findings() finding.List {
 	node := a.Node
-	found := slices.Concat(a.Plan.Findings, setbackFindings(node.State), doubtFindings(a.Health))
+	found := slices.Concat(a.Plan.Findings, setbackFindings(node.State), a.doubtFindings())
 	atRest := !a.Plan.Changes() && !node.State.Released()
 	if atRest && node.Cluster != nil && node.Waived(finding.ServersDiffer) == "" {
 		found.Add(rollout.Disagreements(node.Cluster.Servers)...)
 	}
 	if a.broken() {
-		found.Add(finding.NodeBroken.At(finding.Place{}, "%s", a.Health.Reason).Do("`rke2-steward rollback` goes back to the last proven state"))
+		fix := "`rke2-steward rollback` goes back to the last proven state"
+		if log := a.Watched.AuditLog; log != nil && log.Strict && log.IsFull() {
+			fix = "free some space on the disk of " + log.Path
+		}
+		found.Add(finding.NodeBroken.At(finding.Place{}, "%s", a.Health.Reason).Do("%s", fix))
 	}
 	if why := node.State.Unsaved; why != "" {
 		found.Add(finding.StateNotSaved.At(finding.In(store.StateFile), "the steward's state is only in memory: %s", why).
 			So("A rollback goes on, and no new change begins. A reboot would lose what has happened since.").Do("free some space, or fix what the error names"))
 	}
 	return found.Sorted().Bounded(mostOfAKind, "`rke2-steward plan` lists them all")
+}
+
+// addUnlessWaived adds findings that are not the plan's. One that is waived becomes advice.
+func (a *Assessment) addUnlessWaived(status *Status, found finding.List) {
+	for _, one := range found {
+		if reason := a.Node.Waived(one.Code); reason != "" {
+			one = one.As(finding.Info).So("Waived: %s", reason)
+		}
+		status.Findings.Add(one)
+	}
+	status.Findings = status.Findings.Sorted()
 }
 
 func (a *Assessment) noteTurn(status *Status) {
@@ -126,7 +143,7 @@ func (a *Assessment) schedule(status *Status) {
 	heldByWorkloads := slices.ContainsFunc(a.Plan.Findings.With(finding.Error), func(found finding.Finding) bool { return found.Code == finding.WouldRefuse })
 	unwell := node.Up() && !a.Health.Healthy()
 	status.Poll = heldByWorkloads || unwell || node.ServiceErr != nil || node.State.Unsaved != ""
-	status.Poll = status.Poll || a.Plan.Pending.AwaitsReload(node)
+	status.Poll = status.Poll || a.Plan.Pending.AwaitsReload(node) || len(a.troubles()) > 0
 	for _, wait := range status.Waits {
 		status.Poll = status.Poll || wait.Poll
 		lookAt(wait.Opens)

@@ -29,14 +29,7 @@ func (a *Assessment) noteNamespaces(status *Status) {
 	for _, loosening := range loosened {
 		found.Add(loosening.Finding())
 	}
-	found = found.Sorted().Bounded(mostOfAKind, "`rke2-steward namespaces` shows every namespace")
-	for _, one := range found {
-		if reason := node.Waived(one.Code); reason != "" {
-			one = one.As(finding.Info).So("Waived: %s", reason)
-		}
-		status.Findings.Add(one)
-	}
-	status.Findings = status.Findings.Sorted()
+	a.addUnlessWaived(status, found.Sorted().Bounded(mostOfAKind, "`rke2-steward namespaces` shows every namespace"))
 }
 
 func contestFindings(node *observe.Node) (found finding.List) {

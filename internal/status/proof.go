@@ -11,6 +11,8 @@ type Proof struct {
 	Result ProofResult   `json:"verdict"`
 	Reason string        `json:"reason,omitempty"`
 	Doubts []prove.Doubt `json:"doubts,omitempty"`
+	// IsOfNode says that the Reason need not hold on the other servers, as one of webhooks or namespaces does.
+	IsOfNode bool `json:"-"`
 }
 
 // ProofResult is a proof's result in a word.
@@ -34,6 +36,7 @@ func ProofOf(verdict prove.Verdict) Proof {
 		proof.Result = ProofPassed
 	case prove.Inconclusive:
 		proof.Result = ProofInconclusive
+		proof.IsOfNode = len(proof.Doubts) > 0 && proof.Doubts[0].Topic != ""
 	}
 	return proof
 }
@@ -49,7 +52,7 @@ func (a *Assessment) proof() *Proof {
 	case a.Node.Running() != a.Plan.From.Revision && !a.Node.State.Released():
 		proof.Result, proof.Reason = ProofFailed, "RKE2 runs revision "+a.Node.Running().Name()
 	case len(differences) > 0:
-		proof.Result, proof.Reason = ProofFailed, finding.Some(differences)
+		proof.Result, proof.Reason, proof.IsOfNode = ProofFailed, finding.Some(differences), false
 	}
 	return &proof
 }
@@ -73,8 +76,24 @@ func (p *Proof) Qualification() string {
 	return ", but not all of the policy is in force: " + p.Reason
 }
 
-func doubtFindings(health prove.Verdict) (found finding.List) {
-	for _, doubt := range health.DistinctDoubts() {
+// SharedQualification is the Qualification if that holds on the other servers too, or else "".
+func (p *Proof) SharedQualification() string {
+	if p == nil || p.IsOfNode {
+		return ""
+	}
+	return p.Qualification()
+}
+
+// doubtFindings leaves out what the watch has found too, which has findings of its own.
+func (a *Assessment) doubtFindings() (found finding.List) {
+	for _, doubt := range a.Health.DistinctDoubts() {
+		if doubt.Topic != "" {
+			if !a.isWatched(doubt) {
+				found.Add(finding.ProofInconclusive.At(finding.Place{}, "%s", doubt).
+					So("The steward cannot tell whether %s is as the policy says.", doubt.Topic).Do("%s", doubt.Fix))
+			}
+			continue
+		}
 		found.Add(finding.ProofInconclusive.At(finding.Place{}, "%s", doubt).
 			So("The steward cannot tell whether pods are treated as the policy says. Real pods may be refused too.").
 			Do("fix what is named, or give the test pod what it lacks under proof in the policy; then run `rke2-steward status --verify`"))

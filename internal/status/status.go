@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/store"
@@ -64,6 +65,9 @@ type Status struct {
 	Findings       finding.List   `json:"findings"`
 	// Loosened counts the namespaces that someone has taken below their level. It is nil where that cannot be seen.
 	Loosened *int `json:"loosenedNamespaces,omitempty"`
+	// Issuers are those of the policy in force. AuditLog is there for any audit log, the operator's own too.
+	Issuers  []prove.IssuerState `json:"issuers,omitempty"`
+	AuditLog *prove.LogSpace     `json:"auditLog,omitempty"`
 
 	LockHolder string    `json:"lockHolder,omitempty"`
 	LockSince  time.Time `json:"lockSince,omitzero"`

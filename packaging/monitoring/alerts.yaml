@@ -122,6 +122,30 @@ groups:
           summary: Something keeps undoing the policy's labels or node selector in a namespace.
           runbook: See its name in `rke2-steward status` on the servers, and make it agree with the policy.
 
+      - alert: RKE2StewardIssuerUnusable
+        expr: max without (severity) (rke2_steward_finding_info{code="issuer-unusable"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server cannot use an OIDC issuer, so its users cannot log in.
+          runbook: See the cause in `rke2-steward status` on that server. RKE2's own rke2.yaml still works.
+
+      - alert: RKE2StewardAuditEventsLost
+        expr: max without (severity) (rke2_steward_finding_info{code="audit-events-lost"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Audit events do not reach the log.
+          runbook: See the cause in `rke2-steward status` on that server. Free some space, or run `rke2-steward restart` if the log was moved.
+
+      - alert: RKE2StewardAuditLogSpace
+        expr: max without (severity) (rke2_steward_finding_info{code="audit-log-space"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The audit log's disk may fill. Events are then lost, or in strict mode the API server refuses requests.
+          runbook: Free some space, or lower maxBackup or maxSize under audit.log in the policy.
+
       - alert: RKE2StewardHandEdit
         expr: rke2_steward_hand_edits > 0
         for: 30m

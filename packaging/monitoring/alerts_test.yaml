@@ -212,3 +212,33 @@ tests:
       - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardNamespaceContested", alertstate="firing"})
         eval_time: 20m
         exp_samples: [{labels: '{code="namespace-contested", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardIssuerUnusable
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", severity="warning", code="issuer-unusable"}', values: 1+0x10}
+    alert_rule_test: [{alertname: RKE2StewardIssuerUnusable, eval_time: 9m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardIssuerUnusable", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{code="issuer-unusable", instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardAuditEventsLost
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", severity="warning", code="audit-events-lost"}', values: 1+0x10}
+    alert_rule_test: [{alertname: RKE2StewardAuditEventsLost, eval_time: 9m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardAuditEventsLost", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{code="audit-events-lost", instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardAuditLogSpace
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", severity="warning", code="audit-log-space"}', values: 1+0x10}
+    alert_rule_test: [{alertname: RKE2StewardAuditLogSpace, eval_time: 9m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardAuditLogSpace", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{code="audit-log-space", instance="a", severity="warning"}', value: 1}]

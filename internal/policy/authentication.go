@@ -1,0 +1,40 @@
+package policy
+
+import (
+	"path/filepath"
+
+	"github.com/rke2-steward/rke2-steward/internal/authn"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+var authenticationSchema = yamldoc.Object(yamldoc.Fields{
+	"jwt": yamldoc.ListOf(authn.JWTSchema().Adding(text.About("A PEM file on each server with the issuer's CA."), "issuer", authn.KeyCAFile)).
+		About("The issuers whose tokens log in, in upstream's own form."),
+}).About("Single sign-on.")
+
+// authentication checks only what is the steward's own. What upstream would refuse is found by the checks of the node.
+func (d *decoder) authentication(p *Policy, section yamldoc.Node) {
+	if section.Kind != yamldoc.Map {
+		return
+	}
+	const mostIssuers = 64 // upstream's limit
+	list := section.Get("jwt")
+	switch {
+	case len(list.Items) == 0:
+		d.invalid(list, "list an issuer under jwt, or remove the section", "authentication has no issuer")
+	case len(list.Items) > mostIssuers:
+		d.invalid(list.Items[mostIssuers], "remove some", "the API server takes at most %d issuers", mostIssuers)
+	}
+	for _, jwt := range list.Items {
+		issuer := jwt.Get("issuer")
+		switch file := d.value(issuer, authn.KeyCAFile); {
+		case file.Kind != yamldoc.Scalar:
+		case issuer.Has(authn.KeyCA):
+			d.invalid(file, "keep one", "the issuer has both %s and %s", authn.KeyCA, authn.KeyCAFile)
+		case !filepath.IsAbs(file.Text):
+			d.invalid(file, "write the whole path, or put the PEM text under "+authn.KeyCA, "%s is not an absolute path", authn.KeyCAFile)
+		}
+	}
+	p.JWT = Value{list}
+	d.refuseArgs(p, "authentication", authn.OwnsFlag)
+}
