@@ -92,6 +92,17 @@ func TestClusterRollout(t *testing.T) {
 		all[0].sh("rke2-steward status --cluster --wait")
 		contains(t, all[0].exits(1, "rke2-steward apply --cluster"), "it runs the first release", "Of 3 nodes: 1 unable, 2 unchanged.")
 	})
+	l.step("the first release changes nothing when it is given the new sections, and the cluster's status says why", func() {
+		old := all[2]
+		policy, before := old.sh("cat "+policyPath), old.invocation()+old.sh("cat "+configPath)
+		for key, section := range map[string]string{"audit": "audit: {preset: recommended}\n", "authentication": signOn} {
+			old.save(policy + section)
+			all[0].eventually(`rke2-steward status --cluster | grep "does not know the policy's ` + key + `, and runs on server-3"`)
+		}
+		equal(t, "RKE2's invocation and config", old.invocation()+old.sh("cat "+configPath), before)
+		old.save(policy)
+		old.await("live")
+	})
 	l.step("an upgrade takes over the first release's change, and frees its lock", func() {
 		old := all[2]
 		old.write("/root/today.deb", readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb"))
