@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -55,6 +56,47 @@ func (n *node) etcdMetricsURL() string {
 
 var initialCluster = regexp.MustCompile(`ETCD_INITIAL_CLUSTER="([^"]+)"`)
 
+// addMember returns etcd's initial-cluster with this node in it, or "" if it has no place yet.
+func (n *node) addMember(ctx context.Context, host, peer string) string {
+	etcdctl := func(args ...string) []byte {
+		connection := []string{
+			"--endpoints=" + httpsURL(host, "2379"),
+			"--cacert=" + n.tls("etcd/server-ca.crt"), "--cert=" + n.tls("etcd/client.crt"), "--key=" + n.tls("etcd/client.key"),
+		}
+		output, _ := exec.CommandContext(ctx, "etcdctl", append(connection, args...)...).Output()
+		return output
+	}
+	if match := initialCluster.FindSubmatch(etcdctl("member", "add", n.name, "--peer-urls="+peer)); match != nil {
+		return string(match[1])
+	}
+	// An addition that timed out may have gone through. Then no other can, and a cluster of one has lost its quorum until this node starts.
+	return membersWith(etcdctl("member", "list", "--write-out=json"), n.name, peer)
+}
+
+// membersWith turns a list of members into an initial-cluster, or "" if none has the peer URL. One that has never started has no name yet.
+func membersWith(list []byte, name, peer string) string {
+	var cluster struct {
+		Members []struct {
+			Name     string
+			PeerURLs []string
+		}
+	}
+	_ = json.Unmarshal(list, &cluster) // With no answer there are no members.
+	var members []string
+	for _, member := range cluster.Members {
+		for _, url := range member.PeerURLs {
+			if url == peer {
+				member.Name = name
+			}
+			members = append(members, member.Name+"="+url)
+		}
+	}
+	if !slices.Contains(members, name+"="+peer) {
+		return ""
+	}
+	return strings.Join(members, ",")
+}
+
 // configureEtcd founds a cluster, or adds this node to the one that `server` names.
 func (n *node) configureEtcd(ctx context.Context, config string) error {
 	peer := httpsURL(n.ip, "2380")
@@ -62,14 +104,8 @@ func (n *node) configureEtcd(ctx context.Context, config string) error {
 	if host := n.joinHost(); host != "" {
 		state = "existing"
 		err := waitFor(ctx, "a place in etcd", func() bool {
-			output, _ := exec.CommandContext(ctx, "etcdctl", "--endpoints="+httpsURL(host, "2379"),
-				"--cacert="+n.tls("etcd/server-ca.crt"), "--cert="+n.tls("etcd/client.crt"), "--key="+n.tls("etcd/client.key"),
-				"member", "add", n.name, "--peer-urls="+peer).Output()
-			match := initialCluster.FindSubmatch(output)
-			if match != nil {
-				members = string(match[1])
-			}
-			return match != nil
+			members = n.addMember(ctx, host, peer)
+			return members != ""
 		})
 		if err != nil {
 			return err
