@@ -19,6 +19,8 @@ type disk struct {
 
 	full       bool
 	mountPoint string
+	// finishWrite, if set, runs once, just before a steward next asks whether RKE2's config is being written.
+	finishWrite func()
 }
 
 func (d *disk) put(path string, data []byte) {
@@ -95,7 +97,6 @@ func (d *disk) List(dir string) ([]hostfs.Entry, error) {
 }
 
 func (d *disk) Born(string) time.Time         { return time.Time{} }
-func (d *disk) BeingWritten(string) bool      { return false }
 func (d *disk) Outside(path string) string    { return path }
 func (d *disk) IsMountPoint(path string) bool { return path == d.mountPoint }
 func (d *disk) MakePrivateDir(string) error   { return nil }
@@ -173,4 +174,12 @@ func (d *disk) replace(path string, data []byte) {
 	} else {
 		d.put(path, data)
 	}
+}
+
+func (d *disk) BeingWritten(path string) bool {
+	if finish := d.finishWrite; finish != nil && path == configPath {
+		d.finishWrite = nil
+		finish()
+	}
+	return false
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
 	"github.com/rke2-steward/rke2-steward/internal/store"
@@ -15,7 +16,10 @@ func (j *job) findRepair(facts *Facts) {
 	if facts.Work.Repair.Done() || node.Paused != "" {
 		return
 	}
-	beingWritten := slices.ContainsFunc(node.ConfigFiles(), node.FS.BeingWritten)
+	beingWritten := slices.ContainsFunc(node.ConfigFiles(), func(path string) bool {
+		// A write that has ended since the file was read may have been under way then, and the block only not written yet.
+		return node.FS.BeingWritten(path) || !hostfs.Same(node.FS.Read(path).Data, node.Files.Read(path).Data)
+	})
 	tooOften := !j.intent.IsCommand() && !plan.NextRepair(node).IsZero()
 	facts.want(store.RepairBlock, !beingWritten && !tooOften)
 }

@@ -254,3 +254,14 @@ func TestAUnitThatSystemdHasGivenUpOnIsBrokenAndRollbackStartsIt(t *testing.T) {
 	m.run(intent(store.Rollback)).ends(Done)
 	m.is("live")
 }
+
+func TestAConfigThatWasReadWhileItWasRewrittenIsNotTakenForOverwritten(t *testing.T) {
+	w := liveEverywhere(t, 1, 0, pinned)
+	m := w.servers[0]
+	config := m.disk.text(configPath)
+	m.disk.put(configPath, []byte{})
+	m.disk.finishWrite = func() { m.disk.put(configPath, []byte(config)) }
+	w.settle()
+	equal(t, "config.yaml", m.disk.text(configPath), config)
+	equal(t, "the drop-in", m.disk.text(dropInPath), "")
+}
