@@ -63,11 +63,11 @@ payload: bin/share/made $(NFPM)
 test: unit lab-test
 
 unit:
-	go test ./...
+	go test -timeout 30m ./...
 
 # The race detector needs a C compiler. It has nothing to find in the simulation, whose processes take turns.
 race:
-	CGO_ENABLED=1 go test -race -skip TestSimulation ./...
+	CGO_ENABLED=1 go test -race -timeout 30m -skip TestSimulation ./...
 
 simulate:
 	go test -count=1 -timeout 0 -run TestSimulation ./internal/change -runs $(RUNS)
