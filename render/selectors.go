@@ -67,12 +67,12 @@ func (r *renderer) transition(final admission.Selectors, running []admission.Sel
 	}
 	present := namespace.Fields.Selector()
 	fix := "add it to allowedSelectors, or give the namespace a nodeSelector"
-	isRefusedAlready := !admission.AllAdmit(running, name, present)
+	isRefusedAlready := func() bool { return !admission.AllAdmit(running, name, present) }
 	switch {
 	case !namespace.IsForeign(deploy.SelectorAnnotation):
 	case restores(r.inForce.Objects, name, wanted):
 		present = wanted // Someone's edit of a namespace must not lead to a restart.
-	case restores(r.Deployment.Objects, name, wanted) && isRefusedAlready:
+	case restores(r.Deployment.Objects, name, wanted) && isRefusedAlready():
 		present = wanted // This policy is the cure, and makes nothing worse until it is live.
 	default:
 		wanted = present // It is someone else's, and stays at least until this policy is live.

@@ -46,7 +46,7 @@ func Faults(doc yamldoc.Node, minor int) (found finding.List) {
 		}
 	}
 	for _, rule := range doc.Get("rules").Items {
-		if len(rule.Get("nonResourceURLs").Items) > 0 && len(rule.Get("resources").Items)+len(rule.Get("namespaces").Items) > 0 {
+		if len(rule.Get("nonResourceURLs").Items) > 0 && isOfResources(rule) {
 			found.Add(finding.InvalidValue.At(rule.Place, "an audit rule has both nonResourceURLs and resources or namespaces").So(admission.ServerExits).Do("make two rules of it"))
 		}
 		found.Add(resourceFaults(rule, minor)...)

@@ -12,6 +12,14 @@ import (
 // unnamed is a value that no rule lists. So a rule that matches it matches every value in its place.
 const unnamed = "?"
 
+// mostSamples bounds the requests that are tried for one rule.
+const mostSamples = 2000
+
+// isOfResources reports whether a rule matches only requests for resources.
+func isOfResources(rule yamldoc.Node) bool {
+	return len(rule.Get("resources").Items)+len(rule.Get("namespaces").Items) > 0
+}
+
 func orUnnamed(list yamldoc.Node) []string {
 	if len(list.Items) == 0 {
 		return []string{unnamed}
@@ -60,10 +68,9 @@ func callersOf(rule yamldoc.Node) iter.Seq[Request] {
 // targetsOf gives a request for each resource or path that a rule matches. Whatever matches them all matches all that the rule does.
 func targetsOf(rule yamldoc.Node) iter.Seq[Request] {
 	return func(yield func(Request) bool) {
-		isOfResources := len(rule.Get("resources").Items)+len(rule.Get("namespaces").Items) > 0
 		isOfPaths := len(rule.Get("nonResourceURLs").Items) > 0
 		for _, path := range orUnnamed(rule.Get("nonResourceURLs")) {
-			if !isOfResources && !yield(Request{Path: withoutWildcard(path)}) {
+			if !isOfResources(rule) && !yield(Request{Path: withoutWildcard(path)}) {
 				return
 			}
 		}

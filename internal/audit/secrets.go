@@ -2,6 +2,7 @@ package audit
 
 import (
 	"slices"
+	"strings"
 
 	"k8s.io/apiserver/pkg/authentication/user"
 
@@ -45,17 +46,13 @@ func (p Policy) leaksOf(index int) finding.List {
 	if leaked == nil {
 		return nil
 	}
-	what := leaked[0]
-	if len(leaked) > 1 {
-		what += " and " + leaked[1]
-	}
+	what := strings.Join(leaked, " and ")
 	return finding.List{finding.AuditLogsSecrets.At(rule.Place, "this audit rule puts %s in the log", what).
 		So("Whoever can read the log, or any copy of it, can use them.").
 		Do("put a rule first that keeps secrets, serviceaccounts/token and tokenreviews at level Metadata; the steward's presets have one")}
 }
 
 func (p Policy) decidesOnAny(index int, one carrier) bool {
-	const mostSamples = 2000
 	tried := 0
 	rule := p[index].Node
 	for request := range samplesOf(rule, slices.Values(one.targets(rule))) {

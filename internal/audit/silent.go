@@ -54,7 +54,6 @@ func (p Policy) LogsAnything() bool {
 
 // shadowOf reports whether earlier rules take every request that a rule matches, and returns one of them.
 func (p Policy) shadowOf(index int) (earlier Rule, isShadowed bool) {
-	const mostSamples = 2000
 	tried := 0
 	for request := range samplesOf(p[index].Node, targetsOf(p[index].Node)) {
 		first := p[:index].indexFor(request)
@@ -88,9 +87,8 @@ func deadFilters(rule yamldoc.Node) (found finding.List) {
 			}
 		}
 	}
-	isOfResources := len(rule.Get("resources").Items)+len(rule.Get("namespaces").Items) > 0
 	for _, verb := range rule.Get("verbs").Items {
-		if instead := httpVerbs[verb.Text]; instead != "" && isOfResources {
+		if instead := httpVerbs[verb.Text]; instead != "" && isOfResources(rule) {
 			found.Add(neverMatches(verb, "%q is a verb of HTTP, and matches no request for a resource", verb.Text).Do("write %s", instead))
 		}
 	}

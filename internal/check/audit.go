@@ -69,12 +69,13 @@ func (c *checker) auditPolicy(doc yamldoc.Node) {
 	if mode.Value != audit.Strict {
 		return
 	}
-	seesArrivals := slices.ContainsFunc(audit.NewPolicy(doc), func(rule audit.Rule) bool { return rule.OnArrival() != audit.None })
+	policy := audit.NewPolicy(doc)
+	seesArrivals := slices.ContainsFunc(policy, func(rule audit.Rule) bool { return rule.OnArrival() != audit.None })
 	if seesArrivals {
 		c.found.Add(finding.AuditLogStrict.At(mode.Place, "%s is %s", mode.Name, mode.Value).
 			So("If the audit log's disk fills, the API server refuses requests with 500, and is not ready.").
 			Do("give the log a disk with room to spare, and watch the alert RKE2StewardAuditLogSpace"))
-	} else if audit.NewPolicy(doc).LogsAnything() {
+	} else if policy.LogsAnything() {
 		c.found.Add(finding.SettingsConflict.At(mode.Place, "%s is %s, and the audit policy omits the stage RequestReceived", mode.Name, mode.Value).As(finding.Warning).
 			So("The mode acts only at that stage, so events are lost without a word when the disk is full.").Do("keep that stage, as the preset stig does"))
 	}

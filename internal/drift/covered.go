@@ -44,26 +44,20 @@ func Covered(edit store.HandEdit, node *rke2.Snapshot) bool {
 
 // isOfSection reports whether a section of the policy says in other words what an edit's flag does.
 func isOfSection(edit store.HandEdit, node *rke2.Snapshot) bool {
-	inRevision := func(revision deploy.Revision, file string) []byte {
-		if revision == "" {
-			return nil
-		}
-		return node.Files.Read(revision.Path(file)).Data
-	}
 	// Once RKE2 has wiped an edit, its mounts are gone too, and its paths can no longer be followed.
 	isWiped := !slices.Contains(node.Manifest.Flags.All(edit.Name).Values(), edit.Value)
 	host, _ := node.Manifest.OnNode(edit.Value)
 	switch {
 	case edit.Name == audit.FlagPolicyFile:
-		ours := inRevision(node.Config.Revision(), deploy.AuditFile)
+		ours := node.RevisionFile(node.Config.Revision(), deploy.AuditFile)
 		return ours != nil && (isWiped || bytes.Equal(rulesOf(ours), rulesOf(node.Files.Read(host).Data)))
 	case edit.Name == audit.FlagPath:
 		isSameLog := host == node.APIServer(node.Config).Flags.Last(audit.FlagPath).Value
-		return inRevision(node.Config.Revision(), deploy.AuditFile) != nil && (isWiped || isSameLog)
+		return node.RevisionFile(node.Config.Revision(), deploy.AuditFile) != nil && (isWiped || isSameLog)
 	case edit.Name == authn.FlagFile || authn.IsOIDCFlag(edit.Name):
 		// A new section is looked over by a person in any case. An edit on top of a live one is not.
-		isOnTop := !isWiped && inRevision(node.Manifest.Revision(), deploy.AuthenticationFile) != nil
-		return inRevision(node.Config.Revision(), deploy.AuthenticationFile) != nil && !isOnTop
+		isOnTop := !isWiped && node.RevisionFile(node.Manifest.Revision(), deploy.AuthenticationFile) != nil
+		return node.RevisionFile(node.Config.Revision(), deploy.AuthenticationFile) != nil && !isOnTop
 	}
 	return false
 }

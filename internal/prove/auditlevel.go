@@ -9,11 +9,12 @@ import (
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/audit"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 )
 
 // violationsKey is the annotation with which Pod Security marks an event.
-const violationsKey = "pod-security.kubernetes.io/" + psa.AuditViolationsAnnotationKey
+const violationsKey = deploy.SecurityPrefix + psa.AuditViolationsAnnotationKey
 
 // podsToAudit has a privileged pod for each audit level that the probed namespaces have.
 func podsToAudit(s Subject) []probe {

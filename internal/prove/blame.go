@@ -11,11 +11,7 @@ import (
 
 // ownFile returns the content of a file of the revision that the API server runs, or nil if that has none of the name.
 func ownFile(node *observe.Node, name string) []byte {
-	revision := node.Manifest.Revision()
-	if revision == "" {
-		return nil
-	}
-	return node.Files.Read(revision.Path(name)).Data
+	return node.RevisionFile(node.Manifest.Revision(), name)
 }
 
 // fault is the verdict on something that depends on more than the node's config, as an issuer or a disk does.

@@ -17,8 +17,10 @@ func delay(ctx context.Context, s Subject) string {
 	if archive := s.Importing(s.Service.PID); archive != "" {
 		return "RKE2 is importing " + archive
 	}
-	if space := logSpace(s.Node); space != nil && s.strictLogDelay(*space) != "" {
-		return s.strictLogDelay(*space)
+	if space := logSpace(s.Node); space != nil {
+		if cause := s.strictLogDelay(*space); cause != "" {
+			return cause
+		}
 	}
 	// Outside a change, a node that has run before and cannot come back is broken.
 	mayWaitToJoin := s.State.Journal != nil || s.State.Inputs.Invocation == ""
@@ -37,7 +39,7 @@ func delay(ctx context.Context, s Subject) string {
 // strictLogDelay is for a change in which the disk has filled. The way back would meet the same, unless the change brings the mode or the path.
 func (s Subject) strictLogDelay(space LogSpace) string {
 	isOfChange := s.bringsFlag(audit.FlagMode, audit.Strict) || s.bringsFlag(audit.FlagPath, space.Path)
-	if s.State.Journal == nil || !space.Strict || !space.IsFull() || isOfChange {
+	if s.State.Journal == nil || !space.StopsRequests() || isOfChange {
 		return ""
 	}
 	return "the disk of " + space.Path + " is full, and the API server serves nothing that it cannot log"

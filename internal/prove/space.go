@@ -31,6 +31,9 @@ func (l LogSpace) IsLow() bool { return l.Free < l.Needed }
 // IsFull reports whether events are likely to be lost already.
 func (l LogSpace) IsFull() bool { return l.Free < mebibyte }
 
+// StopsRequests reports whether the API server refuses requests, since it cannot log them.
+func (l LogSpace) StopsRequests() bool { return l.Strict && l.IsFull() }
+
 // logSpace is nil if the API server writes no audit log to a file.
 func logSpace(node *observe.Node) *LogSpace {
 	flags := node.Manifest.Flags

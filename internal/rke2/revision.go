@@ -10,6 +10,14 @@ func (m Manifest) Revision() deploy.Revision {
 	return deploy.RevisionIn(m.Flags.Last(FlagAdmissionFile).Value)
 }
 
+// RevisionFile returns the content of a revision's file as it is on the disk, or nil if there is none.
+func (s *Snapshot) RevisionFile(revision deploy.Revision, name string) []byte {
+	if revision == "" {
+		return nil
+	}
+	return s.Files.Read(revision.Path(name)).Data
+}
+
 // Settings are those of the file's block.
 func (s Source) Settings() []block.Setting {
 	var settings []block.Setting

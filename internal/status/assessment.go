@@ -95,7 +95,7 @@ func (a *Assessment) findings() finding.List {
 	}
 	if a.broken() {
 		fix := "`rke2-steward rollback` goes back to the last proven state"
-		if log := a.Watched.AuditLog; log != nil && log.Strict && log.IsFull() {
+		if log := a.Watched.AuditLog; log != nil && log.StopsRequests() {
 			fix = "free some space on the disk of " + log.Path
 		}
 		found.Add(finding.NodeBroken.At(finding.Place{}, "%s", a.Health.Reason).Do("%s", fix))
