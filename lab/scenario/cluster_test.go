@@ -105,7 +105,7 @@ func TestClusterRollout(t *testing.T) {
 	})
 	l.step("an upgrade takes over the first release's change, and frees its lock", func() {
 		old := all[2]
-		old.write("/root/today.deb", readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb"))
+		old.write("/root/today.deb", todaysPackage(t))
 		restarts := old.restarts()
 		old.freezeAt("proving", func() {
 			old.save("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\nadmission: {enable: AlwaysPullImages}\n")

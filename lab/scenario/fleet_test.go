@@ -64,7 +64,7 @@ func TestWholeClusterFromOnePlace(t *testing.T) {
 	first, worker := all[0], node{Node: l.Node("worker-1"), t: t}
 	nodes := append(slices.Clone(all), worker)
 	first.sh("kubectl create namespace test")
-	first.write("/root/today.deb", readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb"))
+	first.write("/root/today.deb", todaysPackage(t))
 	command := nodes.prepareAnsible()
 	play := func(policy string, wantStatus int) string {
 		t.Helper()

@@ -207,10 +207,10 @@ func (n node) status() (s status) {
 	return s
 }
 
-// await waits for a state, with some words in the status. It asks seldom, since each look costs the machine.
+// await waits for a state, with some words in the status.
 func (n node) await(state string, words ...string) (s status) {
 	n.t.Helper()
-	must(n.t, rig.Every(n.t.Context(), time.Second, patience, func() error {
+	n.until(func() error {
 		s = n.status()
 		for _, word := range words {
 			if !strings.Contains(s.raw, word) {
@@ -221,7 +221,7 @@ func (n node) await(state string, words ...string) (s status) {
 			return fmt.Errorf("%s is not %s: %s", n.Name, state, s.raw)
 		}
 		return nil
-	}))
+	})
 	return s
 }
 

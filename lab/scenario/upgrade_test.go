@@ -2,6 +2,7 @@ package scenario_test
 
 import (
 	"maps"
+	"sync"
 	"testing"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
@@ -23,15 +24,41 @@ rm -d /etc/rancher
 rm -rf /var/lib/rancher/rke2
 `
 
+// packageFile is a package that is built for the first test that needs it.
+type packageFile struct {
+	mutex   sync.Mutex
+	content string
+}
+
+func (p *packageFile) get(build func() string) string {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if p.content == "" {
+		p.content = build()
+	}
+	return p.content
+}
+
+var released, todays packageFile
+
 // releasedPackage builds the first release's .deb from the git history, and returns its content.
 func releasedPackage(t testing.TB) string {
-	dir := t.TempDir()
-	onHost(t, "../..", "git archive "+firstRelease+" >"+dir+"/source.tar")
-	must(t, rig.Building(func() error {
-		onHost(t, dir, "tar xf source.tar; make deb VERSION=0.1.0 DEB=released.deb")
-		return nil
-	}))
-	return readFile(t, dir+"/released.deb")
+	return released.get(func() string {
+		dir := t.TempDir()
+		onHost(t, "../..", "git archive "+firstRelease+" >"+dir+"/source.tar")
+		must(t, rig.Building(func() error {
+			onHost(t, dir, "tar xf source.tar; make deb VERSION=0.1.0 DEB=released.deb")
+			return nil
+		}))
+		return readFile(t, dir+"/released.deb")
+	})
+}
+
+// todaysPackage builds this tree's .deb as version 1.0.0, and returns its content.
+func todaysPackage(t testing.TB) string {
+	return todays.get(func() string {
+		return readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb")
+	})
 }
 
 func TestUpgradeAndUninstall(t *testing.T) {
@@ -43,7 +70,7 @@ func TestUpgradeAndUninstall(t *testing.T) {
 	n.sh("kubectl create namespace test")
 
 	n.write("/root/released.deb", releasedPackage(t))
-	n.write("/root/today.deb", readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb"))
+	n.write("/root/today.deb", todaysPackage(t))
 
 	const login = "registries: {configs: {registry.example.test: {auth: {username: u, password_file: /etc/hooks/password}}}}\n"
 	const earlier, later = withKubeconfig + login, withKubeconfig + login + "podNodeSelector: {default: env=general}\n"

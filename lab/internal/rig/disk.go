@@ -95,7 +95,7 @@ func diskFiles(self member, members []member, options Options) map[string]string
 // create lays out the node's disk, boots it, starts RKE2 and installs the steward.
 func (n Node) create(ctx context.Context, self member, members []member, parts parts, options Options) error {
 	var errs []error
-	for _, dir := range []string{"disk/root", "work", "root", "containerd"} {
+	for _, dir := range []string{"disk/root", "work", "root"} {
 		errs = append(errs, os.MkdirAll(n.dir(dir), 0o755))
 	}
 	for path, content := range diskFiles(self, members, options) {
@@ -109,6 +109,7 @@ func (n Node) create(ctx context.Context, self member, members []member, parts p
 		os.WriteFile(n.dir(addressFile), []byte(self.address), 0o644),
 		os.Symlink(parts.base, n.dir("base")),
 		os.Symlink(parts.bundle, n.dir("bundle")),
+		shareStore(ctx, parts.bundle, n.dir("containerd")),
 		run(ctx, "cp", parts.standIn, n.dir("disk/usr/local/bin/rke2")),
 	)
 	if options.CgroupV2 {

@@ -138,12 +138,20 @@ func run(ctx context.Context, program string, args ...string) error {
 }
 
 // Until calls try until it succeeds, and returns its last error once the time is up.
+// It asks less often as the wait goes on, since most tries start a program and many labs share the machine.
 func Until(ctx context.Context, limit time.Duration, try func() error) error {
-	return Every(ctx, 300*time.Millisecond, limit, try)
+	const shortest, longest = 300 * time.Millisecond, 2 * time.Second
+	began := time.Now()
+	pause := func() time.Duration { return min(shortest+time.Since(began)/4, longest) }
+	return repeat(ctx, pause, limit, try)
 }
 
 // Every is Until with a pause of the caller's choosing.
 func Every(ctx context.Context, pause, limit time.Duration, try func() error) error {
+	return repeat(ctx, func() time.Duration { return pause }, limit, try)
+}
+
+func repeat(ctx context.Context, pause func() time.Duration, limit time.Duration, try func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
@@ -154,7 +162,7 @@ func Every(ctx context.Context, pause, limit time.Duration, try func() error) er
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("still so after %s: %w", limit, err)
-		case <-time.After(pause):
+		case <-time.After(pause()):
 		}
 	}
 }

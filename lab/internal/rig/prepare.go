@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
 )
@@ -40,16 +41,39 @@ func (l Lab) prepare(ctx context.Context, options Options) (parts, error) {
 		return p, err
 	}
 	p.standIn = l.dir("rke2")
-	build := exec.CommandContext(ctx, "go", "build", "-C", module, "-trimpath", "-ldflags=-s -X main.version="+version, "-o", p.standIn, "./lab/rke2")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := output(build); err != nil {
+	err = builtOnce(ctx, module, "rke2-"+version, p.standIn, func(path string) error {
+		build := exec.CommandContext(ctx, "go", "build", "-C", module, "-trimpath", "-ldflags=-s -X main.version="+version, "-o", path, "./lab/rke2")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		_, err := output(build)
+		return err
+	})
+	if err != nil || options.NoSteward {
 		return p, err
 	}
-	if options.NoSteward {
-		return p, nil
-	}
 	p.deb = l.dir("rke2-steward.deb")
-	return p, Building(func() error { return run(ctx, "make", "-C", module, "deb", "DEB="+p.deb) })
+	return p, builtOnce(ctx, module, "rke2-steward.deb", p.deb, func(path string) error {
+		return Building(func() error { return run(ctx, "make", "-C", module, "deb", "DEB="+path) })
+	})
+}
+
+// built has the files that this process has built, by path.
+var built sync.Map
+
+// builtOnce copies a file of the checkout's bin/lab to a lab. The first lab of this process to need it builds it.
+func builtOnce(ctx context.Context, module, name, target string, build func(path string) error) error {
+	path := filepath.Join(module, "bin/lab", name)
+	return exclusively("build-"+name, func() error {
+		if _, isBuilt := built.Load(path); !isBuilt {
+			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+				return err
+			}
+			if err := build(path); err != nil {
+				return err
+			}
+			built.Store(path, true)
+		}
+		return run(ctx, "install", "-D", path, target)
+	})
 }
 
 // Building runs one make at a time, since they share the checkout's bin/ and the build tools.
@@ -106,7 +130,7 @@ func (l Lab) bundle(ctx context.Context, base, minor, version string) (string, e
 	if err != nil {
 		return "", err
 	}
-	return cached("bundle-2-"+version+"-"+filepath.Base(base), func(dir string) error {
+	return cached("bundle-3-"+version+"-"+filepath.Base(base), func(dir string) error {
 		l.say("building the images")
 		if err := os.MkdirAll(dir+"/bin", 0o755); err != nil {
 			return err
@@ -118,11 +142,15 @@ func (l Lab) bundle(ctx context.Context, base, minor, version string) (string, e
 		for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubectl"} {
 			controlPlane.programs = append(controlPlane.programs, filepath.Join(binaries, name))
 		}
-		return writeImages(dir+"/images.tar", base, controlPlane,
+		err := writeImages(dir+"/images.tar", base, controlPlane,
 			image{name: standin.EtcdImage, programs: []string{base + "/usr/bin/etcd"}},
 			image{
 				name: standin.PauseImage, programs: []string{base + "/bin/busybox"},
 				entrypoint: []string{"busybox", "sh", "-c", "trap exit TERM; busybox sleep 2147483647 & wait"},
 			})
+		if err != nil {
+			return err
+		}
+		return unpackImages(ctx, base, dir)
 	})
 }

@@ -17,7 +17,7 @@ import (
 const (
 	criSocket = "/run/k3s/containerd/containerd.sock"
 
-	// PauseImage and EtcdImage name images that the lab builds and the stand-in loads.
+	// PauseImage and EtcdImage name images that the lab builds, and that a node has before its first start.
 	PauseImage = "index.docker.io/rancher/mirrored-pause:3.6"
 	EtcdImage  = "index.docker.io/rancher/hardened-etcd:lab"
 )
@@ -56,9 +56,6 @@ func (n *node) startAgent(ctx context.Context) error {
 	}
 	go supervise(ctx, n.data("agent/containerd/containerd.log"), "containerd", "--config", containerdFile)
 	if err := waitFor(ctx, "containerd", func() bool { return listens("unix", criSocket) }); err != nil {
-		return err
-	}
-	if err := pullImages(ctx); err != nil {
 		return err
 	}
 	n.importImages(ctx)

@@ -10,18 +10,6 @@ import (
 	"time"
 )
 
-// pullImages stands for the pulls of a first start, which the lab has no registry for.
-func pullImages(ctx context.Context) error {
-	const pulled = "/var/lib/containerd/images-loaded"
-	if _, err := os.Stat(pulled); err == nil {
-		return nil
-	}
-	if err := importArchive(ctx, BundleDir+"/images.tar"); err != nil {
-		return err
-	}
-	return os.WriteFile(pulled, nil, 0o600)
-}
-
 // importImages imports the operator's archives, as RKE2 does at every start. One that fails is only logged.
 func (n *node) importImages(ctx context.Context) {
 	archives, _ := filepath.Glob(n.data("agent/images/*.tar"))
