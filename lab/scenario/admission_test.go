@@ -15,7 +15,7 @@ import (
 
 // TestCheckAgreesWithRealAPIServers starts a real server on each admission case.
 func TestCheckAgreesWithRealAPIServers(t *testing.T) {
-	needLab(t)
+	needLab(t, 1)
 	lab, dir := rig.Lab{Progress: io.Discard}, t.TempDir()
 	if output, err := exec.Command("go", "build", "-o", dir, "../../cmd/rke2-steward").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
@@ -29,13 +31,27 @@ const (
 	patience = 6 * time.Minute // several labs share the machine
 )
 
-func needLab(t testing.TB) {
+// room is how many servers may be up at once, which is about what keeps two cores busy.
+var room = semaphore.NewWeighted(18)
+
+// needLab skips a test outside the lab, and otherwise waits until there is room for its servers.
+func needLab(t testing.TB, servers int) {
 	if os.Getenv("RKE2_STEWARD_LAB") == "" {
 		t.Skip("the lab runs under `make test`, as root")
 	}
-	if test, isTest := t.(*testing.T); isTest {
-		test.Parallel()
+	test, isTest := t.(*testing.T)
+	if !isTest {
+		return
 	}
+	// A cluster's story is the longest, since its servers take turns. So it takes its room before any test runs.
+	const smallestCluster = 3
+	hasRoom := servers >= smallestCluster && room.TryAcquire(int64(servers))
+	test.Parallel()
+	if !hasRoom {
+		must(t, room.Acquire(t.Context(), int64(servers)))
+	}
+	t.Cleanup(func() { room.Release(int64(servers)) })
+	t.Log("begins")
 }
 
 type lab struct {
@@ -44,12 +60,13 @@ type lab struct {
 }
 
 // booting keeps labs from starving each other at their heaviest.
-var booting = make(chan struct{}, 2)
+var booting = make(chan struct{}, 4)
 
 func up(t testing.TB, options rig.Options) lab { return upAs(t, t.Name(), options) }
 
 func upAs(t testing.TB, name string, options rig.Options) lab {
-	needLab(t)
+	// A worker costs too little to count.
+	needLab(t, options.Servers)
 	l := lab{rig.Lab{Name: strings.ToLower(strings.ReplaceAll(name, "/", "-")), Progress: io.Discard}, t}
 	must(t, l.Down())
 	t.Cleanup(func() {
@@ -279,7 +296,7 @@ func (n node) enforcesPinned() {
 }
 
 // meanwhile repeats an observation while do runs, and returns how often it was made.
-func meanwhile(observe, do func()) int { return every(200*time.Millisecond, observe, do) }
+func meanwhile(observe, do func()) int { return every(400*time.Millisecond, observe, do) }
 
 func every(pause time.Duration, observe, do func()) (count int) {
 	var group sync.WaitGroup

@@ -131,7 +131,7 @@ func drawPod(t *rapid.T) corev1.PodTemplateSpec {
 }
 
 func TestPreviewAgreesWithRealAPIServers(t *testing.T) {
-	needLab(t)
+	needLab(t, 1)
 	testtree.Seed(t, 1000)
 	lab := rig.Lab{Progress: io.Discard}
 	bench, err := lab.NewBench(t.Context(), t.TempDir())

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
+	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
 )
 
 // Bench runs bare API servers on loopback, for questions that need no node.
@@ -101,6 +102,7 @@ func start(logPath, program string, args ...string) (*process, error) {
 	}
 	defer log.Close()
 	p := &process{command: exec.Command(program, args...), done: make(chan struct{})}
+	p.command.Env = append(os.Environ(), standin.FrugalEnv...)
 	p.command.Stdout, p.command.Stderr = log, log
 	p.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := p.command.Start(); err != nil {

@@ -87,6 +87,7 @@ func diskFiles(self member, members []member, options Options) map[string]string
 		"/usr/local/lib/systemd/system/rke2-server.service":   fmt.Sprintf(rke2Unit, "server"),
 		"/usr/local/lib/systemd/system/rke2-agent.service":    fmt.Sprintf(rke2Unit, "agent"),
 		"/usr/local/bin/runc-rootless":                        "#!/bin/sh\nexec runc --rootless=true \"$@\"\n",
+		"/usr/local/bin/kubectl":                              "#!/bin/sh\n" + strings.Join(standin.FrugalEnv, " ") + " exec " + standin.BundleDir + "/bin/kubectl \"$@\"\n",
 	}
 	maps.Copy(files, options.Files)
 	return files

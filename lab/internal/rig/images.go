@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
 )
 
 // image is a container image of one layer: some programs, and the C library.
@@ -46,15 +48,17 @@ func writeImages(path, base string, images ...image) error {
 		if err != nil {
 			return err
 		}
-		entrypoint, err := json.Marshal(image.entrypoint)
+		config, err := json.Marshal(map[string][]string{
+			"Env": append([]string{"PATH=/usr/local/bin"}, standin.FrugalEnv...), "Entrypoint": image.entrypoint,
+		})
 		if err != nil {
 			return err
 		}
 		configName, layerName := fmt.Sprint(i, ".json"), fmt.Sprint(i, ".tar")
 		files[layerName] = layer
 		files[configName] = fmt.Appendf(nil,
-			`{"architecture":%q,"os":"linux","config":{"Env":["PATH=/usr/local/bin"],"Entrypoint":%s},"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`,
-			runtime.GOARCH, entrypoint, sha256.Sum256(layer))
+			`{"architecture":%q,"os":"linux","config":%s,"rootfs":{"type":"layers","diff_ids":["sha256:%x"]}}`,
+			runtime.GOARCH, config, sha256.Sum256(layer))
 		manifest = append(manifest, manifestEntry{configName, []string{strings.TrimPrefix(image.name, "index.")}, []string{layerName}})
 	}
 	var err error

@@ -107,7 +107,7 @@ func (n Node) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	}
 	command := exec.CommandContext(ctx, "nsenter", append([]string{"-a", "-t", strconv.Itoa(pid), "--"}, args...)...)
 	command.Env = []string{
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" + standin.BundleDir + "/bin",
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 		"HOME=/root", "LANG=C.UTF-8", "TERM=" + os.Getenv("TERM"), "KUBECONFIG=/etc/rancher/rke2/rke2.yaml",
 	}
 	command.WaitDelay = time.Second

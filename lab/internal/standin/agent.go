@@ -87,7 +87,7 @@ func runLogged(logPath, program string, args []string) error {
 	defer logFile.Close()
 	child := exec.Command(program, args...)
 	child.Stdout, child.Stderr = logFile, logFile
-	child.Env = []string{"PATH=" + os.Getenv("PATH")} // above all, no NOTIFY_SOCKET
+	child.Env = append([]string{"PATH=" + os.Getenv("PATH")}, FrugalEnv...) // above all, no NOTIFY_SOCKET
 	child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return child.Run()
 }

@@ -24,6 +24,10 @@ const (
 	BootstrapDir = "/usr/local/share/rke2-lab"
 )
 
+// FrugalEnv has Go programs spend memory to save processor time, since a dozen control planes may share two cores.
+// Kubernetes, etcd and containerd get it, and the steward never does.
+var FrugalEnv = []string{"GOMAXPROCS=1", "GOGC=400"}
+
 // Authorities are the certificate authorities that all nodes of a cluster share.
 var Authorities = []string{"server-ca", "client-ca", "request-header-ca", "service", "etcd/server-ca", "etcd/peer-ca"}
 
