@@ -11,15 +11,15 @@ import (
 
 const module = "github.com/rke2-steward/rke2-steward/"
 
-// tiers are those of docs/architecture.md, the highest first.
+// tiers are those of docs/reference/architecture.md, the highest first.
 var tiers = [][]string{
 	{"rke2-steward", "agent"},
 	{"change", "fleet", "metrics", "testtree"},
 	{"status", "rollout"},
-	{"observe", "plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt"},
+	{"observe", "plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt", "starter", "bundle"},
 	{"render", "check", "drift"},
 	{"policy", "rke2", "store", "kube", "etcd", "watcher", "systemd", "nodelock"},
-	{"admission", "audit", "authn", "registries", "block", "deploy"},
+	{"terminal", "admission", "audit", "authn", "registries", "block", "deploy"},
 	{"yamldoc", "hostfs", "finding", "secret", "clock"},
 }
 
