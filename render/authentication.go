@@ -91,7 +91,7 @@ func (r *renderer) keepOwnFlags(list yamldoc.Node, own authn.Flags) {
 	first := own[slices.Min(slices.Collect(maps.Keys(own)))][0]
 	if !r.saySame(list, own) {
 		r.Findings.Add(finding.SignOnConflict.At(first.Place, "RKE2's config has oidc flags, and the policy's authentication says something else").
-			So("Neither can be laid over the other.").Do("take every oidc flag out of RKE2's config, and let the steward make both changes in one restart"))
+			So("The two cannot be merged.").Do("take every oidc flag out of RKE2's config, and let the steward make both changes in one restart"))
 		return
 	}
 	r.authenticationAsFlags(list)

@@ -32,7 +32,7 @@ func Place(node *rke2.Snapshot, deployment deploy.Deployment, overwritten bool) 
 		return put(node, nil, "", ""), nil
 	}
 	main, target := node.Base.Path, policy.Target(deployment.Target)
-	inMain := put(node, deployment.Settings, main, "nothing there or after it outranks the block")
+	inMain := put(node, deployment.Settings, main, "nothing there or after it overrides the block")
 	why := cannotHold(node, deployment.Settings)
 	if len(inMain.Edits) > 0 && node.Files.IsMountPoint(main) {
 		why = filepath.Base(main) + " is a mount point, which cannot be replaced"

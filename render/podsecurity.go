@@ -10,9 +10,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
-// steward is the place of what the steward adds by itself.
-var steward = finding.In("(rke2-steward)")
-
 func (r *renderer) podSecurity(base admission.Config) admission.Config {
 	if problems := base.Entry(admission.PodSecurity).Judge(admission.Server{Minor: r.node.Version.Minor}); problems.HasErrors() {
 		r.Findings.Add(problems...) // a key that we dropped here might have been meant to protect
@@ -41,7 +38,7 @@ func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
 		if !level.Privileged() {
 			// RKE2's own pods need privileges. Its CIS default exempts them; its other default has no need to.
 			for _, name := range r.node.Base.PrivilegedNamespaces() {
-				names = append(names, yamldoc.String(name, steward))
+				names = append(names, yamldoc.String(name, finding.BySteward))
 			}
 		}
 	}

@@ -1,11 +1,13 @@
 package render
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/block"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -38,9 +40,13 @@ func (r *renderer) password(path yamldoc.Node) yamldoc.Node {
 	r.attached[path.Text] = file.Data
 	password := strings.TrimRight(string(yamldoc.ToUTF8(file.Data)), "\r\n")
 	if file.Err != nil {
-		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", policy.PasswordFile, path.Text, file.Err).Do("put the file on this node, or correct the path"))
+		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", policy.PasswordFile, path.Text, file.Err).
+			ForLackOf(path.Text).Do("put the file on this node, or correct the path"))
 	} else if password == "" || strings.Contains(password, "\n") {
 		r.Findings.Add(finding.InvalidValue.At(path.Place, "%s, %s, is not one line", policy.PasswordFile, path.Text).Do("put the password in it, and nothing else"))
+	}
+	if errors.Is(file.Err, hostfs.ErrUnseen) {
+		password = "unseen" // This is only ever planned, and an empty one would be a second finding.
 	}
 	return yamldoc.String(password, path.Place)
 }

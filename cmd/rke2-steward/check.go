@@ -7,26 +7,28 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/inspect"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
 )
 
 func (a *app) checkCommand() *cobra.Command {
 	var strict, online bool
 	var file string
 	command := &cobra.Command{
-		Use: "check", Short: "Find what is wrong with RKE2's config and the policy", Args: cobra.NoArgs,
-		Long: `Find what is wrong with RKE2's config and the policy. It changes nothing, and needs no policy.
-On a running node it also rehearses what has changed, on the node's own binaries.
-It ends with what it could not check, and why.
+		Use: "check", Short: "Show what the node enforces, and find what is wrong with its config", Args: cobra.NoArgs,
+		Long: `Show what the node enforces, and find what is wrong with RKE2's config and the policy.
+It changes nothing, and needs no policy. On a running node it also rehearses what has
+changed, on the node's own binaries. It ends with what it could not check, and the next step.
 
 An error would keep something from starting, or refuse pods. A warning runs, but not as written.`,
 		Example: `  rke2-steward check
   rke2-steward check --rke2-version v1.35.0+rke2r1   # will it survive the upgrade?
-  rke2-steward check --root ./node --strict          # in CI`,
+  rke2-steward check --config-dir servers --rke2-version v1.34.1+rke2r1 --strict   # in CI`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			draft, err := readDraft(file)
 			if err != nil {
 				return err
 			}
+			a.awaitNode()
 			node, err := a.engine.Observer.Observe(command.Context(), draft)
 			if err != nil {
 				return err
@@ -41,25 +43,44 @@ An error would keep something from starting, or refuse pods. A warning runs, but
 			}
 			findings.Add(inspect.Misplaced(node, draft != nil)...)
 			if online {
+				screen.Await("asking the registries", "")
 				findings.Add(inspect.AskRegistries(command.Context(), node)...)
 			}
-			findings = findings.Sorted()
-			errs, warnings := len(findings.With(finding.Error)), len(findings.With(finding.Warning))
-			unchecked := inspect.Unchecked(node, wasRehearsed)
-			return report(a, struct {
-				Findings   finding.List `json:"findings"`
-				NotChecked []string     `json:"notChecked"`
-			}{findings, unchecked}, func() {
-				printFindings(findings)
-				for _, line := range unchecked {
-					fmt.Fprintln(stdout, "not checked:", finding.Printable(line))
-				}
-				fmt.Fprintf(stdout, "%s, %s.\n", count(errs, "error"), count(warnings, "warning"))
-			}, failedIf(errs > 0 || strict && warnings > 0))
+			result := a.checkReportOf(node, findings, wasRehearsed, file)
+			hasWarnings := len(findings.With(finding.Warning)) > 0
+			return report(a, result, func() { a.printCheck(result) }, failedIf(findings.HasErrors() || strict && hasWarnings))
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	command.Flags().BoolVar(&online, "online", false, "also ask each registry for /v2/, with its TLS settings and credentials")
 	command.Flags().StringVarP(&file, "file", "f", "", "check the draft in `FILE` instead of the node's policy")
+	a.addConfigDirFlags(command)
 	return command
+}
+
+type checkReport struct {
+	Enforces   inspect.Enforcement `json:"enforces"`
+	Findings   finding.List        `json:"findings"`
+	NotChecked []string            `json:"notChecked"`
+	Next       string              `json:"next"`
+}
+
+func (a *app) checkReportOf(node *observe.Node, findings finding.List, wasRehearsed bool, draft string) checkReport {
+	return checkReport{
+		Enforces:   a.enforcement(node),
+		Findings:   findings.Sorted(),
+		NotChecked: inspect.Unchecked(node, wasRehearsed),
+		Next:       a.nextAfterCheck(node, findings, draft),
+	}
+}
+
+func (a *app) printCheck(result checkReport) {
+	a.printEnforcement(result.Enforces)
+	printFindings(result.Findings)
+	for _, line := range result.NotChecked {
+		fmt.Fprintln(stdout, "not checked:", finding.Printable(line))
+	}
+	errs, warnings := result.Findings.With(finding.Error), result.Findings.With(finding.Warning)
+	fmt.Fprintf(stdout, "%s, %s.\n", count(len(errs), "error"), count(len(warnings), "warning"))
+	printNext(result.Next)
 }

@@ -57,6 +57,7 @@ func (a *app) connect(ctx context.Context, what string) (*observe.Node, *kube.Cl
 	if err := a.needLive(what); err != nil {
 		return nil, nil, err
 	}
+	a.awaitNode()
 	node, err := a.engine.Observer.Observe(ctx, nil)
 	switch {
 	case err != nil:
@@ -77,23 +78,31 @@ func needsServer(what string) error {
 }
 
 func (a *app) clusterStatus(ctx context.Context) error {
-	self, client, err := a.connect(ctx, "status --cluster")
+	cluster, err := a.readCluster(ctx)
 	if err != nil {
 		return err
+	}
+	return report(a, cluster, cluster.print, nil)
+}
+
+func (a *app) readCluster(ctx context.Context) (clusterReport, error) {
+	self, client, err := a.connect(ctx, "status --cluster")
+	if err != nil {
+		return clusterReport{}, err
 	}
 	defer client.Close()
 	nodes, err := client.Nodes(ctx)
 	if err != nil {
-		return err
+		return clusterReport{}, err
 	}
 	cluster := clusterReportOf(fleet.View{Lock: self.Cluster.Lock, Nodes: nodes})
 	stopped, err := client.StoppedComponents(ctx)
 	if err != nil {
-		return err
+		return clusterReport{}, err
 	}
 	found, err := a.engine.Look(ctx)
 	if err != nil {
-		return err
+		return clusterReport{}, err
 	}
 	own := found.Status()
 	for i, node := range nodes {
@@ -104,7 +113,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 			row.Reason += qualification(node, stopped[node.Name], own)
 		}
 	}
-	return report(a, cluster, cluster.print, nil)
+	return cluster, nil
 }
 
 // qualification adds to another node's report, which may be minutes old, what is known against it now.

@@ -13,6 +13,8 @@ func completeFlags(root *cobra.Command) {
 		"output":          words("text", "json"),
 		"log.level":       words("debug", "info", "warn", "error"),
 		"root":            cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		"config-dir":      cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		"role":            words("server", "agent"),
 		"file":            cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 		"web.config.file": cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}

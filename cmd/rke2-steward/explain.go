@@ -14,10 +14,10 @@ import (
 )
 
 func (a *app) explainCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use: "explain [KEY]", Short: "Show the effective config, and where each value comes from", Args: cobra.MaximumNArgs(1),
 		Long: `Show RKE2's settings, the API server's flags and Pod Security as the next start would
-have them, each with the file and line that won, and what that displaced. Secrets are masked.`,
+have them, each with the file and line that won, and what that overrides. Secrets are masked.`,
 		Example:           "  rke2-steward explain\n  rke2-steward explain kube-apiserver-arg\n  rke2-steward explain request-timeout",
 		ValidArgsFunction: firstArgument(rke2.Keys),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -39,6 +39,8 @@ have them, each with the file and line that won, and what that displaced. Secret
 			}, failedIf(explained.Findings.HasErrors()))
 		},
 	}
+	a.addConfigDirFlags(command)
+	return command
 }
 
 func only(all inspect.Explanation, key string) (inspect.Explanation, error) {
@@ -72,7 +74,7 @@ func printSection(title string, items []inspect.Explained) {
 		for i, value := range slices.Concat(item.Values, item.Displaced) {
 			place := cmp.Or(value.Place.String(), rke2.BuiltIn)
 			if i >= len(item.Values) {
-				place += ", displaced"
+				place += ", overridden"
 			}
 			rows, key = append(rows, []string{key, cmp.Or(value.Value, `""`), place}), " "
 		}

@@ -16,11 +16,17 @@ func (a *app) historyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report(a, struct {
-				History []store.Event `json:"history"`
-			}{append([]store.Event{}, state.History...)}, func() { printHistory(state.History) }, nil)
+			return report(a, historyReportOf(state), func() { printHistory(state.History) }, nil)
 		},
 	}
+}
+
+type historyReport struct {
+	History []store.Event `json:"history"`
+}
+
+func historyReportOf(state *store.State) historyReport {
+	return historyReport{History: append([]store.Event{}, state.History...)}
 }
 
 func printHistory(events []store.Event) {

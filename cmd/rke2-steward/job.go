@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/status"
 	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/terminal"
 )
 
 // job is a command that changes the node: it runs the engine until the request is done or refused, or has waited long enough.
@@ -32,12 +33,13 @@ type jobReport struct {
 
 func (j *job) addFlags(command *cobra.Command) {
 	command.Flags().BoolVar(&j.intent.Accept, "accept", false, "accept, this once, the risks of the policy and config as they are now")
-	command.Flags().BoolVar(&j.intent.Force, "force", false, "skip the gates (window, pause, lock, other servers...), and name those skipped")
+	command.Flags().BoolVar(&j.intent.Force, "force", false, "do not wait for the window, a pause, the lock or other servers; it names what it skips")
 	command.Flags().DurationVar(&j.intent.Patience, "timeout", 10*time.Minute, "how long to wait for this node's turn")
 }
 
 func (j *job) run(ctx context.Context, kind store.Kind) error {
 	j.intent.Kind, j.intent.By = kind, who()
+	j.awaitNode()
 	flush := j.printMessages()
 	outcome, err := j.engine.Run(ctx, j.intent)
 	flush()
@@ -65,17 +67,29 @@ func (j *job) printMessages() (flush func()) {
 	var printer sync.WaitGroup
 	printer.Go(func() {
 		for message := range messages {
-			line := fmt.Sprintf("%-9s %s", message.Name, finding.Printable(message.Detail))
-			if message.Took > 0 {
-				line = fmt.Sprintf("%-72s %5.1fs", line, message.Took.Seconds())
-			}
-			fmt.Fprintln(out, line)
+			printMessage(out, message)
 		}
 	})
 	return func() {
 		close(messages)
 		printer.Wait()
 	}
+}
+
+func printMessage(out *terminal.Stream, message change.Message) {
+	colour := terminal.Green
+	switch {
+	case message.Trouble:
+		colour = terminal.Yellow
+	case message.Name == "wait":
+		colour = terminal.Plain
+	}
+	rest := " " + finding.Printable(message.Detail)
+	if message.Took > 0 {
+		rest = fmt.Sprintf("%-63s %5.1fs", rest, message.Took.Seconds())
+	}
+	out.Paint(colour, fmt.Sprintf("%-9s", message.Name))
+	fmt.Fprintln(out, rest)
 }
 
 func exitFor(result change.Result) error {

@@ -8,14 +8,13 @@ import (
 	"os"
 	"os/signal"
 	"os/user"
-	"path/filepath"
 	"runtime/debug"
 	"syscall"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
@@ -44,8 +43,9 @@ func run() int {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	app := &app{}
+	app := &app{stopShowingWaits: func() {}}
 	command, err := app.rootCommand().ExecuteContextC(ctx)
+	app.stopShowingWaits()
 	if err == nil {
 		return 0
 	} else if code, isCode := errors.AsType[exitCode](err); isCode {
@@ -58,6 +58,9 @@ func run() int {
 	if ctx.Err() != nil {
 		err = errors.New("interrupted; the daemon, or the next command, finishes any change that was under way")
 	}
+	if app.isDaemon && logsToJournal() {
+		fmt.Fprint(stderr, priorityPrefix(logrus.ErrorLevel))
+	}
 	fmt.Fprintln(stderr, "rke2-steward:", err)
 	if app.json() {
 		_ = printJSON(struct {
@@ -69,10 +72,14 @@ func run() int {
 
 // app is what all commands share.
 type app struct {
-	root, version, output string
+	target
+	output string
 
-	started bool // the command line has been accepted
-	engine  *change.Engine
+	started  bool // the command line has been accepted
+	isDaemon bool
+	engine   *change.Engine
+
+	stopShowingWaits func()
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -82,12 +89,16 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `rke2-steward renders /etc/rancher/rke2/steward.yaml into RKE2's config and makes it
 live: checked first, one server at a time, proven, and rolled back if not.
 
-With the daemon running, saving the policy is all it takes. Begin with "check".
+With the daemon running, saving the policy is all it takes. Begin with "check" and "init",
+which change nothing.
 
 Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 2 wrong usage; 3 still waiting.`,
 		Version: buildVersion(), SilenceUsage: true, SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return a.start() },
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			a.stopShowingWaits = a.progressWriter().ShowWaits()
+			return a.start()
+		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.root, "root", "", "work on a node's file tree in `DIR`: no systemd, no cluster, no restart")
@@ -95,10 +106,10 @@ Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 	flags.StringVarP(&a.output, "output", "o", "text", "`FORMAT` of the report: text or json")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
-		a.checkCommand(), a.explainCommand(), a.planCommand(), a.applyCommand(), a.restartCommand(),
+		a.checkCommand(), a.initCommand(), a.explainCommand(), a.planCommand(), a.applyCommand(), a.restartCommand(),
 		a.statusCommand(), a.namespacesCommand(), a.testTokenCommand(),
 		a.historyCommand(), a.showCommand(), a.rollbackCommand(), a.adoptCommand(), a.releaseCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.unlockCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.unlockCommand(), a.bundleCommand(),
 		a.runCommand(), a.signOffCommand(), schemaCommand(), a.versionCommand(),
 	)
 	root.AddCommand(packagingCommands()...)
@@ -110,33 +121,16 @@ func (a *app) start() (err error) {
 	if a.output != "text" && a.output != "json" {
 		return fmt.Errorf("--output is text or json, not %q", a.output)
 	}
-	a.engine = change.ForMachine()
-	if a.root != "" {
-		root, err := filepath.Abs(a.root)
-		if info, statErr := os.Stat(root); err != nil || statErr != nil || !info.IsDir() {
-			return fmt.Errorf("--root %s is not a folder", a.root)
-		}
-		a.engine = change.ForTree(root)
+	if a.engine, err = a.newEngine(); err != nil {
+		return err
 	}
 	a.engine.Observer.Secrets = secrets
-	if a.version != "" {
-		if a.engine.Observer.Version, err = rke2.ParseVersion(a.version); err != nil {
-			return err
-		}
-	}
+	a.engine.Await = screen.Await
 	a.started = true
 	return nil
 }
 
 func (a *app) json() bool { return a.output == "json" }
-
-// needLive refuses --root, for what only a running node can do.
-func (a *app) needLive(what string) error {
-	if a.root != "" {
-		return usageError{fmt.Errorf("%s needs a live node, and --root names a tree of files", what)}
-	}
-	return nil
-}
 
 // who names the person at the keyboard, for the history.
 func who() store.Actor {

@@ -37,7 +37,7 @@ const filesSection = `# FILES
 : The rendered files, in a folder for each revision.
 
 */var/lib/rke2-steward/*
-: The journal, the history, and edits that a rollback displaced.
+: The state of a change, the history, and edits that a rollback undid.
 
 */etc/default/rke2-steward*
 : The daemon's flags, as ARGS="...".

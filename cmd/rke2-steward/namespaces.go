@@ -23,7 +23,7 @@ func (a *app) namespacesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "namespaces [NAME|PATTERN]...",
 		Short: "Show each namespace's levels and node selector, and where they come from",
-		Long: `Shows what this server's API server does in each namespace now: the levels of Pod
+		Long: `Show what this server's API server does in each namespace now: the levels of Pod
 Security, the node selector, and the source of each. PASSES is the strictest level that
 all of the namespace's pods and pod templates meet. It changes nothing.`,
 		Example:           "  rke2-steward namespaces 'team-*'",

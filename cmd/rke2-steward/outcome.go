@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/status"
@@ -51,7 +52,8 @@ func printState(outcome change.Outcome) {
 	case status.Refused:
 		fmt.Fprint(stdout, "Refused.")
 	case status.Held:
-		fmt.Fprintf(stdout, "Revision %s is in place. The policy is held until it changes, or `rke2-steward apply --retry`: %s\n", revision, reason)
+		fmt.Fprintf(stdout, "The node is held, with %s: %s\n", describeRevision(now.Revision), reason)
+		fmt.Fprintf(stdout, "%s is not applied again until it changes, or until `rke2-steward apply --retry`.\n", policy.Path)
 		return
 	default:
 		fmt.Fprintf(stdout, "The node is %s: %s\n", now.State, reason)
@@ -61,6 +63,14 @@ func printState(outcome change.Outcome) {
 		fmt.Fprint(stdout, " Nothing was changed.")
 	}
 	fmt.Fprintln(stdout)
+}
+
+// describeRevision spares people the name "none".
+func describeRevision(revision deploy.Revision) string {
+	if revision == "" {
+		return "RKE2's own config"
+	}
+	return "revision " + revision.Name()
 }
 
 const rolledBack = "The change failed, and was rolled back."

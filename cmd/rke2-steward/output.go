@@ -13,14 +13,15 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/secret"
+	"github.com/rke2-steward/rke2-steward/internal/terminal"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 // All that the program prints or logs goes through these two writers. The linter refuses any other way.
 var (
-	secrets = &secret.Filter{}
-	stdout  = secrets.Writer(os.Stdout) //nolint:forbidigo // This is the one way out.
-	stderr  = secrets.Writer(os.Stderr) //nolint:forbidigo // This is the one way out.
+	secrets        = &secret.Filter{}
+	screen         = terminal.New(os.Stdout, os.Stderr, secrets) //nolint:forbidigo // This is the one way out.
+	stdout, stderr = screen.Out, screen.Err
 )
 
 func printJSON[T any](report T) error {
@@ -32,6 +33,7 @@ func printJSON[T any](report T) error {
 
 // report prints a value as JSON, or else has text print it. It passes exit on.
 func report[T any](a *app, value T, text func(), exit error) error {
+	screen.Await("", "")
 	if !a.json() {
 		text()
 	} else if err := printJSON(value); err != nil {
@@ -47,21 +49,32 @@ func failedIf(failed bool) error {
 	return nil
 }
 
-func printFindings(findings finding.List) {
+var severityColours = map[finding.Severity]terminal.Colour{finding.Error: terminal.Red, finding.Warning: terminal.Yellow}
+
+func printFindings(findings finding.List) { printFindingsTo(stdout, findings) }
+
+// printFindingsTo gives the first line of each finding the colour of its severity.
+func printFindingsTo(out *terminal.Stream, findings finding.List) {
 	for _, found := range findings {
-		fmt.Fprintln(stdout, found)
+		summary := found.Summary()
+		out.Paint(severityColours[found.Severity], summary)
+		fmt.Fprintln(out, strings.TrimPrefix(found.String(), summary))
 	}
 }
 
-func printTable(rows [][]string) {
-	table := tabwriter.NewWriter(stdout, 0, 0, 2, ' ', 0)
+func printTable(rows [][]string) { fmt.Fprint(stdout, tableOf(rows)) }
+
+func tableOf(rows [][]string) string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
 			row[i] = cmp.Or(finding.Printable(cell), "-")
 		}
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	_ = table.Flush() // nothing more can be said to a closed stdout
+	_ = table.Flush() // A Builder takes every write.
+	return text.String()
 }
 
 // readDraft reads the file of -f, if there is one. "-" is standard input.

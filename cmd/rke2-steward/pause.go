@@ -15,7 +15,7 @@ type changedReport struct {
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.pauseSwitch(true, "pause", "Hold all changes but a rollback, across reboots",
+	return a.pauseSwitch(true, "pause", "Pause all changes but a rollback, across reboots",
 		"Paused. A restart that is under way is still proven or rolled back.")
 }
 

@@ -38,7 +38,7 @@ func (a *app) planCommand() *cobra.Command {
 	var suggest bool
 	command := &cobra.Command{
 		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
-		Long: `Show what applying the policy would change, and whether RKE2 would restart. On a live
+		Long: `Show what applying the policy would change, and whether RKE2 would restart. On a running
 node, it also names the workloads that would newly be refused, and rehearses the change
 on the node's own binaries. Nothing is written.`,
 		Example: "  rke2-steward plan -f draft.yaml",
@@ -50,6 +50,7 @@ on the node's own binaries. Nothing is written.`,
 			if err != nil {
 				return err
 			}
+			a.awaitNode()
 			found, err := a.engine.Plan(command.Context(), who(), draft)
 			if err != nil {
 				return err
@@ -72,6 +73,7 @@ on the node's own binaries. Nothing is written.`,
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "plan the draft in `FILE` instead of the node's policy")
 	command.Flags().BoolVar(&suggest, "suggest", false, "instead, print the strictest level that each namespace meets today, as policy")
+	a.addConfigDirFlags(command)
 	return command
 }
 
@@ -99,13 +101,13 @@ func printPlan(p planReport, staging bool) {
 	case p.Findings.HasErrors():
 		fmt.Fprintln(stdout, "This would be refused, and nothing would change.")
 	case p.Held != "":
-		fmt.Fprintf(stdout, "This policy is held (%s). `rke2-steward apply --retry` tries it again.\n", finding.Printable(p.Held))
+		fmt.Fprintf(stdout, "This policy is not being applied: %s. `rke2-steward apply --retry` tries it again.\n", finding.Printable(p.Held))
 	case !p.Changed && p.Policy == "":
 		fmt.Fprintln(stdout, "There is no policy, so nothing would change.")
 	case !p.Changed:
 		fmt.Fprintln(stdout, "Nothing would change.")
 	case p.Restart:
-		fmt.Fprintf(stdout, "RKE2 would restart, into revision %s.\n", revision)
+		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", describeRevision(p.Revision))
 	case staging && p.Revision != p.Previous:
 		fmt.Fprintf(stdout, "Revision %s would be in place for RKE2's next start.\n", revision)
 	default:

@@ -48,7 +48,7 @@ func (j *job) checkClusterFlags(command *cobra.Command, kind store.Kind) error {
 		j.intent.Patience = clusterTimeout
 	}
 	if j.intent.Patience <= 0 || j.intent.Patience > store.LongestRequest {
-		return usageError{fmt.Errorf("with --cluster, --timeout is when the request expires, which is after more than 0s and at most %s", store.LongestRequest)}
+		return usageError{fmt.Errorf("with --cluster, --timeout is when the request expires, which must be above 0s and at most %s", store.LongestRequest)}
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (j *job) showRisks(ctx context.Context) ([]finding.Code, error) {
 		if !isRefused {
 			found = found.As(finding.Info).So("Accepted.").Do("")
 		}
-		fmt.Fprintln(out, found)
+		printFindingsTo(out, finding.List{found})
 	}
 	switch {
 	case isRefused:

@@ -24,7 +24,7 @@ serves waits for its turn, unless --force is given. One that is down goes back a
 
 With no REVISION, it undoes a change that is under way; or takes a broken node back to
 its last proven state; or goes to the policy before this one. "none" is the node without
-the steward's block. Edits of yours that it displaces are kept, and it says where.
+the steward's block. Edits of yours that it undoes are kept, and it says where.
 
 --last undoes the last change instead, whether that was of the policy or your own edit of
 RKE2's config. It says what it takes away; --dry-run says only that.
@@ -32,7 +32,8 @@ RKE2's config. It says what it takes away; --dry-run says only that.
 With --cluster, every node leaves the policy that is in this server's file. With a REVISION
 too, every node goes to the policy that this revision was made from.
 
-The policy that was left is held until it changes, or until "apply --retry".`,
+The node is then "held": the policy that it left is not tried again until that changes,
+or until "apply --retry".`,
 		Example:           "  rke2-steward rollback --dry-run\n  rke2-steward rollback --last\n  rke2-steward rollback --cluster",
 		ValidArgsFunction: firstArgument(a.earlierRevisions),
 		RunE: func(command *cobra.Command, args []string) error {
@@ -51,7 +52,7 @@ The policy that was left is held until it changes, or until "apply --retry".`,
 			return job.run(command.Context(), store.Rollback)
 		},
 	}
-	command.Flags().BoolVar(&job.intent.Accept, "accept", false, "also restore keys of identity or data, such as token and server")
+	command.Flags().BoolVar(&job.intent.Accept, "accept", false, "also restore cluster identity settings, such as token, server and data-dir")
 	command.Flags().BoolVar(&job.intent.Last, "last", false, "undo the last change, be it of the policy or of your own files")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be removed and restored, and change nothing")
 	command.Flags().DurationVar(&job.intent.Patience, "timeout", 10*time.Minute, "how long to wait for this node's turn")
@@ -103,8 +104,8 @@ func (p rollbackPreview) print() {
 	case !p.Changed:
 		fmt.Fprintln(stdout, "A rollback would change nothing.")
 	case p.Restart:
-		fmt.Fprintf(stdout, "RKE2 would restart, into revision %s. Nothing was changed.\n", p.Revision.Name())
+		fmt.Fprintf(stdout, "RKE2 would restart, into %s. Nothing was changed.\n", describeRevision(p.Revision))
 	default:
-		fmt.Fprintf(stdout, "The node would be at revision %s, with no restart. Nothing was changed.\n", p.Revision.Name())
+		fmt.Fprintf(stdout, "The node would have %s, with no restart. Nothing was changed.\n", describeRevision(p.Revision))
 	}
 }

@@ -22,18 +22,13 @@ func (a *app) runCommand() *cobra.Command {
 
 To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
 		RunE: func(command *cobra.Command, _ []string) error {
-			log := logrus.New()
 			parsed, err := logrus.ParseLevel(level)
 			if err != nil {
 				return usageError{err}
 			}
-			log.SetLevel(parsed)
-			log.SetOutput(stderr)
-			// The journal stamps each line itself.
-			log.SetFormatter(&logrus.TextFormatter{DisableTimestamp: os.Getenv("JOURNAL_STREAM") != "", FullTimestamp: true})
-			if a.json() {
-				log.SetFormatter(&logrus.JSONFormatter{})
-			}
+			log := a.newLog(parsed)
+			a.isDaemon = true
+			a.engine.Await = nil
 			// As a service it goes on without metrics, and keeps trying: a lost certificate must not cost the node its rollback.
 			if err := web.Validate(webConfig); err != nil && os.Getenv("NOTIFY_SOCKET") == "" {
 				return fmt.Errorf("--web.config.file %s: %w", webConfig, err)

@@ -68,13 +68,25 @@ func TestNoOutputShowsASecretOrDrivesTheTerminal(t *testing.T) {
 			"steward.yaml":                  "podSecurity: {enforce: baseline}\n",
 		}
 		tree[path] = strings.ReplaceAll(text, "HIDDEN", planted)
+		// Programs quote in their logs what they cannot parse.
+		tree["/var/lib/rancher/rke2/agent/logs/kubelet.log"] = "the kubelet says:\n" + tree[path]
 		root, err := os.MkdirTemp(base, "")
 		if err != nil || testtree.Write(root, tree) != nil {
 			t.Fatal(err)
 		}
-		for _, command := range []string{"check", "explain", "explain -o json", "plan", "adopt -o json", "apply", "status -o json", "history", "show", "show -o json"} {
+		for _, command := range []string{"check", "explain", "explain -o json", "plan", "adopt -o json", "apply", "status -o json", "history", "show", "show -o json", "init", "bundle"} {
 			args := append([]string{"--root", root, "--rke2-version=v1.34.1+rke2r1"}, strings.Fields(command)...)
+			if command == "bundle" {
+				args = append(args, "--file", root+"/bundle.tar.gz")
+			}
 			output, _ := exec.Command("rke2-steward", args...).CombinedOutput() // most of them fail, as they should
+			if command == "bundle" {
+				content, err := exec.Command("tar", "--extract", "--to-stdout", "--file", root+"/bundle.tar.gz").Output()
+				if err != nil || !strings.Contains(string(content), "the kubelet says") {
+					t.Fatalf("the bundle lacks the log: %v\n%s", err, output)
+				}
+				output = append(output, content...)
+			}
 			drivesTerminal := strings.ContainsFunc(string(output), func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' })
 			if len(output) == 0 || strings.Contains(string(output), planted) || strings.Contains(string(output), "goroutine ") || drivesTerminal {
 				t.Fatalf("with %s as\n%s\n%s prints\n%s", path, tree[path], command, output)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/status"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/systemd"
@@ -18,8 +19,8 @@ func (a *app) statusCommand() *cobra.Command {
 	var cluster, verify, wait bool
 	var timeout time.Duration
 	command := &cobra.Command{
-		Use: "status", Short: "Show what runs, what waits and why", Args: cobra.NoArgs,
-		Long: `Show what runs, what waits and why.
+		Use: "status", Short: "Show what the node enforces, what waits and why", Args: cobra.NoArgs,
+		Long: `Show what the node enforces, what waits and why.
 
 --cluster --wait follows a rollout to its end. It exits 0 when every node is live on its
 current file, 1 when a node has failed, is halted or needs a person, and 3 on the timeout.`,
@@ -37,16 +38,17 @@ current file, 1 when a node has failed, is halted or needs a person, and 3 on th
 			case cluster:
 				return a.clusterStatus(command.Context())
 			}
+			a.awaitNode()
 			found, err := a.engine.Look(command.Context())
 			if err != nil {
 				return err
 			}
-			now := found.Status()
-			result := change.ResultOf(now)
+			now := a.statusReportOf(command.Context(), found)
+			result := change.ResultOf(now.Status)
 			if now.State == status.Held && found.Node.State.HeldFor(store.PolicyFailed) {
 				result = change.Failed
 			}
-			return report(a, now, func() { a.printStatus(command.Context(), now) }, exitFor(result))
+			return report(a, now, func() { a.printStatus(now) }, exitFor(result))
 		},
 	}
 	command.Flags().BoolVar(&cluster, "cluster", false, "show every node, and the cluster's lock (on a server)")
@@ -56,7 +58,31 @@ current file, 1 when a node has failed, is halted or needs a person, and 3 on th
 	return command
 }
 
-func (a *app) printStatus(ctx context.Context, now *status.Status) {
+type statusReport struct {
+	*status.Status
+	Enforces inspect.Enforcement `json:"enforces"`
+	Next     string              `json:"next"`
+
+	isDaemonStopped bool
+}
+
+func (a *app) statusReportOf(ctx context.Context, found *status.Assessment) statusReport {
+	now := statusReport{Status: found.Status(), Enforces: a.enforcement(found.Node), isDaemonStopped: a.isDaemonStopped(ctx)}
+	now.Next = a.nextAfterStatus(found.Node, now.Status, now.isDaemonStopped)
+	return now
+}
+
+// isDaemonStopped is false for a tree, and where systemd does not say.
+func (a *app) isDaemonStopped(ctx context.Context) bool {
+	if !a.isLive() {
+		return false
+	}
+	daemon, err := systemd.Look(ctx, "rke2-steward.service")
+	return err == nil && daemon.Stopped()
+}
+
+func (a *app) printStatus(now statusReport) {
+	a.printEnforcement(now.Enforces)
 	rows := [][]string{{"State", now.Line()}, {"Node", fmt.Sprintf("%s, RKE2 %s", now.Role, now.RKE2)}}
 	add := func(name, value string, show bool) {
 		if show {
@@ -80,15 +106,11 @@ func (a *app) printStatus(ctx context.Context, now *status.Status) {
 	if last := now.Last; last != nil {
 		add("Last change", stamp(last.Time)+", "+status.Describe(*last), true)
 	}
-	if a.engine.Observer.Live() {
-		daemon, err := systemd.Look(ctx, "rke2-steward.service")
-		add("Daemon", "not running, so only commands change anything", err == nil && daemon.Stopped())
-	}
+	add("Daemon", "not running, so only commands change anything", now.isDaemonStopped)
 	printTable(rows)
-	if len(now.Findings) > 0 {
-		fmt.Fprintln(stdout)
-		printFindings(now.Findings)
-	}
+	fmt.Fprintln(stdout)
+	printFindings(now.Findings)
+	printNext(now.Next)
 }
 
 func stamp(moment time.Time) string { return moment.Local().Format("2006-01-02 15:04:05 MST") }

@@ -23,7 +23,7 @@ func (a *app) testTokenCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "test-token FILE",
 		Short: "Show the user and groups that a token logs in as, or why it fails",
-		Long: `Asks this server's API server about the token in FILE, or on standard input if FILE is -.
+		Long: `Ask this server's API server about the token in FILE, or on standard input if FILE is -.
 The token is not printed, and is not sent if the audit policy would log it. It exits 1 if
 the token does not log in.`,
 		Example: "  rke2-steward test-token id-token.txt\n  rke2-steward test-token - <id-token.txt",

@@ -13,7 +13,7 @@ import (
 func (a *app) unlockCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "unlock", Short: "Free the cluster's lock from a holder that will not come back", Args: cobra.NoArgs,
-		Long: `Free the cluster's lock. It never passes on by itself while its holder has a Node.
+		Long: `Free the cluster's lock. It never expires while its holder has a Node.
 
 Look at "status --cluster" first. The other servers still wait for one that is down.`,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/status"
+	"github.com/rke2-steward/rke2-steward/internal/terminal"
 )
 
 type verifyReport struct {
@@ -35,6 +36,7 @@ func (a *app) verify(ctx context.Context) error {
 	if err := a.needLive("status --verify"); err != nil {
 		return err
 	}
+	screen.Await("sending the proof's requests", "")
 	node, err := a.engine.Observer.Observe(ctx, nil)
 	if err != nil {
 		return err
@@ -57,10 +59,10 @@ func (a *app) verify(ctx context.Context) error {
 
 func (r verifyReport) print(policyIsInvalid bool) {
 	for _, evidence := range r.Evidence {
-		fmt.Fprintln(stdout, "ok   ", finding.Printable(evidence))
+		printMarked(terminal.Green, "ok", evidence)
 	}
 	for _, doubt := range r.Doubts {
-		fmt.Fprintln(stdout, "?    ", finding.Printable(doubt.String()))
+		printMarked(terminal.Yellow, "?", doubt.String())
 	}
 	for _, what := range r.NotTested {
 		fmt.Fprintln(stdout, "-     not tested:", finding.Printable(what))
@@ -68,7 +70,7 @@ func (r verifyReport) print(policyIsInvalid bool) {
 	outcome, but := "is verified", ""
 	switch r.Result {
 	case status.ProofFailed:
-		fmt.Fprintln(stdout, "FAIL ", finding.Printable(r.Reason))
+		printMarked(terminal.Red, "FAIL", r.Reason)
 		outcome = "could not be verified"
 	case status.ProofInconclusive:
 		outcome, but = "could not be verified", " The proof is inconclusive: "+finding.Printable(r.Reason)+"."
@@ -77,4 +79,9 @@ func (r verifyReport) print(policyIsInvalid bool) {
 		but += " It is not what " + policy.Path + " now says; see `rke2-steward status`."
 	}
 	fmt.Fprintf(stdout, "Revision %s %s on %s, %s.%s\n", r.Revision.Name(), outcome, r.Node, stamp(r.Time), but)
+}
+
+func printMarked(colour terminal.Colour, mark, text string) {
+	stdout.Paint(colour, fmt.Sprintf("%-5s", mark))
+	fmt.Fprintln(stdout, "", finding.Printable(text))
 }

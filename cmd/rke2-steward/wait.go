@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/status"
+	"github.com/rke2-steward/rke2-steward/internal/terminal"
 )
 
 // clusterTimeout is the default for what waits on every node. It is enough for five servers and some fifty turns of workers.
@@ -30,16 +30,21 @@ func (a *app) fleetOf(client *kube.Client) *fleet.Fleet {
 	say := func(node, step string) {
 		fmt.Fprintf(out, "%5.0fs  %-12s %s\n", time.Since(began).Seconds(), finding.Printable(node), finding.Printable(step))
 	}
-	return &fleet.Fleet{Cluster: client, Clock: a.engine.Observer.Clock, Say: say}
+	await := func(nodes []string) { screen.Await("waiting for the nodes", finding.Some(nodes)) }
+	await(nil)
+	return &fleet.Fleet{Cluster: client, Clock: a.engine.Observer.Clock, Say: say, Await: await}
 }
 
 // progressWriter keeps the steps out of a report in JSON.
-func (a *app) progressWriter() io.Writer {
+func (a *app) progressWriter() *terminal.Stream {
 	if a.json() {
 		return stderr
 	}
 	return stdout
 }
+
+// awaitNode is the first wait of a command that reads the node. It is shown only if that takes long, as when the API server hangs.
+func (a *app) awaitNode() { screen.Await("reading the node and the cluster", "") }
 
 // awaitRollout does not need the API server to answer at first, since the rollout may have reached this server already.
 func (a *app) awaitRollout(ctx context.Context, timeout time.Duration) error {

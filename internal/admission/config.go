@@ -134,7 +134,7 @@ func (e *Entry) load(path string, minor int, read Reader) {
 func Unreadable(place finding.Place, what string, file hostfs.File) finding.Finding {
 	if file.Missing() {
 		return finding.FileMissing.At(place, "%s, %s, does not exist", what, file.Path).
-			So(ServerExits).Do("put the file on this node, or correct the path")
+			ForLackOf(file.Path).So(ServerExits).Do("put the file on this node, or correct the path")
 	}
 	return finding.FileUnreadable.At(place, "%s, %s, cannot be read: %v", what, file.Path, file.Err).
 		Do("name a regular file that root can read")
@@ -146,7 +146,7 @@ func graded(mistakes finding.List, strict bool) finding.List {
 		if strict || mistake.Code == finding.WrongType {
 			mistakes[i] = mistake.So(ServerExits)
 		} else {
-			mistakes[i] = mistake.As(finding.Warning).So("The API server drops it without a word.")
+			mistakes[i] = mistake.As(finding.Warning).So("The API server silently drops it.")
 		}
 	}
 	return mistakes

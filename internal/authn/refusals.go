@@ -40,7 +40,7 @@ var wording = map[Cause]struct{ says, fix string }{
 	Expired:       {"the token has expired", "get a new one, and compare the clocks of the issuer and this node"},
 	BadSignature:  {"the token is not signed by any of the issuer's keys", "copy the whole token, and use the ID token rather than the access token"},
 	WrongClaims:   {"the token's claims do not fit the mappings or the rules", "compare them with claimMappings and the validation rules"},
-	Unexplained:   {"the API server refuses the token", "see its own words, and its log"},
+	Unexplained:   {"the API server refuses the token", "see the API server's own error, and its log"},
 }
 
 // Refusal is a cause, with the API server's own words.

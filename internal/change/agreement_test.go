@@ -101,7 +101,7 @@ func TestDifferencesBetweenNodesAreReported(t *testing.T) {
 
 	w.workers[0].disk.put("/etc/rancher/rke2/registries.yaml", []byte("mirrors: {quay.io: {endpoint: ['https://q.example.test']}}\n"))
 	w.workers[0].run(intent(store.Apply)).ends(Done)
-	contains(t, differences(), "has come to different files", "on worker-1")
+	contains(t, differences(), "renders to different files", "on worker-1")
 
 	w.servers[0].save(withTTL(2))
 	contains(t, differences(), "policies differ: policy ", " on server-1")

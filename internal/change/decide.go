@@ -153,7 +153,7 @@ func Decide(intent Intent, facts Facts) Step {
 		case refused:
 			return do(End)
 		case node.Policy == nil:
-			return refuse(intent.Draft.Name + " says nothing, so it was not installed")
+			return refuse(intent.Draft.Name + " is empty, so it was not installed")
 		case facts.needsRehearsal(intent):
 			return do(Rehearse)
 		}

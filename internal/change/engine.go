@@ -32,6 +32,8 @@ type Engine struct {
 
 	// Say, if set, hears of each thing as it is done. It must not block, since the node may be in the middle of a change.
 	Say func(Message)
+	// Await, if set, hears what the engine is waiting for, again and again. It must not block either.
+	Await func(what, detail string)
 	// Pulse, if set, is called whenever the engine gets anywhere, at most a few minutes apart.
 	Pulse func()
 
@@ -88,6 +90,7 @@ func (e *Engine) Run(ctx context.Context, intent Intent) (Outcome, error) {
 			told = reason
 			j.say(Message{Name: "wait", Detail: reason})
 		}
+		j.await("waiting", outcome.Status.Reason)
 		pause := time.Second
 		if facts.Busy {
 			pause = 200 * time.Millisecond
@@ -166,6 +169,7 @@ func (j *job) pass(ctx context.Context) (Step, Facts, error) {
 		if step.Task != ObserveChange && step.Task != Resume {
 			steps++
 		}
+		j.tellActivity(step, facts)
 		facts, err = j.take(ctx, step, facts)
 	}
 	return Step{}, Facts{}, cmp.Or(err, errors.New("the node keeps changing while the steward looks at it"))

@@ -90,9 +90,9 @@ func (j *job) change(ctx context.Context, step Step, facts Facts) error {
 func (j *job) endHolder(holder nodelock.Holder) error {
 	j.progress.EndedHolder = true
 	if err := j.NodeLock.End(holder); err != nil {
-		return fmt.Errorf("cannot end process %d, which is suspended and has the node: %w", holder.PID, err)
+		return fmt.Errorf("cannot end process %d, which is suspended and keeps other steward processes from working: %w", holder.PID, err)
 	}
-	detail := fmt.Sprintf("process %d had the node and was suspended for %s, so it was ended", holder.PID, holder.Silent.Round(time.Second))
+	detail := fmt.Sprintf("process %d was suspended for %s and kept other steward processes from working, so it was ended", holder.PID, holder.Silent.Round(time.Second))
 	j.say(Message{Name: "take over", Detail: detail, Trouble: true})
 	return nil
 }

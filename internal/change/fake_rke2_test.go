@@ -220,7 +220,7 @@ func (m *machine) rehearse(_ context.Context, after, _ *rke2.Snapshot) store.Reh
 	case m.cannotRehearse:
 		return store.Rehearsal{Result: "unavailable", Cause: "sandbox", Detail: "systemd cannot start it"}
 	case m.liveFlagsFail:
-		return store.Rehearsal{Result: "unavailable", Cause: "live-flags-fail", Component: "kube-apiserver", Detail: "the flags that are live fail it too"}
+		return store.Rehearsal{Result: "unavailable", Cause: "live-flags-fail", Component: "kube-apiserver", Detail: "the flags that it runs with now fail it too"}
 	case strings.Contains(args, unrehearsable):
 		return store.Rehearsal{Result: "failed", Detail: "13 is unlucky"}
 	}

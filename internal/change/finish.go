@@ -40,7 +40,7 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 		event = eventOf(node, record, store.Repaired, "the node is healthy again")
 		event.Restarted = false
 	case record.Cleared:
-		const cleared = "the old revision meets the same, so the policy is not to blame"
+		const cleared = "the old revision shows the same fault, so the policy is not to blame"
 		event = eventOf(node, record, store.RolledBack, slices.Concat([]string{record.Failure, cleared}, record.Notes)...)
 	case record.Undoing():
 		event = eventOf(node, record, store.RolledBack, slices.Concat([]string{record.Failure}, record.Notes)...)
@@ -59,7 +59,7 @@ func hold(state *store.State, record store.Record) {
 	switch {
 	case record.Kind == store.Release && record.Undoing():
 	case record.Kind == store.Release:
-		state.Held = &store.Hold{Cause: store.NodeReleased, Reason: "the steward has let go of this node; `rke2-steward apply` puts the policy back"}
+		state.Held = &store.Hold{Cause: store.NodeReleased, Reason: "this node has been released; `rke2-steward apply` puts the policy back"}
 		state.Failure = nil
 	case wentBack || record.Aborted:
 		state.Held = &store.Hold{Cause: store.PersonWentBack, Policy: policyLeft(record), Reason: wentBackOnRequest}

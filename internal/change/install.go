@@ -21,7 +21,7 @@ func (j *job) install(node *observe.Node, install plan.Install, apply func(hostf
 		if err != nil {
 			return "", err
 		}
-		note = "the displaced edits are kept in " + where
+		note = "the edits that were undone are kept in " + where
 	}
 	files := j.Observer.FS
 	for _, edit := range install.Files {

@@ -12,7 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
-// A watchdog checks the invariants of docs/architecture.md at every effect of every steward, in every test. It goes by
+// A watchdog checks the invariants of docs/reference/architecture.md at every effect of every steward, in every test. It goes by
 // what the fakes see happen, and by the journal only to learn what a restart is for.
 type watchdog struct {
 	violation string

@@ -94,9 +94,9 @@ func (e *Engine) CheckRehearsal(ctx context.Context, node *observe.Node) (found 
 	planned := plan.Make(node, plan.ForCheck(node))
 	switch result := e.rehearseChange(ctx, node, planned); result.Result {
 	case rehearse.Unavailable:
-		return finding.List{unlessWaived(node, unavailableFinding(result))}, false
+		return node.Excused(unavailableFinding(result)), false
 	case rehearse.Failed:
-		return finding.List{unlessWaived(node, failedFinding(node, planned, result))}, true
+		return node.Excused(failedFinding(node, planned, result)), true
 	}
 	return nil, true
 }

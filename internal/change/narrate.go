@@ -73,9 +73,9 @@ func describeTurn(node *observe.Node) string {
 		return "going on without the cluster's lock"
 	}
 	if peers := len(node.Cluster.Peers()); peers > 0 {
-		return fmt.Sprintf("held; %d other servers", peers)
+		return fmt.Sprintf("acquired; %d other servers", peers)
 	}
-	return "held; this is the only server"
+	return "acquired; this is the only server"
 }
 
 func describeBlock(node *observe.Node) string {

@@ -39,6 +39,7 @@ func (j *job) rehearsePlan(ctx context.Context, found *status.Assessment) error 
 }
 
 func (e *Engine) rehearseChange(ctx context.Context, node *observe.Node, planned *plan.Plan) store.Rehearsal {
+	e.await("rehearsing on the node's own binaries", "")
 	result := e.Rehearse(ctx, planned.After, planned.Pending.Loaded)
 	// No rollback could restore such a file, so it must not be taken for a fault of the rehearsal's.
 	if path := changedWithNoCopy(node, planned.Pending, rke2.Program(result.Component)); result.Cause == rehearse.LiveFlagsFail && path != "" {
@@ -87,9 +88,9 @@ func noteRehearsal(found *status.Assessment) {
 	findings := slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool { return f.Code == finding.RehearsalUnavailable })
 	switch {
 	case last.Result == rehearse.Unavailable:
-		findings.Add(unlessWaived(node, unavailableFinding(last)))
+		findings.Add(node.Excused(unavailableFinding(last))...)
 	case last.Result == rehearse.Failed && last.Inputs == planned.RehearsalInputs && planned.Restart:
-		findings.Add(unlessWaived(node, failedFinding(node, planned, last)))
+		findings.Add(node.Excused(failedFinding(node, planned, last))...)
 	}
 	planned.Findings = findings.Sorted()
 }
@@ -97,22 +98,15 @@ func noteRehearsal(found *status.Assessment) {
 func failedFinding(node *observe.Node, planned *plan.Plan, result store.Rehearsal) finding.Finding {
 	component := cmp.Or(result.Component, string(rke2.KubeAPIServer)) // earlier releases rehearsed no other
 	return finding.RehearsalFailed.At(planned.OriginOfItem(node, result.Place), "the node's own %s refuses the new config: %s", component, result.Detail).
-		So("It would exit at start. The live one was not touched.").Do("correct the setting that the error names; `apply --retry` rehearses again")
-}
-
-func unlessWaived(node *observe.Node, found finding.Finding) finding.Finding {
-	if reason := node.Waived(found.Code); reason != "" {
-		return found.As(finding.Info).So("Waived: %s", reason)
-	}
-	return found
+		So("It would exit at start. The running one was not touched.").Do("correct the setting that the error names; `apply --retry` rehearses again")
 }
 
 var rehearsalFixes = map[store.Obstacle]string{
 	rehearse.NoProcess:     "bring that component back",
 	rehearse.ProcessHidden: "run as root, and keep CAP_SYS_PTRACE in the steward's unit",
 	rehearse.OtherRelease:  "finish the upgrade of RKE2",
-	rehearse.NoSandbox:     "see to the cause",
-	rehearse.SELinux:       "look for a denial with `ausearch -m avc -ts recent`, and see that /run is not mounted noexec",
+	rehearse.NoSandbox:     "fix the cause that is named",
+	rehearse.SELinux:       "look for a denial with `ausearch -m avc -ts recent`, and check that /run is not mounted noexec",
 	rehearse.LiveFlagsFail: "correct what the error names, since RKE2's next start may fail on it too",
 }
 

@@ -117,7 +117,7 @@ func (f Facts) mismatchWith(request store.Request) string {
 		return fmt.Sprintf("a request from another node covers only the policy, and %s; run `rke2-steward %s` on this node", risk, ownCommand(request))
 	}
 	if code := planned.AcceptedBeyond(request.Risks); isAcceptance && code != "" {
-		return fmt.Sprintf("here the policy also holds for %s, which was not shown on %s; run `rke2-steward apply --accept` on this node", code, request.Server)
+		return fmt.Sprintf("here the policy also needs --accept for %s, which was not shown on %s; run `rke2-steward apply --accept` on this node", code, request.Server)
 	}
 	return ""
 }
@@ -165,7 +165,7 @@ func (j *job) stayBack(facts Facts) {
 	}
 	if isBeingLeft && file != "" && file != state.Current.Policy && state.Held == nil {
 		state.Held = &store.Hold{Cause: store.PersonWentBack, Policy: file, Reason: wentBackOnRequest}
-		reason += fmt.Sprintf(", and now holds policy %s", file)
+		reason += fmt.Sprintf(", and will not apply policy %s", file)
 	}
 	if facts.Status.State == status.Broken {
 		result = store.RequestDeclined

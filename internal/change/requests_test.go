@@ -124,7 +124,7 @@ func TestADraftIsInstalledOnlyIfItPasses(t *testing.T) {
 	refused := m.run(draftOf(withTTL(13)))
 	refused.ends(Failed)
 	equal(t, "the draft is installed", refused.outcome.DraftInstalled, false)
-	m.run(draftOf("# nothing\n")).fails("draft.yaml says nothing")
+	m.run(draftOf("# nothing\n")).fails("draft.yaml is empty")
 	equal(t, "the policy", m.disk.text(policy.Path), pinned)
 
 	applied := m.run(draftOf(withTTL(2)))

@@ -87,6 +87,11 @@ func ForTree(root string) *Engine {
 	return &Engine{Observer: observe.Observer{FS: tree, Clock: clock.System{}}, NodeLock: nodelock.Lock{Tree: tree}}
 }
 
+// ForReading returns an engine that can only look at some files, and plan for them.
+func ForReading(files hostfs.FS) *Engine {
+	return &Engine{Observer: observe.Observer{FS: files, Clock: clock.System{}}}
+}
+
 type systemBus struct{}
 
 func (systemBus) Look(ctx context.Context, unit string) (systemd.Unit, error) {

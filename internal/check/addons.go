@@ -81,11 +81,23 @@ var operatorNeeds = map[string]psa.Level{
 // archiveSuffix matches the end of an archive's name, such as -1.2.3.tgz or -v1.2.3-rc1.tgz.
 var archiveSuffix = regexp.MustCompile(`(-v?[0-9]+\.[0-9].*)?\.tgz$`)
 
-// addOns finds what RKE2's auto-deploy folder would install into a namespace that will not admit its pods.
-func (c *checker) addOns() {
-	if !c.server.Flags.Switches().On(admission.PodSecurity) {
-		return
-	}
+// AddOn is a chart or a workload that RKE2 installs from its auto-deploy folder.
+type AddOn struct {
+	Kind, Name, Namespace string
+	finding.Place
+	// Needs is the strictest level at which it runs, as far as is known.
+	Needs psa.Level
+	// Labels are those that the folder gives its namespace.
+	Labels map[string]string
+
+	// operatorNeeds is set where an operator labels the namespace itself, and pod for a workload.
+	operatorNeeds psa.Level
+	pod           *corev1.PodTemplateSpec
+}
+
+// AddOns lists those of a node.
+func AddOns(node *rke2.Snapshot) []AddOn {
+	c := checker{Subject: Subject{Node: node}, config: node.Config}
 	docs := c.autoDeployed(c.config.DataPath("server/manifests"), 0)
 	labelled := map[string]map[string]string{}
 	for _, doc := range docs {
@@ -97,30 +109,46 @@ func (c *checker) addOns() {
 			labelled[doc.Get("metadata", "name").Text] = labels
 		}
 	}
-	security := c.admission.Security()
+	var addOns []AddOn
 	for _, doc := range docs {
-		name, kind := doc.Get("metadata", "name").Text, doc.Get("kind").Text
-		namespace := cmp.Or(doc.Get("spec", "targetNamespace").Text, doc.Get("metadata", "namespace").Text, "default")
-		labels := map[string]string{}
-		maps.Copy(labels, labelled[namespace])
-		maps.Copy(labels, c.Namespaces(namespace))
-		enforced := security.In(namespace, labels).Enforce
+		addOn := AddOn{Kind: doc.Get("kind").Text, Name: doc.Get("metadata", "name").Text, Place: doc.Place, pod: podOf(doc)}
+		addOn.Namespace = cmp.Or(doc.Get("spec", "targetNamespace").Text, doc.Get("metadata", "namespace").Text, "default")
+		addOn.Labels = labelled[addOn.Namespace]
+		switch {
+		case addOn.Kind == "HelmChart":
+			addOn.Needs = cmp.Or(chartNeeds[chartOf(doc)], psa.LevelRestricted)
+			addOn.operatorNeeds = operatorNeeds[chartOf(doc)]
+		case addOn.pod != nil:
+			addOn.Needs = admission.Strictest(node.Version.Minor, addOn.pod)
+		default:
+			continue
+		}
+		addOns = append(addOns, addOn)
+	}
+	return addOns
+}
 
-		needs := psa.LevelRestricted
-		if kind == "HelmChart" {
-			chart := chartOf(doc)
-			operator, labelsNamespace := operatorNeeds[chart]
-			if labelsNamespace && psa.CompareLevels(operator, enforced.Level) >= 0 {
-				continue
-			}
-			needs = cmp.Or(chartNeeds[chart], needs)
-		} else if pod := podOf(doc); pod != nil && len(security.Refusals(namespace, labels, c.Node.Version.Minor, pod)) > 0 {
-			needs = admission.Strictest(c.Node.Version.Minor, pod)
+// addOns finds what RKE2's auto-deploy folder would install into a namespace that will not admit its pods.
+func (c *checker) addOns() {
+	if !c.server.Flags.Switches().On(admission.PodSecurity) {
+		return
+	}
+	security := c.admission.Security()
+	for _, addOn := range AddOns(c.Node) {
+		namespace := addOn.Namespace
+		labels := map[string]string{}
+		maps.Copy(labels, addOn.Labels)
+		maps.Copy(labels, c.Namespaces(namespace))
+		enforced := security.In(namespace, labels).Enforce.Level
+
+		admitsOperator := addOn.operatorNeeds != "" && psa.CompareLevels(addOn.operatorNeeds, enforced) >= 0
+		admitsPod := addOn.pod != nil && len(security.Refusals(namespace, labels, c.Node.Version.Minor, addOn.pod)) == 0
+		if admitsOperator || admitsPod || psa.CompareLevels(addOn.Needs, enforced) >= 0 {
+			continue
 		}
-		if psa.CompareLevels(needs, enforced.Level) < 0 {
-			c.found.Add(finding.AddOnRefused.At(doc.Place, "%s %s needs level %s, and namespace %s enforces %s", kind, name, needs, namespace, enforced.Level).
-				So("RKE2 deploys it, and its pods are refused.").Do("write namespaces: {%s: {podSecurity: %s}} in the policy, or exempt the namespace", namespace, needs))
-		}
+		c.found.Add(finding.AddOnRefused.At(addOn.Place, "%s %s needs level %s, and namespace %s enforces %s", addOn.Kind, addOn.Name, addOn.Needs, namespace, enforced).
+			So("RKE2 deploys it, and its pods are refused.").
+			Do("write namespaces: {%s: {podSecurity: %s}} in the policy, or exempt the namespace", namespace, addOn.Needs))
 	}
 }
 

@@ -37,7 +37,8 @@ func (c *checker) audit() {
 	c.auditLog(flags.Last(audit.FlagPath))
 	file := c.server.Read(flag.Value)
 	if file.Missing() && c.server.Creates(flag.Value) {
-		silent(flag.Place, "put a policy there, or correct the path", "%s does not exist, so RKE2 creates it with one rule, at level None", flag.Value)
+		c.found.Add(finding.AuditLogsNothing.At(flag.Place, "%s does not exist, so RKE2 creates it with one rule, at level None", flag.Value).
+			ForLackOf(flag.Value).So(audit.RecordsNothing).Do("put a policy there, or correct the path"))
 	}
 	if doc, isRendered := c.Documents[deploy.AuditFile]; isRendered {
 		c.auditPolicy(doc)
@@ -77,7 +78,7 @@ func (c *checker) auditPolicy(doc yamldoc.Node) {
 			Do("give the log a disk with room to spare, and watch the alert RKE2StewardAuditLogSpace"))
 	} else if policy.LogsAnything() {
 		c.found.Add(finding.SettingsConflict.At(mode.Place, "%s is %s, and the audit policy omits the stage RequestReceived", mode.Name, mode.Value).As(finding.Warning).
-			So("The mode acts only at that stage, so events are lost without a word when the disk is full.").Do("keep that stage, as the preset stig does"))
+			So("The mode acts only at that stage, so events are silently lost when the disk is full.").Do("keep that stage, as the preset stig does"))
 	}
 }
 

@@ -92,7 +92,7 @@ func (c *checker) etcd() {
 	for _, item := range c.config.Given(rke2.KeyEtcdArg) {
 		if item.Was == yamldoc.Scalar && item.Text != "" && !strings.Contains(item.Text, "=") {
 			name := wellFormedFlag.FindString(strings.TrimLeft(item.Text, "-"))
-			c.found.Add(finding.SettingIgnored.At(item.Place, "the item for %s in etcd-arg has no =", name).So("RKE2 drops it without a word.").Do("write %s=VALUE", name))
+			c.found.Add(finding.SettingIgnored.At(item.Place, "the item for %s in etcd-arg has no =", name).So("RKE2 silently drops it.").Do("write %s=VALUE", name))
 		}
 	}
 	settings := c.config.EtcdSettings()
@@ -112,7 +112,7 @@ func (c *checker) etcdKey(setting yamldoc.Field) bool {
 	if _, isKnown := etcdKeys[setting.Key]; isKnown {
 		return true
 	}
-	ignored := finding.SettingIgnored.At(setting.Place, "%s in etcd-arg is not a key of etcd's config file", yamldoc.ShowKey(setting.Key)).So("etcd ignores it without a word.")
+	ignored := finding.SettingIgnored.At(setting.Place, "%s in etcd-arg is not a key of etcd's config file", yamldoc.ShowKey(setting.Key)).So("etcd silently ignores it.")
 	fix := finding.Suggest(setting.Key, slices.Collect(maps.Keys(etcdKeys)), "check the spelling, or remove it")
 	nearest := setting
 	nearest.Key = finding.Nearest(setting.Key, slices.Collect(maps.Keys(etcdKeys)))

@@ -250,7 +250,7 @@ func (c *checker) componentFile(component rke2.Component, flag rke2.Flag) bool {
 	exists := filepath.IsAbs(path) && c.Node.Files.Exists(path)
 	if !exists && !isGenerated && path != "" {
 		c.found.Add(finding.FileMissing.At(flag.Place, "the file of %s for %s, %s, does not exist", flag.Name, component.Title, rke2.MaskValue(path)).
-			So("%s", wouldExit(component)).Do("put the file on this node, and give its whole path"))
+			ForLackOf(path).So("%s", wouldExit(component)).Do("put the file on this node, and give its whole path"))
 	}
 	return exists
 }

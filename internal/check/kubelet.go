@@ -119,7 +119,7 @@ func (c *checker) resolverFile(name string, value rke2.Value) {
 	isOfSystem := slices.ContainsFunc([]string{"/run", "/var/run", "/dev", "/etc/resolv.conf"}, func(dir string) bool { return hostfs.Within(value.Text, dir) })
 	if value.Text != "" && !isOfSystem && !c.Node.Files.Exists(value.Text) {
 		c.found.Add(finding.FileMissing.At(value.Place, "the file of %s, %s, does not exist", name, rke2.MaskValue(value.Text)).
-			So("The kubelet would start, and could make no pod.").Do("put the file on this node, or correct the path"))
+			ForLackOf(value.Text).So("The kubelet would start, and could make no pod.").Do("put the file on this node, or correct the path"))
 	}
 }
 

@@ -22,7 +22,7 @@ func (c *checker) mountForm(key string, item rke2.Value) {
 			So("The pod would not start.").Do("write /HOST:/POD"))
 	case looksLikeFile && !isCreated && !c.Node.Files.Exists(mount.Host):
 		c.found.Add(finding.FileMissing.At(item.Place, "the source of a mount, %s, does not exist", mount.Host).As(finding.Warning).
-			So("RKE2 would create a folder of that name.").Do("put the file there before RKE2 starts"))
+			ForLackOf(mount.Host).So("RKE2 would create a folder of that name.").Do("put the file there before RKE2 starts"))
 	}
 }
 

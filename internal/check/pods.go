@@ -90,7 +90,7 @@ func (c *checker) settingsIn(key string, known []string) map[string]rke2.Value {
 			if slices.Contains(known, "kube-"+name) {
 				fix = "did you mean kube-" + name + "?"
 			}
-			c.found.Add(finding.SettingIgnored.At(item.Place, "%q is not a name that %s knows", rke2.MaskValue(name), key).So("RKE2 ignores it without a word.").Do("%s", fix))
+			c.found.Add(finding.SettingIgnored.At(item.Place, "%q is not a name that %s knows", rke2.MaskValue(name), key).So("RKE2 silently ignores it.").Do("%s", fix))
 		default:
 			settings[name] = rke2.Value{Text: text, Place: item.Place}
 		}

@@ -15,7 +15,7 @@ func (c *checker) registries() {
 	c.found.Add(found...)
 	if named := c.Node.Base.Value(rke2.KeyPrivateRegistry); named.Text != "" && named.Text != (rke2.Config{}).RegistriesFile() && !c.Node.Files.Exists(named.Text) {
 		c.found.Add(finding.FileMissing.At(named.Place, "private-registry, %s, does not exist", named.Text).As(finding.Warning).
-			So("RKE2 starts with no registry settings, and says nothing.").Do("correct the path"))
+			ForLackOf(named.Text).So("RKE2 starts with no registry settings, and says nothing.").Do("correct the path"))
 	}
 	if !found.HasErrors() {
 		c.embeddedRegistry(config)

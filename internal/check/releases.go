@@ -173,7 +173,7 @@ func (c *checker) release() {
 	switch version := c.Node.Version; {
 	case !version.Known():
 		c.found.Add(finding.ReleaseUnknown.At(finding.Place{}, "the node's RKE2 release is not known").
-			So("Only what holds for every release is checked, and defaults are those of v1.%d.", rke2.NewestMinor).Do("name it with --rke2-version"))
+			So("Only what is true of every release is checked, and defaults are those of v1.%d.", rke2.NewestMinor).Do("name it with --rke2-version"))
 	case version.Minor > rke2.NewestMinor || version.Minor < admission.OldestMinor:
 		c.found.Add(finding.ReleaseUnknown.At(finding.Place{}, "RKE2 %s is outside the steward's tables, v1.%d to v1.%d", version, admission.OldestMinor, rke2.NewestMinor).
 			So("Its defaults are taken to be those of the nearest release.").Do("upgrade the steward, or RKE2"))

@@ -80,7 +80,8 @@ func (c *checker) s3() {
 		atRisk("etcd-s3", "is on, and there is no etcd-s3-bucket", "name the bucket, or "+keySecret)
 	}
 	if ca := c.config.Text("etcd-s3-endpoint-ca"); filepath.IsAbs(ca) && !c.Node.Files.Exists(ca) {
-		atRisk("etcd-s3-endpoint-ca", "names a file that does not exist", "put the file on this node, or correct the path")
+		c.found.Add(finding.SnapshotsAtRisk.At(c.config.Value("etcd-s3-endpoint-ca").Place, "etcd-s3-endpoint-ca names a file that does not exist").
+			ForLackOf(ca).So("No snapshot is uploaded.").Do("put the file on this node, or correct the path"))
 	}
 	if strings.Contains(strings.TrimSuffix(c.config.Text("etcd-s3-endpoint"), "/"), "/") {
 		atRisk("etcd-s3-endpoint", "has a scheme or a path", "write HOST or HOST:PORT; etcd-s3-insecure is for plain HTTP, and etcd-s3-folder for a path")

@@ -43,7 +43,8 @@ func (c *checker) value(key string, value rke2.Value) {
 		c.found.Add(finding.InvalidValue.At(value.Place, "%s has an empty item", key).
 			So("The component is given --=true, and exits.").Do("remove the key or the item, or write []"))
 	case slices.Contains(neededFiles, key) && value.Text != "" && !c.Node.Files.Exists(value.Text):
-		c.found.Add(finding.FileMissing.At(value.Place, "%s, %s, does not exist", key, rke2.Mask(key, value.Text)).So("RKE2 would not start.").Do("put the file on this node, or correct the path"))
+		c.found.Add(finding.FileMissing.At(value.Place, "%s, %s, does not exist", key, rke2.Mask(key, value.Text)).
+			ForLackOf(value.Text).So("RKE2 would not start.").Do("put the file on this node, or correct the path"))
 	case value.Altered && keyType != rke2.IntKey && keyType != rke2.BoolKey:
 		c.found.Add(finding.WrongType.At(value.Place, "YAML reads the value of %s as a number", key).As(finding.Warning).
 			So("RKE2 gets %s.", rke2.Mask(key, value.Text)).Do("put it in quotes"))

@@ -5,12 +5,13 @@ import (
 	"slices"
 )
 
-// Code names a kind of finding. Codes are promised to users, and docs/findings.md has an entry for each.
+// Code names a kind of finding. Codes are promised to users, and docs/reference/findings.md has an entry for each.
 type Code string
 
 // Files and YAML.
 const (
 	FileUnreadable Code = "file-unreadable"
+	FileUnseen     Code = "file-unseen"
 	FileMissing    Code = "file-missing"
 	YAMLInvalid    Code = "yaml-invalid"
 	InputTooLarge  Code = "input-too-large"
@@ -51,6 +52,7 @@ const (
 	NothingToCheck       Code = "nothing-to-check"
 	RancherJobsRefused   Code = "rancher-jobs-refused"
 	ImagesNotPullable    Code = "images-not-pullable"
+	PolicyMissing        Code = "policy-missing"
 	PolicyNotRunning     Code = "policy-not-running"
 	WouldRefuse          Code = "would-refuse-workloads"
 	WouldFlag            Code = "would-flag-workloads"
@@ -157,6 +159,7 @@ var catalog = map[Code]struct {
 	nature   nature
 }{
 	FileUnreadable: {Error, firm},
+	FileUnseen:     {Info, firm},
 	FileMissing:    {Error, waivable},
 	YAMLInvalid:    {Error, firm},
 	InputTooLarge:  {Error, firm},
@@ -194,6 +197,7 @@ var catalog = map[Code]struct {
 	NothingToCheck:       {Warning, waivable},
 	RancherJobsRefused:   {Warning, waivable},
 	ImagesNotPullable:    {Warning, waivable},
+	PolicyMissing:        {Info, waivable},
 	PolicyNotRunning:     {Warning, waivable},
 	WouldFlag:            {Warning, waivable},
 	WouldRefuse:          {Error, holding},

@@ -31,6 +31,9 @@ type Place struct {
 // In is a place that is a whole file.
 func In(file string) Place { return Place{File: file} }
 
+// BySteward is the place of a value that the steward adds by itself.
+var BySteward = In("(rke2-steward)")
+
 func (p Place) String() string {
 	if p.Line == 0 {
 		return p.File
@@ -46,6 +49,8 @@ type Finding struct {
 	Message string `json:"message"`
 	Effect  string `json:"effect,omitempty"`
 	Fix     string `json:"fix"`
+	// MissingFile is the path whose absence is all that the finding rests on, if it is such a one.
+	MissingFile string `json:"-"`
 }
 
 // At starts a finding with the code's usual severity.
@@ -88,6 +93,12 @@ func (f Finding) Do(format string, args ...any) Finding {
 	return f
 }
 
+// ForLackOf notes the MissingFile.
+func (f Finding) ForLackOf(path string) Finding {
+	f.MissingFile = path
+	return f
+}
+
 // As changes the severity, for faults whose weight depends on the release or the node.
 func (f Finding) As(severity Severity) Finding {
 	f.Severity = severity
@@ -123,6 +134,11 @@ func (l *List) Add(findings ...Finding) { *l = append(*l, findings...) }
 // With returns the findings of one severity.
 func (l List) With(severity Severity) List {
 	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity != severity })
+}
+
+// Has reports whether any finding has a code.
+func (l List) Has(code Code) bool {
+	return slices.ContainsFunc(l, func(f Finding) bool { return f.Code == code })
 }
 
 // HasErrors reports whether any finding is an error.

@@ -26,6 +26,8 @@ type Fleet struct {
 	Clock   clock.Clock
 	// Say hears of each node's step when it is new.
 	Say func(node, step string)
+	// Await, if set, hears after each look which nodes are not done yet.
+	Await func(nodes []string)
 
 	said map[string]string
 }
@@ -95,4 +97,10 @@ func (f *Fleet) say(node, step string) {
 		f.Say(node, step)
 	}
 	f.said[node] = step
+}
+
+func (f *Fleet) await(nodes []string) {
+	if f.Await != nil {
+		f.Await(nodes)
+	}
 }

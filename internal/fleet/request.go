@@ -91,7 +91,7 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 	if failure == "" {
 		r.deliver(ctx, view)
 	}
-	isOver := true
+	var awaited []string
 	var givenUp []kube.Node
 	for _, node := range view.Nodes {
 		known := r.progressOf(node)
@@ -103,7 +103,7 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 		}
 		switch known.result.Result {
 		case "":
-			isOver = false
+			awaited = append(awaited, node.Name)
 			r.sayStep(node)
 		case Unable:
 			givenUp = append(givenUp, node)
@@ -116,7 +116,8 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 		givenUp = view.Nodes
 	}
 	r.withdrawFrom(ctx, r.request.ID, givenUp) // What fails is tried again at the next look.
-	return isOver
+	r.await(awaited)
+	return len(awaited) == 0
 }
 
 func (r *round) progressOf(node kube.Node) *progress {

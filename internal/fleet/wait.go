@@ -85,6 +85,11 @@ func (w *waiter) isOver(ctx context.Context, view View) bool {
 	if view.Lock.Holder != "" && len(w.troubled)+len(w.pending) == 0 {
 		w.pending = []Remark{{view.Lock.Holder, "it holds the cluster's lock"}}
 	}
+	var awaited []string
+	for _, remark := range w.pending {
+		awaited = append(awaited, remark.Node)
+	}
+	w.await(awaited)
 	now := w.Clock.Uptime()
 	if len(w.troubled) == 0 || w.lastCalm == 0 {
 		w.lastCalm = now

@@ -68,7 +68,7 @@ func WayOut(lock kube.Lock, nodes []kube.Node, now time.Time) string {
 	holder := nodes[i]
 	switch said := holder.Said(); {
 	case !holder.Ready && now.Sub(lock.Since) > usualRestart:
-		return "It is not Ready, and finishes its change when it is back. If it is lost for good, see that it stays off, and run " +
+		return "It is not Ready, and finishes its change when it is back. If it is lost for good, make sure that it stays off, and run " +
 			"`kubectl delete node " + holder.Name + "`, which takes it out of etcd and frees the lock"
 	case said != nil && said.Daemon == kube.DaemonRemoved:
 		return "Its steward was removed. Install that again, or run `rke2-steward unlock` once that server is healthy"

@@ -25,7 +25,7 @@ func Check(node *observe.Node) finding.List {
 		return p.Findings.Sorted()
 	}
 	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, Namespaces: p.Fields(node), Now: node.Now}), func(found finding.Finding) bool {
-		return found.Severity != finding.Error || slices.ContainsFunc(p.Findings, func(known finding.Finding) bool { return known.Code == found.Code })
+		return found.Severity != finding.Error || p.Findings.Has(found.Code) || node.CannotSee(found.MissingFile)
 	})
 	return append(p.Findings, armed...).Sorted()
 }

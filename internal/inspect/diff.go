@@ -32,7 +32,7 @@ func FileChanges(p *plan.Plan, node *observe.Node) []FileChange {
 		if _, planned := p.After.Files.Planned(path); !planned {
 			continue
 		}
-		diff := "+++ " + path + "\n(not shown, since it may hold credentials)\n"
+		diff := "+++ " + path + "\n(not shown, since it may contain credentials)\n"
 		switch {
 		case name == deploy.RegistriesFile:
 			before, _ := node.Registries(node.Config)

@@ -57,7 +57,12 @@ func Explain(node *observe.Node) Explanation {
 	all.Flags = explainFlags(server.Flags)
 
 	config, problems := server.Admission()
-	all.Findings = append(all.Findings, problems.With(finding.Error)...)
+	for _, problem := range problems.With(finding.Error) {
+		if node.CannotSee(problem.MissingFile) {
+			problem, _ = node.Excuse(problem)
+		}
+		all.Findings.Add(problem)
+	}
 	base, _ := node.APIServer(node.Base).Admission()
 	if node.Policy != nil { // while the policy still gives this file, it knows where each value came from
 		rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: plan.InForce(node)})

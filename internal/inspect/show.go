@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -102,6 +103,19 @@ func shownPolicy(node *observe.Node, deployment deploy.Deployment) ShownFile {
 		return ShownFile{Name: policyName, Note: "not known, since the block was found on the disk"}
 	}
 	return ShownFile{Name: policyName, Note: "not kept, since it had credentials in it"}
+}
+
+// ShowPolicy returns the node's policy file without its comments, and with secrets masked.
+func ShowPolicy(node *observe.Node) (string, error) {
+	switch {
+	case node.Policy == nil && node.HasPolicyFile():
+		return "", errors.New("it is not valid, so its secrets cannot be told from the rest; the findings name each line")
+	case node.Policy == nil:
+		return "", errors.New("the node has no policy")
+	case node.Policy.Source == nil:
+		return masked(node, string(node.Policy.MaskedSource)), nil
+	}
+	return masked(node, string(node.Policy.Source)), nil
 }
 
 func shownFile(node *observe.Node, deployment deploy.Deployment, name string) ShownFile {

@@ -30,6 +30,8 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 		lines = append(lines, key+": the steward has no table for the cloud controller manager, and does not rehearse it")
 	}
 	switch {
+	case node.CannotSee("/"):
+		lines = append(lines, "files outside "+rke2.ConfigDir+", such as add-ons and RKE2's unit, and the cluster: --config-dir has only that folder")
 	case !node.Live:
 		lines = append(lines, "the cluster, and what runs: this is a tree of files")
 	case node.Cluster == nil:
@@ -53,7 +55,10 @@ func Misplaced(node *observe.Node, hasDraft bool) finding.List {
 	if node.Live {
 		return nil
 	}
-	const fix = "--root takes a copy of the node's whole tree, with these files in etc/rancher/rke2"
+	fix := "--root takes a copy of the node's whole tree, with these files in etc/rancher/rke2; for a folder with only those files, use --config-dir"
+	if node.CannotSee("/") {
+		fix = "--config-dir takes the folder that config.yaml and steward.yaml are in"
+	}
 	hasConfig, hasPolicy := len(node.Base.Sources) > 0, node.HasPolicyFile() || hasDraft
 	var strays []string
 	for _, dir := range []string{"/", "/rke2", "/rancher/rke2", "/etc/rke2", "/etc/rancher"} {
@@ -67,9 +72,9 @@ func Misplaced(node *observe.Node, hasDraft bool) finding.List {
 	place := finding.In(rke2.ConfigDir)
 	switch {
 	case len(strays) > 0:
-		return finding.List{finding.NothingToCheck.At(place, "the tree has %s in the wrong place", strings.Join(strays, " and ")).So("That was not read, and so not checked.").Do(fix)}
+		return finding.List{finding.NothingToCheck.At(place, "the tree has %s in the wrong place", strings.Join(strays, " and ")).So("That was not read, and so not checked.").Do("%s", fix)}
 	case !hasConfig && !hasPolicy && !node.Unit.Installed && !node.HasStarted():
-		return finding.List{finding.NothingToCheck.At(place, "found nothing to read: no config.yaml, no steward.yaml and no RKE2").So("Nothing was checked.").Do(fix)}
+		return finding.List{finding.NothingToCheck.At(place, "found nothing to read: no config.yaml, no steward.yaml and no RKE2").So("Nothing was checked.").Do("%s", fix)}
 	}
 	return nil
 }

@@ -42,7 +42,7 @@ func TLSConfig(ca, cert, key []byte) (*tls.Config, error) {
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(ca) {
-		return nil, errors.New("the CA file holds no certificate")
+		return nil, errors.New("the CA file contains no certificate")
 	}
 	// Every server's certificate names localhost, whichever of its addresses we dial.
 	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: roots, ServerName: "localhost", MinVersion: tls.VersionTLS12}, nil

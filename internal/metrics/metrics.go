@@ -20,7 +20,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	buildInfo      = describe("build_info", "The steward's version.", "version")
-	up             = describe("up", "Whether the steward's last pass over the node worked.")
+	up             = describe("up", "Whether the daemon's last look at the node worked.")
 	state          = describe("state", "Whether the node is in a state.", "state")
 	revisionInfo   = describe("revision_info", "The policy's digest, the revision in RKE2's config and the one that runs.", "policy", "revision", "running")
 	blocked        = describe("blocked", "Whether a gate keeps a change waiting.", "gate")
@@ -32,8 +32,8 @@ var (
 	auditLogFree   = describe("audit_log_free_bytes", "Free space on the disk of the audit log.")
 	findings       = describe("findings", "Findings on the node and the policy.", "severity")
 	findingInfo    = describe("finding_info", "The codes of the errors and warnings among them.", "severity", "code")
-	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not be held.")
-	rehearsalWhy   = describe("rehearsal_unavailable_info", "Why the last rehearsal could not be held.", "cause")
+	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not run.")
+	rehearsalWhy   = describe("rehearsal_unavailable_info", "Why the last rehearsal could not run.", "cause")
 	lastProof      = describe("last_proof_timestamp_seconds", "When the revision in force was last proven.")
 	proof          = describe("proof", "Whether the proof of the revision in force has a result.", "result")
 	lockAge        = describe("lock_age_seconds", "How long the cluster's lock has been held; 0 if it is free.")

@@ -27,6 +27,8 @@ type Observer struct {
 	Systemd Systemd
 	// Version, if known, is assumed instead of the node's.
 	Version rke2.Version
+	// Unit, if set, is taken for the one that a tree's node runs.
+	Unit string
 	// Secrets learns those of every file that is read. It is made at the first look, unless it is set.
 	Secrets *secret.Filter
 
@@ -105,6 +107,15 @@ func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	return o.filesWith(ctx, state, draft), nil
+}
+
+// WithoutState is Files for a node whose store cannot be read. It is only for telling of that node, never for changing it.
+func (o *Observer) WithoutState(ctx context.Context) *Node {
+	return o.filesWith(ctx, &store.State{}, nil)
+}
+
+func (o *Observer) filesWith(ctx context.Context, state *store.State, draft *Draft) *Node {
 	node := o.readRKE2(ctx, state)
 	node.Paused, _ = o.Store().Paused() // one that cannot be read counts as set
 	node.Policy, node.PolicyFindings = o.readPolicy(node)
@@ -116,7 +127,7 @@ func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
 	if node.Installation == Gone {
 		node.State = state.Forgotten(node.Now)
 	}
-	return node, nil
+	return node
 }
 
 // ForDialling reads only what Dial needs. It leaves out the policy and what was rendered from it, which may be large.
@@ -136,7 +147,7 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 		learn(o.Secrets, input.Data)
 	}
 	node := &Node{FS: o.FS, Live: o.Live(), Now: o.Clock.Now(), State: state, Secrets: o.Secrets}
-	hints := rke2.Hints{Version: func(binary string) rke2.Version { return o.version(ctx, binary) }, Earlier: o.parsed}
+	hints := rke2.Hints{Unit: o.Unit, Version: func(binary string) rke2.Version { return o.version(ctx, binary) }, Earlier: o.parsed}
 	var services map[string]systemd.Unit
 	if node.Live {
 		node.Boot = o.Clock.Boot()
@@ -210,12 +221,17 @@ func (n *Node) PolicyDigest() deploy.PolicyDigest {
 	return n.Policy.Digest()
 }
 
-// Waived returns the policy's reason for waiving a code, or "".
-func (n *Node) Waived(code finding.Code) string {
-	if n.Policy == nil {
+// PeerWithPolicy names another server that reports a policy, or is "".
+func (n *Node) PeerWithPolicy() string {
+	if n.Cluster == nil {
 		return ""
 	}
-	return n.Policy.Waive[code]
+	for _, peer := range n.Cluster.Peers() {
+		if peer.HasSteward() && peer.Wants() != "" {
+			return peer.Name
+		}
+	}
+	return ""
 }
 
 // Up reports whether RKE2 is running or on its way there.

@@ -17,9 +17,9 @@ func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 		isUntouched := p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy
 		inForce := isUntouched && p.runsWithAccepted(found.Code)
 		earlier := node.State.Accepted.Inputs == p.Inputs && slices.Contains(node.State.Accepted.Codes, found.Code)
-		switch reason := node.Waived(found.Code); {
-		case reason != "":
-			found = found.As(finding.Info).So("Waived: %s", reason)
+		found, isExcused := node.Excuse(found)
+		switch {
+		case isExcused:
 		case !found.Code.Holds() || found.Severity != finding.Error:
 		case accepts || earlier || inForce:
 			found = found.As(finding.Info).So("Accepted.")

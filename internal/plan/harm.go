@@ -75,7 +75,7 @@ func placeInPolicy(node *observe.Node, flag rke2.Flag) finding.Place {
 	return cmp.Or(node.Policy.Args[flag.Name].Place, finding.In(node.Policy.File))
 }
 
-const decidesAccess = "It decides who may use the cluster, and no probe of the steward's can tell whether that is as meant."
+const decidesAccess = "It decides who may use the cluster, and no test of the steward's can tell whether that is as meant."
 
 // risksOfEdits finds the same kinds of risk in the operator's own edits, which any restart loads.
 func risksOfEdits(node *observe.Node, pending Pending) (found finding.List) {

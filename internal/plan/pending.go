@@ -155,7 +155,7 @@ func (p Pending) findings(node *observe.Node) (found finding.List) {
 		case file.MayBeReloaded():
 			differs = differs.So("The API server reloads a valid edit that is written in place, and has not been seen to. An invalid one stops it at the next start.")
 		case slices.Contains(p.Credentials, path):
-			differs = differs.So("%s", effect+" It holds credentials, so no rollback puts it back.")
+			differs = differs.So("%s", effect+" It contains credentials, so no rollback puts it back.")
 		}
 		found.Add(differs)
 	}

@@ -133,8 +133,8 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 }
 
 func baseChanged(node *observe.Node, from deploy.Deployment, rendered render.Result) finding.Finding {
-	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "what the policy is laid over has changed since revision %s was made", from.Revision).
-		So("The change is not in force, and a plain restart of RKE2 would not load it.").Do("see it with `rke2-steward plan`, and take it up with `rke2-steward apply`")
+	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "RKE2's own admission or registry settings, or a preset, have changed since revision %s was made", from.Revision).
+		So("The change is not in force, and a plain restart of RKE2 would not load it.").Do("see it with `rke2-steward plan`, and load it with `rke2-steward apply`")
 	enforced, _ := admission.Parse("", from.Files[deploy.AdmissionFile], 0, node.Files.Read)
 	if rendered.Admission != nil && enforced.Security().Enforce().WeakerThan(rendered.Admission.Security().Enforce()) {
 		return changed.As(finding.Error).So("The node enforces %s, and its config now asks for %s.", enforced.Security().Enforce(), rendered.Admission.Security().Enforce())

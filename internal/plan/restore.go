@@ -24,7 +24,7 @@ func restorable(node *observe.Node, record store.Record) (restores []hostfs.Edit
 	}
 	pending := PendingSince(node, proven)
 	for _, path := range pending.Credentials {
-		notes = append(notes, path+" was not restored, since it holds credentials")
+		notes = append(notes, path+" was not restored, since it contains credentials")
 	}
 	for _, edit := range pending.undo {
 		manager, identity := node.Manager(edit.Path), identityIn(node, edit)

@@ -23,13 +23,18 @@ func (p *Plan) review(node *observe.Node) {
 	if !node.Base.Problems.HasErrors() {
 		p.Findings.Add(p.Problems...)
 	}
+	hasLostPolicy := !node.HasPolicyFile() && p.From.Policy != "" && p.To.Is(p.From)
+	if hasLostPolicy && !node.State.Released() {
+		p.Findings.Add(finding.PolicyMissing.At(finding.In(policy.Path), "the policy is missing or empty, and policy %s stays in force", p.From.Policy).
+			So("Deleting the file removes nothing.").Do("put it back, as `rke2-steward show` prints it; or remove what it brought with `rke2-steward release`"))
+	}
 	p.Findings.Add(damage(node)...) // taking the block out would hide it, and leave the stray lines to another key
 	// During a change, the block is rightly not that of the deployment in force.
 	if !node.State.ChangeInProgress() {
 		p.Repair, _ = Repair(node)
 	}
 	if !p.Repair.Done() {
-		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(p.Repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or outranked").
+		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(p.Repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or overridden").
 			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
 	}
 	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.Fields(node), Now: node.Now}

@@ -37,7 +37,7 @@ func (p *Plan) soften(node *observe.Node, found finding.List) finding.List {
 		before, why = node.Snapshot, "The release neither causes this, nor restarts RKE2."
 		standing = errorsOf(before)
 	case !slices.ContainsFunc(p.Pending.Unknown, isConfig) && node.Works():
-		before, why = p.Pending.Loaded, "The node runs with this setting, so it holds up no change."
+		before, why = p.Pending.Loaded, "The node runs with this setting, so it blocks no change."
 		standing = slices.DeleteFunc(errorsOf(before), func(one finding.Finding) bool {
 			isSurvived := slices.Contains(disprovable, one.Code) || isRelease && refusesPods(one.Code)
 			return !isSurvived || !node.HasLoaded(one.File)

@@ -126,7 +126,7 @@ func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
 		case !code.Known():
 			d.invalid(at, finding.Suggest(field.Key, known, "use the code in brackets at the end of a finding"), "%q is not a finding code", code)
 		case !code.Waivable():
-			d.invalid(at, "mend what the finding says instead", "%s cannot be waived", code)
+			d.invalid(at, "fix what the finding says instead", "%s cannot be waived", code)
 		case field.Value.Text == "":
 			d.invalid(at, "say why, for whoever reads this next", "the waiver of %s gives no reason", code)
 		}

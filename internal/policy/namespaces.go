@@ -118,7 +118,7 @@ func (d *decoder) selector(value yamldoc.Node, whose string) Value {
 			pairs = append(pairs, field.Key+"="+field.Value.Text)
 		}
 		if element.Kind == yamldoc.List {
-			d.invalid(element, "write label=value,label=value", "a node selector cannot hold a list inside a list")
+			d.invalid(element, "write label=value,label=value", "a node selector cannot contain a list inside a list")
 			return Value{}
 		}
 	}

@@ -123,7 +123,7 @@ waive: {selector-not-key-value: please}
 		"20 invalid-value: write it as the API server's command line takes it, such as A=true,B=false",
 		"21 invalid-value: write a number with its unit, such as 90s or 10m",
 		`21 invalid-value: write days, hours and zone in quotes, such as "Sat,Sun 02:00-05:00 Europe/Berlin"`,
-		"22 invalid-value: mend what the finding says instead",
+		"22 invalid-value: fix what the finding says instead",
 	}
 	if diff := cmp.Diff(want, got); p != nil || diff != "" {
 		t.Error(diff)

@@ -44,7 +44,7 @@ func Masked(text string) string {
 			if value := host.Value.Get("auth", key).Text; value != "" && strings.Contains(text, value) {
 				text = strings.ReplaceAll(text, value, `"`+secret.Masked+`"`)
 			} else if value != "" {
-				return "# Not shown, since it holds credentials. Use --write.\n" // written with escapes, or over several lines
+				return "# Not shown, since it contains credentials. Use --write.\n" // written with escapes, or over several lines
 			}
 		}
 	}

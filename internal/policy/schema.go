@@ -52,8 +52,8 @@ var schema = yamldoc.Object(yamldoc.Fields{
 			"namespaces":     texts.About("Namespaces that are exempt, each named in full."),
 			"usernames":      texts.About("Users whose own requests are exempt."),
 			"runtimeClasses": texts.About("Runtime classes whose pods are exempt."),
-			"remove":         texts.About("Namespaces taken out of the exemptions of the base and the presets."),
-		}).About("What Pod Security leaves alone, beside what the base exempts."),
+			"remove":         texts.About("Namespaces taken out of RKE2's own exemptions and those of the presets."),
+		}).About("What Pod Security leaves alone, beside what RKE2's own config exempts."),
 	}).About("The cluster's default Pod Security levels."),
 	"podNodeSelector": yamldoc.Object(yamldoc.Fields{
 		"default": custom.About("The node selector, as label=value, of namespaces that have none of their own."),
@@ -79,7 +79,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"rancher": yamldoc.Object(yamldoc.Fields{
 		"updatePSA": texts.About("Service accounts, as namespace/name, that may set Pod Security labels."),
 	}).About("For clusters that Rancher manages."),
-	"registries": registries.Schema(PasswordFile).About("RKE2's own registries.yaml schema, plus auth.password_file. It is laid over that file."),
+	"registries": registries.Schema(PasswordFile).About("RKE2's own registries.yaml schema, plus auth.password_file. It is merged with that file."),
 	"restart": yamldoc.Object(yamldoc.Fields{
 		"mode":           oneOf(restartModes).About("With manual, only a command restarts RKE2."),
 		"windows":        texts.About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),

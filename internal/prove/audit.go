@@ -31,7 +31,7 @@ func audits(ctx context.Context, s Subject) Verdict {
 		canaries = append(canaries, p.canary(s))
 	}
 	if !slices.ContainsFunc(canaries, func(one *canary) bool { return t.ruleFor(s.client, one.request).Logs() }) {
-		return t.inDoubt("the audit policy logs none of the steward's canaries", "no rule matches them", "add a last rule at level Metadata")
+		return t.inDoubt("the audit policy logs none of the steward's test requests", "no rule matches them", "add a last rule at level Metadata")
 	}
 	if err := t.run(ctx, s.client, canaries); err != nil && !t.isOurs {
 		return notTested("auditing, and Pod Security's audit level: %v", err)
@@ -105,7 +105,7 @@ func (t trail) judge(s Subject, c *canary) Verdict {
 	const notAsPolicy, restart = "the audit log is not as the audit policy says", "run `rke2-steward restart`, which loads the policy anew"
 	switch {
 	case !c.wasAnswered():
-		return t.inDoubt("an audit canary gets no answer", fmt.Sprintf("%s: %v", c.name, c.reply), "see whether a webhook is hanging")
+		return t.inDoubt("a test request for the audit log gets no answer", fmt.Sprintf("%s: %v", c.name, c.reply), "see whether a webhook is hanging")
 	case c.leaks():
 		return wrong("the audit log has secrets in it", restart, "the value of %s is there", c.name)
 	case want == audit.None && len(c.events) > 0:

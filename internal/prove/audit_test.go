@@ -83,7 +83,7 @@ func TestAuditingIsProvenOnlyByTheRightEvents(t *testing.T) {
 		"another level":         {allAtMetadata, audit.WithRequest, false, Wrong, "is logged at Request, not Metadata"},
 		"a value in the log":    {allAtMetadata, audit.Metadata, true, Wrong, "the value of a dry-run Secret"},
 		"what is not to be":     {"rules: [{level: None, nonResourceURLs: ['*']}, {level: Metadata}]", audit.Metadata, false, Wrong, "GET /readyz is logged"},
-		"no rule for a canary":  {"rules: [{level: Metadata, users: [a]}]", audit.Metadata, false, Inconclusive, "logs none of the steward's canaries"},
+		"no rule for a canary":  {"rules: [{level: Metadata, users: [a]}]", audit.Metadata, false, Inconclusive, "logs none of the steward's test requests"},
 		"a policy for a secret": {"rules: [{level: Request}]", audit.WithRequest, true, Passed, "since the audit policy would put it in the log"},
 	} {
 		found := audits(t.Context(), logging(t, c.policy, c.level, c.withBody))

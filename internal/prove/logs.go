@@ -2,13 +2,13 @@ package prove
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
@@ -73,12 +73,6 @@ func endsInError(lines []string) (words string, found bool) {
 // tail returns the last lines of a log. An error may be followed by a long usage text or stack dump.
 func tail(path string) []string {
 	const most = 256 << 10
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	_, _ = file.Seek(-most, io.SeekEnd) // fails for a shorter file, which is then read from its start
-	data, _ := io.ReadAll(io.LimitReader(file, most))
-	return strings.Split(strings.TrimSpace(string(data)), "\n")
+	text, _ := hostfs.Tail(hostfs.New("/"), path, most) // A log that cannot be read names no error.
+	return strings.Split(strings.TrimSpace(text), "\n")
 }

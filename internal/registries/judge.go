@@ -139,11 +139,12 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 		switch path := settings.Get(key); {
 		case path.Text == "":
 		case strings.Contains(path.Text, "-----") || len(path.Text) > 1024:
-			bad(path, "save it in a file, and give the file's path", "%s holds the data itself, not a path", key)
+			bad(path, "save it in a file, and give the file's path", "%s contains the data itself, not a path", key)
 		case !filepath.IsAbs(path.Text):
 			bad(path, "write the whole path", "%s, %s, is not an absolute path", key, path.Text)
 		case read(path.Text).Err != nil:
-			bad(path, "put the file on this node, or correct the path", "%s, %s, cannot be read: %v", key, path.Text, read(path.Text).Err)
+			found.Add(finding.RegistryCertificate.At(path.Place, "%s, %s, cannot be read: %v", key, path.Text, read(path.Text).Err).
+				ForLackOf(path.Text).So(pullsFail).Do("put the file on this node, or correct the path"))
 		default:
 			content[key] = append([]byte{}, read(path.Text).Data...)
 			if flaw := certificateFlaw(content[key], key == "ca_file", now); key != "key_file" && flaw != "" {
@@ -162,7 +163,7 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 
 // certificateFlaw judges a file's first certificate or, for a bundle, whether any of them is current.
 func certificateFlaw(data []byte, bundle bool, now time.Time) string {
-	flaw := "holds no PEM certificate"
+	flaw := "contains no PEM certificate"
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		certificate, err := x509.ParseCertificate(block.Bytes)
 		switch {

@@ -70,7 +70,7 @@ func (p Prober) client(settings TLS) (*http.Client, error) {
 func (p Prober) ask(ctx context.Context, endpoint Endpoint, auth yamldoc.Node) finding.Finding {
 	client, err := p.client(endpoint.TLS)
 	if err != nil {
-		return finding.RegistryTLSFailed.At(endpoint.Place, "%s was not asked: %v", endpoint.Host, err).Do("mend the file")
+		return finding.RegistryTLSFailed.At(endpoint.Place, "%s was not asked: %v", endpoint.Host, err).Do("fix the file")
 	}
 	address, _, _ := strings.Cut(strings.Replace(endpoint.URL, "//docker.io/", "//"+dockerHubHost+"/", 1)+"/", "/v2/")
 	visit := visit{client, strings.TrimSuffix(address, "/") + "/v2/", auth}

@@ -53,7 +53,7 @@ func Parse(path string, data []byte) (Config, finding.List) {
 		case finding.RepeatedKey:
 			found.Add(mistake.As(finding.Warning).So("RKE2 uses only the last."))
 		default:
-			found.Add(mistake.As(finding.Warning).So("RKE2 ignores it without a word."))
+			found.Add(mistake.As(finding.Warning).So("RKE2 silently ignores it."))
 		}
 	}
 	if doc.More != nil {

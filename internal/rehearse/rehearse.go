@@ -19,7 +19,7 @@ const (
 	Unavailable store.RehearsalResult = "unavailable"
 )
 
-// What can make a rehearsal unavailable. docs/changes.md says what each means.
+// What can make a rehearsal unavailable. docs/reference/changes.md says what each means.
 const (
 	NoProcess     store.Obstacle = "no-process"
 	ProcessHidden store.Obstacle = "process-hidden"
@@ -87,7 +87,7 @@ func (c candidate) verdict(live outcome) store.Rehearsal {
 	}
 	result := store.Rehearsal{Result: Failed, Component: string(c.Name), Detail: c.refusal}
 	if live.refusal != "" {
-		result = unavailable(c.Name, LiveFlagsFail, "the flags that are live fail it too: %s: %s", c.Name, live.refusal)
+		result = unavailable(c.Name, LiveFlagsFail, "the flags that it runs with now fail it too: %s: %s", c.Name, live.refusal)
 	}
 	result.Place = blame(c.refusal, c.suspects)
 	return result

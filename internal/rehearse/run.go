@@ -113,7 +113,7 @@ func (t trial) ended(output string, hasWrittenConfig bool) outcome {
 	case hasWrittenConfig, t.stopsAt != nil && t.stopsAt.MatchString(words):
 		return outcome{}
 	case words == "":
-		return outcome{err: errors.New("it ended without a word; see `journalctl -u 'rke2-steward-rehearsal-*'`")}
+		return outcome{err: errors.New("it ended with no output; see `journalctl -u 'rke2-steward-rehearsal-*'`")}
 	}
 	return outcome{refusal: words}
 }

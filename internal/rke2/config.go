@@ -47,7 +47,7 @@ func findSources(files *hostfs.View, main string) (sources []hostfs.File, proble
 		sources = append(sources, file)
 	} else if file.Symlink {
 		problems.Add(finding.DanglingSymlink.At(finding.In(main), "%s is a symlink to %s, which does not exist", main, file.Target).
-			So("RKE2 would start without it and log nothing.").Do("mend the link, or remove it"))
+			So("RKE2 would start without it and log nothing.").Do("fix the link, or remove it"))
 	}
 	dir := main + ".d"
 	entries, err := files.List(dir)
@@ -61,7 +61,7 @@ func findSources(files *hostfs.View, main string) (sources []hostfs.File, proble
 		}
 		if file := files.Read(filepath.Join(dir, entry.Name)); file.Missing() {
 			problems.Add(finding.DanglingSymlink.At(finding.In(file.Path), "%s is a symlink to %s, which does not exist", entry.Name, file.Target).
-				So("RKE2 would start with every config file ignored, token and profile included, and log nothing.").Do("mend the link, or remove it"))
+				So("RKE2 would start with every config file ignored, token and profile included, and log nothing.").Do("fix the link, or remove it"))
 		} else {
 			sources = append(sources, file)
 		}

@@ -144,7 +144,7 @@ func (s *Source) parse(data []byte) {
 	}
 	for _, field := range doc.Fields[min(len(items), len(doc.Fields)):] {
 		s.Problems.Add(finding.ValuesDiscarded.At(field.Place, "%s comes from a << merge at the top level", yamldoc.ShowKey(field.Key)).
-			So("RKE2 drops such keys without a word.").Do("write the key out"))
+			So("RKE2 silently drops such keys.").Do("write the key out"))
 	}
 }
 

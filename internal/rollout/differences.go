@@ -54,7 +54,7 @@ func outdated(nodes []kube.Node) (found finding.List) {
 	}
 	for key, some := range names {
 		found.Add(finding.StewardTooOld.At(finding.Place{}, "the first release of the steward does not know the policy's %s, and runs on %s", key, finding.Some(some)).
-			So("It refuses the whole policy, and changes nothing there.").Do("upgrade its package, which restarts nothing; it then takes up the policy"))
+			So("It refuses the whole policy, and changes nothing there.").Do("upgrade its package, which restarts nothing; it then applies the policy"))
 	}
 	return found
 }
@@ -79,7 +79,7 @@ func revisions(nodes []kube.Node) (found finding.List) {
 		alike := those(nodes, func(node kube.Node) bool { return string(node.Report.Live) == live })
 		rendered := sidesOf(alike, func(report *kube.Report) string { return string(report.Revision) })
 		if live != "" && len(rendered) > 1 {
-			found.Add(finding.ServersDiffer.At(finding.Place{}, "policy %s has come to different files: %s", live, rendered.describe(revisionWord)).
+			found.Add(finding.ServersDiffer.At(finding.Place{}, "policy %s renders to different files: %s", live, rendered.describe(revisionWord)).
 				So("The nodes differ in RKE2's own admission or registry settings, in a file that the policy names, or in the release that rendered it.").
 				Do("compare `rke2-steward show` on them"))
 		}

@@ -37,7 +37,7 @@ const mostOfAKind = 25
 // Status sums the assessment up.
 func (a *Assessment) Status() *Status {
 	node, state := a.Node, a.Node.State
-	baseChanged := slices.ContainsFunc(a.Plan.Findings, func(found finding.Finding) bool { return found.Code == finding.BaseChanged })
+	baseChanged := a.Plan.Findings.Has(finding.BaseChanged)
 	status := &Status{
 		Role:           node.Role,
 		RKE2:           node.Version.String(),
@@ -109,12 +109,7 @@ func (a *Assessment) findings() finding.List {
 
 // addUnlessWaived adds findings that are not the plan's. One that is waived becomes advice.
 func (a *Assessment) addUnlessWaived(status *Status, found finding.List) {
-	for _, one := range found {
-		if reason := a.Node.Waived(one.Code); reason != "" {
-			one = one.As(finding.Info).So("Waived: %s", reason)
-		}
-		status.Findings.Add(one)
-	}
+	status.Findings.Add(a.Node.Excused(found...)...)
 	status.Findings = status.Findings.Sorted()
 }
 

@@ -28,6 +28,8 @@ func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 		return Released, p.Held
 	case len(errs) > 0 && (p.Changes() || node.PolicyFindings.HasErrors()):
 		return Refused, errs[0].Summary()
+	case p.Held != "" && !p.Changes() && node.State.HeldFor(store.PolicyFailed):
+		return Held, "the policy failed, and was rolled back: " + p.Held
 	case p.Held != "" && !p.Changes():
 		return Held, p.Held
 	case len(waits) > 0:
@@ -46,6 +48,10 @@ func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 		return Waiting, node.ServiceErr.Error()
 	case !node.Up():
 		return Stopped, node.Unit.Name + " is stopped; " + revision + " is in place"
+	case inForce.Revision == "" && !node.Role.HasAPIServer():
+		return Live, "nothing in the policy applies to this node"
+	case inForce.Revision == "":
+		return Live, "the policy needs no files on this node"
 	}
 	return Live, revision
 }

@@ -19,7 +19,7 @@ import (
 // State is a node's condition in a word.
 type State string
 
-// The states. docs/commands.md says what each means.
+// The states. docs/reference/commands.md says what each means.
 const (
 	NoPolicy State = "no-policy"
 	Live     State = "live"
@@ -116,13 +116,18 @@ func Describe(event store.Event) string {
 	return text
 }
 
-// DescribeChange says where a change in progress stands.
-func DescribeChange(node *observe.Node, record store.Record) string {
+// DescribeStep names the step of a change in progress, in a few words.
+func DescribeStep(node *observe.Node, record store.Record) string {
 	phase := record.Phase
 	if phase == store.Proving && node.Up() && !node.Service.Running() {
 		phase = store.Restarting // The journal moves on as soon as systemd has begun.
 	}
-	text := fmt.Sprintf("%s revision %s", phase, record.Goal().Revision.Name())
+	return fmt.Sprintf("%s revision %s", phase, record.Goal().Revision.Name())
+}
+
+// DescribeChange says where a change in progress stands.
+func DescribeChange(node *observe.Node, record store.Record) string {
+	text := DescribeStep(node, record)
 	switch {
 	case record.Phase == store.Stuck:
 		text = fmt.Sprintf("the change failed (%s), and so did its rollback (%s)", record.Failure, record.RollbackError)

@@ -37,7 +37,7 @@ func (p *Proof) lower(result ProofResult, doubt prove.Doubt) {
 }
 
 func spaceFinding(space prove.LogSpace) finding.Finding {
-	effect := "When it is full, audit events are lost without a word."
+	effect := "When it is full, audit events are silently lost."
 	if space.Strict {
 		effect = "When it is full, the API server refuses requests with 500."
 	}

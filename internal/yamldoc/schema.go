@@ -117,7 +117,7 @@ func (c *checker) unknownKey(s Schema, field Field, name string) finding.Finding
 
 // StrayWord is the finding on a key whose value IsStray. It does not show the word.
 func StrayWord(place finding.Place) finding.Finding {
-	return finding.UnknownKey.At(place, "a word between { and } is read as a key with no value").Do("put a value that holds a comma or braces in quotes")
+	return finding.UnknownKey.At(place, "a word between { and } is read as a key with no value").Do("put a value that contains a comma or braces in quotes")
 }
 
 func (c *checker) fixKey(s Schema, key string) string {
@@ -178,7 +178,7 @@ func (s Schema) mismatch(n Node, name string) finding.Finding {
 	case s.kind == List:
 		return wrong.Do("begin each item with a dash, or write [a, b]")
 	case n.Kind != Scalar:
-		return wrong.Do("write %s, in quotes if it holds a colon or brackets", s.scalar)
+		return wrong.Do("write %s, in quotes if it contains a colon or brackets", s.scalar)
 	case s.decodes != nil:
 		return finding.WrongType.At(n.Place, "%s is not %s", name, s.scalar).Do("write %s", s.scalar)
 	case s.scalar == Text.scalar:

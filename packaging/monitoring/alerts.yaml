@@ -15,7 +15,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The steward on {{ $labels.instance }} fails at every pass.
+          summary: The steward on {{ $labels.instance }} fails each time that it looks at the node.
           runbook: Read the error in `journalctl -u rke2-steward`. A full disk or a damaged state.json is the usual cause.
 
       - alert: RKE2StewardRollbackFailed
@@ -24,7 +24,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A change failed on {{ $labels.instance }}, and so did its rollback. No other server will restart.
-          runbook: Mend what `rke2-steward status` names there, then run `rke2-steward rollback`.
+          runbook: Fix what `rke2-steward status` names there, then run `rke2-steward rollback`.
 
       - alert: RKE2StewardNodeBroken
         expr: rke2_steward_state{state="broken"} == 1
@@ -39,7 +39,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A change was rolled back on {{ $labels.instance }} in the last hour.
-          runbook: Read why in `rke2-steward history`, and mend the policy or the edit.
+          runbook: Read why in `rke2-steward history`, and fix the policy or the edit.
 
       - alert: RKE2StewardPolicyNotLive
         expr: rke2_steward_state{state=~"refused|held"} == 1
@@ -47,7 +47,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The policy on {{ $labels.instance }} is {{ $labels.state }}, so an earlier one is in force.
-          runbook: Mend what `rke2-steward status` reports, or try the same policy again with `rke2-steward apply --retry`.
+          runbook: Fix what `rke2-steward status` reports, or try the same policy again with `rke2-steward apply --retry`.
 
       - alert: RKE2StewardNotProven
         expr: rke2_steward_proof{result!="passed"} == 1 and ignoring (result, state) rke2_steward_state{state="live"} == 1
@@ -80,7 +80,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: RKE2 on {{ $labels.instance }} has been {{ $labels.state }} for 30 minutes.
-          runbook: Run `rke2-steward status` there. It names the join, the image import or the etcd fault that holds the start up.
+          runbook: Run `rke2-steward status` there. It names the join, the image import or the etcd fault that delays the start.
 
       - alert: RKE2StewardLockHeld
         # A change and its rollback take at most twice restart.timeout.

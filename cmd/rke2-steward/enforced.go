@@ -1,0 +1,86 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/inspect"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+)
+
+// enforcement is what the node enforces now. A folder of a repository is no node, so there it is what the policy would bring.
+func (a *app) enforcement(node *observe.Node) inspect.Enforcement {
+	if a.configDir != "" {
+		return inspect.EnforcedByPolicy(node)
+	}
+	return inspect.Enforced(node)
+}
+
+func (a *app) printEnforcement(enforced inspect.Enforcement) {
+	switch {
+	case enforced.Basis == inspect.NoAPIServer:
+		fmt.Fprint(stdout, "This node has no API server. Pod Security, plugins and auditing are up to the servers that have one.\n\n")
+		return
+	case enforced.Basis == inspect.OfRunning:
+		fmt.Fprintln(stdout, "This server enforces now:")
+	case enforced.Basis == inspect.OfPolicy:
+		fmt.Fprintln(stdout, "With this policy, the server would enforce:")
+	case a.isLive():
+		fmt.Fprintln(stdout, "No API server was found running on this node. By RKE2's config, it would enforce:")
+	default:
+		fmt.Fprintln(stdout, "By RKE2's config, this server would enforce:")
+	}
+	printTable(rowsOf(enforced))
+	fmt.Fprintln(stdout)
+}
+
+func rowsOf(enforced inspect.Enforcement) (rows [][]string) {
+	add := func(title string, names ...inspect.SettingName) {
+		for _, setting := range enforced.Named(names...) {
+			rows = append(rows, []string{"  " + title, describeSetting(setting)})
+			title = ""
+		}
+	}
+	add("Pod Security", inspect.PodSecurityOff, inspect.PodSecurityUnknown, inspect.EnforceLevel, inspect.WarnLevel, inspect.AuditLevel, inspect.OwnLevel)
+	exemptions := []inspect.SettingName{inspect.ExemptNamespaces, inspect.ExemptUsernames, inspect.ExemptRuntimeClasses}
+	add("Exempt", exemptions...)
+	if enforced.Named(inspect.EnforceLevel) != nil && enforced.Named(exemptions...) == nil {
+		rows = append(rows, []string{"  Exempt", "nothing"})
+	}
+	if enforced.Named(inspect.EnabledPlugins, inspect.DisabledPlugins) != nil {
+		rows = append(rows, []string{"  Plugins", "those that Kubernetes turns on by itself"})
+		add("", inspect.EnabledPlugins, inspect.DisabledPlugins)
+	}
+	add("Audit log", inspect.AuditLog, inspect.AuditLogOff, inspect.AuditLogUnknown)
+	return rows
+}
+
+var settingFormats = map[inspect.SettingName]string{
+	inspect.EnforceLevel:         "%s",
+	inspect.WarnLevel:            "warns of pods that do not meet %s",
+	inspect.AuditLevel:           "marks pods that do not meet %s, for the audit log",
+	inspect.OwnLevel:             "another level in %s",
+	inspect.PodSecurityOff:       "off, since %s",
+	inspect.PodSecurityUnknown:   "not known, since %s",
+	inspect.ExemptNamespaces:     "%s",
+	inspect.ExemptUsernames:      "as users, %s",
+	inspect.ExemptRuntimeClasses: "as runtime classes, %s",
+	inspect.EnabledPlugins:       "and %s",
+	inspect.DisabledPlugins:      "but not %s",
+	inspect.AuditLog:             "on, to %s",
+	inspect.AuditLogOff:          "off, since %s",
+	inspect.AuditLogUnknown:      "not known, since %s",
+}
+
+func describeSetting(setting inspect.Setting) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, settingFormats[setting.Name], finding.Some(setting.Values))
+	if setting.Name == inspect.EnforceLevel && setting.Values[0] == "privileged" {
+		text.WriteString(", which refuses no pod")
+	}
+	if setting.Source != "" {
+		fmt.Fprintf(&text, " (%s)", setting.Source)
+	}
+	return text.String()
+}
