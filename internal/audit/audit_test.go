@@ -208,3 +208,13 @@ func FuzzAnyAuditPolicy(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAnyLineOfTheLog(f *testing.F) {
+	f.Add([]byte(`2026-01-01T00:00:00Z stdout F {"auditID":"a","level":"Request","stage":"ResponseComplete","requestObject":{}}`))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		// A secret's value is looked for in the whole line, so that must survive whatever the rest is.
+		if event := eventOf(line); string(event.Line) != string(line) {
+			t.Errorf("%q became %q", line, event.Line)
+		}
+	})
+}
