@@ -13,6 +13,26 @@ import (
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
+// admissionCase is an admission file, the plugins to enable with it, and what the API server of each minor does then.
+type admissionCase struct {
+	file, plugins string
+	verdicts      map[string]string
+}
+
+func admissionCases(t testing.TB) (cases []admissionCase) {
+	dir, err := filepath.Abs("../../internal/check/testdata/admission")
+	must(t, err)
+	for _, row := range strings.Split(strings.TrimSpace(readFile(t, dir+"/verdicts.tsv")), "\n")[1:] {
+		fields := strings.Split(row, "\t")
+		cases = append(cases, admissionCase{
+			file:     filepath.Join(dir, fields[0]),
+			plugins:  strings.TrimSuffix("NodeRestriction,"+fields[1], ",-"),
+			verdicts: map[string]string{"1.25": fields[2], "1.34": fields[3]},
+		})
+	}
+	return cases
+}
+
 // TestCheckAgreesWithRealAPIServers starts a real server on each admission case.
 func TestCheckAgreesWithRealAPIServers(t *testing.T) {
 	needLab(t, 1)
@@ -23,25 +43,20 @@ func TestCheckAgreesWithRealAPIServers(t *testing.T) {
 	bench, err := lab.NewBench(t.Context(), dir)
 	must(t, err)
 	defer bench.Close()
-	cases, err := filepath.Abs("../../internal/check/testdata/admission")
-	must(t, err)
-	table, err := os.ReadFile(cases + "/verdicts.tsv")
-	must(t, err)
 
-	for column, minor := range []string{"1.25", "1.34"} {
+	for _, minor := range []string{"1.25", "1.34"} {
 		binaries, err := lab.Kubernetes(t.Context(), minor)
 		must(t, err)
-		for _, row := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
-			fields := strings.Split(row, "\t")
-			file, plugins, labelled := filepath.Join(cases, fields[0]), strings.TrimSuffix("NodeRestriction,"+fields[1], ",-"), fields[2+column]
+		for _, c := range admissionCases(t) {
+			file, plugins, labelled := c.file, c.plugins, c.verdicts[minor]
 			seen := behaviour(t, bench, binaries, file, plugins)
 			errs, warnings := checkCounts(t, dir, minor, file, plugins)
 			// That a setting is ignored does not show in a pod that is admitted.
 			if seen != labelled && (seen != "ok" || labelled != "silently-ignored") {
-				t.Errorf("%s on %s: the server's verdict is %s, and the label %s", fields[0], minor, seen, labelled)
+				t.Errorf("%s on %s: the server's verdict is %s, and the label %s", filepath.Base(file), minor, seen, labelled)
 			}
 			if agrees := map[string]bool{"crash": errs > 0, "rejects-pods": errs+warnings > 0, "ok": errs == 0}; !agrees[seen] {
-				t.Errorf("%s on %s: the server's verdict is %s, and check finds %d errors and %d warnings", fields[0], minor, seen, errs, warnings)
+				t.Errorf("%s on %s: the server's verdict is %s, and check finds %d errors and %d warnings", filepath.Base(file), minor, seen, errs, warnings)
 			}
 		}
 	}

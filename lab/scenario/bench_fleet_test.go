@@ -40,17 +40,17 @@ func BenchmarkManyWorkers(b *testing.B) {
 			calls := c.server.callsDuring(c.rollOut)
 			perWorker = append(perWorker, float64(calls.ofServer)/float64(size))
 			figure := fmt.Sprintf("server: %d, or %.1f for each worker; the real worker: %d", calls.ofServer, perWorker[len(perWorker)-1], calls.ofWorker)
-			report.add(fmt.Sprintf("API requests of a rollout, %d workers", size), figure, "", "", true)
+			report.add(fmt.Sprintf("API requests of a rollout, %d workers", size), figure, "", "", noTarget)
 		}
 		growth := perWorker[2] / perWorker[0]
-		report.add("requests for each worker, 500 against 125", fmt.Sprintf("%.2f times", growth), "", "about 1", growth < 1.25)
+		report.add("requests for each worker, 500 against 125", fmt.Sprintf("%.2f times", growth), "", "about 1", metIf(growth < 1.25))
 
 		crowded := c.server.timesOfStatus()
-		report.add("status --cluster, 500 workers", crowded.in("ms"), "one worker: "+alone.in("ms"), "2 s", slices.Max(crowded) <= 2000)
+		report.add("status --cluster, 500 workers", crowded.in("ms"), "one worker: "+alone.in("ms"), "2 s", metIf(slices.Max(crowded) <= 2000))
 
 		// This is longer than the daemon's five minutes between rescans.
 		idle := c.server.callsDuring(func() { time.Sleep(6 * time.Minute) })
-		report.add("writes in 6 idle minutes", fmt.Sprintf("%d, of %d requests", idle.writes, idle.ofServer+idle.ofWorker), "", "0", idle.writes == 0)
+		report.add("writes in 6 idle minutes", fmt.Sprintf("%d, of %d requests", idle.writes, idle.ofServer+idle.ofWorker), "", "0", metIf(idle.writes == 0))
 	})
 }
 

@@ -54,8 +54,8 @@ func BenchmarkLargePolicyInTree(b *testing.B) {
 	measure(b, func(report *figures) {
 		small, smallState := peakOfChanges(b, 10)
 		large, largeState := peakOfChanges(b, 10_000)
-		report.add("peak of a command, 10,000 namespaces", fmt.Sprintf("%.0f MiB", large), fmt.Sprintf("10 namespaces: %.0f MiB", small), "150 MiB", large < largeTarget)
-		report.add("state.json after that", fmt.Sprintf("%d KiB", largeState>>10), fmt.Sprintf("10 namespaces: %d KiB", smallState>>10), "", true)
+		report.add("peak of a command, 10,000 namespaces", fmt.Sprintf("%.0f MiB", large), fmt.Sprintf("10 namespaces: %.0f MiB", small), "150 MiB", metIf(large < largeTarget))
+		report.add("state.json after that", fmt.Sprintf("%d KiB", largeState>>10), fmt.Sprintf("10 namespaces: %d KiB", smallState>>10), "", noTarget)
 	})
 }
 
@@ -79,7 +79,7 @@ func BenchmarkLargePolicyLive(b *testing.B) {
 		n.sh("rke2-steward rollback")
 		equal(b, "what runs after the rollback", n.await("held").Running, history[len(history)-2].Revision)
 		equal(b, "the daemon's restarts", n.sh("systemctl show -p NRestarts --value rke2-steward"), "0\n")
-		report.add("peak of the daemon, 10,000 namespaces", fmt.Sprintf("%.0f MiB", n.peakOfDaemon()), fmt.Sprintf("no policy: %.0f MiB", baseline), "150 MiB", n.peakOfDaemon() < largeTarget)
+		report.add("peak of the daemon, 10,000 namespaces", fmt.Sprintf("%.0f MiB", n.peakOfDaemon()), fmt.Sprintf("no policy: %.0f MiB", baseline), "150 MiB", metIf(n.peakOfDaemon() < largeTarget))
 	})
 }
 

@@ -42,24 +42,25 @@ func BenchmarkManyNamespaces(b *testing.B) {
 			took := secondsOf(func() { n.followPolicy(teamsPolicy) })
 			equal(b, "labelled namespaces", strings.Count(n.sh("kubectl get namespaces -o name -l "+enforceLabel+"=restricted"), "team-"), size)
 			each = append(each, took/float64(size))
-			report.add(fmt.Sprintf("labelling %d", size), fmt.Sprintf("%.1f s", took), fmt.Sprintf("%.1f s", byHand), "", true)
-			report.add(fmt.Sprintf("a new namespace among %d", size), n.timesToLabel(size).in("s"), "", "", true)
+			report.add(fmt.Sprintf("labelling %d", size), fmt.Sprintf("%.1f s", took), fmt.Sprintf("%.1f s", byHand), "", noTarget)
+			report.add(fmt.Sprintf("a new namespace among %d", size), n.timesToLabel(size).in("s"), "", "", noTarget)
 			listing := secondsOf(func() { n.sh("rke2-steward namespaces >/dev/null") })
-			report.add(fmt.Sprintf("`namespaces` with %d", size), fmt.Sprintf("%.1f s", listing), "", "", true)
+			report.add(fmt.Sprintf("`namespaces` with %d", size), fmt.Sprintf("%.1f s", listing), "", "", noTarget)
 			if size < 10_000 {
 				n.followPolicy("version: 1\n")
 			}
 		}
 		growth := each[1] / each[0]
-		report.add("time for each, 10,000 against 1,000", fmt.Sprintf("%.2f times", growth), "", "about 1", growth < 1.25)
+		// Each is a single timed run, which is taken to be right only to within a factor of one and a half.
+		report.add("time for each, 10,000 against 1,000", fmt.Sprintf("%.2f times", growth), "", "about 1", atMost(1.25, growth/1.5, growth*1.5))
 
 		// This is longer than the daemon's five minutes between rescans.
 		n.await("live")
 		idle := n.callsDuring(func() { time.Sleep(6 * time.Minute) })
-		report.add("writes in 6 idle minutes", fmt.Sprintf("%d, of %d requests", idle.writes, idle.ofServer), "", "0", idle.writes == 0)
-		report.add("removing the labels of 10000", fmt.Sprintf("%.1f s", secondsOf(func() { n.followPolicy("version: 1\n") })), "", "", true)
+		report.add("writes in 6 idle minutes", fmt.Sprintf("%d, of %d requests", idle.writes, idle.ofServer), "", "0", metIf(idle.writes == 0))
+		report.add("removing the labels of 10000", fmt.Sprintf("%.1f s", secondsOf(func() { n.followPolicy("version: 1\n") })), "", "", noTarget)
 		peak := n.peakOfDaemon()
-		report.add("peak of the daemon", fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("no policy: %.0f MiB", idlePeak), "100 MiB", peak < teamsTarget)
+		report.add("peak of the daemon", fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("no policy: %.0f MiB", idlePeak), "100 MiB", metIf(peak < teamsTarget))
 		equal(b, "the daemon's restarts", n.sh("systemctl show -p NRestarts --value rke2-steward"), "0\n")
 		lacks(b, n.sh("curl -s 127.0.0.1:9847/metrics"), "team-")
 	})

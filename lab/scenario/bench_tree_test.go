@@ -56,11 +56,11 @@ func BenchmarkTree(b *testing.B) {
 			return milliseconds(b, append(root, "check")...)
 		}
 		start, usual, large := milliseconds(b, "version"), check(1), check(10)
-		report.add("check --root, usual tree", usual.in("ms"), "version: "+start.in("ms"), "50 ms", usual.median() <= 50)
-		report.add("check --root, ten times that", large.in("ms"), "", "10 times the usual", large.median() <= 10*usual.median())
+		report.add("check --root, usual tree", usual.in("ms"), "version: "+start.in("ms"), "50 ms", usual.percentileAtMost(50, 50))
+		report.add("check --root, ten times that", large.in("ms"), "", "10 times the usual", large.percentileAtMost(50, 10*usual.median()))
 	}, func(report *figures) {
 		binary, err := os.Stat(builtBinary)
 		must(b, err)
-		report.add("binary", fmt.Sprintf("%.1f MiB", float64(binary.Size())/mebibyte), "", "32 MiB", binary.Size() <= 32*mebibyte)
+		report.add("binary", fmt.Sprintf("%.1f MiB", float64(binary.Size())/mebibyte), "", "32 MiB", metIf(binary.Size() <= 32*mebibyte))
 	})
 }
