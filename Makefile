@@ -29,13 +29,19 @@ IN_LAB := RKE2_STEWARD_LAB=1 go test -count=1
 # These are files, so that `sudo make install` after `make` needs no Go on root's PATH.
 build: bin/rke2-steward bin/share/made
 
-bin/version: FORCE
-	@mkdir -p bin; stamp="$(VERSION) $(SOURCE_DATE_EPOCH) $$GOARCH"; echo "$$stamp" | cmp -s - $@ || echo "$$stamp" >$@
+# Each of these two changes only when its value does. The manual and the licences are the same for every architecture.
+STAMP = mkdir -p bin; echo "$(1)" | cmp -s - $@ || echo "$(1)" >$@
 
-bin/rke2-steward: $(SOURCES)
+bin/version: FORCE
+	@$(call STAMP,$(VERSION) $(SOURCE_DATE_EPOCH))
+
+bin/architecture: FORCE
+	@$(call STAMP,$$GOARCH)
+
+bin/rke2-steward: $(SOURCES) bin/architecture
 	$(BUILD) -o $@ ./cmd/rke2-steward
 
-bin/share/made: $(SOURCES) docs/policy.md packaging/generate.sh
+bin/share/made: $(SOURCES) docs/reference/policy.md packaging/generate.sh packaging/licenses.sh
 	env -u GOARCH $(BUILD) -tags=$(TAGS),manual -o bin/generator ./cmd/rke2-steward
 	packaging/generate.sh bin/generator bin/share $(VERSION)
 	touch $@

@@ -1,6 +1,8 @@
 package steward_test
 
 import (
+	"go/scanner"
+	"go/token"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,6 +25,11 @@ func read(t *testing.T, path string) string {
 	return string(data)
 }
 
+func pages() []string {
+	pages, _ := filepath.Glob("docs/*/*.md")
+	return append(pages, "README.md", "CONTRIBUTING.md")
+}
+
 func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 	names := map[string][]string{}
 	for _, code := range finding.Codes() {
@@ -35,13 +42,13 @@ func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 		names["changes"] = append(names["changes"], string(name))
 	}
 	for _, match := range regexp.MustCompile(`# TYPE rke2_steward_(\w+)|alert: RKE2Steward(\w+)`).FindAllStringSubmatch(read(t, "internal/metrics/testdata/metrics.txt")+read(t, alerts), -1) {
-		names["monitoring"] = append(names["monitoring"], match[1]+match[2])
+		names["metrics"] = append(names["metrics"], match[1]+match[2])
 	}
 	for page, all := range names {
-		text := read(t, "docs/"+page+".md")
+		text := read(t, "docs/reference/"+page+".md")
 		for _, name := range all {
 			if !strings.Contains(text, "| `"+name+"` |") {
-				t.Errorf("docs/%s.md has no row for %s", page, name)
+				t.Errorf("docs/reference/%s.md has no row for %s", page, name)
 			}
 		}
 	}
@@ -49,8 +56,7 @@ func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 
 func TestEveryExamplePolicyIsValid(t *testing.T) {
 	examples := []string{read(t, "examples/steward.yaml")}
-	pages, _ := filepath.Glob("docs/*.md")
-	for _, page := range append(pages, "README.md") {
+	for _, page := range pages() {
 		for _, match := range regexp.MustCompile("(?s)```yaml\n(# (/etc/rancher/rke2/)?steward.yaml\n.*?)```").FindAllStringSubmatch(read(t, page), -1) {
 			examples = append(examples, match[1])
 		}
@@ -76,8 +82,7 @@ func TestEveryAlertHasARunbookLineAndATest(t *testing.T) {
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob("docs/*.md")
-	for _, page := range append(pages, "README.md") {
+	for _, page := range pages() {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(read(t, page), -1) {
 			target := page
 			if link[1] != "" {
@@ -86,6 +91,62 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 			if text := strings.ToLower(read(t, target)); link[2] != "" && !strings.Contains(text, "# "+strings.ReplaceAll(link[2], "-", " ")+"\n") {
 				t.Errorf("%s: %s has no heading %s", page, target, link[2])
 			}
+		}
+	}
+}
+
+func TestTheREADMEListsEveryPage(t *testing.T) {
+	for _, page := range pages() {
+		if page != "README.md" && !strings.Contains(read(t, "README.md"), "]("+page+")") {
+			t.Errorf("%s is not listed", page)
+		}
+	}
+}
+
+func TestContributingNamesOnlyFilesThatExist(t *testing.T) {
+	paths := regexp.MustCompile("`([a-z]+/[\\w./-]+)`").FindAllStringSubmatch(read(t, "CONTRIBUTING.md"), -1)
+	for _, path := range paths {
+		if _, err := os.Stat(path[1]); err != nil {
+			t.Error(err)
+		}
+	}
+	if len(paths) == 0 {
+		t.Error("it names none")
+	}
+}
+
+// These words are the authors' own, or have another meaning in the glossary.
+var oddWords = regexp.MustCompile(`(?i)\b(mend(s|ed)?|outrank\w*|keys? of identity|laid over|let go|without a word|holds? up|(change|policy) holds|not be held)\b`)
+
+func TestWhatUsersReadHasNoOddWords(t *testing.T) {
+	texts := map[string]string{alerts: read(t, alerts)}
+	for _, page := range pages() {
+		texts[page] = read(t, page)
+	}
+	for _, pattern := range []string{"cmd/*/*.go", "internal/*/*.go", "agent/*.go", "render/*.go"} {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			if !strings.HasSuffix(path, "_test.go") {
+				texts[path] = literalsOf(read(t, path))
+			}
+		}
+	}
+	for place, text := range texts {
+		if odd := oddWords.FindAllString(text, -1); odd != nil {
+			t.Errorf("%s has %q", place, odd)
+		}
+	}
+}
+
+func literalsOf(source string) (literals string) {
+	var tokens scanner.Scanner
+	tokens.Init(token.NewFileSet().AddFile("", -1, len(source)), []byte(source), nil, 0)
+	for {
+		switch _, kind, text := tokens.Scan(); kind {
+		case token.EOF:
+			return literals
+		case token.STRING:
+			literals += text + "\n"
 		}
 	}
 }

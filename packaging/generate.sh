@@ -5,8 +5,9 @@ set -eu
 generator=$1 dir=$2 version=$3
 
 rm -rf "$dir"
-"$generator" manual docs/policy.md "$dir/man" "$(date -u -d "@$SOURCE_DATE_EPOCH" +%F)"
+"$generator" manual docs/reference/policy.md "$dir/man" "$(date -u -d "@$SOURCE_DATE_EPOCH" +%F)"
 "$generator" schema >"$dir/steward.schema.json"
+packaging/licenses.sh >"$dir/THIRD-PARTY-LICENSES"
 for shell in bash zsh fish; do
 	"$generator" completion "$shell" >"$dir/completion.$shell"
 done

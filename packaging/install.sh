@@ -20,7 +20,8 @@ each() {
 	for file in bin/share/steward.schema.json packaging/monitoring/alerts.yaml packaging/monitoring/dashboard.json; do
 		"$1" 644 "$file" "share/rke2-steward/${file##*/}"
 	done
-	for file in LICENSE README.md docs/*.md examples/steward.yaml; do
+	"$1" 644 bin/share/THIRD-PARTY-LICENSES share/doc/rke2-steward/THIRD-PARTY-LICENSES
+	for file in LICENSE README.md docs/*/*.md examples/steward.yaml; do
 		"$1" 644 "$file" "share/doc/rke2-steward/$file"
 	done
 }

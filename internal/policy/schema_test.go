@@ -33,7 +33,7 @@ func validator(t *testing.T) func(policy string) error {
 
 func TestEditorsTakeWhatTheStewardTakes(t *testing.T) {
 	validate := validator(t)
-	reference, err := os.ReadFile("../../docs/policy.md")
+	reference, err := os.ReadFile("../../docs/reference/policy.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package scenario_test
 
 import (
+	"debug/buildinfo"
 	"debug/elf"
 	"fmt"
 	"os/exec"
@@ -50,7 +51,7 @@ type packager struct {
 
 var packagers = []packager{
 	{"deb", "dpkg -i", "dpkg -r rke2-steward", "dpkg -P rke2-steward", "lintian --info --display-info --fail-on error,warning,info"},
-	// This rpm does not know that the node has systemd. It has no purge, so that is as docs/install.md says.
+	// This rpm does not know that the node has systemd. It has no purge, so that is as docs/guides/install.md says.
 	{"rpm", "rpm -U --nodeps", "rpm -e rke2-steward", "rpm -e rke2-steward; rm -r /var/lib/rke2-steward", "rpmlint --strict --config /root/packaging/rpmlint.toml"},
 }
 
@@ -71,6 +72,19 @@ func TestPackages(t *testing.T) {
 		must(t, err)
 		defer binary.Close()
 		equal(t, "it needs a loader", slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
+	})
+
+	l.step("the packages have the licence of every linked module, and the files that `make install` has", func() {
+		licences := n.sh("dpkg-deb --extract /root/older/*.deb /root/deb; cat /root/deb/usr/share/doc/rke2-steward/THIRD-PARTY-LICENSES")
+		linked, err := buildinfo.ReadFile(clone + "/bin/rke2-steward")
+		must(t, err)
+		for _, module := range linked.Deps {
+			equal(t, "a text for "+module.Path, strings.Contains(licences, "======== "+module.Path+" "+module.Version+", "), true)
+		}
+		contains(t, licences, "======== Go, LICENSE", "Mozilla Public License")
+		contains(t, n.sh("rpm -qp --licensefiles /root/older/*.rpm"), "/usr/share/licenses/rke2-steward/THIRD-PARTY-LICENSES")
+		const names = " -type f -printf '%f\\n' | grep -v -x -e LICENSE -e copyright -e 'changelog.*' | sort -u"
+		equal(t, "the .deb's files", n.sh("find /root/deb"+names), n.sh("find /root/stage"+names))
 	})
 
 	starts := func() int { return strings.Count(n.sh("journalctl -u rke2-server"), "up and running") }

@@ -25,7 +25,7 @@ const teamsWorkloads = `
 
 // guideBlocks returns the policies and the commands of the guide, each in their order.
 func guideBlocks(t *testing.T) (policies, commands []string) {
-	for _, block := range regexp.MustCompile("(?s)```(yaml|sh)\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../docs/restricted.md"), -1) {
+	for _, block := range regexp.MustCompile("(?s)```(yaml|sh)\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../docs/guides/restricted.md"), -1) {
 		if block[1] == "yaml" {
 			policies = append(policies, block[2])
 		} else {

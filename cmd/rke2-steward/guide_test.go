@@ -1,0 +1,47 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/rke2-steward/rke2-steward/internal/testtree"
+)
+
+func TestTheGuidesCIJobPassesAGoodRepositoryAndFailsABadOne(t *testing.T) {
+	guide, err := os.ReadFile("../../docs/guides/ci.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var workflow struct {
+		Jobs struct {
+			Check struct {
+				Env   map[string]string
+				Steps []struct{ Run string }
+			}
+		}
+	}
+	if err := yaml.Unmarshal(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(guide)[1], &workflow); err != nil {
+		t.Fatal(err)
+	}
+	job := workflow.Jobs.Check
+	for label, wantPass := range map[string]bool{"zone=a": true, "node-role.kubernetes.io/worker=true": false} {
+		step := exec.Command("bash", "-ec", job.Steps[len(job.Steps)-1].Run)
+		step.Env = append(os.Environ(), "RKE2_VERSION="+job.Env["RKE2_VERSION"])
+		step.Dir = testtree.Dir(t, testtree.Files{
+			"/steward.yaml":         "podSecurity: {enforce: baseline}\n",
+			"/servers/steward.yaml": "-> ../steward.yaml",
+			"/servers/config.yaml":  "tls-san: rke2.example.test\n",
+			"/agents/steward.yaml":  "-> ../steward.yaml",
+			"/agents/config.yaml":   "server: https://rke2.example.test:9345\ntoken: abc\nnode-label: " + label + "\n",
+		})
+		output, err := step.CombinedOutput()
+		if (err == nil) != wantPass || strings.Contains(string(output), "node-label-refused") == wantPass {
+			t.Errorf("with %s: %v\n%s", label, err, output)
+		}
+	}
+}
