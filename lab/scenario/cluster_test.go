@@ -56,14 +56,47 @@ func (s servers) watch(t *testing.T, do func()) {
 	t.Logf("  %d samples", samples)
 }
 
-// One of the servers still runs the first release, as in the middle of an upgrade.
+// upgradesWithNoRestart has the first release make a policy live on every server, and then upgrades them all.
+func (s servers) upgradesWithNoRestart(t *testing.T) {
+	for _, n := range s {
+		n.write("/root/released.deb", releasedPackage(t))
+		n.write("/root/today.deb", todaysPackage(t))
+		n.sh("dpkg -i /root/released.deb")
+	}
+	s.save(pinned)
+	s.awaitLive()
+	// The API server's process shows a restart of the pod, which need not come from one of RKE2.
+	state := func(n node) string {
+		return n.invocation() + n.sh("pgrep -x kube-apiserver; find /etc/rancher -type f | sort | xargs sha256sum")
+	}
+	var before []string
+	for _, n := range s {
+		before = append(before, state(n))
+	}
+	s.watch(t, func() {
+		for _, n := range s {
+			n.sh("dpkg -i /root/today.deb")
+		}
+		s[0].sh("rke2-steward status --cluster --wait")
+	})
+	for i, n := range s {
+		contains(t, n.sh("curl -s 127.0.0.1:9847/metrics; rke2-steward apply"), `build_info{version="1.0.0"}`, "Nothing was changed")
+		n.sh("rke2-steward status --verify")
+		equal(t, "RKE2's invocation, the API server and the files of "+n.Name, state(n), before[i])
+		equal(t, "restarts in the history", n.restarts(), 1)
+	}
+}
+
 func TestClusterRollout(t *testing.T) {
-	l := up(t, rig.Options{Servers: 3})
+	l := up(t, rig.Options{Servers: 3, NoSteward: true})
 	all := servers{l.server(1), l.server(2), l.server(3)}
-	all[2].write("/root/released.deb", releasedPackage(t))
-	all[2].sh("dpkg -P rke2-steward; dpkg -i /root/released.deb")
 	all[0].sh("kubectl create namespace test")
 
+	l.step("the first release's package upgrades to this one on every server, and restarts nothing", func() { all.upgradesWithNoRestart(t) })
+
+	// From here on one of the servers runs the first release again, as in the middle of an upgrade.
+	all[2].sh("dpkg -P rke2-steward; dpkg -i /root/released.deb")
+	all.awaitLive()
 	l.step("one policy, saved on all at once, goes live one server at a time", func() {
 		all.watch(t, func() {
 			all.save("podNodeSelector: {default: env=general}\nnamespaces:\n  test: {nodeSelector: env=a, allowedSelectors: env=a}\n")
@@ -72,7 +105,7 @@ func TestClusterRollout(t *testing.T) {
 		for _, n := range all {
 			n.gives("test", `{"env":"a"}`)
 			n.gives("default", `{"env":"general"}`)
-			equal(t, "restarts", n.restarts(), 1)
+			equal(t, "starts of RKE2", n.sh("journalctl -u rke2-server | grep -c 'up and running'"), "3\n")
 		}
 	})
 	l.step("the default is removed, and a namespace moves under its whitelist", func() {
@@ -105,7 +138,6 @@ func TestClusterRollout(t *testing.T) {
 	})
 	l.step("an upgrade takes over the first release's change, and frees its lock", func() {
 		old := all[2]
-		old.write("/root/today.deb", todaysPackage(t))
 		restarts := old.restarts()
 		old.freezeAt("proving", func() {
 			old.save("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\nadmission: {enable: AlwaysPullImages}\n")

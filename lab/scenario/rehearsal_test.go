@@ -63,7 +63,7 @@ func TestRehearsalOnCISNode(t *testing.T) {
 	})
 	l.step("a rehearsal that the live flags fail too is unavailable, and no refusal", func() {
 		n.sh("cd /var/lib/rancher/rke2/server/cred; cp encryption-config.json /root/; echo broken >encryption-config.json")
-		contains(t, n.sh("rke2-steward plan"), "Rehearsal unavailable: the flags that are live fail it too", "RKE2 would restart", "(rehearsal-unavailable)")
+		contains(t, n.sh("rke2-steward plan"), "Rehearsal unavailable: the flags that it runs with now fail it too", "RKE2 would restart", "(rehearsal-unavailable)")
 		contains(t, n.exits(1, "rke2-steward check --strict"), "(rehearsal-unavailable)", "encryption-config.json")
 		n.sh("echo again >/etc/hooks/token")
 		n.await("waiting", `"code": "rehearsal-unavailable"`, `"cause": "live-flags-fail"`)
