@@ -39,6 +39,7 @@ contents:
   - {src: bin/share/man/man5/*, dst: /usr/share/man/man5/, file_info: *plain}
   - {src: bin/share/man/man8/*, dst: /usr/share/man/man8/, file_info: *plain}
   - {src: README.md, dst: /usr/share/doc/rke2-steward/README.md, file_info: *plain}
+  - {src: CONTRIBUTING.md, dst: /usr/share/doc/rke2-steward/CONTRIBUTING.md, file_info: *plain}
   - {src: docs/guides/*.md, dst: /usr/share/doc/rke2-steward/docs/guides/, file_info: *plain}
   - {src: docs/reference/*.md, dst: /usr/share/doc/rke2-steward/docs/reference/, file_info: *plain}
   - {src: examples/steward.yaml, dst: /usr/share/doc/rke2-steward/examples/steward.yaml, file_info: *plain}

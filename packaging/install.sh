@@ -21,7 +21,7 @@ each() {
 		"$1" 644 "$file" "share/rke2-steward/${file##*/}"
 	done
 	"$1" 644 bin/share/THIRD-PARTY-LICENSES share/doc/rke2-steward/THIRD-PARTY-LICENSES
-	for file in LICENSE README.md docs/*/*.md examples/steward.yaml; do
+	for file in LICENSE README.md CONTRIBUTING.md docs/*/*.md examples/steward.yaml; do
 		"$1" 644 "$file" "share/doc/rke2-steward/$file"
 	done
 }

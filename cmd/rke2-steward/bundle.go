@@ -80,7 +80,9 @@ func (a *app) gatherBundle(ctx context.Context) *bundle.Bundle {
 		bundle.AddJSON(parts, "revision.json", revision, err)
 	} else {
 		node = a.engine.Observer.WithoutState(ctx)
-		parts.Add("status.json, history.json or revision.json", "", err)
+		for _, name := range []string{"status.json", "history.json", "revision.json"} {
+			parts.Add(name, "", err)
+		}
 	}
 	bundle.AddJSON(parts, "versions.json", versionsOf(node), nil)
 	bundle.AddJSON(parts, "check.json", a.checkReportOf(node, inspect.Check(node), false, ""), nil)

@@ -82,9 +82,11 @@ func (a *app) obstacleToFirstPolicy(node *observe.Node) string {
 	file, inForce := node.Files.Stat(policy.Path), plan.InForce(node)
 	switch {
 	case file.Symlink || !file.Missing():
-		return policy.Path + " exists, and init never overwrites it."
+		return policy.Path + " exists, and init never overwrites it. Take from this one what you need."
 	case node.PeerWithPolicy() != "" || inForce.Policy != "" || inForce.Revision != "":
 		return a.firstPolicy(node)
+	case len(plan.FindHandEdits(node).Present) > 0:
+		return "this policy leaves out the node's hand edits. " + a.adoptEdits()
 	}
 	return ""
 }
@@ -92,7 +94,7 @@ func (a *app) obstacleToFirstPolicy(node *observe.Node) string {
 func (a *app) nextAfterInit(obstacle string) string {
 	switch {
 	case obstacle != "":
-		return "compare it with the policy that you have; " + obstacle
+		return obstacle
 	case a.configDir != "":
 		return fmt.Sprintf("save it as steward.yaml in that folder, and run %s.", a.spell("plan"))
 	}
@@ -152,6 +154,8 @@ func effectsOfSaving(found *status.Assessment, isDaemonStopped bool) (effects []
 		return []string{"Nothing here. On a node with these files, the daemon puts the policy into RKE2's config, and restarts RKE2 if that is running."}
 	case isDaemonStopped:
 		effects = append(effects, "Nothing yet, since the daemon is not running. The rest follows once it is, or with `rke2-steward apply`.")
+	case isHeld(node):
+		effects = append(effects, "Nothing yet, since this same policy was rolled back here. The rest follows with `rke2-steward apply --retry`.")
 	case node.State.Released():
 		effects = append(effects, "Nothing yet, since this node was released. The rest follows with `rke2-steward apply`.")
 	}
@@ -175,10 +179,19 @@ func effectsOfSaving(found *status.Assessment, isDaemonStopped bool) (effects []
 
 func (a *app) nextAfterSaving(node *observe.Node) string {
 	switch {
+	case isHeld(node):
+		return fmt.Sprintf("this same policy was rolled back here, and %s tries it again.", a.spell("apply --retry"))
 	case !node.Live:
 		return fmt.Sprintf("%s puts it into RKE2's config in this tree.", a.spell("apply"))
+	case node.Cluster == nil && node.Base.Text("server") != "":
+		return "make sure that the cluster's other servers, which could not be asked, have the same policy."
 	case node.Cluster != nil && len(node.Cluster.Peers()) > 0:
 		return fmt.Sprintf("copy it to the other servers, which enforce it only then. %s follows them all.", a.spell("status --cluster --wait"))
 	}
-	return fmt.Sprintf("%s follows the change to its end.", a.spell("apply"))
+	return fmt.Sprintf("%s makes it live, or waits while the daemon does.", a.spell("apply"))
+}
+
+// isHeld reports whether the node's policy is one that it has gone back from.
+func isHeld(node *observe.Node) bool {
+	return node.State.Held != nil && node.State.Held.Policy == node.PolicyDigest()
 }

@@ -57,6 +57,9 @@ func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonSt
 		if now.Findings.HasFaults() {
 			return "fix the errors above. Nothing is changed until then."
 		}
+		if now.Findings.Has(finding.EditWouldBeLost) {
+			return a.adoptEdits()
+		}
 		return a.acceptRisks("")
 	case status.Waiting, status.Changing:
 		return a.nextWhileWaiting(now, isDaemonStopped)
@@ -116,6 +119,8 @@ func (a *app) firstPolicy(node *observe.Node) string {
 		return fmt.Sprintf("copy %s from %s, since every server needs the same policy.", policy.Path, peer)
 	case plan.InForce(node).Policy != "" || plan.InForce(node).Revision != "":
 		return fmt.Sprintf("put %s back. A policy is still in force, which %s prints.", policy.Path, a.spell("show"))
+	case node.Cluster == nil && node.Base.Text("server") != "":
+		return fmt.Sprintf("this server joins a cluster, so copy %s from its other servers. If they have none, run %s.", policy.Path, a.spell("init"))
 	}
 	return fmt.Sprintf("%s prints a starting policy for this node, and changes nothing.", a.spell("init"))
 }
@@ -126,7 +131,7 @@ func (a *app) adoptEdits() string {
 
 func (a *app) acceptRisks(ofDraft string) string {
 	if a.configDir != "" {
-		return "fix the errors above, or give the reason for each under waive in the policy."
+		return "fix the errors above. A waive entry in the policy passes one too, but on every node and for every later change."
 	}
 	return fmt.Sprintf("read the errors above. If you mean what they name, run %s.", a.spell("apply --accept"+ofDraft))
 }

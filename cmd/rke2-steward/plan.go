@@ -67,6 +67,10 @@ on the node's own binaries. Nothing is written.`,
 					planned.Presets[name] = policy.PresetNamed(name)
 				}
 			}
+			isUnseenBase := func(one finding.Finding) bool { return one.Code == finding.FileUnseen && one.Severity == finding.Error }
+			if slices.ContainsFunc(p.Findings, isUnseenBase) {
+				planned.Files = []inspect.FileChange{} // The diff would be against a file that was taken for empty.
+			}
 			planned.Changed = p.Changes() || len(planned.Files)+len(planned.Objects) > 0
 			return report(a, planned, func() { printPlan(planned, found.Node.BeforeFirstStart()) }, failedIf(p.Findings.HasErrors()))
 		},

@@ -41,7 +41,7 @@ func (b *Bundle) AddLogs(ctx context.Context, node *observe.Node) {
 	for _, pod := range rke2.StaticPods() {
 		for i, path := range podLogs(node, pod.Name) {
 			log, err := hostfs.Tail(node.FS, path, logBytes)
-			add(fmt.Sprint(pod.Name, "-", i), withoutOutput(log), err)
+			add(fmt.Sprint(pod.Name, "-", i), log, err)
 		}
 	}
 }
@@ -97,9 +97,11 @@ func podLogs(node *observe.Node, pod rke2.Program) []string {
 }
 
 var (
-	// hasContent matches a line that may carry a whole object, and so a Secret: an audit event that could not be written, or a
-	// body that a high log level shows.
-	hasContent = regexp.MustCompile(`"auditID"|\bAUDIT: |(?i:(request|response) body)`)
+	// hasContent matches a line that may carry a whole object, and so a Secret: an audit event that could not be written, a
+	// body that a high log level shows, or the spec of a container that failed to start.
+	hasContent = regexp.MustCompile(`"auditID"|\bAUDIT: |(?i:(request|response) body)|EnvVar\{`)
+	// runtimePrefix is what the container runtime puts before each line of a pod's. P marks a long line's part that is not its last.
+	runtimePrefix = regexp.MustCompile(`^\S+ std(?:out|err) [PF] `)
 	// credential matches a JWT, a bootstrap token, or what follows the scheme of an Authorization header.
 	credential = regexp.MustCompile(`eyJ[\w-]{8,}\.[\w.-]+|\b[a-z0-9]{6}\.[a-z0-9]{16}\b|\b(?:Bearer|Basic) [\w.~+/=-]{8,}`)
 	// oddLogin matches the login of a proxy or an endpoint, also one that is too malformed to pass for a URL's, or broken over two lines.
@@ -113,34 +115,37 @@ var (
 // maskLog takes out of another program's log what looks like a secret, and the node's own secrets.
 func maskLog(node *observe.Node, log string) string {
 	var masked strings.Builder
-	isInKey := false
+	// A log that was cut to size may begin in the middle of anything.
+	wasCut := len(log) > logBytes/2
+	isInKey, isInContent, followsPart := false, wasCut, wasCut
 	for line := range strings.Lines(log) {
 		line = strings.TrimRight(line, "\r\n")
+		prefix := runtimePrefix.FindString(line)
+		// Kubernetes and etcd log to standard error. An API server's standard output may be its audit log.
+		if strings.Contains(prefix, " stdout ") {
+			continue
+		}
+		isPart := strings.HasSuffix(prefix, " P ")
+		// klog indents the further lines of an entry.
+		isIndented := strings.IndexAny(line[len(prefix):], " \t") == 0
+		isInContent = isInContent && isIndented || isPart || followsPart || hasContent.MatchString(line)
 		isInKey = isInKey || strings.Contains(line, "-----BEGIN ")
 		switch {
 		case isInKey:
 			masked.WriteString("(a line of a key or a certificate is left out)\n")
-		case hasContent.MatchString(line):
+		case isInContent:
 			masked.WriteString("(a line that may have an object's content is left out)\n")
 		default:
-			shown := credential.ReplaceAllString(line, secret.Masked)
-			shown = oddLogin.ReplaceAllString(shown, "${1}"+secret.Masked+"@")
-			shown = inProse.ReplaceAllString(shown, "${1}"+secret.Masked)
-			masked.WriteString(secret.Mask(shown) + "\n")
+			masked.WriteString(maskLine(line) + "\n")
 		}
-		isInKey = isInKey && keyGoesOn.MatchString(line)
+		isInKey, followsPart = isInKey && keyGoesOn.MatchString(line), isPart
 	}
 	return node.Redact(masked.String())
 }
 
-// withoutOutput keeps what a pod has written to standard error, where Kubernetes and etcd log. An API server's standard output
-// may be its audit log, cut into lines that give no sign of that. The runtime's format is: time, stream, a mark for a cut line, text.
-func withoutOutput(log string) string {
-	var kept strings.Builder
-	for line := range strings.Lines(log) {
-		if _, rest, _ := strings.Cut(line, " "); !strings.HasPrefix(rest, "stdout ") {
-			kept.WriteString(line)
-		}
-	}
-	return kept.String()
+func maskLine(line string) string {
+	line = credential.ReplaceAllString(line, secret.Masked)
+	line = oddLogin.ReplaceAllString(line, "${1}"+secret.Masked+"@")
+	line = inProse.ReplaceAllString(line, "${1}"+secret.Masked)
+	return secret.Mask(line)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/audit"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -98,7 +99,7 @@ func enforcementOf(node *observe.Node, find func(*observe.Node) server) Enforcem
 	}
 	server := find(node)
 	found := Enforcement{Basis: server.basis}
-	if server.basis != OfRunning && server.made.Config.Problems.HasErrors() {
+	if server.basis != OfRunning && server.origin.Config.Problems.HasErrors() {
 		const reason = "RKE2's config has errors"
 		found.add(PodSecurityUnknown, reason, "")
 		found.add(AuditLogUnknown, reason, "")
@@ -131,15 +132,20 @@ func (e *Enforcement) addPodSecurity(server server) {
 			e.add(SettingName("exempt."+kind), name.Text, sourceOfValue(name, config))
 		}
 	}
-	if server.basis == OfRunning && server.node.Cluster != nil {
-		e.addOwnLevels(server.node, security)
-	}
+	e.addOwnLevels(server, security)
 }
 
-func (e *Enforcement) addOwnLevels(node *observe.Node, security admission.Security) {
-	own := Setting{Name: OwnLevel, Source: "their labels"}
-	for _, name := range slices.Sorted(maps.Keys(node.Cluster.Namespaces)) {
-		level := security.LevelsIn(name, node.Cluster.Namespaces[name].Fields)[admission.Enforce]
+// addOwnLevels goes by the cluster. Where that cannot be seen, the policy's entries are all that is known.
+func (e *Enforcement) addOwnLevels(server server, security admission.Security) {
+	own, labels := Setting{Name: OwnLevel, Source: "the policy"}, server.objects.ByKey()
+	if cluster := server.node.Cluster; cluster != nil {
+		own.Source, labels = "their labels", map[string]deploy.Fields{}
+		for name, namespace := range cluster.Namespaces {
+			labels[name] = namespace.Fields
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		level := security.LevelsIn(name, labels[name])[admission.Enforce]
 		if !security.Exempts(name) && level.Short() != security.Enforce().Short() {
 			own.Values = append(own.Values, name)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -24,15 +25,17 @@ type server struct {
 	flags rke2.Flags
 	// started is when the process did, if one runs.
 	started time.Time
-	// made is the node with the config that this server comes from, and expected is what RKE2 makes of that.
-	// Only a hand edit, or a config that is no longer known, makes a running server differ from it.
-	made     *rke2.Snapshot
+	// origin is the node with the config that this server comes from, and expected is the pod that RKE2 makes of that.
+	// Only a hand edit, or a config that is no longer known, makes a running server differ from that pod.
+	origin   *rke2.Snapshot
 	expected rke2.APIServer
+	// objects are those of the policy that goes with it.
+	objects deploy.Objects
 }
 
-func serverOf(node *observe.Node, basis Basis, made *rke2.Snapshot) server {
-	expected := made.APIServer(made.Config)
-	return server{node: node, basis: basis, flags: expected.Flags, made: made, expected: expected}
+func serverOf(node *observe.Node, basis Basis, origin *rke2.Snapshot) server {
+	expected := origin.APIServer(origin.Config)
+	return server{node: node, basis: basis, flags: expected.Flags, origin: origin, expected: expected, objects: plan.InForce(node).Objects}
 }
 
 func plannedServer(node *observe.Node) server {
@@ -40,7 +43,9 @@ func plannedServer(node *observe.Node) server {
 	if node.Policy == nil || planned.Findings.HasFaults() {
 		return serverOf(node, OfConfig, node.Snapshot)
 	}
-	return serverOf(node, OfPolicy, planned.After)
+	after := serverOf(node, OfPolicy, planned.After)
+	after.objects = planned.To.Objects
+	return after
 }
 
 // presentServer goes by the process, since the config and even the manifest may have changed since it started.
@@ -67,6 +72,12 @@ func (s server) hasChanged(path string) bool {
 	return file.Missing() || file.Changed.After(s.started.Add(imprecision))
 }
 
+func (s server) wasEdited(path string) bool { return s.node.Files.Exists(path) && s.hasChanged(path) }
+
+func errChanged(path string) error {
+	return fmt.Errorf("%s has changed since the API server read it", path)
+}
+
 // read returns a file as the server has read it, or would.
 func (s server) read(path string) (hostfs.File, error) {
 	file := s.expected.Read(path)
@@ -75,14 +86,16 @@ func (s server) read(path string) (hostfs.File, error) {
 		if !s.node.Files.Exists(onNode) {
 			onNode = file.Path
 		}
-		earlier, isOnRecord := s.made.Files.Planned(onNode)
+		earlier, isOnRecord := s.origin.Files.Planned(onNode)
 		switch {
 		case !s.hasChanged(onNode):
 			file = s.node.Files.Read(onNode)
 		case isOnRecord:
 			file = hostfs.File{Path: onNode, Data: earlier}
-		case deploy.RevisionIn(path) == "":
-			return hostfs.File{}, fmt.Errorf("%s has changed since the API server read it", path)
+		case deploy.RevisionIn(path) == s.node.State.Current.Revision && s.node.State.Current.Revision != "":
+			// It has been written again, as by a repair, with the content that was rendered.
+		default:
+			return hostfs.File{}, errChanged(path)
 		}
 	}
 	if errors.Is(file.Err, hostfs.ErrUnseen) {
@@ -103,7 +116,14 @@ func (s server) admission() (admission.Config, error) {
 	expected, _ := s.expected.Admission()
 	// RKE2 writes its own file anew at each start, so that file's age says nothing.
 	isRKE2s := path == rke2.DefaultPodSecurityFile && s.expected.UsesDefaultAdmission()
-	if isRKE2s && (s.basis != OfRunning || s.hasChanged(path)) {
+	switch {
+	case !isRKE2s:
+	case s.basis != OfRunning:
+		return expected, nil
+	case !s.hasChanged(path):
+	case !s.node.Verified() && slices.ContainsFunc(s.node.ConfigFiles(), s.wasEdited):
+		return admission.Config{}, errChanged(path) // RKE2 may be on its way to another profile.
+	default:
 		return expected, nil
 	}
 	file, err := s.read(path)
@@ -176,7 +196,7 @@ func (s server) sourceOfFlag(name, value string) string {
 		if place.File == "" {
 			return fromRKE2
 		}
-		if !s.made.Config.Ours(place) {
+		if !s.origin.Config.Ours(place) {
 			return place.String()
 		}
 	}

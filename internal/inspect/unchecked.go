@@ -30,12 +30,14 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 		lines = append(lines, key+": the steward has no table for the cloud controller manager, and does not rehearse it")
 	}
 	switch {
-	case node.CannotSee("/"):
+	case node.SeesOnlyConfigDir():
 		lines = append(lines, "files outside "+rke2.ConfigDir+", such as add-ons and RKE2's unit, and the cluster: --config-dir has only that folder")
 	case !node.Live:
 		lines = append(lines, "the cluster, and what runs: this is a tree of files")
-	case node.Cluster == nil:
+	case node.ClusterErr != nil:
 		lines = append(lines, fmt.Sprintf("the cluster: %v", node.ClusterErr))
+	case node.Cluster == nil:
+		lines = append(lines, "the cluster: it was not asked")
 	}
 	if node.Config.CIS() && !node.Files.Exists("/proc/sys") {
 		lines = append(lines, "the kernel settings that the CIS profile needs: the tree has no /proc/sys")
@@ -56,7 +58,7 @@ func Misplaced(node *observe.Node, hasDraft bool) finding.List {
 		return nil
 	}
 	fix := "--root takes a copy of the node's whole tree, with these files in etc/rancher/rke2; for a folder with only those files, use --config-dir"
-	if node.CannotSee("/") {
+	if node.SeesOnlyConfigDir() {
 		fix = "--config-dir takes the folder that config.yaml and steward.yaml are in"
 	}
 	hasConfig, hasPolicy := len(node.Base.Sources) > 0, node.HasPolicyFile() || hasDraft

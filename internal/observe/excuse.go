@@ -6,6 +6,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 // Waived returns the policy's reason for waiving a code, or "".
@@ -16,17 +17,34 @@ func (n *Node) Waived(code finding.Code) string {
 	return n.Policy.Waive[code]
 }
 
-// Excuse turns a finding into advice if the policy waives it, or if it only misses a file that cannot be seen from here.
+// Excuse turns a finding into advice if the policy waives it, or if it comes only of what cannot be seen from here.
 func (n *Node) Excuse(found finding.Finding) (excused finding.Finding, isExcused bool) {
+	if n.CannotSee(found.MissingFile) {
+		return n.unseen(found), true
+	}
 	if reason := n.Waived(found.Code); reason != "" {
 		return found.As(finding.Info).So("Waived: %s", reason), true
 	}
-	if n.CannotSee(found.MissingFile) {
-		unseen := finding.FileUnseen.At(found.Place, "%s is outside --config-dir", found.MissingFile)
-		return unseen.So("It was not checked, and what is rendered from it would differ on the node.").
-			Do("check that the node has it; or put a copy in a tree of the node's other files, and add --root"), true
+	// A waiver would silence this, but it would go to the nodes too, and let every later change through.
+	if found.Code == finding.AuthFlagChanged && n.SeesOnlyConfigDir() {
+		return found.As(finding.Info).So("The folder does not show whether the nodes run this already. Where it is new, it needs --accept."), true
 	}
 	return found, false
+}
+
+// unseen takes the place of a finding on a file outside --config-dir. It stays an error if the policy is merged with that file.
+func (n *Node) unseen(found finding.Finding) finding.Finding {
+	path := found.MissingFile
+	unseen := finding.FileUnseen.At(found.Place, "%s is outside --config-dir", path)
+	const addRoot = "put a copy in a tree of the node's other files, and add --root"
+	if n.Policy != nil {
+		isAdmissionBase := n.Policy.TouchesAPIServer() && path == n.APIServer(n.Base).Flags.Last(rke2.FlagAdmissionFile).Value
+		isRegistriesBase := !n.Policy.Registries.IsZero() && path == n.Base.RegistriesFile()
+		if isAdmissionBase || isRegistriesBase {
+			return unseen.As(finding.Error).So("The policy is merged with it, so what the node would get is not known.").Do(addRoot)
+		}
+	}
+	return unseen.So("It was not checked, and what is rendered from it would differ on the node.").Do("check that the node has it; or " + addRoot)
 }
 
 // Excused is Excuse for each of some findings.
@@ -43,3 +61,6 @@ func (n *Node) Excused(findings ...finding.Finding) finding.List {
 func (n *Node) CannotSee(path string) bool {
 	return filepath.IsAbs(path) && errors.Is(n.FS.Stat(path).Err, hostfs.ErrUnseen)
 }
+
+// SeesOnlyConfigDir reports whether nothing but RKE2's config folder has been given.
+func (n *Node) SeesOnlyConfigDir() bool { return n.CannotSee("/") }

@@ -25,7 +25,10 @@ type exceptions struct {
 	namespaces map[string]impact.Suggestion
 }
 
-const rancherPreset = "rancher"
+const rancherPreset, calicoPreset = "rancher", "calico"
+
+// mainNamespaces will exist where RKE2's config shows the software, even if no cluster can be seen yet.
+var mainNamespaces = map[string]string{rancherPreset: "cattle-system", calicoPreset: "calico-system"}
 
 // startedNowAndThen has the namespaces in which privileged pods come and go, so that a list of workloads may miss them.
 var startedNowAndThen = map[string]string{
@@ -38,51 +41,89 @@ var startedNowAndThen = map[string]string{
 	"compliance-operator-system": "Its scans look at the host.",
 }
 
-func exceptionsFor(node *observe.Node, workloads Workloads) exceptions {
-	found := exceptions{presets: map[string]string{}, kept: map[string]string{}, namespaces: map[string]impact.Suggestion{}}
+// survey gathers the exceptions for one node.
+type survey struct {
+	exceptions
+	// security is the node's own, and labels are those of each namespace that exists or that an add-on goes into.
+	security admission.Security
+	labels   map[string]deploy.Fields
+	// exempt are the namespaces that need no entry.
+	exempt []string
+}
+
+func exceptionsFor(node *observe.Node, security admission.Security, workloads Workloads) exceptions {
 	addOns := check.AddOns(node.Snapshot)
-	labels := knownNamespaces(node, addOns)
-	found.choosePresets(node, labels)
-
-	exempt := node.Base.PrivilegedNamespaces()
-	for preset := range found.presets {
-		for _, name := range policy.PresetNamed(preset).Namespaces {
-			if hasOwnLevel(labels[name]) && !slices.Contains(node.Base.PrivilegedNamespaces(), name) {
-				found.kept[name] = "Its labels give it a level, which stays."
-			} else {
-				exempt = append(exempt, name)
-			}
-		}
+	s := survey{
+		exceptions: exceptions{presets: map[string]string{}, kept: map[string]string{}, namespaces: map[string]impact.Suggestion{}},
+		security:   security,
+		labels:     knownNamespaces(node, addOns),
+		exempt:     slices.Concat(node.Base.PrivilegedNamespaces(), security.Exempt["namespaces"]),
 	}
-
-	// Of several reasons for a namespace, the first is given.
-	need := func(name, reason string) {
-		_, isListed := found.namespaces[name]
-		enforcesItsOwn := !labels[name].Level(admission.Enforce).Privileged()
-		isValid := len(validation.IsDNS1123Label(name)) == 0
-		if !isListed && !enforcesItsOwn && isValid && !slices.Contains(exempt, name) {
-			found.namespaces[name] = impact.Suggestion{Level: psa.LevelPrivileged, Because: reason}
-		}
+	for preset, reason := range sorted(presetsFor(node, s.labels)) {
+		s.usePreset(preset, reason)
 	}
 	for name, meets := range workloads {
 		if meets.Level == psa.LevelPrivileged {
-			need(name, meets.Because+" needs it.")
+			s.allow(name, meets.Because+" needs it.")
 		}
 	}
 	for _, addOn := range addOns {
 		if addOn.Needs == psa.LevelPrivileged {
-			need(addOn.Namespace, "The add-on "+addOn.Kind+"/"+addOn.Name+" needs it.")
+			s.allow(addOn.Namespace, "The add-on "+addOn.Kind+"/"+addOn.Name+" needs it.")
 		}
 	}
-	for name, fields := range labels {
+	for name, fields := range s.labels {
 		if reason := startedNowAndThen[name]; reason != "" {
-			need(name, reason)
+			s.allow(name, reason)
 		}
 		if fields.Level(admission.Enforce).Name == string(psa.LevelPrivileged) {
-			need(name, "Its own label says so.")
+			s.allow(name, "Its own label says so.")
 		}
 	}
-	return found
+	return s.exceptions
+}
+
+// allow gives a namespace the level privileged, unless it needs no entry or has chosen a level itself. Its first reason stays.
+func (s *survey) allow(name, reason string) {
+	_, isListed := s.namespaces[name]
+	isValid := len(validation.IsDNS1123Label(name)) == 0
+	enforcesItsOwn := !s.labels[name].Level(admission.Enforce).Privileged()
+	if isValid && !isListed && !enforcesItsOwn && !slices.Contains(s.exempt, name) && !s.isAllowedAlready(name) {
+		s.namespaces[name] = impact.Suggestion{Level: psa.LevelPrivileged, Because: reason}
+	}
+}
+
+// isAllowedAlready reports whether a node that enforces a level has made an exception for a namespace.
+func (s *survey) isAllowedAlready(name string) bool {
+	return !s.security.Enforce().Privileged() && s.security.LevelsIn(name, s.labels[name])[admission.Enforce].Privileged()
+}
+
+// usePreset exempts a preset's namespaces. An exemption also ends warn and audit, so where one of those is in force, an entry takes its place.
+func (s *survey) usePreset(preset, reason string) {
+	names := policy.PresetNamed(preset).Namespaces
+	isNeeded := func(name string) bool {
+		_, isKnown := s.labels[name]
+		return (isKnown || mainNamespaces[preset] == name) && !slices.Contains(s.exempt, name) && !s.isAllowedAlready(name)
+	}
+	if !slices.ContainsFunc(names, isNeeded) {
+		return
+	}
+	flagsPods := !s.security.Levels[admission.Warn].Privileged() || !s.security.Levels[admission.Audit].Privileged()
+	if !flagsPods {
+		s.presets[preset] = reason
+	}
+	for _, name := range names {
+		switch {
+		case flagsPods && isNeeded(name):
+			s.allow(name, reason)
+		case flagsPods || slices.Contains(s.exempt, name):
+		case hasOwnLevel(s.labels[name]):
+			s.kept[name] = "Its labels give it a level, which stays."
+			s.allow(name, reason)
+		default:
+			s.exempt = append(s.exempt, name)
+		}
+	}
 }
 
 // knownNamespaces has the labels of each namespace that exists, or that an add-on goes into.
@@ -101,45 +142,26 @@ func knownNamespaces(node *observe.Node, addOns []check.AddOn) map[string]deploy
 	return labels
 }
 
-// choosePresets goes by namespaces too, since an operator may start its privileged pods only later.
-func (e exceptions) choosePresets(node *observe.Node, known map[string]deploy.Fields) {
+// presetsFor has a reason for each preset whose software is there. A namespace is sign enough, since an operator may start its privileged pods only later.
+func presetsFor(node *observe.Node, known map[string]deploy.Fields) map[string]string {
+	presets := map[string]string{}
 	for name := range sorted(known) {
 		// Rancher's has namespaces such as cert-manager, which are no sign of Rancher.
-		if preset := policy.PresetWith(name); preset != "" && preset != rancherPreset && !hasOwnLevel(known[name]) {
-			e.presets[preset] = "For the namespace " + name + "."
+		if preset := policy.PresetWith(name); preset != "" && preset != rancherPreset {
+			presets[preset] = "For " + preset + ", which has the namespace " + name + "."
 		}
 	}
 	if strings.Contains(strings.Join(node.Base.Texts("cni"), ","), "calico") {
-		e.presets["calico"] = "The CNI."
+		presets[calicoPreset] = "For the CNI."
 	}
-	if _, hasNamespace := known["cattle-system"]; hasNamespace || node.ProvisionedByRancher() {
-		e.presets[rancherPreset] = "Rancher's agents and upgrade Jobs."
+	if _, hasNamespace := known[mainNamespaces[rancherPreset]]; hasNamespace || node.ProvisionedByRancher() {
+		presets[rancherPreset] = "For Rancher, whose agents and upgrade Jobs need it."
 	}
+	return presets
 }
 
 func hasOwnLevel(labels deploy.Fields) bool {
 	return slices.ContainsFunc(admission.Modes, func(mode string) bool { return !labels.Level(mode).Privileged() })
-}
-
-// refusedBy leaves out the exceptions that a node has already, by an exemption or by a namespace's label.
-func (e exceptions) refusedBy(security admission.Security, node *observe.Node) exceptions {
-	labels := knownNamespaces(node, check.AddOns(node.Snapshot))
-	admitsAll := func(name string) bool { return security.LevelsIn(name, labels[name])[admission.Enforce].Privileged() }
-	maps.DeleteFunc(e.namespaces, func(name string, _ impact.Suggestion) bool { return admitsAll(name) })
-	maps.DeleteFunc(e.presets, func(preset, _ string) bool {
-		switch preset {
-		case rancherPreset:
-			return admitsAll("cattle-system")
-		case "calico":
-			return admitsAll("tigera-operator") // The operator labels its other namespaces itself.
-		}
-		isRefused := func(name string) bool {
-			_, isKnown := labels[name]
-			return isKnown && !admitsAll(name)
-		}
-		return !slices.ContainsFunc(policy.PresetNamed(preset).Namespaces, isRefused)
-	})
-	return e
 }
 
 func sorted[V any](byName map[string]V) iter.Seq2[string, V] {

@@ -34,14 +34,17 @@ func Policy(node *observe.Node, workloads Workloads) (string, error) {
 	text.line("# A first policy for rke2-steward. Give every server the same file; `man steward.yaml` has all keys.")
 	text.line("version: 1")
 	text.line("")
-	security, exceptions := config.Security(), exceptionsFor(node, workloads)
+	security := config.Security()
+	exceptions := exceptionsFor(node, security, workloads)
 	switch {
 	case !own.Flags.Switches().On(admission.PodSecurity):
 		text.line("# RKE2's config disables Pod Security. Take it out of disable-admission-plugins, and run init again.")
-	case security.Enforce().Privileged():
-		text.raiseLevel(security, workloads != nil, exceptions)
+	case !security.Enforce().Privileged():
+		text.keepLevel(own, security, exceptions)
+	case workloads == nil:
+		text.onlyWarn(security, exceptions)
 	default:
-		text.keepLevel(node, security, exceptions)
+		text.raiseLevel(exceptions)
 	}
 	text.line("")
 	text.auditing(node, own)
@@ -68,36 +71,44 @@ func (d *document) setting(text, reason string) {
 	d.line(fmt.Sprintf("%-30s # %s", text, escaped[1:len(escaped)-1]))
 }
 
-func (d *document) raiseLevel(security admission.Security, sawWorkloads bool, exceptions exceptions) {
+// raiseLevel is for a node that enforces nothing, and whose workloads have been seen.
+func (d *document) raiseLevel(exceptions exceptions) {
 	d.line("podSecurity:")
-	if sawWorkloads {
-		d.setting("  enforce: baseline", "Refuses privileged pods and host access, except in kube-system.")
-		d.setting("  # warn: restricted", "Warns whoever applies a pod that the strictest level would refuse.")
-	} else {
-		d.line("  # The cluster's workloads could not be seen from here, so this refuses nothing yet.")
-		d.setting("  # enforce: baseline", "Turn it on once `rke2-steward plan` on a server names no workload.")
-		if security.Levels[admission.Warn].Privileged() {
-			d.setting("  warn: baseline", "Warns whoever applies a privileged pod, except in kube-system.")
-		} else {
-			d.setting("  warn: "+security.Levels[admission.Warn].Name, "As it is now.")
-		}
-	}
+	d.setting("  enforce: baseline", "Refuses privileged pods and host access, except in kube-system.")
+	d.setting("  # warn: restricted", "Warns whoever applies a pod that the strictest level would refuse.")
 	d.presets(exceptions)
 	d.namespaces(exceptions)
 }
 
+// onlyWarn is for one whose workloads cannot be seen. Nor can its namespaces' labels then, which an exemption would override.
+func (d *document) onlyWarn(security admission.Security, exceptions exceptions) {
+	if security.Levels[admission.Warn].Privileged() {
+		d.line("podSecurity:")
+		d.setting("  warn: baseline", "Warns whoever applies a privileged pod, except in kube-system.")
+	}
+	d.line("# The cluster's workloads could not be seen from here, so this refuses nothing yet. To refuse privileged pods,")
+	d.line("# take the \"# \" off these lines. `rke2-steward plan` on a server then names any workload that would break.")
+	d.isSuggestion = true
+	if !security.Levels[admission.Warn].Privileged() {
+		d.line("podSecurity:")
+	}
+	d.line("  enforce: baseline")
+	d.presets(exceptions)
+	d.namespaces(exceptions)
+	d.isSuggestion = false
+}
+
 // keepLevel is for a node that enforces a level already. An exception would loosen that, so each is only suggested.
-func (d *document) keepLevel(node *observe.Node, security admission.Security, exceptions exceptions) {
+func (d *document) keepLevel(own rke2.APIServer, security admission.Security, exceptions exceptions) {
 	source := "its own admission file"
-	if node.APIServer(node.Base).UsesDefaultAdmission() {
+	if own.UsesDefaultAdmission() {
 		source = "the CIS profile"
 	}
 	d.line(fmt.Sprintf("# RKE2 enforces the Pod Security level %s here, by %s. That stays as it is.", security.Enforce().Short(), source))
-	exceptions = exceptions.refusedBy(security, node)
 	if len(exceptions.presets)+len(exceptions.namespaces) == 0 {
 		return
 	}
-	d.line("# Some pods need more than that level allows. To let them in, take the # off these lines:")
+	d.line("# Some pods need more than that level allows. To let them in, take the \"# \" off these lines:")
 	d.isSuggestion = true
 	if len(exceptions.presets) > 0 {
 		d.line("podSecurity:")
