@@ -193,7 +193,7 @@ func (j *job) take(ctx context.Context, step Step, facts Facts) (Facts, error) {
 		factsStillHold = factsStillHold && (unsaved == "") == (facts.State.Unsaved == "")
 	}
 	if step.Task == Resume && step.Action.needsPause() {
-		j.Observer.Clock.Sleep(ctx, pollInterval)
+		j.Observer.Clock.Sleep(ctx, pauseAfter(step.Action, facts.Seen.Proof))
 	}
 	if ctx.Err() != nil {
 		return Facts{}, ctx.Err()

@@ -7,12 +7,22 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
-// pollInterval is how often a restart under way is looked at.
+// pollInterval is how often a change under way is looked at.
 const pollInterval = 400 * time.Millisecond
+
+// pauseAfter is longer while there is nothing to prove yet. A look costs tens of milliseconds of a processor that the starting control plane needs.
+func pauseAfter(action Action, proof prove.Verdict) time.Duration {
+	isStarting := proof.Result == prove.Pending || proof.Result == prove.Delayed
+	if action.Record.Phase == store.Proving && isStarting {
+		return time.Second
+	}
+	return pollInterval
+}
 
 // resume does what Next has said, and puts the new record in the state. If the effect fails, the record
 // stays as it was, and Next hears of the failure.
