@@ -35,11 +35,12 @@ func admissionCases(t testing.TB) (cases []admissionCase) {
 
 // TestCheckAgreesWithRealAPIServers starts a real server on each admission case.
 func TestCheckAgreesWithRealAPIServers(t *testing.T) {
-	needLab(t, 1)
+	skipOutsideLab(t)
 	lab, dir := rig.Lab{Progress: io.Discard}, t.TempDir()
 	if output, err := exec.Command("go", "build", "-o", dir, "../../cmd/rke2-steward").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
+	needLab(t, 1)
 	bench, err := lab.NewBench(t.Context(), dir)
 	must(t, err)
 	defer bench.Close()

@@ -59,8 +59,6 @@ func (s servers) watch(t *testing.T, do func()) {
 // upgradesWithNoRestart has the first release make a policy live on every server, and then upgrades them all.
 func (s servers) upgradesWithNoRestart(t *testing.T) {
 	for _, n := range s {
-		n.write("/root/released.deb", releasedPackage(t))
-		n.write("/root/today.deb", todaysPackage(t))
 		n.sh("dpkg -i /root/released.deb")
 	}
 	s.save(pinned)
@@ -88,7 +86,7 @@ func (s servers) upgradesWithNoRestart(t *testing.T) {
 }
 
 func TestClusterRollout(t *testing.T) {
-	l := up(t, rig.Options{Servers: 3, NoSteward: true})
+	l := up(t, rig.Options{Servers: 3, NoSteward: true, Files: withBothPackages(t, nil)})
 	all := servers{l.server(1), l.server(2), l.server(3)}
 	all[0].sh("kubectl create namespace test")
 

@@ -59,12 +59,11 @@ func (s servers) prepareAnsible() string {
 }
 
 func TestWholeClusterFromOnePlace(t *testing.T) {
-	l := up(t, rig.Options{Servers: 3, Workers: 1})
+	l := up(t, rig.Options{Servers: 3, Workers: 1, Files: withBothPackages(t, nil)})
 	all := servers{l.server(1), l.server(2), l.server(3)}
 	first, worker := all[0], node{Node: l.Node("worker-1"), t: t}
 	nodes := append(slices.Clone(all), worker)
 	first.sh("kubectl create namespace test")
-	first.write("/root/today.deb", todaysPackage(t))
 	command := nodes.prepareAnsible()
 	play := func(policy string, wantStatus int) string {
 		t.Helper()

@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
@@ -30,29 +28,6 @@ const (
 
 	patience = 6 * time.Minute // several labs share the machine
 )
-
-// room is how many servers may be up at once, which is about what keeps two cores busy.
-var room = semaphore.NewWeighted(18)
-
-// needLab skips a test outside the lab, and otherwise waits until there is room for its servers.
-func needLab(t testing.TB, servers int) {
-	if os.Getenv("RKE2_STEWARD_LAB") == "" {
-		t.Skip("the lab runs under `make test`, as root")
-	}
-	test, isTest := t.(*testing.T)
-	if !isTest {
-		return
-	}
-	// A cluster's story is the longest, since its servers take turns. So it takes its room before any test runs.
-	const smallestCluster = 3
-	hasRoom := servers >= smallestCluster && room.TryAcquire(int64(servers))
-	test.Parallel()
-	if !hasRoom {
-		must(t, room.Acquire(t.Context(), int64(servers)))
-	}
-	t.Cleanup(func() { room.Release(int64(servers)) })
-	t.Log("begins")
-}
 
 type lab struct {
 	rig.Lab

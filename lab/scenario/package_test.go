@@ -56,17 +56,17 @@ var packagers = []packager{
 }
 
 func TestPackages(t *testing.T) {
-	l := up(t, rig.Options{Servers: 1, NoSteward: true})
-	n := l.server(1)
-	n.sh("kubectl create namespace test")
+	skipOutsideLab(t)
 	url := origin(t)
 	const older, newer = "make deb rpm VERSION=1.0.0; mv dist older", "make deb rpm VERSION=1.0.0+1; mv dist newer"
 	clone := build(t, url, older+"; "+newer+"; make install DESTDIR=$PWD/stage; tar cf built.tar older newer stage packaging")
-	n.write("/root/built.tar", readFile(t, clone+"/built.tar"))
-	n.sh("tar xf /root/built.tar -C /root")
+	other := build(t, url, "chmod -R go= .; umask 077; "+older)
+
+	l := up(t, rig.Options{Servers: 1, NoSteward: true, Files: map[string]string{"/root/built.tar": readFile(t, clone+"/built.tar")}})
+	n := l.server(1)
+	n.sh("kubectl create namespace test; tar xf /root/built.tar -C /root")
 
 	l.step("another clone, with another umask, builds the same bytes, and the binary is static", func() {
-		other := build(t, url, "chmod -R go= .; umask 077; "+older)
 		onHost(t, clone, "diff -r older "+other+"/older")
 		binary, err := elf.Open(clone + "/bin/rke2-steward")
 		must(t, err)

@@ -2,7 +2,6 @@ package scenario_test
 
 import (
 	"maps"
-	"sync"
 	"testing"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
@@ -24,53 +23,36 @@ rm -d /etc/rancher
 rm -rf /var/lib/rancher/rke2
 `
 
-// packageFile is a package that is built for the first test that needs it.
-type packageFile struct {
-	mutex   sync.Mutex
-	content string
-}
+// bothPackages are the first release's .deb and this tree's, as files for a node. The first test that needs them builds them.
+var bothPackages map[string]string
 
-func (p *packageFile) get(build func() string) string {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if p.content == "" {
-		p.content = build()
-	}
-	return p.content
-}
-
-var released, todays packageFile
-
-// releasedPackage builds the first release's .deb from the git history, and returns its content.
-func releasedPackage(t testing.TB) string {
-	return released.get(func() string {
+// withBothPackages adds them to a node's files. Call it before up, so that no node idles during the build.
+func withBothPackages(t testing.TB, files map[string]string) map[string]string {
+	skipOutsideLab(t)
+	if bothPackages == nil {
 		dir := t.TempDir()
 		onHost(t, "../..", "git archive "+firstRelease+" >"+dir+"/source.tar")
 		must(t, rig.Building(func() error {
 			onHost(t, dir, "tar xf source.tar; make deb VERSION=0.1.0 DEB=released.deb")
 			return nil
 		}))
-		return readFile(t, dir+"/released.deb")
-	})
-}
-
-// todaysPackage builds this tree's .deb as version 1.0.0, and returns its content.
-func todaysPackage(t testing.TB) string {
-	return todays.get(func() string {
-		return readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb")
-	})
+		bothPackages = map[string]string{
+			"/root/released.deb": readFile(t, dir+"/released.deb"),
+			"/root/today.deb":    readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb"),
+		}
+	}
+	all := maps.Clone(bothPackages)
+	maps.Copy(all, files)
+	return all
 }
 
 func TestUpgradeAndUninstall(t *testing.T) {
 	files := maps.Clone(hookFiles)
 	files["/root/rke2-uninstall.sh"] = uninstallScript
 	files["/etc/hooks/password"] = "planted-password"
-	l := up(t, rig.Options{Servers: 1, NoSteward: true, Files: files})
+	l := up(t, rig.Options{Servers: 1, NoSteward: true, Files: withBothPackages(t, files)})
 	n := l.server(1)
 	n.sh("kubectl create namespace test")
-
-	n.write("/root/released.deb", releasedPackage(t))
-	n.write("/root/today.deb", todaysPackage(t))
 
 	const login = "registries: {configs: {registry.example.test: {auth: {username: u, password_file: /etc/hooks/password}}}}\n"
 	const earlier, later = withKubeconfig + login, withKubeconfig + login + "podNodeSelector: {default: env=general}\n"

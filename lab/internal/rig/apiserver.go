@@ -104,7 +104,8 @@ func start(logPath, program string, args ...string) (*process, error) {
 	p := &process{command: exec.Command(program, args...), done: make(chan struct{})}
 	p.command.Env = append(os.Environ(), standin.FrugalEnv...)
 	p.command.Stdout, p.command.Stderr = log, log
-	p.command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	p.command.SysProcAttr = ownSession()
+	p.command.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	if err := p.command.Start(); err != nil {
 		return nil, err
 	}

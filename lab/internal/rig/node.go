@@ -114,12 +114,17 @@ func (n Node) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	return command, nil
 }
 
+// ownSession gives a process its own share of the processors. Linux divides them by session, and each service of each
+// node is one, so all that the tests run would otherwise get a single share between them.
+func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
 // Sh runs a shell script on the node and returns all that it printed.
 func (n Node) Sh(ctx context.Context, script string) (string, error) {
 	command, err := n.Command(ctx, "sh", "-ec", script)
 	if err != nil {
 		return "", err
 	}
+	command.SysProcAttr = ownSession()
 	return output(command)
 }
 

@@ -1,0 +1,76 @@
+package scenario_test
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// room is how many servers may be up at once. That many keep two cores busy, and more would only spend them on idling.
+var room = semaphore.NewWeighted(12)
+
+// longestFirst are the tests that take much longer than the rest. They begin first, so that none is left to run alone at the end.
+var longestFirst = []string{
+	"TestWholeClusterFromOnePlace", "TestClusterRollout", "TestClusterFaults", "TestPackages", "TestRegistriesOnWorkers",
+	"TestUpgradeAndUninstall", "TestManyTeams", "TestSplitRoles", "TestWayBack", "TestEveryComponentIsProven", "TestNamedFilesAndHandEditedFlags",
+	"TestPolicyHolds", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestCheckAgreesWithRealAPIServers",
+}
+
+// ticket is a test that waits for room.
+type ticket struct {
+	rank     int
+	servers  int64
+	admitted chan struct{}
+}
+
+var (
+	queue      []ticket
+	queueMutex sync.Mutex
+)
+
+func skipOutsideLab(t testing.TB) {
+	if os.Getenv("RKE2_STEWARD_LAB") == "" {
+		t.Skip("the lab runs under `make test`, as root")
+	}
+}
+
+// needLab waits until there is room for a test's servers. What a test does before that, it does with the machine to itself.
+func needLab(t testing.TB, servers int) {
+	skipOutsideLab(t)
+	test, isTest := t.(*testing.T)
+	if !isTest {
+		return
+	}
+	own := ticket{rank: len(longestFirst), servers: int64(servers), admitted: make(chan struct{})}
+	if i := slices.Index(longestFirst, t.Name()); i >= 0 {
+		own.rank = i
+	}
+	queueMutex.Lock()
+	queue = append(queue, own)
+	queueMutex.Unlock()
+
+	// Parallel returns only once every test has its ticket.
+	test.Parallel()
+	go admitInOrder()
+	<-own.admitted
+	t.Cleanup(func() { room.Release(own.servers) })
+	t.Log("begins")
+}
+
+// admitInOrder serves the whole queue, unless another call has taken it.
+func admitInOrder() {
+	queueMutex.Lock()
+	waiting := queue
+	queue = nil
+	queueMutex.Unlock()
+	slices.SortStableFunc(waiting, func(a, b ticket) int { return cmp.Compare(a.rank, b.rank) })
+	for _, next := range waiting {
+		_ = room.Acquire(context.Background(), next.servers) // Only a context that ends makes this fail.
+		close(next.admitted)
+	}
+}
