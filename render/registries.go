@@ -2,6 +2,7 @@ package render
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/block"
@@ -35,15 +36,20 @@ func (r *renderer) registries() {
 	r.set(rke2.KeyPrivateRegistry, file(deploy.RegistriesFile, append([]byte(block.Header), merged.Bytes()...)))
 }
 
+var blankLinesAtEnd = regexp.MustCompile(`[\r\n]\s*$`)
+
 func (r *renderer) password(path yamldoc.Node) yamldoc.Node {
 	file := r.node.Files.Read(path.Text)
 	r.attached[path.Text] = file.Data
-	password := strings.TrimRight(string(yamldoc.ToUTF8(file.Data)), "\r\n")
+	password := blankLinesAtEnd.ReplaceAllString(string(yamldoc.ToUTF8(file.Data)), "")
 	if file.Err != nil {
 		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", policy.PasswordFile, path.Text, file.Err).
 			ForLackOf(path.Text).Do("put the file on this node, or correct the path"))
 	} else if password == "" || strings.Contains(password, "\n") {
 		r.Findings.Add(finding.InvalidValue.At(path.Place, "%s, %s, is not one line", policy.PasswordFile, path.Text).Do("put the password in it, and nothing else"))
+	} else if password != strings.TrimSpace(password) {
+		r.Findings.Add(finding.InvalidValue.At(path.Place, "the line in %s, %s, begins or ends with a space", policy.PasswordFile, path.Text).
+			As(finding.Warning).So("The space is sent as part of the password.").Do("remove it, unless the password has it"))
 	}
 	if errors.Is(file.Err, hostfs.ErrUnseen) {
 		password = "unseen" // This is only ever planned, and an empty one would be a second finding.

@@ -36,7 +36,7 @@ func (f *Filter) Learn(text string) {
 		return
 	}
 	isInBlock := false
-	for line := range strings.Lines(text) {
+	for line := range strings.FieldsFuncSeq(text, isLineEnd) {
 		line = strings.TrimSpace(line)
 		isComment := strings.HasPrefix(line, "#")
 		isInBlock = isInBlock && !isSetting.MatchString(line)
@@ -51,6 +51,9 @@ func (f *Filter) Learn(text string) {
 		isInBlock = isInBlock || !isComment && mayHoldOne(line) && opensBlock.MatchString(line)
 	}
 }
+
+// isLineEnd takes a carriage return by itself for one too, as YAML does.
+func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
 
 // secretsIn is stricter than Mask, since a word that is learnt by mistake is hidden everywhere.
 func secretsIn(line string) []string {
