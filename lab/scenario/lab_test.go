@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -34,6 +35,10 @@ type lab struct {
 	t testing.TB
 }
 
+// atRKE2sPace are the tests in which a start takes as long as RKE2's does, as it does in every benchmark. The others would spend
+// most of their time in its 20 s poll, and have a quick one.
+var atRKE2sPace = []string{"TestPolicyHolds", "TestTheFirstHour", "TestDelaysAreNoEvidence", "TestServerThatStartsBeforeTheFirst", "TestSoak"}
+
 // booting keeps labs from starving each other at their heaviest.
 var booting = make(chan struct{}, 4)
 
@@ -58,6 +63,8 @@ func upAs(t testing.TB, name string, options rig.Options) lab {
 	if options.Kubernetes == "" {
 		options.Kubernetes = rig.DefaultKubernetes
 	}
+	_, isBenchmark := t.(*testing.B)
+	options.QuickPoll = !isBenchmark && !slices.Contains(atRKE2sPace, t.Name())
 	booting <- struct{}{}
 	defer func() { <-booting }()
 	must(t, l.Up(t.Context(), options))

@@ -89,6 +89,9 @@ func diskFiles(self member, members []member, options Options) map[string]string
 		"/usr/local/bin/runc-rootless":                        "#!/bin/sh\nexec runc --rootless=true \"$@\"\n",
 		"/usr/local/bin/kubectl":                              "#!/bin/sh\n" + strings.Join(standin.FrugalEnv, " ") + " exec " + standin.BundleDir + "/bin/kubectl \"$@\"\n",
 	}
+	if options.QuickPoll {
+		files[standin.QuickPollFile] = ""
+	}
 	maps.Copy(files, options.Files)
 	return files
 }

@@ -38,6 +38,7 @@ type Options struct {
 	NoSteward        bool              // leave the package out
 	Unstarted        []string          // nodes that stop short of RKE2's first start
 	IPv6             bool              // give the nodes no IPv4 address but loopback
+	QuickPoll        bool              // have the stand-in look at its pods every 3 s, and not every 20 s as RKE2 does
 	CgroupV2         bool              // show the nodes only the unified hierarchy, also on a hybrid host
 }
 

@@ -17,10 +17,20 @@ import (
 )
 
 const (
-	syncInterval = 20 * time.Second
-	syncTimeout  = 30 * time.Minute
-	podUIDLabel  = "io.kubernetes.pod.uid"
+	syncTimeout = 30 * time.Minute
+	podUIDLabel = "io.kubernetes.pod.uid"
 )
+
+// QuickPollFile, where a node has it, makes the stand-in look at the sandboxes more often than RKE2 does.
+const QuickPollFile = "/etc/rke2-lab/quick-poll"
+
+// syncInterval is RKE2's own, of which most starts take two. A quick one leaves the order of events as it is, and says READY sooner.
+func syncInterval() time.Duration {
+	if _, err := os.Stat(QuickPollFile); err == nil {
+		return 3 * time.Second
+	}
+	return 20 * time.Second
+}
 
 // syncPods returns once etcd and the API server have the sandboxes that their manifests ask for.
 func (n *node) syncPods(ctx context.Context) error {
@@ -35,7 +45,7 @@ func (n *node) syncPods(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("waiting for static pods to sync: %w", ctx.Err())
-		case <-time.After(syncInterval):
+		case <-time.After(syncInterval()):
 		}
 	}
 }
