@@ -67,7 +67,7 @@ func Typed(plugin string, settings yamldoc.Node) yamldoc.Node {
 		}
 	}
 	for key, value := range map[string]string{"apiVersion": meta.apiVersion, "kind": meta.kind} {
-		if !settings.Has(key) {
+		if settings.Get(key).Kind == yamldoc.Null {
 			settings = settings.With(yamldoc.String(value, settings.Place), key)
 		}
 	}

@@ -16,13 +16,13 @@ var auditPresets = []string{string(audit.Recommended), string(audit.STIG)}
 var auditSchema = yamldoc.Object(yamldoc.Fields{
 	"preset":            oneOf(auditPresets).About("Ready-made rules. With stig, requests fail while the log cannot be written."),
 	"rules":             audit.RulesSchema.About("Rules in upstream's own form. They come before those of the preset."),
-	"omitStages":        texts.About("As in upstream's policy. Only without a preset."),
-	"omitManagedFields": yamldoc.Boolean.About("As in upstream's policy. Only without a preset."),
+	"omitStages":        texts.NeedsValue().About("As in upstream's policy. Only without a preset."),
+	"omitManagedFields": toggle.About("As in upstream's policy. Only without a preset."),
 	"log": yamldoc.Object(yamldoc.Fields{
-		"path":      text.About("The log's file, or - for the API server's own output."),
-		"maxAge":    yamldoc.Integer.About("Days for which a rotated file is kept."),
-		"maxBackup": yamldoc.Integer.About("How many rotated files are kept."),
-		"maxSize":   yamldoc.Integer.With(yamldoc.Hints{About: "Megabytes at which the file is rotated.", Least: 1}),
+		"path":      setting.About("The log's file, or - for the API server's own output."),
+		"maxAge":    number.About("Days for which a rotated file is kept."),
+		"maxBackup": number.About("How many rotated files are kept."),
+		"maxSize":   number.With(yamldoc.Hints{About: "Megabytes at which the file is rotated.", Least: 1}),
 	}).About("Where the log goes, and its rotation."),
 }).About("The API server's audit log.")
 
@@ -58,7 +58,7 @@ func (d *decoder) audit(p *Policy, section yamldoc.Node) {
 		d.invalid(section, "write preset: recommended, or give rules", "audit has neither a preset nor rules")
 	}
 	for _, key := range []string{"omitStages", "omitManagedFields"} {
-		switch value := d.value(section, key); {
+		switch value := section.Get(key); {
 		case value.Kind == yamldoc.Null:
 		case section.Has("preset"):
 			d.invalid(value, "remove it, or put it in your own rules", "%s is the preset's to decide", key)
@@ -68,7 +68,7 @@ func (d *decoder) audit(p *Policy, section yamldoc.Node) {
 	}
 	p.Audit.Own = Value{own}
 	for key, flag := range audit.LogFlags {
-		if value := d.value(section.Get("log"), key); value.Kind == yamldoc.Scalar {
+		if value := section.Get("log", key); value.Kind == yamldoc.Scalar {
 			p.Audit.Log[flag] = d.auditLogValue(key, value)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 var authenticationSchema = yamldoc.Object(yamldoc.Fields{
-	"jwt": yamldoc.ListOf(authn.JWTSchema().Adding(text.About("A PEM file on each server with the issuer's CA."), "issuer", authn.KeyCAFile)).
+	"jwt": yamldoc.ListOf(authn.JWTSchema().Adding(setting.About("A PEM file on each server with the issuer's CA."), "issuer", authn.KeyCAFile)).
 		About("The issuers whose tokens log in, in upstream's own form."),
 }).About("Single sign-on.")
 
@@ -27,7 +27,7 @@ func (d *decoder) authentication(p *Policy, section yamldoc.Node) {
 	}
 	for _, jwt := range list.Items {
 		issuer := jwt.Get("issuer")
-		switch file := d.value(issuer, authn.KeyCAFile); {
+		switch file := issuer.Get(authn.KeyCAFile); {
 		case file.Kind != yamldoc.Scalar:
 		case issuer.Has(authn.KeyCA):
 			d.invalid(file, "keep one", "the issuer has both %s and %s", authn.KeyCA, authn.KeyCAFile)

@@ -62,18 +62,9 @@ func (d *decoder) invalid(at yamldoc.Node, fix, format string, args ...any) {
 	d.found.Add(finding.InvalidValue.At(at.Place, format, args...).Do("%s", fix))
 }
 
-// value returns a key's value, and reports a key that is there with none: it may mean "none" or "forgot".
-func (d *decoder) value(parent yamldoc.Node, key string) yamldoc.Node {
-	value := parent.Get(key)
-	if parent.Has(key) && value.Kind == yamldoc.Null {
-		d.invalid(value, "give it one, or remove the line", "%s has no value", key)
-	}
-	return value
-}
-
 // choice returns one of the choices, in whatever letter case it was typed, or "".
 func (d *decoder) choice(parent yamldoc.Node, key string, choices ...string) string {
-	value := d.value(parent, key)
+	value := parent.Get(key)
 	if chosen := strings.ToLower(value.Text); value.Kind != yamldoc.Scalar || slices.Contains(choices, chosen) {
 		return chosen
 	}

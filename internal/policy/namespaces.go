@@ -46,7 +46,7 @@ func (n Namespace) Fields() deploy.Fields {
 func (n Namespace) IsEmpty() bool { return len(n.Fields()) == 0 && n.AllowedSelectors.IsZero() }
 
 func (d *decoder) selectors(p *Policy, section yamldoc.Node) {
-	p.DefaultSelector = d.selector(d.value(section, "default"), admission.DefaultSelectorKey)
+	p.DefaultSelector = d.selector(section.Get("default"), admission.DefaultSelectorKey)
 	p.SelectorExempt = d.names("namespaces", section.Get("exempt"))
 }
 
@@ -56,13 +56,12 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 	for _, field := range section.Fields {
 		name := field.Key
 		d.namespaceKey(field)
-		d.value(yamldoc.Node{Fields: []yamldoc.Field{field}}, name)
 		namespace := Namespace{
 			Place:            field.Place,
-			NodeSelector:     d.selector(d.value(field.Value, "nodeSelector"), name),
-			AllowedSelectors: d.selector(d.value(field.Value, "allowedSelectors"), name),
+			NodeSelector:     d.selector(field.Value.Get("nodeSelector"), name),
+			AllowedSelectors: d.selector(field.Value.Get("allowedSelectors"), name),
 		}
-		d.namespaceLevels(&namespace, d.value(field.Value, "podSecurity"))
+		d.namespaceLevels(&namespace, field.Value.Get("podSecurity"))
 		p.Namespaces[name] = namespace
 
 		selector := namespace.NodeSelector
@@ -90,7 +89,7 @@ func (d *decoder) namespaceLevels(namespace *Namespace, levels yamldoc.Node) {
 		d.invalid(levels, "give enforce, audit or warn a level, or remove the line", "podSecurity has no level")
 	}
 	levelOf := func(mode string) *Level {
-		if value := d.value(levels, mode); value.Kind == yamldoc.Scalar {
+		if value := levels.Get(mode); value.Kind == yamldoc.Scalar {
 			return new(d.level(value))
 		}
 		return nil

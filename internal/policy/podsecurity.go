@@ -15,7 +15,7 @@ import (
 func (d *decoder) podSecurity(p *Policy, section yamldoc.Node) {
 	p.Levels, p.Exempt = map[string]Level{}, map[string]Value{}
 	for _, mode := range admission.Modes {
-		if value := d.value(section, mode); value.Kind == yamldoc.Scalar {
+		if value := section.Get(mode); value.Kind == yamldoc.Scalar {
 			p.Levels[mode] = d.level(value)
 		}
 	}

@@ -21,7 +21,7 @@ type TestPod struct {
 }
 
 func (d *decoder) proof(section yamldoc.Node) TestPod {
-	image, namespace := d.value(section, "image"), d.value(section, "namespace")
+	image, namespace := section.Get("image"), section.Get("namespace")
 	if strings.ContainsAny(image.Text, " \t\n") {
 		d.invalid(image, "write one image, such as registry.example.com/pause:3.10", "the test pod's image has a space in it")
 	}
@@ -54,7 +54,8 @@ func (d *decoder) quantities(section yamldoc.Node) corev1.ResourceList {
 	quantities := corev1.ResourceList{}
 	for _, field := range section.Fields {
 		quantity, err := resource.ParseQuantity(field.Value.Text)
-		if err != nil || quantity.Sign() < 0 {
+		isAmount := err == nil && quantity.Sign() >= 0
+		if field.Value.Kind == yamldoc.Scalar && !isAmount {
 			d.invalid(field.Value, "write it as in a pod, such as 100m or 64Mi", "%q is not an amount of %s", field.Value.Text, field.Key)
 		}
 		quantities[corev1.ResourceName(field.Key)] = quantity

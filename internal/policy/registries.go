@@ -22,7 +22,7 @@ func (d *decoder) registries(p *Policy, section yamldoc.Node) {
 	}
 	for _, host := range section.Get("configs").Fields {
 		auth := host.Value.Get("auth")
-		if file := d.value(auth, PasswordFile); file.Text != "" && !filepath.IsAbs(file.Text) {
+		if file := auth.Get(PasswordFile); file.Text != "" && !filepath.IsAbs(file.Text) {
 			d.invalid(file, "write the whole path", "%s is not an absolute path", PasswordFile)
 		} else if file.Text != "" && auth.Has("password") {
 			d.invalid(file, "keep one", "both password and %s are given", PasswordFile)

@@ -25,13 +25,19 @@ var (
 	text  = yamldoc.Text
 	texts = yamldoc.ListOf(text)
 	// custom marks values that have several forms, and are checked where they are decoded.
-	custom = yamldoc.Anything
+	custom   = yamldoc.Anything
+	selector = custom.NeedsValue()
+
+	// These are the steward's own single settings. Upstream's forms take an empty key for none, as upstream does.
+	setting = text.NeedsValue()
+	number  = yamldoc.Integer.NeedsValue()
+	toggle  = yamldoc.Boolean.NeedsValue()
 
 	amounts = yamldoc.Object(yamldoc.Fields{
-		"cpu": text.About("Such as 100m."), "memory": text.About("Such as 64Mi."), "ephemeral-storage": text.About("Such as 1Gi."),
+		"cpu": setting.About("Such as 100m."), "memory": setting.About("Such as 64Mi."), "ephemeral-storage": setting.About("Such as 1Gi."),
 	})
 
-	level   = text.With(yamldoc.Hints{Examples: levelNames, Pattern: yamldoc.AnyOf(levelNames...) + `(\s*:\s*(` + yamldoc.AnyOf("latest") + `|[vV]?1\.\d+))?`})
+	level   = setting.With(yamldoc.Hints{Examples: levelNames, Pattern: yamldoc.AnyOf(levelNames...) + `(\s*:\s*(` + yamldoc.AnyOf("latest") + `|[vV]?1\.\d+))?`})
 	plugins = yamldoc.ListOf(text.With(yamldoc.Hints{Examples: slices.Sorted(maps.Keys(admission.Plugins()))}))
 )
 
@@ -56,15 +62,15 @@ var schema = yamldoc.Object(yamldoc.Fields{
 		}).About("What Pod Security leaves alone, beside what RKE2's own config exempts."),
 	}).About("The cluster's default Pod Security levels."),
 	"podNodeSelector": yamldoc.Object(yamldoc.Fields{
-		"default": custom.About("The node selector, as label=value, of namespaces that have none of their own."),
+		"default": selector.About("The node selector, as label=value, of namespaces that have none of their own."),
 		"exempt":  texts.About("Namespaces kept out of the default, beside the system's."),
 	}).About("The cluster's default node selector."),
 	"namespaces": yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{
-		"nodeSelector":     custom.About("Given to every new pod here, as label=value,label=value."),
-		"allowedSelectors": custom.About("A whitelist for a pod's whole selector, with one value for each label."),
+		"nodeSelector":     selector.About("Given to every new pod here, as label=value,label=value."),
+		"allowedSelectors": selector.About("A whitelist for a pod's whole selector, with one value for each label."),
 		"podSecurity": yamldoc.Object(yamldoc.Fields{"enforce": enforceLevel, "audit": auditLevel, "warn": warnLevel}).
-			OrShort(enforceLevel).About("The levels here, instead of the defaults. A level by itself is enforced."),
-	})).About("Settings of namespaces, by name or by a pattern such as team-*."),
+			OrShort(enforceLevel).NeedsValue().About("The levels here, instead of the defaults. A level by itself is enforced."),
+	}).NeedsValue()).About("Settings of namespaces, by name or by a pattern such as team-*."),
 	"namespaceDrift": oneOf(driftModes).About("With restore, a namespace's label or annotation that someone else changes is put back."),
 	"admission": yamldoc.Object(yamldoc.Fields{
 		"enable":    plugins.About("Admission plugins to turn on."),
@@ -79,19 +85,19 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"rancher": yamldoc.Object(yamldoc.Fields{
 		"updatePSA": texts.About("Service accounts, as namespace/name, that may set Pod Security labels."),
 	}).About("For clusters that Rancher manages."),
-	"registries": registries.Schema(PasswordFile).About("RKE2's own registries.yaml schema, plus auth.password_file. It is merged with that file."),
+	"registries": registries.Schema(yamldoc.Fields{PasswordFile: setting}).About("RKE2's own registries.yaml schema, plus auth.password_file. It is merged with that file."),
 	"restart": yamldoc.Object(yamldoc.Fields{
 		"mode":           oneOf(restartModes).About("With manual, only a command restarts RKE2."),
-		"windows":        texts.About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
-		"timeout":        text.With(yamldoc.Hints{About: "For one restart and its proof, such as 10m.", Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}),
-		"maxPerHour":     yamldoc.Integer.With(yamldoc.Hints{About: "Changes that may restart a node in an hour.", Least: 1}),
-		"maxUnavailable": text.With(yamldoc.Hints{About: "Workers at once: a number, or a share such as 10%.", Pattern: `\d+ *%?`, Least: 1}),
-		"onConfigChange": yamldoc.Boolean.About("Whether the daemon makes your own edits of RKE2's config live too."),
+		"windows":        texts.NeedsValue().About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
+		"timeout":        setting.With(yamldoc.Hints{About: "For one restart and its proof, such as 10m.", Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}),
+		"maxPerHour":     number.With(yamldoc.Hints{About: "Changes that may restart a node in an hour.", Least: 1}),
+		"maxUnavailable": setting.With(yamldoc.Hints{About: "Workers at once: a number, or a share such as 10%.", Pattern: `\d+ *%?`, Least: 1}),
+		"onConfigChange": toggle.About("Whether the daemon makes your own edits of RKE2's config live too."),
 	}).About("When and how RKE2 may be restarted."),
 	"proof": yamldoc.Object(yamldoc.Fields{
-		"image":     text.About("An image that the cluster's own rules allow. It is never pulled."),
+		"image":     setting.About("An image that the cluster's own rules allow. It is never pulled."),
 		"labels":    yamldoc.MapOf(text).About("Labels that those rules require."),
-		"namespace": text.About("A namespace with no level or selector of its own, in which the defaults are tried."),
+		"namespace": setting.About("A namespace with no level or selector of its own, in which the defaults are tried."),
 		"resources": yamldoc.Object(yamldoc.Fields{
 			"requests": amounts.About("As in a pod."),
 			"limits":   amounts.About("As in a pod."),
@@ -102,7 +108,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 }).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
 
 func oneOf(choices []string) yamldoc.Schema {
-	return text.With(yamldoc.Hints{Examples: choices, Pattern: yamldoc.AnyOf(choices...)})
+	return setting.With(yamldoc.Hints{Examples: choices, Pattern: yamldoc.AnyOf(choices...)})
 }
 
 func presetNames() yamldoc.Schema {
@@ -114,7 +120,7 @@ func pluginSettings() yamldoc.Fields {
 	settings := yamldoc.Fields{}
 	for _, plugin := range admission.Configurable() {
 		if ownSections[plugin] == "" {
-			settings[plugin] = admission.Schema(plugin)
+			settings[plugin] = admission.Schema(plugin).NeedsValue()
 		}
 	}
 	return settings
@@ -124,7 +130,7 @@ func waivableCodes() yamldoc.Fields {
 	codes := yamldoc.Fields{}
 	for _, code := range finding.Codes() {
 		if code.Waivable() {
-			codes[string(code)] = text
+			codes[string(code)] = setting
 		}
 	}
 	return codes

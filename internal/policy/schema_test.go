@@ -2,12 +2,17 @@ package policy
 
 import (
 	"bytes"
+	"encoding/json"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"sigs.k8s.io/yaml"
+
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 )
 
 func validator(t *testing.T) func(policy string) error {
@@ -68,5 +73,58 @@ func TestEditorsMarkWhatTheStewardRefuses(t *testing.T) {
 		if decoded, _ := Decode("p.yaml", []byte(policy)); decoded != nil || validate(policy) == nil {
 			t.Errorf("%q: the steward gives %v, and the schema %v", policy, decoded, validate(policy))
 		}
+	}
+}
+
+// described is what a walk needs of a JSON schema.
+type described struct {
+	Properties           map[string]described
+	AdditionalProperties json.RawMessage
+	Items                *described
+	AnyOf                []described
+}
+
+// eachKey calls visit for every key, with a way to make a policy from the YAML of the map that holds it.
+func (d described) eachKey(policyWith func(string) string, visit func(key string, policyWith func(string) string)) {
+	children := maps.Clone(d.Properties)
+	var free described
+	if json.Unmarshal(d.AdditionalProperties, &free) == nil {
+		children = map[string]described{"name": free}
+	}
+	for key, child := range children {
+		visit(key, policyWith)
+		child.eachKey(func(value string) string { return policyWith("{" + key + ": " + value + "}") }, visit)
+	}
+	for _, form := range d.AnyOf {
+		form.eachKey(policyWith, visit)
+	}
+	if d.Items != nil {
+		d.Items.eachKey(func(item string) string { return policyWith("[" + item + "]") }, visit)
+	}
+}
+
+func TestEditorsMarkAKeyWithNoValueJustWhereTheStewardDoes(t *testing.T) {
+	validate := validator(t)
+	data, _ := JSONSchema()
+	var root described
+	if err := json.Unmarshal(data, &root); err != nil {
+		t.Fatal(err)
+	}
+	keys := 0
+	root.eachKey(func(policy string) string { return policy }, func(key string, policyWith func(string) string) {
+		policy := policyWith("{" + key + ": null}")
+		_, found := Decode("p.yaml", []byte(policy))
+		_, without := Decode("p.yaml", []byte(policyWith("{}")))
+		// What the policy lacks besides is refused with or without the key.
+		isRefused := slices.ContainsFunc(found, func(f finding.Finding) bool {
+			return !slices.ContainsFunc(without, func(other finding.Finding) bool { return other.Message == f.Message })
+		})
+		if isMarked := validate(policy) != nil; isMarked != isRefused {
+			t.Errorf("%s: the editor marks it: %t; the steward finds %v", policy, isMarked, found)
+		}
+		keys++
+	})
+	if keys < 200 {
+		t.Errorf("the walk met only %d keys", keys)
 	}
 }

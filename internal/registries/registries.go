@@ -5,6 +5,7 @@ package registries
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -19,12 +20,10 @@ import (
 const Wildcard = "*"
 
 // Schema is RKE2's own. A policy may also have extraAuth keys under auth.
-func Schema(extraAuth ...string) yamldoc.Schema {
+func Schema(extraAuth yamldoc.Fields) yamldoc.Schema {
 	text := yamldoc.Verbatim
 	auth := yamldoc.Fields{"username": text, "password": text, "auth": text, "identity_token": text}
-	for _, key := range extraAuth {
-		auth[key] = yamldoc.Text
-	}
+	maps.Copy(auth, extraAuth)
 	return yamldoc.Object(yamldoc.Fields{
 		"mirrors": yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{"endpoint": yamldoc.ListOf(text), "rewrite": yamldoc.MapOf(text)})),
 		"configs": yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{
@@ -45,7 +44,7 @@ func Parse(path string, data []byte) (Config, finding.List) {
 	if found != nil {
 		return Config{}, finding.List{found[0].So(hangs)}
 	}
-	for _, mistake := range Schema().Check(doc.Node, "registries.yaml") {
+	for _, mistake := range Schema(nil).Check(doc.Node, "registries.yaml") {
 		switch mistake.Code {
 		case finding.WrongType:
 			mistake.Message += ", in " + path[strings.LastIndex(path, "/")+1:]
@@ -63,7 +62,7 @@ func Parse(path string, data []byte) (Config, finding.List) {
 	if auths := doc.Get("auths"); len(auths.Fields) > 0 {
 		found.Add(finding.RegistryUnused.At(auths.Place, "auths is no longer used").Do("move the credentials to configs.HOST.auth"))
 	}
-	return Config{Schema().Loosen(doc.Node)}, found
+	return Config{Schema(nil).Loosen(doc.Node)}, found
 }
 
 // Empty reports whether the config sets nothing.

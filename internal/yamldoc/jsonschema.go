@@ -58,6 +58,7 @@ type jsonSchema struct {
 	Minimum     int                    `json:"minimum,omitempty"`
 	Maximum     int                    `json:"maximum,omitempty"`
 	AnyOf       []*jsonSchema          `json:"anyOf,omitempty"`
+	Not         *jsonSchema            `json:"not,omitempty"`
 	Items       *jsonSchema            `json:"items,omitempty"`
 	Properties  map[string]*jsonSchema `json:"properties,omitempty"`
 	ByPattern   map[string]*jsonSchema `json:"patternProperties,omitempty"`
@@ -101,18 +102,30 @@ func (s Schema) describe() *jsonSchema {
 	return described
 }
 
+// describeValue describes what follows a key, which may be nothing.
+func (s Schema) describeValue() *jsonSchema {
+	described := s.describe()
+	switch {
+	case s.needsValue:
+		described.Not = &jsonSchema{Type: []string{"null"}}
+	case s.kind == Scalar:
+		described.Type = append(described.Type, "null")
+	}
+	return described
+}
+
 func (s Schema) describeMap(described *jsonSchema) {
 	described.Type, described.Others = []string{"object", "null"}, &otherKeys{}
 	described.Properties, described.ByPattern = map[string]*jsonSchema{}, map[string]*jsonSchema{}
 	for _, fields := range []Fields{s.fields, s.hints.Keys} {
 		for key, field := range fields {
-			if described.Properties[key] = field.describe(); s.hints.AnyCase {
+			if described.Properties[key] = field.describeValue(); s.hints.AnyCase {
 				described.ByPattern["^"+AnyOf(key)+"$"] = &jsonSchema{}
 			}
 		}
 	}
 	if s.item != nil && s.hints.Keys == nil {
-		described.Others.schema = s.item.describe()
+		described.Others.schema = s.item.describeValue()
 	}
 }
 

@@ -18,6 +18,8 @@ type Schema struct {
 	fields Fields
 	short  *Schema // a single value that may stand in place of a map
 	hints  Hints
+	// needsValue refuses a key that has nothing after it. Otherwise that is the same as no key.
+	needsValue bool
 	// decodes, if set, judges a single value.
 	decodes func(Node) bool
 }
@@ -60,6 +62,12 @@ func (s Schema) OrShort(value Schema) Schema {
 	return s
 }
 
+// NeedsValue is for a key that, with nothing after it, may mean "none" as well as "forgot".
+func (s Schema) NeedsValue() Schema {
+	s.needsValue = true
+	return s
+}
+
 // Check reports unknown keys, repeated keys and values of the wrong type, all of them.
 // Messages name keys and never quote values. name is what to call the node itself.
 func (s Schema) Check(n Node, name string) finding.List {
@@ -75,6 +83,8 @@ type checker struct {
 
 func (c *checker) check(s Schema, n Node, name string) {
 	switch {
+	case n.Kind == Null && s.needsValue:
+		c.found.Add(finding.InvalidValue.At(n.Place, "%s has no value", name).Do("give it one, or remove the line"))
 	case n.Kind == Null || s.kind == Null:
 	case s.short != nil && n.Kind != Map:
 		c.check(*s.short, n, name)
