@@ -11,8 +11,9 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// room is how many servers may be up at once. That many keep two cores busy, and more would only spend them on idling.
-var room = semaphore.NewWeighted(12)
+// room is how many servers may be up at once. That many keep two cores busy. More would slow the run down,
+// since even an idle server takes a tenth of a core.
+var room = semaphore.NewWeighted(7)
 
 // longestFirst are the tests that take much longer than the rest. They begin first, so that none is left to run alone at the end.
 var longestFirst = []string{
