@@ -23,8 +23,9 @@ func (a *app) rollbackCommand() *cobra.Command {
 serves waits for its turn, unless --force is given. One that is down goes back at once.
 
 With no REVISION, it undoes a change that is under way; or takes a broken node back to
-its last proven state; or goes to the policy before this one. "none" is the node without
-the steward's block. Edits of yours that it undoes are kept, and it says where.
+its last proven state; or goes to the policy before this one, and further back each time.
+"none" is the node without the steward's block. Edits of yours that it undoes are kept,
+and it says where.
 
 --last undoes the last change instead, whether that was of the policy or your own edit of
 RKE2's config. It says what it takes away; --dry-run says only that.

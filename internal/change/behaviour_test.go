@@ -2,6 +2,7 @@ package change
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -194,6 +195,34 @@ func TestRollbackGoesToThePolicyBeforeAndHoldsTheLastOne(t *testing.T) {
 	w.settle()
 	m.is("held", "rolled back on request")
 	equal(t, "config.yaml", m.config(), config)
+}
+
+func TestEachRollbackGoesFurtherBack(t *testing.T) {
+	w, m := liveOn(t, pinned+"restart: {maxPerHour: 100}\n")
+	configs := []string{originalConfig}
+	for ttl := 2; ttl <= 3; ttl++ {
+		configs = append(configs, m.config())
+		m.save(withTTL(ttl) + "restart: {maxPerHour: 100}\n")
+		w.settle()
+	}
+	newest, newestConfig := m.status().Revision, m.config()
+	for _, config := range slices.Backward(configs) {
+		m.run(intent(store.Rollback)).ends(Done)
+		w.settle()
+		m.is("held")
+		equal(t, "config.yaml", m.config(), config)
+	}
+	restarts := m.restarts
+	contains(t, fmt.Sprint(m.run(intent(store.Rollback)).err), "nothing further to go back to")
+	equal(t, "restarts", m.restarts, restarts)
+
+	// A revision that is named may lie ahead, and what is left for it stays a way back.
+	forward := intent(store.Rollback)
+	forward.Revision = newest.Name()
+	m.run(forward).ends(Done)
+	equal(t, "config.yaml", m.config(), newestConfig)
+	m.run(intent(store.Rollback)).ends(Done)
+	equal(t, "config.yaml", m.config(), originalConfig)
 }
 
 func TestRollbackBringsBackANodeThatSomeoneElseBroke(t *testing.T) {

@@ -20,11 +20,7 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 	if _, file := node.Config.Block(); file != "" {
 		goal.BlockFile = file
 	}
-	if record.Undoing() {
-		state.Replace(goal) // what is being left was never proven, so it is no way back
-	} else {
-		state.Promote(goal)
-	}
+	promote(state, record, goal)
 	// Files under which a component is down must not take the place of the last good ones.
 	hasEdits := false
 	if proof.About == "" {
@@ -49,6 +45,18 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 	}
 	state.Log(event.WithDoubt(goal.Doubt))
 	hold(state, record)
+}
+
+// promote makes the goal of a change the current deployment.
+func promote(state *store.State, record store.Record, goal deploy.Deployment) {
+	switch {
+	case record.Undoing():
+		state.Replace(goal) // what is being left was never proven, so it is no way back
+	case record.Kind == store.Rollback:
+		state.GoBack(goal)
+	default:
+		state.Promote(goal)
+	}
 }
 
 const wentBackOnRequest = "rolled back on request"

@@ -165,7 +165,7 @@ func (j *job) applyWithoutRestart(ctx context.Context, node *observe.Node, plann
 		noteLastChange(state, record, false)
 	}
 	state.Current = planned.From
-	state.Promote(next)
+	promote(state, record, next)
 	state.Commit(next.Revision)
 	state.Log(event)
 	state.Accepted = store.Acceptance{}

@@ -57,6 +57,8 @@ type State struct {
 type Earlier struct {
 	deploy.Deployment
 	Part PartName `json:"part,omitempty"`
+	// Undone says that a person has rolled back from it, or past it.
+	Undone bool `json:"undone,omitempty"`
 }
 
 // Inputs are the operator's files as the last healthy start of RKE2 read them.
@@ -158,6 +160,25 @@ func (s *State) Promote(next deploy.Deployment) {
 	}
 	s.Replace(next)
 	s.Earlier = s.Earlier[:min(len(s.Earlier), mostEarlier)]
+}
+
+// GoBack is Promote for a rollback. It marks what it leaves and passes over, so that the next rollback goes further back.
+func (s *State) GoBack(next deploy.Deployment) {
+	left, passed, goesForward := s.Current, s.Earlier, false
+	if goal := slices.IndexFunc(s.Earlier, func(earlier Earlier) bool { return earlier.Policy == next.Policy }); goal >= 0 {
+		passed, goesForward = s.Earlier[:goal], s.Earlier[goal].Undone
+	}
+	if goesForward || left.Is(next) {
+		s.Promote(next)
+		return
+	}
+	for i := range passed {
+		passed[i].Undone = true
+	}
+	s.Promote(next)
+	if !left.Widened {
+		s.Earlier[0].Undone = true
+	}
 }
 
 // Replace makes a deployment the current one, and keeps no way back to the one before it.
