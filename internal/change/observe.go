@@ -41,6 +41,7 @@ func (j *job) observeChange(ctx context.Context, node *observe.Node) *Observatio
 	case store.Proving, store.Stuck:
 		j.connect(ctx, node)
 		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, OnlyPolicy: record.OnlyPolicy, Undoing: record.Undoing()}
+		subject.Coming = new(record.Goal().Objects)
 		if record.Phase == store.Stuck {
 			subject.Expect = plan.Expect(node.Snapshot) // as a person has left it
 		}

@@ -72,13 +72,22 @@ func behaves(ctx context.Context, s Subject) Verdict {
 		if !one.Healthy() {
 			return one.after(all)
 		}
-		all.add(one)
+		all.add(s.lasting(one, a.probe.namespace))
 	}
 	if !isComplete {
 		all.add(Doubtful("the test pods are answered too slowly", "some were not sent; a webhook may be hanging"))
 	}
 	all.add(defaultsWereTried(s))
 	return all
+}
+
+// lasting takes from a verdict the evidence on a namespace that is not yet as the policy has it. The test pods there
+// still show that no pod is refused by mistake, but what they meet may be untrue by the time that it is read.
+func (s Subject) lasting(one Verdict, namespace kube.Namespace) Verdict {
+	if s.Coming != nil && objects.Differs(*s.Coming, namespace) {
+		one.Evidence = nil
+	}
+	return one
 }
 
 func defaultsWereTried(s Subject) Verdict {

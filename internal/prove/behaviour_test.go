@@ -2,6 +2,9 @@ package prove
 
 import (
 	"errors"
+	"io"
+	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -162,5 +165,23 @@ func TestDefaultsThatNoNamespaceHasAreNotProven(t *testing.T) {
 	subject.Cluster.Namespaces[plain.Name] = plain
 	if got := defaultsWereTried(subject); got.Result != Passed {
 		t.Errorf("with one: %+v", got)
+	}
+}
+
+func TestAChangeClaimsNothingOfANamespaceWhoseLabelsItIsAboutToChange(t *testing.T) {
+	s := running(t, nil, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+		_, _ = io.Copy(w, r.Body)
+	})
+	labels := deploy.Fields{psa.EnforceLevelLabel: "privileged"}
+	s.Expect.AdmissionFile = ownRevision.Path(deploy.AdmissionFile)
+	s.Cluster.Namespaces = map[string]kube.Namespace{
+		"stays":   {Name: "stays", Fields: labels, Owned: labels},
+		"changes": {Name: "changes", Fields: labels, Owned: labels},
+	}
+	s.Coming = &deploy.Objects{Namespaces: map[string]deploy.Fields{"stays": labels}}
+	proof := behaves(t.Context(), s)
+	if want := []string{`a privileged pod in "stays" is admitted`}; proof.Result != Passed || !slices.Equal(proof.Evidence, want) {
+		t.Errorf("%+v", proof)
 	}
 }

@@ -24,6 +24,8 @@ type Subject struct {
 	Undoing bool
 	// Objects, if set, are what the namespaces must have. They lag behind during a change, so its proof has none.
 	Objects *deploy.Objects
+	// Coming, if set, are what the namespaces are to have once the change under way has ended.
+	Coming *deploy.Objects
 	// OnDemand says that a person has asked for the evidence. Nothing is rolled back on it, so any fault counts.
 	OnDemand bool
 
