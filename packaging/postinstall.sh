@@ -13,6 +13,7 @@ if [ "$1" = 1 ] || { [ "$1" = configure ] && [ -z "$2" ]; } || [ -e "$mark" ]; t
 	systemctl --quiet ${DPKG_ROOT:+--root="$DPKG_ROOT"} enable "$unit" || true
 	rm -f "$mark"
 	action=restart
+	echo "Run 'rke2-steward check' to see what this node enforces. It changes nothing."
 fi
 
 if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then

@@ -72,7 +72,7 @@ func (r *renderer) args(admissionFile string) []string {
 		args = append(args, flag.Name+"="+flag.Value)
 	}
 	if r.sharesPort(args) {
-		args = append(args, flagPortSharing+"=true")
+		args = append(args, rke2.FlagPortSharing+"=true")
 	}
 	if off := r.base.Flags.Items(rke2.FlagDisablePlugins); len(r.policy.Levels) > 0 {
 		if i := slices.Index(off.Values(), admission.PodSecurity); i >= 0 {
@@ -83,13 +83,11 @@ func (r *renderer) args(admissionFile string) []string {
 	return args
 }
 
-const flagPortSharing = "permit-port-sharing"
-
 // sharesPort reports whether to let the next API server start while the old one still has the port. Without
 // that it exits, and the API is down until the kubelet's back-off ends. The operator's own choice stands.
 func (r *renderer) sharesPort(otherArgs []string) bool {
-	_, inPolicy := r.policy.Args[flagPortSharing]
-	chosen := inPolicy || r.base.Flags.Has(flagPortSharing)
+	_, inPolicy := r.policy.Args[rke2.FlagPortSharing]
+	chosen := inPolicy || r.base.Flags.Has(rke2.FlagPortSharing)
 	// A block that has to stay in config.yaml may have no room there for one more key.
 	wouldAddKey := len(otherArgs) == 0 && r.policy.Target == policy.ConfigYAML
 	return r.Deployment.Rendering > fileMounts && !chosen && !wouldAddKey

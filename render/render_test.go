@@ -203,7 +203,7 @@ func TestThePortIsSharedUnlessTheOperatorChooses(t *testing.T) {
 		result, node := rendered(t, c.policy, files{"config.yaml": c.config}, nil)
 		placement, problems := Place(node, result.Deployment, false)
 		after := node.With(placement.Edits...)
-		if got := fmt.Sprint(after.APIServer(after.Config).Flags.All(flagPortSharing).Values()); got != c.want || problems != nil {
+		if got := fmt.Sprint(after.APIServer(after.Config).Flags.All(rke2.FlagPortSharing).Values()); got != c.want || problems != nil {
 			t.Errorf("%q over %q: %s, want %s; %v", c.policy, c.config, got, c.want, problems)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/status"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -42,6 +43,11 @@ An error would keep something from starting, or refuse pods. A warning runs, but
 				findings.Add(found...)
 			}
 			findings.Add(inspect.Misplaced(node, draft != nil)...)
+			// A draft is judged by itself, whatever others have done under the policy in force.
+			if draft == nil {
+				ofNamespaces, _ := status.OfNamespaces(node)
+				findings.Add(node.Excused(ofNamespaces...)...)
+			}
 			if online {
 				screen.Await("asking the registries", "")
 				findings.Add(inspect.AskRegistries(command.Context(), node)...)

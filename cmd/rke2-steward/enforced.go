@@ -60,7 +60,7 @@ var settingFormats = map[inspect.SettingName]string{
 	inspect.EnforceLevel:         "%s",
 	inspect.WarnLevel:            "warns of pods that do not meet %s",
 	inspect.AuditLevel:           "marks pods that do not meet %s, for the audit log",
-	inspect.OwnLevel:             "another level in %s",
+	inspect.OwnLevel:             " in %s",
 	inspect.PodSecurityOff:       "off, since %s",
 	inspect.PodSecurityUnknown:   "not known, since %s",
 	inspect.ExemptNamespaces:     "%s",
@@ -75,6 +75,7 @@ var settingFormats = map[inspect.SettingName]string{
 
 func describeSetting(setting inspect.Setting) string {
 	var text strings.Builder
+	text.WriteString(setting.Level)
 	fmt.Fprintf(&text, settingFormats[setting.Name], finding.Some(setting.Values))
 	if setting.Name == inspect.EnforceLevel && setting.Values[0] == "privileged" {
 		text.WriteString(", which refuses no pod")

@@ -118,4 +118,5 @@ func printNamespaces(namespaces []inspect.Namespace) {
 		rows = append(rows, []string{namespace.Name, level(namespace.Enforce), level(namespace.Audit), level(namespace.Warn), selector, passes, note})
 	}
 	printTable(rows)
+	fmt.Fprintln(stderr, "\nPASSES is the strictest level that all of the namespace's workloads meet today.")
 }

@@ -35,7 +35,7 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 	case draft != "" || a.configDir != "":
 		return fmt.Sprintf("%s shows what the policy would change.", a.spell("plan"+ofDraft))
 	case !isPolicyInForce:
-		return fmt.Sprintf("the policy is not in force yet, and %s says why.", a.spell("status"))
+		return fmt.Sprintf("the policy is not in force, and %s says why.", a.spell("status"))
 	case a.isLive() && node.Up() && !hasLooseEnds(findings):
 		return fmt.Sprintf("%s proves that the node does what the policy says.", a.spell("status --verify"))
 	}
@@ -68,7 +68,7 @@ func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonSt
 	case status.Staged, status.Stopped:
 		return a.nextWhileStopped(node)
 	case status.Held:
-		return fmt.Sprintf("change the policy, or try it again with %s.", a.spell("apply --retry"))
+		return fmt.Sprintf("change the policy, or try it again with %s. To be rid of the steward, run %s.", a.spell("apply --retry"), a.spell("release"))
 	case status.Released:
 		return fmt.Sprintf("remove the package, or hand the node back to the steward with %s.", a.spell("apply"))
 	case status.Broken:

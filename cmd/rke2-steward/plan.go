@@ -31,6 +31,7 @@ type planReport struct {
 	Rehearsal *status.Rehearsal        `json:"rehearsal,omitempty"`
 	Waits     []gate.Verdict           `json:"waits"`
 	Findings  finding.List             `json:"findings"`
+	asides    []string
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -59,7 +60,7 @@ on the node's own binaries. Nothing is written.`,
 			planned := planReport{
 				Restart: p.Restart, Policy: now.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
 				Files: inspect.FileChanges(p, found.Node), Objects: inspect.ObjectChanges(p, found.Node), Held: p.Held, Rehearsal: now.Rehearsal,
-				Waits: now.Waits, Findings: p.Findings,
+				Waits: now.Waits, Findings: p.Findings, asides: p.Asides(found.Node),
 			}
 			if asked := found.Node.Policy; asked != nil {
 				planned.Presets = map[string]policy.Preset{}
@@ -94,6 +95,9 @@ func printPlan(p planReport, staging bool) {
 	printFindings(p.Findings)
 	if p.BlockFile != "" && !p.Findings.HasErrors() {
 		fmt.Fprintf(stdout, "The block goes in %s: %s.\n", finding.Printable(p.BlockFile), finding.Printable(p.Why))
+		for _, aside := range p.asides {
+			fmt.Fprintln(stdout, aside)
+		}
 	}
 	if p.Rehearsal != nil {
 		fmt.Fprintf(stdout, "Rehearsal %s: %s\n", p.Rehearsal.Result, finding.Printable(p.Rehearsal.Detail))

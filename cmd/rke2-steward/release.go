@@ -13,7 +13,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long: `Remove the block, the rendered files and the cluster's objects, through the same checks
 and safe restart as any change. Shared objects go with the last server that needs them.
 
-steward.yaml stays, and the daemon puts nothing back until the next "apply".`,
+steward.yaml and any audit log stay, and the daemon puts nothing back until the next "apply".`,
 		RunE: func(command *cobra.Command, _ []string) error { return job.run(command.Context(), store.Release) },
 	}
 	command.Flags().BoolVar(&job.intent.Keep, "keep", false, "leave what is in force as plain RKE2 config, with no restart")

@@ -64,9 +64,6 @@ func (r verifyReport) print(policyIsInvalid bool) {
 	for _, doubt := range r.Doubts {
 		printMarked(terminal.Yellow, "?", doubt.String())
 	}
-	for _, what := range r.NotTested {
-		fmt.Fprintln(stdout, "-     not tested:", finding.Printable(what))
-	}
 	outcome, but := "is verified", ""
 	switch r.Result {
 	case status.ProofFailed:
@@ -74,6 +71,9 @@ func (r verifyReport) print(policyIsInvalid bool) {
 		outcome = "could not be verified"
 	case status.ProofInconclusive:
 		outcome, but = "could not be verified", " The proof is inconclusive: "+finding.Printable(r.Reason)+"."
+	}
+	for _, what := range r.NotTested {
+		fmt.Fprintln(stdout, "-     not tested:", finding.Printable(what))
 	}
 	if r.Pending != "" || policyIsInvalid {
 		but += " It is not what " + policy.Path + " now says; see `rke2-steward status`."

@@ -35,6 +35,8 @@ type Setting struct {
 	Name   SettingName `json:"name"`
 	Values []string    `json:"values"`
 	Source string      `json:"source"`
+	// Level is that of the namespaces of an OwnLevel.
+	Level string `json:"level,omitempty"`
 }
 
 // SettingName says what a Setting is of. One that has no values is left out.
@@ -52,7 +54,7 @@ const (
 	ExemptNamespaces     SettingName = "exempt.namespaces"
 	ExemptUsernames      SettingName = "exempt.usernames"
 	ExemptRuntimeClasses SettingName = "exempt.runtimeClasses"
-	// OwnLevel has the namespaces whose labels enforce another level than the default.
+	// OwnLevel has the namespaces whose labels enforce one level that is not the default.
 	OwnLevel SettingName = "namespacesWithOwnLevel"
 
 	// EnabledPlugins and DisabledPlugins are those that flags name, beside the ones that Kubernetes turns on by itself.
@@ -137,21 +139,22 @@ func (e *Enforcement) addPodSecurity(server server) {
 
 // addOwnLevels goes by the cluster. Where that cannot be seen, the policy's entries are all that is known.
 func (e *Enforcement) addOwnLevels(server server, security admission.Security) {
-	own, labels := Setting{Name: OwnLevel, Source: "the policy"}, server.objects.ByKey()
+	source, labels := "the policy", server.objects.ByKey()
 	if cluster := server.node.Cluster; cluster != nil {
-		own.Source, labels = "their labels", map[string]deploy.Fields{}
+		source, labels = "their labels", map[string]deploy.Fields{}
 		for name, namespace := range cluster.Namespaces {
 			labels[name] = namespace.Fields
 		}
 	}
+	namesByLevel := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
-		level := security.LevelsIn(name, labels[name])[admission.Enforce]
-		if !security.Exempts(name) && level.Short() != security.Enforce().Short() {
-			own.Values = append(own.Values, name)
+		level := security.LevelsIn(name, labels[name])[admission.Enforce].Short()
+		if !security.Exempts(name) && level != security.Enforce().Short() {
+			namesByLevel[level] = append(namesByLevel[level], name)
 		}
 	}
-	if own.Values != nil {
-		e.Settings = append(e.Settings, own)
+	for _, level := range slices.Sorted(maps.Keys(namesByLevel)) {
+		e.Settings = append(e.Settings, Setting{Name: OwnLevel, Values: namesByLevel[level], Source: source, Level: level})
 	}
 }
 

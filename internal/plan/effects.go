@@ -53,6 +53,20 @@ func (p *Plan) LikelierWish(node *observe.Node) string {
 	return ""
 }
 
+// Asides explain the new lines of the block that the policy does not account for.
+func (p *Plan) Asides(node *observe.Node) []string {
+	var asides []string
+	before, after := ourFlags(p.From), ourFlags(p.To)
+	if slices.ContainsFunc(after, rke2.Flag.GoesFirst) && !slices.ContainsFunc(before, rke2.Flag.GoesFirst) {
+		asides = append(asides, "In the block, -= takes nothing away. It puts that flag before RKE2's own of the same name, where CIS scanners look.")
+	}
+	isAskedFor := node.Policy != nil && !node.Policy.Args[rke2.FlagPortSharing].IsZero()
+	if after.Has(rke2.FlagPortSharing) && !before.Has(rke2.FlagPortSharing) && !isAskedFor {
+		asides = append(asides, "The steward also sets the API server's flag "+rke2.FlagPortSharing+", which shortens later restarts.")
+	}
+	return asides
+}
+
 // gainsAndLosses describes two lists by their difference.
 func gainsAndLosses(what string, before, after []string) []string {
 	var effects []string

@@ -16,6 +16,7 @@ const (
 	FlagAdmissionFile  = "admission-control-config-file"
 	FlagEnablePlugins  = "enable-admission-plugins"
 	FlagDisablePlugins = "disable-admission-plugins"
+	FlagPortSharing    = "permit-port-sharing"
 )
 
 // Flag is one argument of a component. One that RKE2 adds by itself has no Place.

@@ -19,17 +19,22 @@ func Loosened(node *observe.Node) (loosened []objects.Loosening, isKnown bool) {
 
 // noteNamespaces adds what others have done to the namespaces. That is no fault of the policy's, so a plan does not have it.
 func (a *Assessment) noteNamespaces(status *Status) {
-	node := a.Node
+	found, loosened := OfNamespaces(a.Node)
+	status.Loosened = loosened
+	a.addUnlessWaived(status, found)
+}
+
+// OfNamespaces returns the findings on what others have done to the namespaces, and how many are loosened, if that is known.
+func OfNamespaces(node *observe.Node) (finding.List, *int) {
 	loosened, isKnown := Loosened(node)
 	if !isKnown || node.State.Released() {
-		return
+		return nil, nil
 	}
-	status.Loosened = new(len(loosened))
 	found := contestFindings(node)
 	for _, loosening := range loosened {
 		found.Add(loosening.Finding())
 	}
-	a.addUnlessWaived(status, found.Sorted().Bounded(mostOfAKind, "`rke2-steward namespaces` shows every namespace"))
+	return found.Sorted().Bounded(mostOfAKind, "`rke2-steward namespaces` shows every namespace"), new(len(loosened))
 }
 
 func contestFindings(node *observe.Node) (found finding.List) {

@@ -109,7 +109,16 @@ func (s *Status) Condition() rollout.Condition {
 
 // Describe says how a change ended.
 func Describe(event store.Event) string {
-	text := fmt.Sprintf("%s of revision %s: %s", event.Kind, event.Revision.Name(), event.OutcomeInWords())
+	what := fmt.Sprintf("%s of revision %s", event.Kind, event.Revision.Name())
+	switch {
+	case event.Kind == store.Release:
+		what = string(event.Kind)
+	case event.Kind == store.Rollback && event.Revision == "":
+		what = "rollback to RKE2's own config"
+	case event.Kind == store.Rollback:
+		what = "rollback to revision " + event.Revision.Name()
+	}
+	text := what + ": " + event.OutcomeInWords()
 	if event.Detail != "" {
 		text += ": " + event.Detail
 	}

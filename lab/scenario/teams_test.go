@@ -105,6 +105,7 @@ func TestManyTeams(t *testing.T) {
 		n.eventually(metrics + " | grep -x 'rke2_steward_loosened_namespaces 0'")
 		n.label("outside", enforceLabel+"=privileged")
 		n.await("live", "namespace-loosened", "namespace outside has enforce privileged", "kubectl-label")
+		contains(t, n.sh("rke2-steward check"), "namespace-loosened", "privileged in outside")
 		n.eventually(metrics + " | grep -x 'rke2_steward_loosened_namespaces 1'")
 		lacks(t, n.sh(metrics), "outside", "team-")
 		row := n.namespace("outside")
