@@ -97,6 +97,8 @@ func TestAWaitIsShownByItselfAndNeverBlocks(t *testing.T) {
 	screen.Await("the lock", "")
 	screen.mutex.Unlock()
 
+	giveUp := time.AfterFunc(30*time.Second, func() { _ = near.Close() }) // That ends the read.
+	defer giveUp.Stop()
 	var seen []byte
 	for buffer := make([]byte, 100); !strings.Contains(string(seen), "s] the lock"); {
 		count, err := far.Read(buffer)
