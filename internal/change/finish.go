@@ -51,7 +51,8 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 func promote(state *store.State, record store.Record, goal deploy.Deployment) {
 	switch {
 	case record.Undoing():
-		state.Replace(goal) // what is being left was never proven, so it is no way back
+		state.PassOver(goal) // A change that is stuck can be sent to any revision.
+		state.Replace(goal)  // what is being left was never proven, so it is no way back
 	case record.Kind == store.Rollback:
 		state.GoBack(goal)
 	default:

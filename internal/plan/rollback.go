@@ -79,7 +79,7 @@ func previous(node *observe.Node, inForce deploy.Deployment, broken bool) (store
 	}
 	for _, earlier := range node.State.Earlier {
 		// To a broken node, anything that is known to work is better than what it has.
-		isBehind := broken || !earlier.Undone
+		isBehind := broken || !node.State.IsUndone(earlier)
 		if isBehind && (node.BeforeFirstStart() || !earlier.Unproven()) {
 			return earlier, nil
 		}
@@ -87,14 +87,12 @@ func previous(node *observe.Node, inForce deploy.Deployment, broken bool) (store
 	if broken {
 		return store.Earlier{}, nil // nothing is known to work, so the node is left to its own config
 	}
-	if slices.ContainsFunc(node.State.Earlier, isUndone) {
+	if slices.ContainsFunc(node.State.Earlier, node.State.IsUndone) {
 		return store.Earlier{}, errors.New("there is nothing further to go back to; `rke2-steward apply --retry` brings back the policy in the file, " +
 			"and `rke2-steward rollback REVISION` one from `rke2-steward history`")
 	}
 	return store.Earlier{}, errors.New("there is nothing to go back to: the node is as it was last proven, and had no policy before")
 }
-
-func isUndone(earlier store.Earlier) bool { return earlier.Undone }
 
 // beforeLastChange is where `rollback --last` goes, and the files that it takes back there.
 func beforeLastChange(state *store.State, inForce deploy.Deployment) (store.Earlier, map[string]store.Input, error) {
@@ -123,7 +121,7 @@ func askedFor(node *observe.Node, inForce deploy.Deployment, request store.Reque
 	case request.Revision == "" && !isGoal(stay):
 		return stay, nil
 	case request.Revision == "":
-		if others := slices.DeleteFunc(slices.DeleteFunc(proven, isGoal), isUndone); len(others) > 0 {
+		if others := slices.DeleteFunc(slices.DeleteFunc(proven, isGoal), state.IsUndone); len(others) > 0 {
 			return others[0], nil
 		}
 		return store.Earlier{}, fmt.Errorf("this node remembers nothing from before policy %s; `rollback --cluster none` takes the block out", request.Policy)

@@ -162,25 +162,6 @@ func (s *State) Promote(next deploy.Deployment) {
 	s.Earlier = s.Earlier[:min(len(s.Earlier), mostEarlier)]
 }
 
-// GoBack is Promote for a rollback. It marks what it leaves and passes over, so that the next rollback goes further back.
-func (s *State) GoBack(next deploy.Deployment) {
-	left, passed, goesForward := s.Current, s.Earlier, false
-	if goal := slices.IndexFunc(s.Earlier, func(earlier Earlier) bool { return earlier.Policy == next.Policy }); goal >= 0 {
-		passed, goesForward = s.Earlier[:goal], s.Earlier[goal].Undone
-	}
-	if goesForward || left.Is(next) {
-		s.Promote(next)
-		return
-	}
-	for i := range passed {
-		passed[i].Undone = true
-	}
-	s.Promote(next)
-	if !left.Widened {
-		s.Earlier[0].Undone = true
-	}
-}
-
 // Replace makes a deployment the current one, and keeps no way back to the one before it.
 func (s *State) Replace(next deploy.Deployment) {
 	s.Current = next
