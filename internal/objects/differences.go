@@ -27,11 +27,6 @@ func Differences(want deploy.Objects, cluster *kube.Cluster, security admission.
 	return differences
 }
 
-// Differs reports whether a namespace has other labels or annotations than are wanted.
-func Differs(want deploy.Objects, namespace kube.Namespace) bool {
-	return differenceOf(namespace, want.For(namespace.Name), want) != ""
-}
-
 // weakenedByVersion says how someone's version label takes checks out of a level of the policy's, or is "".
 func weakenedByVersion(namespace kube.Namespace, wanted deploy.Fields, security admission.Security, minor int) string {
 	if len(strayVersions(namespace, wanted)) == 0 {

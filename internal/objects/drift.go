@@ -48,21 +48,20 @@ func strayVersions(namespace kube.Namespace, wanted deploy.Fields) []Drift {
 func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
 	place := finding.In(policy.Path)
 	present, isSet := namespace.Fields[key]
-	// The steward sets a label that is missing only where its annotation does not say that it has done so before.
-	forget := fmt.Sprintf("kubectl annotate namespace %s %s-", namespace.Name, deploy.LabelledAnnotation)
 	if !isSet {
 		return finding.FieldOwnedByOther.At(place, "someone has removed the label %s from namespace %s", key, namespace.Name).
 			So("The steward does not undo that, so the policy's value is not in force.").
-			Do("to have it set, run `%s`; or write namespaceDrift: restore", forget)
+			Do("to have it set, run `kubectl annotate namespace %s %s-`; or write namespaceDrift: restore", namespace.Name, deploy.LabelledAnnotation)
 	}
-	handOver := fmt.Sprintf("kubectl label namespace %s %s- && %s", namespace.Name, key, forget)
+	// To remove the label would leave the namespace without a level until the steward acts, which may be never.
+	correct := fmt.Sprintf("correct it where it was set, or with `kubectl label --overwrite namespace %s %s=%s`", namespace.Name, key, wanted)
 	if key == deploy.SelectorAnnotation {
-		handOver = fmt.Sprintf("kubectl annotate namespace %s %s-", namespace.Name, key)
+		correct = "change or remove it where it was set"
 	}
 	return finding.FieldOwnedByOther.At(place, "namespace %s has %s=%q from %s, and the policy says %q",
 		namespace.Name, key, present, orSomeone(namespace.Owners[key]), wanted).
 		So("The steward does not take it over, so the policy's value is not in force.").
-		Do("correct it where it was set, or hand it to the steward with `%s`; or take it out of the policy, or write namespaceDrift: restore", handOver)
+		Do("%s; or take it out of the policy, or write namespaceDrift: restore", correct)
 }
 
 // Settled remembers the namespaces that have been seen as one deployment wants them. Whatever such a namespace lacks later

@@ -58,6 +58,11 @@ func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Sel
 	return diff
 }
 
+// WouldChange reports whether the steward has something to do in a namespace, to make it as is wanted.
+func WouldChange(want deploy.Objects, namespace kube.Namespace) bool {
+	return !new(Diff).changeOf(namespace, want).isEmpty()
+}
+
 // changeOf gives the steward those wanted fields of a namespace that are its to set.
 func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
 	wanted := want.For(namespace.Name)

@@ -81,10 +81,10 @@ func behaves(ctx context.Context, s Subject) Verdict {
 	return all
 }
 
-// lasting takes from a verdict the evidence on a namespace that is not yet as the policy has it. The test pods there
+// lasting takes from a verdict the evidence on a namespace that the steward is about to change. The test pods there
 // still show that no pod is refused by mistake, but what they meet may be untrue by the time that it is read.
 func (s Subject) lasting(one Verdict, namespace kube.Namespace) Verdict {
-	if s.Coming != nil && objects.Differs(*s.Coming, namespace) {
+	if s.Coming != nil && objects.WouldChange(*s.Coming, namespace) {
 		one.Evidence = nil
 	}
 	return one

@@ -173,13 +173,13 @@ func TestAChangeClaimsNothingOfANamespaceWhoseLabelsItIsAboutToChange(t *testing
 		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
 		_, _ = io.Copy(w, r.Body)
 	})
-	labels := deploy.Fields{psa.EnforceLevelLabel: "privileged"}
+	s.Coming = &deploy.Objects{Namespaces: map[string]deploy.Fields{"stays": {psa.EnforceLevelLabel: "privileged"}}}
+	labels := s.Coming.For("stays")
 	s.Expect.AdmissionFile = ownRevision.Path(deploy.AdmissionFile)
 	s.Cluster.Namespaces = map[string]kube.Namespace{
 		"stays":   {Name: "stays", Fields: labels, Owned: labels},
 		"changes": {Name: "changes", Fields: labels, Owned: labels},
 	}
-	s.Coming = &deploy.Objects{Namespaces: map[string]deploy.Fields{"stays": labels}}
 	proof := behaves(t.Context(), s)
 	if want := []string{`a privileged pod in "stays" is admitted`}; proof.Result != Passed || !slices.Equal(proof.Evidence, want) {
 		t.Errorf("%+v", proof)

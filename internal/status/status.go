@@ -113,7 +113,7 @@ func Describe(event store.Event) string {
 	switch {
 	case event.Kind == store.Release:
 		what = string(event.Kind)
-	case event.Kind == store.Rollback && event.Revision == "":
+	case event.Kind == store.Rollback && event.Revision == "" && event.Policy == "":
 		what = "rollback to RKE2's own config"
 	case event.Kind == store.Rollback:
 		what = "rollback to revision " + event.Revision.Name()

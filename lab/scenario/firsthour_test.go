@@ -46,13 +46,15 @@ func TestTheFirstHour(t *testing.T) {
 		n.sh("kubectl run root -n storage --image=c --privileged --dry-run=server")
 		contains(t, n.exits(1, "kubectl run root --image=c --privileged --dry-run=server"), `violates PodSecurity "baseline:latest"`)
 	})
-	l.step("the fix for someone else's label, typed as it is shown, hands the label to the steward", func() {
+	l.step("the fix for a label that someone has changed or removed works as it is shown", func() {
 		before := n.fieldsOf("storage")
-		n.label("storage", enforceLabel+"=baseline")
-		fix := regexp.MustCompile("hand it to the steward with `([^`]+)`").FindStringSubmatch(n.sh("rke2-steward status"))
-		n.sh(fix[1])
-		n.eventually("kubectl get namespace storage --show-labels | grep enforce=privileged")
-		equal(t, "the fields", n.fieldsOf("storage"), before)
+		for _, edit := range []string{"=baseline", "-"} {
+			n.label("storage", enforceLabel+edit)
+			n.sh(regexp.MustCompile("`(kubectl [^`]+)`").FindStringSubmatch(n.sh("rke2-steward status"))[1])
+			n.eventually("kubectl get namespace storage --show-labels | grep enforce=privileged")
+			lacks(t, n.sh("rke2-steward status"), "warning")
+			equal(t, "the fields", n.fieldsOf("storage"), before)
+		}
 	})
 	l.step("a plan explains its -=", func() {
 		n.write("/root/draft.yaml", n.sh("cat "+policyPath)+"admission: {enable: AlwaysPullImages}\n")
