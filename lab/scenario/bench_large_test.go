@@ -3,7 +3,9 @@ package scenario_test
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,10 +30,19 @@ func largePolicy(namespaces, round int) string {
 	return text.String()
 }
 
+// forgetOwnPeak makes this process as small as it can be, and has Linux take that for its peak. A program that it starts
+// inherits the peak, and would otherwise be charged with the memory of the benchmarks that ran before.
+func forgetOwnPeak(b *testing.B) {
+	const resetPeak = "5"
+	debug.FreeOSMemory()
+	must(b, os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0))
+}
+
 // peakOfChanges applies one policy after another to a tree, and rolls the last back. It returns the largest resident size, in MiB.
 func peakOfChanges(b *testing.B, namespaces int) (peak float64, stateBytes int) {
 	root := testtree.Dir(b, testtree.Files{"config.yaml": "token: secret\n"})
 	run := func(args ...string) {
+		forgetOwnPeak(b)
 		command := exec.Command(builtBinary, append(args, "--root", root, "--rke2-version", "v1.34.3+rke2r1")...)
 		if output, err := command.CombinedOutput(); err != nil {
 			b.Fatalf("%v\n%.2000s", err, output)
