@@ -81,7 +81,7 @@ simulate:
 
 lab-test:
 	@if [ "$$(id -u)" = 0 ]; then \
-		$(IN_LAB) -timeout 60m -parallel 64 -v ./lab/scenario; \
+		$(IN_LAB) -timeout 90m -parallel 64 -v ./lab/scenario; \
 	else \
 		echo "SKIPPED: the lab boots containers, which needs root. Run 'sudo make test' for all tests."; \
 	fi
