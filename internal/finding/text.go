@@ -57,8 +57,10 @@ func Some(names []string) string {
 }
 
 // Clip shortens a text that is stored or published to at most some bytes, and marks the cut.
+// It also replaces bytes that are not UTF-8. JSON would do so anyway, and the text would not read back as it was stored.
 func Clip(text string, most int) string {
 	const mark = "..."
+	text = strings.ToValidUTF8(text, string(unicode.ReplacementChar))
 	if len(text) <= most {
 		return text
 	}

@@ -47,7 +47,7 @@ func LastError(lines []string) (words string, found bool) {
 			words = strings.TrimSuffix(strings.Join(lines[i+1:], " "), ">")
 		}
 		words = strings.Join(strings.Fields(words), " ")
-		return strings.ToValidUTF8(words[:min(len(words), longest)], ""), true
+		return finding.Clip(words, longest), true
 	}
 	return "", false
 }
