@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
+
+	"github.com/rke2-steward/rke2-steward/internal/secret"
 )
 
 // Nearest returns the known word that a mistyped one most likely stands for, or "".
@@ -64,5 +66,6 @@ func Clip(text string, most int) string {
 	if len(text) <= most {
 		return text
 	}
-	return strings.ToValidUTF8(text[:most-len(mark)], "") + mark
+	kept := strings.ToValidUTF8(text[:most-len(mark)], "")
+	return secret.WithoutLastWord(kept) + mark
 }

@@ -7,8 +7,8 @@ func TestClippedTextIsShortAndValid(t *testing.T) {
 	for text, want := range map[string]string{
 		"short":            "short",
 		"just right":       "just right",
-		"a little longer":  "a littl...",
-		"cut inéa letter":  "cut in...",
+		"a little longer":  "a ...",
+		"cut inéa letter":  "cut ...",
 		"caf\xe9":          "caf\uFFFD",
 		"grows \xe9 \xe9!": "grows ...",
 	} {

@@ -4,7 +4,21 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/rke2-steward/rke2-steward/internal/secret"
 )
+
+func TestALongErrorIsNotCutInsideASecret(t *testing.T) {
+	const token = "K10c4f9-0b7e_d2a65e81f3"
+	var secrets secret.Filter
+	secrets.Learn("token: " + token)
+	for before := 560; before < 610; before++ {
+		words, _ := LastError([]string{"Error: " + strings.Repeat("x", before) + " " + token + " is not accepted"})
+		if shown := secrets.Scrub(words); strings.Contains(shown, token[:1]) {
+			t.Errorf("after %d bytes, the error ends in %q", before, shown[before:])
+		}
+	}
+}
 
 func FuzzLastErrorIsShortAndValid(f *testing.F) {
 	f.Add("E0101 00:00:00.0 1 run.go:72] \"command failed\" err=<\n\tfirst\n >")

@@ -141,6 +141,11 @@ func (f *Filter) Scrub(text string) string {
 	})
 }
 
+var lastWord = regexp.MustCompile(word.String() + `$`)
+
+// WithoutLastWord is for a text that has been cut short. Its last word may be half of a secret, which Scrub would not recognise.
+func WithoutLastWord(text string) string { return lastWord.ReplaceAllString(text, "") }
+
 var digits = regexp.MustCompile(`\d+`)
 
 func isNumber(text string) bool { return digits.FindString(text) == text }
