@@ -172,10 +172,12 @@ func (f Facts) hasNewAcceptance(intent Intent) bool {
 	return intent.Accept && intent.Kind != store.Rollback && (given.Inputs != stored.Inputs || !slices.Equal(given.Codes, stored.Codes))
 }
 
+// mustAskForTurn waits for the rehearsal, since what is asked outlives a command that is refused, and holds up the other nodes.
 func (f Facts) mustAskForTurn(intent Intent) bool {
 	asking := f.State.Asking
 	runsOutSoon := !asking.Lasts(f.Node.Now) || asking.Until.Sub(f.Node.Now) < store.AskingFor/2
-	return intent.IsCommand() && f.Status.Turn != "" && runsOutSoon
+	awaitsRehearsal := intent.Kind != store.Rollback && f.needsRehearsal(intent)
+	return intent.IsCommand() && f.Status.Turn != "" && runsOutSoon && !awaitsRehearsal
 }
 
 // waitsForAnotherChange reports whether the node waits for a change that the request did not name.
@@ -185,7 +187,7 @@ func (f Facts) waitsForAnotherChange(intent Intent) bool {
 
 func (f Facts) isWorthWaiting(intent Intent) bool {
 	deadline := f.Node.Now.Add(f.TimeLeft)
-	hopeless := slices.ContainsFunc(f.Status.Waits, func(wait gate.Verdict) bool { return wait.Person || wait.Opens.After(deadline) })
+	hopeless := slices.ContainsFunc(f.Status.Waits, func(wait gate.Verdict) bool { return wait.Person || wait.StaysClosedPast(deadline) })
 	isOnItsWay := f.Status.State == status.Waiting || f.Status.State == status.Starting
 	return isOnItsWay && f.TimeLeft > 0 && !hopeless && !f.waitsForAnotherChange(intent)
 }

@@ -156,3 +156,28 @@ func TestACommandThatWaitsDoesNotKeepWritingItsReport(t *testing.T) {
 		})
 	}
 }
+
+func TestARestartThatItsRehearsalRefusesKeepsNoTurn(t *testing.T) {
+	w := newWorld(t, 1, 1, 1)
+	w.settle()
+	for _, m := range []*machine{w.servers[0], w.workers[0]} {
+		m.edit("", "kubelet-arg: [provider-id="+unrehearsable+"]\n")
+		m.run(intent(store.Restart)).ends(Failed)
+		equal(t, "rehearsals", m.rehearsals, 1)
+		equal(t, "the turn that "+m.name+" asks for", w.api.node(m).Asks(), "")
+		w.wait(5 * time.Second)
+		equal(t, "the workers with a turn", len(w.api.lock().Workers), 0)
+	}
+}
+
+func TestAServersCommandWaitsForAWorkerWhoseTurnCouldOutlastIt(t *testing.T) {
+	w := newWorld(t, 1, 1, 1)
+	w.settle()
+	worker := w.workers[0]
+	worker.begin(intent(store.Restart))
+	worker.awaitPhase(store.Proving)
+	restart := intent(store.Restart)
+	restart.Patience = 3 * time.Minute
+	w.servers[0].run(restart).ends(Done)
+	equal(t, "restarts", w.restarts(), []int{1, 1})
+}

@@ -44,6 +44,8 @@ type Verdict struct {
 	Reason string `json:"reason"`
 	// Opens is when the gate opens by the clock, if it does.
 	Opens time.Time `json:"opens,omitzero"`
+	// MayOpenSooner is set where Opens is only a limit.
+	MayOpenSooner bool `json:"-"`
 	// Poll is set where no event would tell us that it has opened.
 	Poll bool `json:"-"`
 	// Person is set where waiting is no use, since someone has to act.
@@ -55,6 +57,16 @@ func closed(format string, args ...any) Verdict { return Verdict{Reason: fmt.Spr
 func (v Verdict) until(moment time.Time) Verdict {
 	v.Opens = moment
 	return v
+}
+
+func (v Verdict) atMostUntil(moment time.Time) Verdict {
+	v.MayOpenSooner = true
+	return v.until(moment)
+}
+
+// StaysClosedPast reports whether the clock alone rules out that the gate is open by some moment.
+func (v Verdict) StaysClosedPast(moment time.Time) bool {
+	return v.Opens.After(moment) && !v.MayOpenSooner
 }
 
 func (v Verdict) polled() Verdict {

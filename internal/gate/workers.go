@@ -17,7 +17,7 @@ func granted(s Situation) Verdict {
 func workersBusy(s Situation) Verdict {
 	for _, grant := range s.Cluster.Lock.Workers {
 		if s.Now.Before(grant.Until) {
-			return closed("worker %s is restarting", grant.Node).until(grant.Until)
+			return closed("it is the turn of worker %s", grant.Node).atMostUntil(grant.Until)
 		}
 	}
 	return Verdict{}
