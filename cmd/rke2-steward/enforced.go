@@ -27,7 +27,7 @@ func (a *app) printEnforcement(enforced inspect.Enforcement) {
 	case enforced.Basis == inspect.OfPolicy:
 		fmt.Fprintln(stdout, "With this policy, the server would enforce:")
 	case a.isLive():
-		fmt.Fprintln(stdout, "No API server was found running on this node. By RKE2's config, it would enforce:")
+		fmt.Fprintln(stdout, "No API server was found running from this node's manifest. By RKE2's config, it would enforce:")
 	default:
 		fmt.Fprintln(stdout, "By RKE2's config, this server would enforce:")
 	}

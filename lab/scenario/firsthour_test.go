@@ -82,6 +82,8 @@ func TestTheFirstHour(t *testing.T) {
 		n.write(configPath, config+"kube-apiserver-arg: [no-such-flag=1]\n")
 		n.sh("systemctl restart --no-block rke2-server")
 		n.await("broken", "no-such-flag")
+		// The API server from before the restart answers for a while after the new one has failed.
+		n.eventually("! kubectl get --raw /livez")
 		n.eventually("rke2-steward status | grep 'No API server was found running'")
 		contains(t, n.sh("cd /root; rke2-steward bundle --file b.tar.gz; tar xf b.tar.gz"), "left out: cluster.json")
 		n.sh(`cd /root/rke2-steward-bundle; grep 'unknown flag: --no-such-flag' logs/kube-apiserver-*.log; grep '"state": "broken"' status.json
