@@ -14,6 +14,9 @@ import (
 // briefly is how long a report may take that only informs, and so must hold nothing up.
 const briefly = 3 * time.Second
 
+// signOffWithin is longer, since no later report makes up for one that is lost then.
+const signOffWithin = 10 * time.Second
+
 // presence is what the node's report is to say of the daemon.
 func (j *job) presence(node *observe.Node) kube.Presence {
 	presence := kube.Presence{Daemon: kube.DaemonStopped}
@@ -87,7 +90,7 @@ func (e *Engine) SignOff(ctx context.Context, daemon kube.DaemonState) error {
 	if !e.Observer.Live() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, briefly)
+	ctx, cancel := context.WithTimeout(ctx, signOffWithin)
 	defer cancel()
 	node, err := e.Observer.ForDialling(ctx)
 	if err != nil || !node.HasStarted() {

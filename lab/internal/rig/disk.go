@@ -56,9 +56,10 @@ func kernelUnit() string {
 	return unit.String()
 }
 
-// kernelDropIn shows the same settings inside the steward's sandbox, which has a /proc of its own.
-func kernelDropIn() string {
+// stewardDropIn shows the same settings inside the steward's sandbox, which has a /proc of its own.
+func stewardDropIn() string {
 	dropIn := "[Unit]\nRequires=lab-kernel.service\nAfter=lab-kernel.service\n[Service]\n"
+	dropIn += "TimeoutStopSec=90s\n" // systemd's own default, which the lab shortens for all else
 	for name := range standin.Sysctls {
 		dropIn += fmt.Sprintf("BindReadOnlyPaths=/run/%s:/proc/sys/%s\n", filepath.Base(name), name)
 	}
@@ -83,7 +84,7 @@ func diskFiles(self member, members []member, options Options) map[string]string
 		"/etc/rancher/rke2/config.yaml":                       config + options.Config + options.ConfigOf[self.name],
 		"/etc/systemd/system.conf.d/lab.conf":                 "[Manager]\nDefaultTimeoutStopSec=5s\n",
 		"/etc/systemd/system/lab-kernel.service":              kernelUnit(),
-		"/etc/systemd/system/rke2-steward.service.d/lab.conf": kernelDropIn(),
+		"/etc/systemd/system/rke2-steward.service.d/lab.conf": stewardDropIn(),
 		"/usr/local/lib/systemd/system/rke2-server.service":   fmt.Sprintf(rke2Unit, "server"),
 		"/usr/local/lib/systemd/system/rke2-agent.service":    fmt.Sprintf(rke2Unit, "agent"),
 		"/usr/local/bin/runc-rootless":                        "#!/bin/sh\nexec runc --rootless=true \"$@\"\n",
