@@ -59,6 +59,7 @@ func auditAndSignOn(t *testing.T, l lab, flag string) {
 	}
 
 	l.step("with no auditing, the evidence claims none", func() {
+		n.await("no-policy")
 		found := n.evidence()
 		contains(t, strings.Join(found.NotTested, "\n"), "the API server has no audit policy", "single sign-on")
 		lacks(t, found.raw, `"topic": "audit"`)

@@ -118,10 +118,10 @@ func TestClusterRollout(t *testing.T) {
 			contains(t, n.sh("rke2-steward explain podNodeSelector"), "env=b")
 		}
 		lacks(t, all[0].sh("kubectl get namespace kube-system -o yaml"), "node-selector")
+		all[0].sh("rke2-steward status --cluster --wait") // A report follows its node's status by a moment.
 		equal(t, "live nodes", strings.Count(all[1].sh("rke2-steward status --cluster"), " live "), 3)
 	})
 	l.step("the first release is named as unable to take a request, and is not waited for", func() {
-		all[0].sh("rke2-steward status --cluster --wait")
 		contains(t, all[0].exits(1, "rke2-steward apply --cluster"), "it runs the first release", "Of 3 nodes: 1 unable, 2 unchanged.")
 	})
 	l.step("the first release changes nothing when it is given the new sections, and the cluster's status says why", func() {

@@ -47,7 +47,7 @@ func TestEveryComponentIsProven(t *testing.T) {
 		n.sh("systemctl restart rke2-server")
 		n.await("broken", "the scheduler exited: unknown flag: --leader-elekt")
 		lacks(t, n.exits(1, "rke2-steward status --verify"), "is verified")
-		contains(t, strings.Join(strings.Fields(n.sh("rke2-steward status --cluster")), " "), "broken the scheduler exited")
+		n.eventually("rke2-steward status --cluster | grep 'broken .*the scheduler exited'") // It is starting at each of the kubelet's tries.
 
 		n.write(configPath, "kube-scheduler-arg: [v=1]\n"+config)
 		contains(t, n.sh("rke2-steward restart"), "the scheduler is healthy", "is live.")
@@ -94,7 +94,7 @@ func TestNamedFilesAndHandEditedFlags(t *testing.T) {
 		n.write("/root/edited", strings.Replace(authz, "{type: Node, name: node}, {type: RBAC, name: rbac}", "{type: RBAC, name: rbac}, {type: Node, name: node}", 1))
 		n.sh("cat /root/edited >" + authzPath) // in place, since the pod has the file itself mounted
 		n.eventually("journalctl -u rke2-steward | grep '" + authzPath + " has been loaded'")
-		equal(t, "a restart is pending", n.await("live").RestartPending, false)
+		n.await("live", `"restartPending": false`)
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
 
 		n.sh("rke2-steward rollback --last")

@@ -1,6 +1,7 @@
 package scenario_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
@@ -79,8 +80,10 @@ func TestDelaysAreNoEvidence(t *testing.T) {
 	})
 	l.step("a node that an upgrade job restarts by SIGTERM, time after time, is never broken", func() {
 		for range 3 {
-			n.sh("kill $(systemctl show -p MainPID --value rke2-server)")
-			n.eventually("systemctl show -p SubState rke2-server | grep auto-restart")
+			const mainPID = "systemctl show -p MainPID --value rke2-server"
+			before := strings.TrimSpace(n.sh(mainPID))
+			n.sh("kill " + before)
+			n.eventually(mainPID + " | grep -vx " + before)
 			equal(t, "the state between two starts", n.status().State, "starting")
 			n.await("live")
 		}

@@ -85,8 +85,11 @@ func TestTheFirstHour(t *testing.T) {
 		// The API server from before the restart answers for a while after the new one has failed.
 		n.eventually("! kubectl get --raw /livez")
 		n.eventually("rke2-steward status | grep 'No API server was found running'")
-		contains(t, n.sh("cd /root; rke2-steward bundle --file b.tar.gz; tar xf b.tar.gz"), "left out: cluster.json")
-		n.sh(`cd /root/rke2-steward-bundle; grep 'unknown flag: --no-such-flag' logs/kube-apiserver-*.log; grep '"state": "broken"' status.json
+		// The node is starting for a moment at each of the kubelet's tries.
+		n.eventually(`cd /root; rm -rf b.tar.gz rke2-steward-bundle; rke2-steward bundle --file b.tar.gz >said; tar xf b.tar.gz
+			grep '"state": "broken"' rke2-steward-bundle/status.json`)
+		contains(t, n.sh("cat /root/said"), "left out: cluster.json")
+		n.sh(`cd /root/rke2-steward-bundle; grep 'unknown flag: --no-such-flag' logs/kube-apiserver-*.log
 			grep rollback history.json; grep 'up and running' logs/rke2.log; grep basline logs/rke2-steward.log; grep -i kubelet logs/kubelet.log`)
 		n.exits(1, "grep -r lab-join-token /root/rke2-steward-bundle")
 	})

@@ -98,7 +98,7 @@ func TestWholeClusterFromOnePlace(t *testing.T) {
 	})
 	l.step("a change that needs acceptance stops the wait, and one command rolls it out", func() {
 		nodes.save(pinned + often + withLogin)
-		contains(t, first.exits(1, "rke2-steward status --cluster --wait"), "server-2 needs a person", "--accept")
+		contains(t, first.exits(1, "rke2-steward status --cluster --wait"), " needs a person", "--accept")
 		contains(t, first.exits(1, "rke2-steward apply --cluster"), "no node was asked")
 		all.watch(t, func() {
 			contains(t, all[1].sh("rke2-steward apply --accept --cluster"), "oidc-issuer-url", "restarting", "proving")

@@ -52,9 +52,10 @@ func TestWayBackWithoutItsProcessOrItsFolder(t *testing.T) {
 	})
 	l.step("so it does when the folder is removed while it is idle", func() {
 		n.save(pinned)
-		n.await("live")
+		n.eventually(`systemctl status rke2-steward | grep 'Status: "live'`)
 		invocation := n.invocation()
-		n.sh("rm -r /var/lib/rke2-steward")
+		// The first file that goes wakes the daemon, which may make another before the folder is gone.
+		n.eventually("rm -r /var/lib/rke2-steward")
 		n.eventually("grep -q '\"outcome\": \"live\"' /var/lib/rke2-steward/state.json")
 		n.await("live")
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
@@ -82,7 +83,10 @@ func TestWayBackOnAFullDiskOrAFailedUnit(t *testing.T) {
 	l.step("a fatal change is rolled back although the disk fills after its commit", func() {
 		n.save(fatalOf(1))
 		n.awaitRestart()
-		n.sh("systemctl kill -s STOP rke2-steward; cat /dev/zero >/small/filler || true; [ $(stat -fc %f /small) = 0 ]; systemctl kill -s CONT rke2-steward")
+		n.sh("systemctl kill -s STOP rke2-steward")
+		// RKE2 writes its kubeconfig to the same disk before it writes the manifest.
+		n.eventually("grep proxy-client-cert-file=/etc/hostname " + manifests + "/kube-apiserver.yaml")
+		n.sh("cat /dev/zero >/small/filler || true; [ $(stat -fc %f /small) = 0 ]; systemctl kill -s CONT rke2-steward")
 		n.await("held", fatalWords)
 		equal(t, "the drop-in", n.sh(dropIn), block)
 		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")

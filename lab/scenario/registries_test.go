@@ -54,9 +54,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 			all.awaitLive()
 		})
 		pull("after", "server-1:5000/app:1", "Successfully pulled")
-		equal(t, "live workers", len(slices.DeleteFunc(strings.Split(server.sh("rke2-steward status --cluster"), "\n"), func(row string) bool {
-			return !strings.Contains(row, " worker ") || !strings.Contains(row, " live ")
-		})), 3)
+		server.eventually("rke2-steward status --cluster | grep ' worker ' | grep -c ' live ' | grep -x 3")
 	})
 	l.step("so do a CA file and a password, which shows in no output", func() {
 		const login = "registries:\n  configs:\n    server-1:5001: {tls: {ca_file: /srv/tls.crt}, auth: {username: puller, password: " + password + "}}\n"
@@ -79,7 +77,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 		}
 		workers.save("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 50s}\n")
 		server.eventually("rke2-steward status --cluster | grep -c 'this policy failed on worker-.*within 50s' | grep -x 2")
-		equal(t, "held workers", strings.Count(server.sh("rke2-steward status --cluster"), " held "), 1)
+		server.eventually("rke2-steward status --cluster | grep -c ' held ' | grep -x 1")
 	})
 	l.step("the password goes with the last revision that needs it", func() {
 		workers[0].save(skip)

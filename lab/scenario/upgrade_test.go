@@ -62,6 +62,8 @@ func TestUpgradeAndUninstall(t *testing.T) {
 	firstConfig := n.sh("cat " + configPath)
 	n.save(earlier)
 	n.await("live")
+	// The daemon deletes the credentials of the revision before only after the change.
+	n.eventually(`[ "$(ls /etc/rancher/rke2/steward/` + first + `)" = admission.yaml ]`)
 
 	l.step("an upgrade of the package restarts nothing, and changes no byte", func() {
 		const everything = "find /etc/rancher -type f | sort | xargs sha256sum"
@@ -91,7 +93,7 @@ func TestUpgradeAndUninstall(t *testing.T) {
 		n.sh(secrets)
 		n.sh("/root/rke2-uninstall.sh")
 		n.eventually("journalctl -u rke2-steward | grep 'RKE2 was uninstalled'")
-		n.exits(1, secrets)
+		n.eventually("status=0; " + secrets + " || status=$?; [ $status = 1 ]")
 		n.sh("systemctl restart rke2-steward")
 		contains(t, n.sh("rke2-steward apply; rke2-steward status"), "RKE2 was uninstalled")
 		equal(t, "what is in /etc/rancher", n.sh("find /etc/rancher -mindepth 1"), "")
