@@ -209,8 +209,16 @@ func (n node) status() (s status) {
 // await waits for a state, with some words in the status.
 func (n node) await(state string, words ...string) (s status) {
 	n.t.Helper()
+	// `status` costs a tenth of a second, and during a change it has only two answers. The journal on the disk
+	// may lag behind one in memory, so it is still asked now and then.
+	const seldom = 10 * time.Second
+	needsChangeToEnd := state != "changing" && state != "stuck"
+	var asked time.Time
 	n.until(func() error {
-		s = n.status()
+		isPointless := needsChangeToEnd && n.journal().Phase != "" && time.Since(asked) < seldom
+		if !isPointless {
+			s, asked = n.status(), time.Now()
+		}
 		for _, word := range words {
 			if !strings.Contains(s.raw, word) {
 				return fmt.Errorf("%s says nothing of %q: %s", n.Name, word, s.raw)

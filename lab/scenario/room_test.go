@@ -15,11 +15,15 @@ import (
 // since even an idle server takes a tenth of a core.
 var room = semaphore.NewWeighted(7)
 
-// longestFirst are the tests that take much longer than the rest. They begin first, so that none is left to run alone at the end.
+// longestFirst are the tests that have many servers, or take much longer than the rest. They begin first, so that none is left
+// to run alone at the end. The one at the head uses the time in which the clusters wait for a restart.
 var longestFirst = []string{
-	"TestWholeClusterFromOnePlace", "TestClusterRollout", "TestClusterFaults", "TestPackages", "TestRegistriesOnWorkers",
-	"TestUpgradeAndUninstall", "TestManyTeams", "TestSplitRoles", "TestWayBack", "TestEveryComponentIsProven", "TestNamedFilesAndHandEditedFlags",
-	"TestPolicyHolds", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestCheckAgreesWithRealAPIServers",
+	"TestCheckAgreesWithRealAPIServers",
+	"TestWholeClusterFromOnePlace", "TestClusterRollout", "TestDelaysAreNoEvidence",
+	"TestClusterFaults", "TestServerThatStartsBeforeTheFirst", "TestPolicyHolds", "TestSplitRoles",
+	"TestAuditAndSignOnOnTheOldest", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestAuditAndSignOn", "TestNoEvidenceNoClaim",
+	"TestPowerCutAfterTheCommit", "TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
+	"TestNamedFilesAndHandEditedFlags", "TestUpgradeAndUninstall", "TestPackages", "TestWayBack", "TestTheFirstHour",
 }
 
 // ticket is a test that waits for room.
