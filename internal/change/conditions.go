@@ -172,7 +172,8 @@ func (f Facts) hasNewAcceptance(intent Intent) bool {
 	return intent.Accept && intent.Kind != store.Rollback && (given.Inputs != stored.Inputs || !slices.Equal(given.Codes, stored.Codes))
 }
 
-// mustAskForTurn waits for the rehearsal, since what is asked outlives a command that is refused, and holds up the other nodes.
+// mustAskForTurn reports whether the daemon is to ask for a command's turn. It would go on asking for a while after
+// a refusal, and hold up the other nodes, so the rehearsal comes first.
 func (f Facts) mustAskForTurn(intent Intent) bool {
 	asking := f.State.Asking
 	runsOutSoon := !asking.Lasts(f.Node.Now) || asking.Until.Sub(f.Node.Now) < store.AskingFor/2

@@ -170,14 +170,25 @@ func TestARestartThatItsRehearsalRefusesKeepsNoTurn(t *testing.T) {
 	}
 }
 
-func TestAServersCommandWaitsForAWorkerWhoseTurnCouldOutlastIt(t *testing.T) {
-	w := newWorld(t, 1, 1, 1)
-	w.settle()
-	worker := w.workers[0]
-	worker.begin(intent(store.Restart))
-	worker.awaitPhase(store.Proving)
-	restart := intent(store.Restart)
-	restart.Patience = 3 * time.Minute
-	w.servers[0].run(restart).ends(Done)
-	equal(t, "restarts", w.restarts(), []int{1, 1})
+func TestAServerWaitsForAWorkerWhoseTurnCouldOutlastItsPatience(t *testing.T) {
+	const patience = 3 * time.Minute
+	withRestartingWorker := func(t *testing.T) *world {
+		w := newWorld(t, 1, 1, 1)
+		w.settle()
+		w.workers[0].begin(intent(store.Restart))
+		w.workers[0].awaitPhase(store.Proving)
+		return w
+	}
+	t.Run("with a command", func(t *testing.T) {
+		w := withRestartingWorker(t)
+		restart := intent(store.Restart)
+		restart.Patience = patience
+		w.servers[0].run(restart).ends(Done)
+		equal(t, "restarts", w.restarts(), []int{1, 1})
+	})
+	t.Run("with a request of the cluster's", func(t *testing.T) {
+		w := withRestartingWorker(t)
+		w.servers[0].beginAsking(restartAll, patience).await()
+		equal(t, "restarts", w.restarts(), []int{1, 2})
+	})
 }

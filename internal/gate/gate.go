@@ -44,7 +44,7 @@ type Verdict struct {
 	Reason string `json:"reason"`
 	// Opens is when the gate opens by the clock, if it does.
 	Opens time.Time `json:"opens,omitzero"`
-	// MayOpenSooner is set where Opens is only a limit.
+	// MayOpenSooner is set where the gate may open before that.
 	MayOpenSooner bool `json:"-"`
 	// Poll is set where no event would tell us that it has opened.
 	Poll bool `json:"-"`

@@ -25,7 +25,7 @@ type Basis string
 // The bases.
 const (
 	OfRunning   Basis = "running"       // the process that runs now
-	OfConfig    Basis = "config"        // none runs, or this is a tree: the one that RKE2's config gives
+	OfConfig    Basis = "config"        // none runs from the manifest, or this is a tree: the one that RKE2's config gives
 	OfPolicy    Basis = "policy"        // the one that the policy would give
 	NoAPIServer Basis = "no-api-server" // the node's role has none
 )

@@ -209,8 +209,8 @@ func (n node) status() (s status) {
 // await waits for a state, with some words in the status.
 func (n node) await(state string, words ...string) (s status) {
 	n.t.Helper()
-	// `status` costs a tenth of a second, and during a change it has only two answers. The journal on the disk
-	// may lag behind one in memory, so it is still asked now and then.
+	// During a change `status` says only changing or stuck, and each run costs a tenth of a second.
+	// It is still run now and then, since the journal on the disk may lag behind one in memory.
 	const seldom = 10 * time.Second
 	needsChangeToEnd := state != "changing" && state != "stuck"
 	var asked time.Time
