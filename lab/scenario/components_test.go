@@ -47,7 +47,7 @@ func TestEveryComponentIsProven(t *testing.T) {
 		n.sh("systemctl restart rke2-server")
 		n.await("broken", "the scheduler exited: unknown flag: --leader-elekt")
 		lacks(t, n.exits(1, "rke2-steward status --verify"), "is verified")
-		n.eventually("rke2-steward status --cluster | grep 'broken .*the scheduler exited'") // It is starting at each of the kubelet's tries.
+		n.eventually("rke2-steward status --cluster | grep -E 'broken +the scheduler exited'") // It is starting at each of the kubelet's tries.
 
 		n.write(configPath, "kube-scheduler-arg: [v=1]\n"+config)
 		contains(t, n.sh("rke2-steward restart"), "the scheduler is healthy", "is live.")
