@@ -52,7 +52,7 @@ func TestWayBackWithoutItsProcessOrItsFolder(t *testing.T) {
 	})
 	l.step("so it does when the folder is removed while it is idle", func() {
 		n.save(pinned)
-		n.eventually(`systemctl status rke2-steward | grep 'Status: "live'`)
+		n.awaitDaemonLive()
 		invocation := n.invocation()
 		// The first file that goes wakes the daemon, which may make another before the folder is gone.
 		n.eventually("rm -r /var/lib/rke2-steward")

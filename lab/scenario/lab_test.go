@@ -232,6 +232,12 @@ func (n node) await(state string, words ...string) (s status) {
 	return s
 }
 
+// awaitDaemonLive waits for the daemon's own word, which may come later than that of `status`.
+func (n node) awaitDaemonLive() {
+	n.t.Helper()
+	n.eventually(`systemctl status rke2-steward | grep 'Status: "live'`)
+}
+
 func (n node) history() []event {
 	var report struct{ History []event }
 	must(n.t, json.Unmarshal([]byte(n.sh("rke2-steward history -o json")), &report))

@@ -43,7 +43,7 @@ func policyHolds(l lab, dataDir string) {
 			t.Errorf("config.yaml is:\n%s", config)
 		}
 		contains(t, n.sh("kubectl get events --field-selector involvedObject.kind=Node"), "PolicyLive")
-		n.eventually("systemctl status rke2-steward | grep 'Status: \"live'")
+		n.awaitDaemonLive()
 		contains(t, n.sh("curl -sf 127.0.0.1:9847/metrics 127.0.0.1:9847/healthz"), `rke2_steward_state{state="live"} 1`, `rke2_steward_restarts_total{outcome="live"} 1`, "\nok\n")
 	})
 	l.step("it survives a restart of RKE2 and a reboot", func() {

@@ -69,7 +69,7 @@ func TestUpgradeAndUninstall(t *testing.T) {
 		const everything = "find /etc/rancher -type f | sort | xargs sha256sum"
 		before, invocation := n.sh(everything), n.invocation()
 		n.sh("dpkg -i /root/today.deb")
-		n.eventually("systemctl status rke2-steward | grep 'Status: \"live'")
+		n.awaitDaemonLive()
 		contains(t, n.sh("rke2-steward version; rke2-steward apply"), "1.0.0", "Nothing was changed")
 		n.eventuallyLacks("rke2-steward check --strict >/dev/null; rke2-steward status", "warning")
 		equal(t, "the files", n.sh(everything), before)
