@@ -22,7 +22,7 @@ var auditSchema = yamldoc.Object(yamldoc.Fields{
 		"path":      setting.About("The log's file, or - for the API server's own output."),
 		"maxAge":    number.About("Days for which a rotated file is kept."),
 		"maxBackup": number.About("How many rotated files are kept."),
-		"maxSize":   number.With(yamldoc.Hints{About: "Megabytes at which the file is rotated.", Least: 1}),
+		"maxSize":   number.With(yamldoc.Hints{Least: 1}).About("Megabytes at which the file is rotated."),
 	}).About("Where the log goes, and its rotation."),
 }).About("The API server's audit log.")
 

@@ -1,11 +1,6 @@
 package policy
 
 import (
-	"maps"
-	"slices"
-
-	"github.com/rke2-steward/rke2-steward/internal/admission"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/registries"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
@@ -37,8 +32,8 @@ var (
 		"cpu": setting.About("Such as 100m."), "memory": setting.About("Such as 64Mi."), "ephemeral-storage": setting.About("Such as 1Gi."),
 	})
 
-	level   = setting.With(yamldoc.Hints{Examples: levelNames, Pattern: yamldoc.AnyOf(levelNames...) + `(\s*:\s*(` + yamldoc.AnyOf("latest") + `|[vV]?1\.\d+))?`})
-	plugins = yamldoc.ListOf(text.With(yamldoc.Hints{Examples: slices.Sorted(maps.Keys(admission.Plugins()))}))
+	level   = setting.WithLazy(levelHints)
+	plugins = yamldoc.ListOf(text.WithLazy(pluginHints))
 )
 
 var (
@@ -48,13 +43,13 @@ var (
 )
 
 var schema = yamldoc.Object(yamldoc.Fields{
-	"version": text.With(yamldoc.Hints{About: "The version of this format: 1.", Pattern: "1", Least: 1, Most: 1}),
+	"version": text.With(yamldoc.Hints{Pattern: "1", Least: 1, Most: 1}).About("The version of this format: 1."),
 	"podSecurity": yamldoc.Object(yamldoc.Fields{
 		"enforce": enforceLevel,
 		"audit":   auditLevel,
 		"warn":    warnLevel,
 		"exempt": yamldoc.Object(yamldoc.Fields{
-			"presets":        yamldoc.ListOf(presetNames()).About("Software whose namespaces are exempt."),
+			"presets":        yamldoc.ListOf(text.WithLazy(presetHints)).About("Software whose namespaces are exempt."),
 			"namespaces":     texts.About("Namespaces that are exempt, each named in full."),
 			"usernames":      texts.About("Users whose own requests are exempt."),
 			"runtimeClasses": texts.About("Runtime classes whose pods are exempt."),
@@ -75,7 +70,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"admission": yamldoc.Object(yamldoc.Fields{
 		"enable":    plugins.About("Admission plugins to turn on."),
 		"disable":   plugins.About("Admission plugins to turn off."),
-		"configure": yamldoc.MapOf(custom).With(yamldoc.Hints{About: "Upstream's own settings, by plugin. Configuring a plugin enables it.", Keys: pluginSettings(), AnyCase: true}),
+		"configure": yamldoc.MapOf(custom).WithLazy(pluginSettingsHints).About("Upstream's own settings, by plugin. Configuring a plugin enables it."),
 	}).About("Other admission plugins."),
 	"apiServer": yamldoc.Object(yamldoc.Fields{
 		"args": custom.About("Flags, as name: value. Storage and encryption flags are refused."),
@@ -89,9 +84,9 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"restart": yamldoc.Object(yamldoc.Fields{
 		"mode":           oneOf(restartModes).About("With manual, only a command restarts RKE2."),
 		"windows":        texts.NeedsValue().About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
-		"timeout":        setting.With(yamldoc.Hints{About: "For one restart and its proof, such as 10m.", Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}),
-		"maxPerHour":     number.With(yamldoc.Hints{About: "Changes that may restart a node in an hour.", Least: 1}),
-		"maxUnavailable": setting.With(yamldoc.Hints{About: "Workers at once: a number, or a share such as 10%.", Pattern: `\d+ *%?`, Least: 1}),
+		"timeout":        setting.With(yamldoc.Hints{Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}).About("For one restart and its proof, such as 10m."),
+		"maxPerHour":     number.With(yamldoc.Hints{Least: 1}).About("Changes that may restart a node in an hour."),
+		"maxUnavailable": setting.With(yamldoc.Hints{Pattern: `\d+ *%?`, Least: 1}).About("Workers at once: a number, or a share such as 10%."),
 		"onConfigChange": toggle.About("Whether the daemon makes your own edits of RKE2's config live too."),
 	}).About("When and how RKE2 may be restarted."),
 	"proof": yamldoc.Object(yamldoc.Fields{
@@ -103,35 +98,6 @@ var schema = yamldoc.Object(yamldoc.Fields{
 			"limits":   amounts.About("As in a pod."),
 		}).About("Resources that those rules, or a quota, require."),
 	}).About("The dry-run pods with which a change is proven."),
-	"waive":  yamldoc.MapOf(text).With(yamldoc.Hints{About: "Findings that become advice, each with your reason.", Keys: waivableCodes()}),
+	"waive":  yamldoc.MapOf(text).WithLazy(waiverHints).About("Findings that become advice, each with your reason."),
 	"target": oneOf(targets).About("The file that gets the steward's block."),
 }).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
-
-func oneOf(choices []string) yamldoc.Schema {
-	return setting.With(yamldoc.Hints{Examples: choices, Pattern: yamldoc.AnyOf(choices...)})
-}
-
-func presetNames() yamldoc.Schema {
-	names := slices.Sorted(maps.Keys(presets))
-	return text.With(yamldoc.Hints{Examples: names, Pattern: `(` + yamldoc.AnyOf(names...) + `(\s*,\s*|\s*$))*`})
-}
-
-func pluginSettings() yamldoc.Fields {
-	settings := yamldoc.Fields{}
-	for _, plugin := range admission.Configurable() {
-		if ownSections[plugin] == "" {
-			settings[plugin] = admission.Schema(plugin).NeedsValue()
-		}
-	}
-	return settings
-}
-
-func waivableCodes() yamldoc.Fields {
-	codes := yamldoc.Fields{}
-	for _, code := range finding.Codes() {
-		if code.Waivable() {
-			codes[string(code)] = setting
-		}
-	}
-	return codes
-}

@@ -9,7 +9,6 @@ import (
 
 // Hints tell an editor what a Schema's decoder goes on to check. Check and Loosen pay them no heed.
 type Hints struct {
-	About    string
 	Examples []string // offered as completions
 	Pattern  string   // that all of a text must match, less the spaces around it
 	// Least and Most bound a whole number, where they are not 0. With a Pattern, only a Least lets numbers in.
@@ -25,9 +24,15 @@ func (s Schema) With(hints Hints) Schema {
 	return s
 }
 
+// WithLazy gives the schema hints that take work to make. Only JSONSchema makes them, so reading a file does not pay for that.
+func (s Schema) WithLazy(hints func() Hints) Schema {
+	s.lazyHints = hints
+	return s
+}
+
 // About gives the schema the words that an editor shows for it.
 func (s Schema) About(text string) Schema {
-	s.hints.About = text
+	s.about = text
 	return s
 }
 
@@ -84,7 +89,10 @@ func (s Schema) JSONSchema() ([]byte, error) {
 }
 
 func (s Schema) describe() *jsonSchema {
-	described := &jsonSchema{Description: s.hints.About, Examples: s.hints.Examples, Minimum: s.hints.Least, Maximum: s.hints.Most}
+	if s.lazyHints != nil {
+		s.hints = s.lazyHints()
+	}
+	described := &jsonSchema{Description: s.about, Examples: s.hints.Examples, Minimum: s.hints.Least, Maximum: s.hints.Most}
 	switch s.kind {
 	case Null:
 	case Scalar:
@@ -97,7 +105,7 @@ func (s Schema) describe() *jsonSchema {
 	}
 	if s.short != nil {
 		described.Type = []string{"object"}
-		return &jsonSchema{Description: s.hints.About, AnyOf: []*jsonSchema{s.short.describe(), described}}
+		return &jsonSchema{Description: s.about, AnyOf: []*jsonSchema{s.short.describe(), described}}
 	}
 	return described
 }

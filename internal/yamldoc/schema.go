@@ -17,7 +17,10 @@ type Schema struct {
 	item   *Schema // of a list, or of a map with free keys
 	fields Fields
 	short  *Schema // a single value that may stand in place of a map
-	hints  Hints
+	// These three are for editors alone.
+	about     string
+	hints     Hints
+	lazyHints func() Hints
 	// needsValue refuses a key that has nothing after it. Otherwise that is the same as no key.
 	needsValue bool
 	// decodes, if set, judges a single value.
