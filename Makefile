@@ -56,11 +56,18 @@ package:
 	$(MAKE) --no-print-directory deb rpm GOARCH=amd64
 	$(MAKE) --no-print-directory deb rpm GOARCH=arm64
 
+# PACK makes a package of the kind that the target names, from nfpm.yaml and the list of files.
+define PACK
+cp nfpm.yaml bin/$(GOARCH)/$@.yaml
+packaging/contents.sh $@ bin/$(GOARCH)/rke2-steward >>bin/$(GOARCH)/$@.yaml
+ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --config bin/$(GOARCH)/$@.yaml --packager $@ --target $(1)
+endef
+
 deb: payload
-	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager deb --target $(DEB)
+	$(call PACK,$(DEB))
 
 rpm: payload
-	ARCH=$(GOARCH) VERSION=$(VERSION) $(NFPM) package --packager rpm --target dist/
+	$(call PACK,dist/)
 
 payload: bin/share/made $(NFPM)
 	mkdir -p dist
