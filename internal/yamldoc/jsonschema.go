@@ -20,13 +20,12 @@ type Hints struct {
 
 // With gives the schema hints.
 func (s Schema) With(hints Hints) Schema {
-	s.hints = hints
-	return s
+	return s.WithLazy(func() Hints { return hints })
 }
 
 // WithLazy gives the schema hints that take work to make. Only JSONSchema makes them, so reading a file does not pay for that.
 func (s Schema) WithLazy(hints func() Hints) Schema {
-	s.lazyHints = hints
+	s.makeHints = hints
 	return s
 }
 
@@ -89,19 +88,20 @@ func (s Schema) JSONSchema() ([]byte, error) {
 }
 
 func (s Schema) describe() *jsonSchema {
-	if s.lazyHints != nil {
-		s.hints = s.lazyHints()
+	var hints Hints
+	if s.makeHints != nil {
+		hints = s.makeHints()
 	}
-	described := &jsonSchema{Description: s.about, Examples: s.hints.Examples, Minimum: s.hints.Least, Maximum: s.hints.Most}
+	described := &jsonSchema{Description: s.about, Examples: hints.Examples, Minimum: hints.Least, Maximum: hints.Most}
 	switch s.kind {
 	case Null:
 	case Scalar:
-		described.Type, described.Pattern = s.scalarForms()
+		described.Type, described.Pattern = s.scalarForms(hints)
 	case List:
 		item := s.item.describe()
 		described.AnyOf = []*jsonSchema{{Type: []string{"array", "null"}, Items: item}, item}
 	case Map:
-		s.describeMap(described)
+		s.describeMap(described, hints)
 	}
 	if s.short != nil {
 		described.Type = []string{"object"}
@@ -122,32 +122,32 @@ func (s Schema) describeValue() *jsonSchema {
 	return described
 }
 
-func (s Schema) describeMap(described *jsonSchema) {
+func (s Schema) describeMap(described *jsonSchema, hints Hints) {
 	described.Type, described.Others = []string{"object", "null"}, &otherKeys{}
 	described.Properties, described.ByPattern = map[string]*jsonSchema{}, map[string]*jsonSchema{}
-	for _, fields := range []Fields{s.fields, s.hints.Keys} {
+	for _, fields := range []Fields{s.fields, hints.Keys} {
 		for key, field := range fields {
-			if described.Properties[key] = field.describeValue(); s.hints.AnyCase {
+			if described.Properties[key] = field.describeValue(); hints.AnyCase {
 				described.ByPattern["^"+AnyOf(key)+"$"] = &jsonSchema{}
 			}
 		}
 	}
-	if s.item != nil && s.hints.Keys == nil {
+	if s.item != nil && hints.Keys == nil {
 		described.Others.schema = s.item.describeValue()
 	}
 }
 
-func (s Schema) scalarForms() (types []string, pattern string) {
+func (s Schema) scalarForms(hints Hints) (types []string, pattern string) {
 	whole := func(pattern string) string { return `^\s*(` + pattern + `)\s*$` }
 	switch {
 	case s.scalar == Integer.scalar:
 		return []string{"integer", "string"}, whole(`[-+]?\d+`)
 	case s.scalar == Boolean.scalar:
 		return []string{"boolean", "string"}, whole(AnyOf("true", "false", "yes", "no", "on", "off", "y", "n"))
-	case s.hints.Pattern == "":
+	case hints.Pattern == "":
 		return []string{"string", "number", "boolean"}, ""
-	case s.hints.Least != 0:
-		return []string{"string", "integer"}, whole(s.hints.Pattern)
+	case hints.Least != 0:
+		return []string{"string", "integer"}, whole(hints.Pattern)
 	}
-	return []string{"string"}, whole(s.hints.Pattern)
+	return []string{"string"}, whole(hints.Pattern)
 }

@@ -17,10 +17,9 @@ type Schema struct {
 	item   *Schema // of a list, or of a map with free keys
 	fields Fields
 	short  *Schema // a single value that may stand in place of a map
-	// These three are for editors alone.
+	// These two are for editors alone.
 	about     string
-	hints     Hints
-	lazyHints func() Hints
+	makeHints func() Hints
 	// needsValue refuses a key that has nothing after it. Otherwise that is the same as no key.
 	needsValue bool
 	// decodes, if set, judges a single value.
