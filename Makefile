@@ -57,6 +57,7 @@ package:
 	$(MAKE) --no-print-directory deb rpm GOARCH=arm64
 
 # PACK makes a package of the kind that the target names, from nfpm.yaml and the list of files.
+# Its argument is the file or the folder to write.
 define PACK
 cp nfpm.yaml bin/$(GOARCH)/$@.yaml
 packaging/contents.sh $@ bin/$(GOARCH)/rke2-steward >>bin/$(GOARCH)/$@.yaml

@@ -2,7 +2,7 @@
 # The one list of the files that are shipped. install.sh and contents.sh read it.
 
 # each_file LAYOUT PROGRAM VISIT calls VISIT MODE SOURCE TARGET for every file. TARGET is below the prefix.
-# LAYOUT is deb, rpm or plain, which is for `make install`. PROGRAM is the binary to ship.
+# LAYOUT is deb, rpm, or plain for `make install`. PROGRAM is the binary to ship.
 each_file() {
 	layout=$1 program=$2 visit=$3
 
@@ -13,10 +13,10 @@ each_file() {
 	for file in bin/share/steward.schema.json packaging/monitoring/alerts.yaml packaging/monitoring/dashboard.json; do
 		"$visit" 0644 "$file" "share/rke2-steward/${file##*/}"
 	done
-	for file in bin/share/man/*/*; do
+	for file in bin/share/man/man5/* bin/share/man/man8/*; do
 		"$visit" 0644 "$file" "${file#bin/}"
 	done
-	for file in README.md CONTRIBUTING.md docs/*/*.md examples/steward.yaml; do
+	for file in README.md CONTRIBUTING.md docs/guides/*.md docs/reference/*.md examples/steward.yaml; do
 		"$visit" 0644 "$file" "share/doc/rke2-steward/$file"
 	done
 
@@ -36,6 +36,10 @@ each_file() {
 		"$visit" 0644 bin/share/completion.zsh share/zsh/site-functions/_rke2-steward
 		"$visit" 0644 LICENSE share/doc/rke2-steward/LICENSE
 		"$visit" 0644 bin/share/THIRD-PARTY-LICENSES share/doc/rke2-steward/THIRD-PARTY-LICENSES
+		;;
+	*)
+		echo "There is no layout named $layout." >&2
+		exit 2
 		;;
 	esac
 }
