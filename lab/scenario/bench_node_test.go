@@ -3,7 +3,6 @@ package scenario_test
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -70,8 +69,7 @@ func (n node) restartByHand(round int) float64 {
 
 // compare adds two rows: the samples, and the ratio of their means with two standard errors.
 func (f *figures) compare(figure string, measured, baseline samples, target float64) {
-	ratio := measured.mean() / baseline.mean()
-	margin := 2 * ratio * math.Hypot(measured.relativeError(), baseline.relativeError())
+	ratio, margin := measured.against(baseline)
 	f.add(figure, measured.in("s"), baseline.in("s"), "", noTarget)
 	f.add("  its mean", fmt.Sprintf("%.1f s, %.2f ± %.2f times", measured.mean(), ratio, margin), fmt.Sprintf("%.1f s", baseline.mean()),
 		fmt.Sprint(target, " times"), atMost(target, ratio-margin, ratio+margin))

@@ -96,13 +96,21 @@ func (s samples) mean() (mean float64) {
 	return mean
 }
 
-// relativeError is the standard error of the mean, as a share of it.
-func (s samples) relativeError() float64 {
+// standardError is that of the mean.
+func (s samples) standardError() float64 {
 	mean, count, squares := s.mean(), float64(len(s)), 0.0
 	for _, sample := range s {
 		squares += (sample - mean) * (sample - mean)
 	}
-	return math.Sqrt(squares/(count-1)/count) / mean
+	return math.Sqrt(squares/(count-1)/count)
+}
+
+// against gives the ratio of two means, and two standard errors of that ratio.
+// It divides only by the baseline's mean, since the other is zero when no round had any downtime.
+func (s samples) against(baseline samples) (ratio, margin float64) {
+	ratio = s.mean() / baseline.mean()
+	margin = 2 * math.Hypot(s.standardError(), ratio*baseline.standardError()) / baseline.mean()
+	return ratio, margin
 }
 
 func (s samples) in(unit string) string {
@@ -132,4 +140,15 @@ func TestTheBenchmarkGivesNoVerdictThatItsSamplesCannotBear(t *testing.T) {
 	equal(t, "a 99th percentile of 200", some(200, 0).percentileAtMost(99, 2), inconclusive)
 	equal(t, "a 99th percentile of 300", some(300, 0).percentileAtMost(99, 2), met)
 	equal(t, "the same with 8 over", some(292, 8).percentileAtMost(99, 2), missed)
+}
+
+func TestARatioHasAMarginEvenWhenEverySampleIsZero(t *testing.T) {
+	shown := func(measured, baseline samples) string {
+		ratio, margin := measured.against(baseline)
+		return fmt.Sprintf("%.2f ± %.2f", ratio, margin)
+	}
+	equal(t, "no downtime at all", shown(samples{0, 0}, samples{6, 14}), "0.00 ± 0.00")
+	equal(t, "doubt in the samples", shown(samples{2, 8}, samples{10, 10}), "0.50 ± 0.60")
+	equal(t, "doubt in the baseline", shown(samples{5, 5}, samples{6, 14}), "0.50 ± 0.40")
+	equal(t, "doubt in both", shown(samples{2, 8}, samples{6, 14}), "0.50 ± 0.72")
 }
