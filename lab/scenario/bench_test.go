@@ -102,11 +102,11 @@ func (s samples) standardError() float64 {
 	for _, sample := range s {
 		squares += (sample - mean) * (sample - mean)
 	}
-	return math.Sqrt(squares/(count-1)/count)
+	return math.Sqrt(squares / (count - 1) / count)
 }
 
 // against gives the ratio of two means, and two standard errors of that ratio.
-// It divides only by the baseline's mean, since the other is zero when no round had any downtime.
+// It divides only by the baseline's mean, since the measured mean is zero when no round had any downtime.
 func (s samples) against(baseline samples) (ratio, margin float64) {
 	ratio = s.mean() / baseline.mean()
 	margin = 2 * math.Hypot(s.standardError(), ratio*baseline.standardError()) / baseline.mean()
