@@ -53,8 +53,8 @@ func Parse(path string, data []byte, minor int, read Reader) (Config, finding.Li
 		return config, found
 	}
 	if doc.More != nil {
-		found.Add(finding.ExtraDocument.At(*doc.More, "only the first YAML document of %s is read", filepath.Base(path)).
-			So("The API server ignores everything from here on.").Do("move the entries into the first document's plugins list"))
+		found.Add(finding.ExtraDocument.At(doc.More.Place, "only the first YAML document of %s is read", filepath.Base(path)).
+			So("The API server ignores everything from here on.").Do("%s", doc.More.Fix("move the entries into the first document's plugins list")))
 	}
 	if !isWrapper(doc.Node) {
 		if config.Entries = legacyEntries(doc.Node); config.Entries == nil {

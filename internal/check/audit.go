@@ -53,8 +53,8 @@ func (c *checker) auditFile(doc yamldoc.Document, problems finding.List) {
 		return
 	}
 	if doc.More != nil {
-		c.found.Add(finding.ExtraDocument.At(*doc.More, "a second YAML document begins here").As(finding.Warning).
-			So("The API server reads only the first, so these rules do nothing.").Do("remove the --- line, and merge the two"))
+		c.found.Add(finding.ExtraDocument.At(doc.More.Place, "the first YAML document ends above this line").As(finding.Warning).
+			So("The API server reads only the first, so these rules do nothing.").Do("%s", doc.More.Fix("remove the --- line, and merge the two")))
 	}
 	c.auditPolicy(doc.Node)
 }

@@ -87,6 +87,18 @@ func TestAdmissionCases(t *testing.T) {
 	}
 }
 
+func TestAConfigThatEndsEarlyIsNotBlamedOnAMarker(t *testing.T) {
+	for text, want := range map[string]string{
+		"  debug: true\n\nprofile: cis\n":  "the same column",
+		"debug: true\n---\nprofile: cis\n": "remove the ---",
+	} {
+		found := problems(t, "1.34", files{"/etc/rancher/rke2/config.yaml": text})
+		if len(found) != 1 || found[0].Line != 3 || !strings.Contains(found[0].Fix, want) {
+			t.Errorf("%q: %v, want %s on line 3", text, found, want)
+		}
+	}
+}
+
 func TestKindsOfFault(t *testing.T) {
 	config := func(text string) files { return files{"config.yaml": text} }
 	arg := func(items string) files { return config("kube-apiserver-arg: [" + items + "]") }

@@ -18,8 +18,8 @@ func (c *checker) keys() {
 			continue
 		}
 		if source.More != nil {
-			c.found.Add(finding.ExtraDocument.At(*source.More, "RKE2 reads only the first YAML document of a file").
-				So("Everything from here on is ignored.").Do("remove the --- or ... line above it"))
+			c.found.Add(finding.ExtraDocument.At(source.More.Place, "RKE2 reads only the first YAML document of a file").
+				So("Everything from here on is ignored.").Do("%s", source.More.Fix("remove the --- or ... line above it")))
 		}
 		for _, entry := range source.Entries {
 			written := strings.TrimSuffix(entry.Written, "+")

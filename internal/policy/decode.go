@@ -16,10 +16,13 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	if problems != nil {
 		return nil, problems
 	}
+	if doc.More != nil && doc.More.Mistake != nil {
+		return nil, finding.List{*doc.More.Mistake}
+	}
 	root := schema.Loosen(doc.Node)
 	d := decoder{found: schema.Check(root, "the policy")}
 	if doc.More != nil {
-		d.found.Add(finding.ExtraDocument.At(*doc.More, "a policy is one YAML document, and a second begins here").As(finding.Error).
+		d.found.Add(finding.ExtraDocument.At(doc.More.Place, "a policy is one YAML document, and a second begins here").As(finding.Error).
 			Do("remove the --- line, and merge the two"))
 	}
 	if version := root.Get("version"); version.Kind == yamldoc.Scalar && version.Text != "1" {

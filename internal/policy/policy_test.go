@@ -178,6 +178,31 @@ func TestWhatCannotBeReadIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
+func TestOnlyARealSecondDocumentIsBlamed(t *testing.T) {
+	const later = "\n\n# A comment.\npodSecurity:\n  enforce: baseline\n"
+	for _, c := range []struct{ text, want, unwanted string }{
+		{"version:\u00a01" + later, "no-break space", "---"},
+		{"version:1" + later, "a space after its colon", "---"},
+		{"  version: 1" + later, "the same column", "---"},
+		{"---\n  version: 1" + later, "the same column", "---"},
+		{"  version: 1" + later + "---\n", "the same column", "---"},
+		{"# A\u00a0comment.\n  version: 1" + later, "the same column", "no-break"},
+		{"podSecurity:\n  enforce:\u00a0baseline\n", "no-break space", "indent"},
+		{"namespaces:\n  test:\u00a0{}\n", "no-break space", "indent"},
+		{"version: 1\r\n---\r\ntarget: [auto\r\n", "a second begins here", "the same column"},
+		{"version: 1\n...\ntarget: auto\n", "a second begins here", "the same column"},
+	} {
+		p, findings := Decode("p.yaml", []byte(c.text))
+		said := fmt.Sprintf("%+v", findings)
+		for _, found := range findings {
+			said += found.Fix
+		}
+		if p != nil || !strings.Contains(said, c.want) || strings.Contains(said, c.unwanted) {
+			t.Errorf("%q: %.300s, want %q without %q", c.text, said, c.want, c.unwanted)
+		}
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	for _, spelling := range spellings() {
 		f.Add([]byte(spelling))

@@ -56,8 +56,8 @@ func Parse(path string, data []byte) (Config, finding.List) {
 		}
 	}
 	if doc.More != nil {
-		found.Add(finding.ExtraDocument.At(*doc.More, "RKE2 reads only the first YAML document of a file").
-			So("Everything from here on is ignored.").Do("remove the --- line above it"))
+		found.Add(finding.ExtraDocument.At(doc.More.Place, "RKE2 reads only the first YAML document of a file").
+			So("Everything from here on is ignored.").Do("%s", doc.More.Fix("remove the --- line above it")))
 	}
 	if auths := doc.Get("auths"); len(auths.Fields) > 0 {
 		found.Add(finding.RegistryUnused.At(auths.Place, "auths is no longer used").Do("move the credentials to configs.HOST.auth"))

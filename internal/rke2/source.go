@@ -56,7 +56,7 @@ type Source struct {
 	hostfs.File
 	Entries  []Entry
 	Block    block.File
-	More     *finding.Place // a second document, which RKE2 ignores
+	More     *yamldoc.Rest // what follows the first document, which RKE2 ignores
 	Problems finding.List
 }
 

@@ -27,8 +27,36 @@ const (
 // Document is the first document of a file.
 type Document struct {
 	Node
-	// More is where a second document with content begins. Most programs ignore it without a word.
-	More *finding.Place
+	// More is the content that follows. Most programs ignore it without a word.
+	More *Rest
+}
+
+// Rest is what a file holds after its first document.
+type Rest struct {
+	Place finding.Place
+	// Mistake is what ended the first document early. It is nil if a --- or ... line ended it.
+	Mistake *finding.Finding
+}
+
+// Fix returns the mistake's fix, or else the advice for a second document that was begun on purpose.
+func (r Rest) Fix(advice string) string {
+	if r.Mistake != nil {
+		return r.Mistake.Fix
+	}
+	return advice
+}
+
+var documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
+
+// hasMarker reports whether a --- or ... line stands after one line, and no later than another.
+func hasMarker(data []byte, after, upTo int) bool {
+	for i, line := range bytes.Split(ToUTF8(data), []byte("\n")) {
+		isBetween := after < i+1 && i+1 <= upTo
+		if isBetween && documentMarker.Match(line) {
+			return true
+		}
+	}
+	return false
 }
 
 // Parse reads a file's first document. It returns a finding if it cannot.
@@ -38,9 +66,13 @@ func Parse(file string, data []byte) (Document, finding.List) {
 	case len(roots) == 0:
 		return Document{Node: Node{Place: finding.In(file)}}, problems
 	case len(roots) > 1:
-		return Document{roots[0], &roots[1].Place}, nil
+		return Document{roots[0], &Rest{Place: roots[1].Place}}, nil
 	case len(problems) > 0:
-		return Document{roots[0], &problems[0].Place}, nil
+		rest := Rest{Place: problems[0].Place}
+		if !hasMarker(data, roots[0].Place.Line, rest.Place.Line) {
+			rest.Mistake = &problems[0]
+		}
+		return Document{roots[0], &rest}, nil
 	}
 	return Document{Node: roots[0]}, nil
 }
@@ -99,6 +131,9 @@ func tooLarge(place finding.Place, cause string) finding.List {
 	return finding.List{finding.InputTooLarge.At(place, "%s", cause).Do("check that this is the right file, and write its values out plainly")}
 }
 
+// endedEarly is in the parser's error for text that follows a whole document, with no --- line before it.
+const endedEarly = "<document start>"
+
 var (
 	errorLine = regexp.MustCompile(`line (\d+): `)
 	// The parser quotes values and anchor names, either of which may be a secret.
@@ -111,6 +146,9 @@ func SyntaxError(file string, data []byte, err error) finding.Finding {
 	if match := errorLine.FindStringSubmatchIndex(cause); match != nil {
 		place.Line, _ = strconv.Atoi(cause[match[2]:match[3]])
 		cause = cause[match[1]:]
+		if strings.Contains(cause, endedEarly) {
+			place.Line++ // For this error the parser counts lines from zero.
+		}
 	} else {
 		place.Line = firstBadLine(data)
 	}
@@ -125,8 +163,10 @@ func SyntaxError(file string, data []byte, err error) finding.Finding {
 	switch {
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		place.Line, cause, fix = lineOf("```"), "it begins with a Markdown fence", "remove the ``` lines"
+	case strings.Contains(cause, endedEarly) && !bytes.Contains(data, []byte(":\u00a0")):
+		fix = "begin this key and the file's first key in the same column, each with a space after its colon"
 	case bytes.Contains(data, []byte("\u00a0")):
-		place.Line, cause, fix = lineOf("\u00a0"), "it has a no-break space, as text from a web page may", "type an ordinary space in its place"
+		place.Line, cause, fix = lineOf("\u00a0"), "it has a no-break space, as text from a web page may", "type an ordinary space in place of the no-break space"
 	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
 		fix = "indent with spaces, not tabs, and quote a value that begins with @, % or `"
 	case strings.Contains(cause, "anchor"), strings.Contains(cause, "alphabetic or numeric"):
