@@ -193,10 +193,7 @@ func TestOnlyARealSecondDocumentIsBlamed(t *testing.T) {
 		{"version: 1\n...\ntarget: auto\n", "a second begins here", "the same column"},
 	} {
 		p, findings := Decode("p.yaml", []byte(c.text))
-		said := fmt.Sprintf("%+v", findings)
-		for _, found := range findings {
-			said += found.Fix
-		}
+		said := fmt.Sprint(findings)
 		if p != nil || !strings.Contains(said, c.want) || strings.Contains(said, c.unwanted) {
 			t.Errorf("%q: %.300s, want %q without %q", c.text, said, c.want, c.unwanted)
 		}

@@ -134,6 +134,9 @@ func tooLarge(place finding.Place, cause string) finding.List {
 // endedEarly is in the parser's error for text that follows a whole document, with no --- line before it.
 const endedEarly = "<document start>"
 
+// noBreakSpace looks like a space, but YAML reads it as part of a word.
+const noBreakSpace = "\u00a0"
+
 var (
 	errorLine = regexp.MustCompile(`line (\d+): `)
 	// The parser quotes values and anchor names, either of which may be a secret.
@@ -160,13 +163,16 @@ func SyntaxError(file string, data []byte, err error) finding.Finding {
 	if place.Line == 0 {
 		fix = "write plain key: value lines, and quote each value that begins with a sign such as { or !"
 	}
+	hasNoBreakSpaceAfterColon := bytes.Contains(data, []byte(":"+noBreakSpace))
 	switch {
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		place.Line, cause, fix = lineOf("```"), "it begins with a Markdown fence", "remove the ``` lines"
-	case strings.Contains(cause, endedEarly) && !bytes.Contains(data, []byte(":\u00a0")):
+	case strings.Contains(cause, endedEarly) && !hasNoBreakSpaceAfterColon:
 		fix = "begin this key and the file's first key in the same column, each with a space after its colon"
-	case bytes.Contains(data, []byte("\u00a0")):
-		place.Line, cause, fix = lineOf("\u00a0"), "it has a no-break space, as text from a web page may", "type an ordinary space in place of the no-break space"
+	case bytes.Contains(data, []byte(noBreakSpace)):
+		place.Line = lineOf(noBreakSpace)
+		cause = "it has a no-break space, as text from a web page may"
+		fix = "type an ordinary space in place of the no-break space"
 	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
 		fix = "indent with spaces, not tabs, and quote a value that begins with @, % or `"
 	case strings.Contains(cause, "anchor"), strings.Contains(cause, "alphabetic or numeric"):

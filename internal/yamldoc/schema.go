@@ -182,8 +182,9 @@ func (s Schema) fits(n Node) bool {
 
 func (s Schema) mismatch(n Node, name string) finding.Finding {
 	wrong := finding.WrongType.At(n.Place, "%s must be %s, not %s", name, s.kind, n.Kind)
+	looksLikeAMap := n.Plain && strings.Contains(n.Text, ":"+noBreakSpace)
 	switch {
-	case s.kind == Map && n.Plain && strings.Contains(n.Text, ":\u00a0"):
+	case s.kind == Map && looksLikeAMap:
 		return wrong.Do("type an ordinary space in place of the no-break space after the colon")
 	case s.kind == Map && s.item == nil:
 		return wrong.Do("indent keys under it, each with a space after its colon: %s", strings.Join(slices.Sorted(maps.Keys(s.fields)), ", "))
