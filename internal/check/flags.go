@@ -181,7 +181,7 @@ func (c *checker) leaseTimes(component rke2.Component, flags rke2.Flags) {
 	lease, renewal, retry := span("lease-duration", "15s"), span("renew-deadline", "10s"), span("retry-period", "2s")
 	areKnown := lease > 0 && renewal > 0 && retry > 0
 	areInOrder := lease > renewal && renewal > time.Duration(jitter*float64(retry))
-	if areKnown && !areInOrder && flags.Last("leader-elect").Value != "false" {
+	if areKnown && !areInOrder && !flags.Last("leader-elect").IsOff() {
 		c.found.Add(finding.SettingsConflict.At(place, "leader-elect-lease-duration would be %s, leader-elect-renew-deadline %s and leader-elect-retry-period %s", lease, renewal, retry).
 			So("%s", wouldExit(component)).Do("make each of the three clearly longer than the next"))
 	}

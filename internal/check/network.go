@@ -127,7 +127,7 @@ func (c *checker) nodeFamilies(pods []addressRange) {
 func (c *checker) podRangeSizes(pods []addressRange) {
 	const mostIPv6NodeBits = 16
 	flags := c.config.Flags(rke2.ComponentNamed(rke2.ControllerManager).ArgKey)
-	if flags.Last("allocate-node-cidrs").Value == "false" || flags.Has("cluster-cidr") {
+	if flags.Last("allocate-node-cidrs").IsOff() || flags.Has("cluster-cidr") {
 		return
 	}
 	if single := flags.Last("node-cidr-mask-size"); single.Name != "" && len(pods) > 1 {

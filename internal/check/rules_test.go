@@ -57,6 +57,7 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		{"warning settings-conflict...force-new-cluster", config("etcd-arg: force-new-cluster=true")},
 		{"", config("etcd-arg: [log-level=WARN, experimental-max-learners=2]")},
 		{"warning snapshots-at-risk...below 1", config("etcd-snapshot-retention: 0")},
+		{"", config(`etcd-s3-insecure: "False"`)},
 		{"warning snapshots-at-risk...endpoint-ca", config("etcd-s3: true\netcd-s3-bucket: b\netcd-s3-endpoint: a:9000/\netcd-s3-endpoint-ca: /gone")},
 
 		{"error differs-from-stored...cpu_manager_state", files{
@@ -81,6 +82,9 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 
 		{"error settings-conflict...leader-elect", config("kube-scheduler-arg: leader-elect-renew-deadline=40s")},
 		{"", config("kube-scheduler-arg: [leader-elect-renew-deadline=40s, leader-elect-lease-duration=60s]")},
+		{"", config("kube-scheduler-arg: [leader-elect-renew-deadline=40s, leader-elect=False]")},
+		{"error network-invalid", config("cluster-cidr: 10.42.0.0/25")},
+		{"", config("cluster-cidr: 10.42.0.0/25\nkube-controller-manager-arg: allocate-node-cidrs=False")},
 		{"error invalid-value...userspace", config("kube-proxy-arg: proxy-mode=userspace")},
 		{"error invalid-value...roundrobin", config("kube-proxy-arg: ipvs-scheduler=roundrobin")},
 		{"error invalid-value...metrics-bind-address", config("kube-proxy-arg: metrics-bind-address=:10249")},

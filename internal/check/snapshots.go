@@ -61,7 +61,8 @@ func withoutZone(schedule string) string {
 func (c *checker) s3() {
 	const keySecret = "etcd-s3-config-secret"
 	given := slices.DeleteFunc(c.config.Keys(), func(key string) bool {
-		isEmpty := c.config.Text(key) == "" || c.config.Text(key) == "false"
+		isOff := rke2.TypeOf(key) == rke2.BoolKey && !c.config.On(key)
+		isEmpty := c.config.Text(key) == "" || isOff
 		return !strings.HasPrefix(key, "etcd-s3-") || rke2.TypeOf(key) == rke2.NoKey || isEmpty || key == "etcd-s3-retention"
 	})
 	atRisk := func(key, cause, fix string) {

@@ -181,3 +181,15 @@ func TestTheSpaceThatALogNeedsIsWhatItsRotationHasNotTakenYet(t *testing.T) {
 		t.Errorf("%+v, %v", space, err)
 	}
 }
+
+func TestAnonymousRequestsAreTriedHoweverFalseIsSpelt(t *testing.T) {
+	refuse := func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) }
+	for value, isTried := range map[string]bool{"false": true, "False": true, "0": true, "True": false} {
+		s := running(t, nil, refuse, "anonymous-auth="+value)
+		s.OnDemand = true
+		found := refusesAnonymous(t.Context(), s)
+		if wasTried := len(found.Exchanges) > 0; wasTried != isTried {
+			t.Errorf("anonymous-auth=%s: %+v", value, found)
+		}
+	}
+}

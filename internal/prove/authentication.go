@@ -22,7 +22,7 @@ func refusesAnonymous(ctx context.Context, s Subject) Verdict {
 	case isOurs:
 	case !s.OnDemand:
 		return passed()
-	case s.Manifest.Flags.Last(authn.FlagAnonymous).Value != "false":
+	case !s.Manifest.Flags.Last(authn.FlagAnonymous).IsOff():
 		return notTested("anonymous requests, since the API server is not told to refuse them all")
 	}
 	nobody := s.client.Local().Anonymous()

@@ -3,6 +3,7 @@ package rke2
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -31,6 +32,12 @@ func (f Flag) String() string { return "--" + f.Name + "=" + f.Value }
 
 // Dashed is the flag's name as the components read it, for which _ and - are the same.
 func (f Flag) Dashed() string { return strings.ReplaceAll(f.Name, "_", "-") }
+
+// IsOff reports whether a boolean flag is given as false, in any spelling that the components take, such as False or 0.
+func (f Flag) IsOff() bool {
+	isOn, err := strconv.ParseBool(f.Value)
+	return err == nil && !isOn
+}
 
 // Shown is the flag as name=value, with a secret masked.
 func (f Flag) Shown() string { return Mask(KeyAPIServerArg, f.Name+"="+f.Value) }
