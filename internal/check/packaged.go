@@ -13,7 +13,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
-const multus = "multus"
+const (
+	multus     = "multus"
+	keyIngress = "ingress-controller"
+)
 
 func (c *checker) cniChoices() []string {
 	choices := []string{"calico", "canal", "cilium", multus, "none"}
@@ -64,17 +67,16 @@ func (c *checker) kubeProxyReplaced() {
 }
 
 func (c *checker) ingress(value rke2.Value) {
-	const key = "ingress-controller"
 	choices := []string{"ingress-nginx", "none"}
 	if c.Node.Version.Has(rke2.AcceptsTraefik) {
 		choices = append(choices, "traefik")
 	}
 	known := choice("an ingress controller of this release", choices...).list()
 	if c.Node.Version.Has(rke2.ChecksIngress) {
-		c.judge(known, key, value, rke2Exits)
+		c.judge(known, keyIngress, value, rke2Exits)
 		return
 	}
-	c.doubt(known, key, value, "RKE2 would start, and would not deploy it.")
+	c.doubt(known, keyIngress, value, "RKE2 would start, and would not deploy it.")
 }
 
 // packagedManifests are those that some release from v1.25 to v1.36 puts in the auto-deploy folder.

@@ -39,16 +39,16 @@ func (c *checker) value(key string, value rke2.Value) {
 		c.found.Add(finding.WrongType.At(value.Place, "%s must be true or false", key).So(rke2Exits).Do("write true or false, with no quotes"))
 	case keyType == rke2.IntKey && intErr != nil:
 		c.found.Add(finding.WrongType.At(value.Place, "%s must be a whole number", key).So(rke2Exits).Do("write digits only"))
-	case value.Text == "" && strings.HasSuffix(key, "-arg") && key != rke2.KeyEtcdArg:
-		c.found.Add(finding.InvalidValue.At(value.Place, "%s has an empty item", key).
-			So("The component is given --=true, and exits.").Do("remove the key or the item, or write []"))
 	case slices.Contains(neededFiles, key) && value.Text != "" && !c.Node.Files.Exists(value.Text):
 		c.found.Add(finding.FileMissing.At(value.Place, "%s, %s, does not exist", key, rke2.Mask(key, value.Text)).
 			ForLackOf(value.Text).So("RKE2 would not start.").Do("put the file on this node, or correct the path"))
 	case value.Altered && keyType != rke2.IntKey && keyType != rke2.BoolKey:
 		c.found.Add(finding.WrongType.At(value.Place, "YAML reads the value of %s as a number", key).As(finding.Warning).
 			So("RKE2 gets %s.", rke2.Mask(key, value.Text)).Do("put it in quotes"))
-	case value.Text != "" && (keyType == rke2.ListKey || c.isInEffect(key, value)):
+	case keyType != rke2.ListKey && !c.isInEffect(key, value):
+	case value.Text == "":
+		c.emptyValue(key, value)
+	default:
 		c.valueOfKey(key, value)
 	}
 }
@@ -91,7 +91,7 @@ func (c *checker) valueOfKey(key string, value rke2.Value) {
 		c.serverURL(value)
 	case key == "cni":
 		c.cniNames(value)
-	case key == "ingress-controller":
+	case key == keyIngress:
 		c.ingress(value)
 	case key == "disable":
 		c.disabled(value)
