@@ -192,12 +192,21 @@ func (c *checker) isOverridden(field yamldoc.Field, flag string, values []rke2.V
 		passed, isPassed = item.Value, true
 		by, fix = "at "+item.Place.String(), "keep one of the two"
 	}
+	if isPassed && !saysTheSame(field.Value, values, passed) {
+		c.found.Add(finding.ValuesDiscarded.At(field.Place, "%s is overridden by the flag %s, %s", field.Key, flag, by).So("The file's value has no effect.").Do("%s", fix))
+	}
+	return isPassed
+}
+
+// saysTheSame reports whether a field, with its values as a flag would have them, means what a flag's text does.
+func saysTheSame(field yamldoc.Node, values []rke2.Value, text string) bool {
+	if isOn, isBoolean := field.Value().(bool); isBoolean {
+		flagIsOn, err := strconv.ParseBool(text)
+		return err == nil && flagIsOn == isOn
+	}
 	var parts []string
 	for _, value := range values {
 		parts = append(parts, value.Text)
 	}
-	if isPassed && strings.Join(parts, ",") != passed {
-		c.found.Add(finding.ValuesDiscarded.At(field.Place, "%s is overridden by the flag %s, %s", field.Key, flag, by).So("The file's value has no effect.").Do("%s", fix))
-	}
-	return isPassed
+	return strings.Join(parts, ",") == text
 }

@@ -41,6 +41,32 @@ func sharedSettings(node *observe.Node) map[string]string {
 	return digests
 }
 
+// booleanSpellings are the other texts that RKE2 takes for true and for false.
+var booleanSpellings = map[string]bool{
+	"1": true, "t": true, "T": true, "True": true, "TRUE": true,
+	"0": false, "f": false, "F": false, "False": false, "FALSE": false,
+}
+
+// settingOf returns the digest of a setting, with all spellings of a boolean alike.
+// The reader does this, so that a report stays comparable with that of an older release.
+func settingOf(report *kube.Report, key string) string {
+	digest := report.Settings[key]
+	if rke2.TypeOf(key) != rke2.BoolKey {
+		return digest
+	}
+	for spelling, isOn := range booleanSpellings {
+		if digest != shortDigest(spelling) {
+			continue
+		}
+		if isOn {
+			return shortDigest("true")
+		}
+		// Each of these is false by default, and a default has no digest.
+		return ""
+	}
+	return digest
+}
+
 func shortDigest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x", sum[:4])
@@ -129,7 +155,8 @@ func Disagreements(nodes []kube.Node) (found finding.List) {
 	}
 	servers := those(managed, kube.Node.IsServer)
 	for key := range mustMatch {
-		if values := sidesOf(servers, func(report *kube.Report) string { return report.Settings[key] }); len(values) > 1 {
+		values := sidesOf(servers, func(report *kube.Report) string { return settingOf(report, key) })
+		if len(values) > 1 {
 			found.Add(finding.ServersDiffer.At(finding.Place{}, "servers disagree on %s: %s", key, values.describe(valueWord)).Do("give it the same value on all"))
 		}
 	}
