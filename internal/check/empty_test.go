@@ -10,7 +10,7 @@ import (
 // A template whose variable is unset leaves a key in one of these forms.
 func TestAnEmptyValueThatStopsRKE2IsAnError(t *testing.T) {
 	keys := strings.Fields(`cni ingress-controller cluster-cidr service-cidr cluster-dns node-ip node-external-ip node-taint
-		egress-selector-mode etcd-s3-timeout etcd-snapshot-reconcile-interval
+		egress-selector-mode etcd-s3-timeout etcd-snapshot-reconcile-interval secrets-encryption-provider
 		control-plane-resource-requests control-plane-resource-limits control-plane-probe-configuration`)
 	for _, key := range keys {
 		for _, empty := range []string{"", `""`, `" "`, "null", `[""]`} {
@@ -20,7 +20,7 @@ func TestAnEmptyValueThatStopsRKE2IsAnError(t *testing.T) {
 				continue
 			}
 			isError := found[0].Code == finding.InvalidValue && found[0].Severity == finding.Error
-			namesTheCause := found[0].Line == 2 && strings.HasPrefix(found[0].Message, key+" has an empty")
+			namesTheCause := found[0].Line == 2 && strings.HasPrefix(found[0].Message, key+" has an empty value")
 			if !isError || !namesTheCause {
 				t.Errorf("%s: %s gives %v", key, empty, found)
 			}
@@ -44,6 +44,10 @@ func TestAnEmptyValueIsJudgedByWhatRKE2Gets(t *testing.T) {
 		{"v1.34.1", files{"config.yaml": "cni: ''", dropIn: "cni+: [calico]"}, finding.Error},
 		{"v1.34.1", files{"config.yaml": "node-ip: [192.0.2.1, '']"}, finding.Error},
 		{"v1.31.9", files{"config.yaml": "node-taint:"}, ""},
+		{"v1.31.9", files{"config.yaml": "node-taint: ['', a=b:NoSchedule]"}, finding.Error},
+		{"v1.30.2", files{"config.yaml": "cni: ['', calico]"}, ""},
+		{"v1.30.2", files{"config.yaml": "cni:"}, finding.Error},
+		{"v1.32.2", files{"config.yaml": "etcd-snapshot-reconcile-interval:\nsecrets-encryption-provider:"}, ""},
 		{"v1.26.15", files{"config.yaml": "ingress-controller:"}, ""},
 		{"v1.36.0", files{"config.yaml": "ingress-controller:"}, finding.Warning},
 	} {

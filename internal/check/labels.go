@@ -2,10 +2,8 @@ package check
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
@@ -42,46 +40,10 @@ func isReservedLabel(key string) bool {
 	return hasPrefix && (strings.HasSuffix("."+prefix, ".kubernetes.io") || strings.HasSuffix("."+prefix, ".k8s.io"))
 }
 
-var taintEffects = []string{string(corev1.TaintEffectNoSchedule), string(corev1.TaintEffectPreferNoSchedule), string(corev1.TaintEffectNoExecute)}
-
-// taints finds what is not of the form key[=value]:Effect.
-func (c *checker) taints(name string, value rke2.Value) {
-	for item := range strings.SplitSeq(value.Text, ",") {
-		pair, effect, hasEffect := strings.Cut(item, ":")
-		key, text, _ := strings.Cut(pair, "=")
-		invalid := func(cause string) finding.Finding {
-			return finding.TaintInvalid.At(value.Place, "the taint %q in %s %s", rke2.MaskValue(key), name, cause).So("The kubelet would not start.")
-		}
-		switch {
-		case value.Text == "":
-		case !hasEffect || effect == "" || strings.Contains(text, "="):
-			c.found.Add(invalid("is not of the form key=value:Effect").Do("write it with a colon before the effect, as in pool=batch:NoSchedule"))
-		case len(validation.IsQualifiedName(key)) > 0 || len(validation.IsValidLabelValue(text)) > 0:
-			c.found.Add(invalid("has a key or a value that no taint may have").Do(labelSyntax))
-		case !slices.Contains(taintEffects, effect):
-			c.found.Add(invalid(fmt.Sprintf("has the unknown effect %q", rke2.MaskValue(effect))).Do("%s", oneOf(effect, taintEffects)))
-		}
-	}
-}
-
 // nodeName allows for capitals, since RKE2 makes them small.
 func (c *checker) nodeName(value rke2.Value) {
 	if len(validation.IsDNS1123Subdomain(strings.ToLower(value.Text))) > 0 {
 		c.found.Add(finding.InvalidValue.At(value.Place, "node-name, %q, is not a DNS name", rke2.MaskValue(value.Text)).
 			So("The API server would refuse the Node.").Do("use letters, digits, dashes and dots, with a letter or digit at each end"))
-	}
-}
-
-// repeatedTaints finds two taints with one key and one effect.
-func (c *checker) repeatedTaints() {
-	seen := map[string]bool{}
-	for _, item := range c.config.Items("node-taint") {
-		pair, effect, _ := strings.Cut(item.Text, ":")
-		key, _, _ := strings.Cut(pair, "=")
-		if seen[key+":"+effect] {
-			c.found.Add(finding.TaintInvalid.At(item.Place, "node-taint has %q twice with one effect", rke2.MaskValue(key)).As(finding.Warning).
-				So("The API server refuses a new Node that has both.").Do("keep one"))
-		}
-		seen[key+":"+effect] = true
 	}
 }

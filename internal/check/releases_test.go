@@ -8,6 +8,7 @@ import (
 
 func TestWhatDependsOnTheRelease(t *testing.T) {
 	const manifest = "/var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml"
+	config := func(text string) files { return files{"config.yaml": text} }
 	mounts := func(items string) files {
 		return files{"config.yaml": "kube-apiserver-extra-mount: [" + items + "]", "/dir/file": ""}
 	}
@@ -43,6 +44,14 @@ func TestWhatDependsOnTheRelease(t *testing.T) {
 		{"v1.32.6", "", authn("anonymous: {enabled: false}")},
 		{"v1.32.5", "error auth-conflict", authz},
 		{"v1.32.6", "", authz},
+
+		{"v1.31.9", "", config("node-taint: a=b:NoSchedule,c:NoExecute")},
+		{"v1.32.0", "error node-taint-invalid", config("node-taint: a=b:NoSchedule,c:NoExecute")},
+		{"v1.31.9", "error node-taint-invalid", config("node-taint: a=b:NoSchedule,a=c:NoSchedule")},
+		{"v1.32.2", "", config("etcd-snapshot-reconcile-interval: 10")},
+		{"v1.32.3", "error invalid-value", config("etcd-snapshot-reconcile-interval: 10")},
+		{"v1.32.3", "", config("secrets-encryption-provider: kms")},
+		{"v1.32.4", "error invalid-value", config("secrets-encryption-provider: kms")},
 
 		{"v1.26.3", "warning audit-log-unusable", bothLogs},
 		{"v1.26.4", "warning hand-edited", bothLogs},

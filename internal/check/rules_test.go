@@ -43,7 +43,7 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		{"", config("cloud-provider-name: rancher-vsphere")},
 		{"error file-missing", config("resolv-conf: /gone")},
 		{"error invalid-value...93450", config("server: https://a:93450\ntoken: a")},
-		{"warning node-taint-invalid", config("node-taint: [a=b:NoSchedule, a=c:NoSchedule]")},
+		{"error node-taint-invalid", config("node-taint: [a=b:NoSchedule, a=c:NoSchedule]")},
 		{"", config("node-taint: [a=b:NoSchedule, a=b:NoExecute]")},
 
 		{"error network-invalid...two IP families", config(
@@ -75,6 +75,8 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		{"error settings-conflict...serializeImagePulls", files{dropIns + "50.conf": kubelet + "serializeImagePulls: true\nmaxParallelImagePulls: 5"}},
 		{"error invalid-value...UnlimitedSwap", files{dropIns + "50.conf": kubelet + "memorySwap: {swapBehavior: UnlimitedSwap}"}},
 		{"warning settings-conflict...staticPodPath", files{dropIns + "50.conf": kubelet + "staticPodPath: /etc/kubernetes/manifests"}},
+		{"", files{"config.yaml": "kubelet-arg: fail-swap-on=False", dropIns + "50.conf": kubelet + "failSwapOn: false"}},
+		{"warning values-discarded", files{"config.yaml": "kubelet-arg: fail-swap-on=True", dropIns + "50.conf": kubelet + "failSwapOn: false"}},
 		{"warning leftover-copy", files{dropIns + "10-cli-config.conf": kubelet}},
 		{"warning leftover-copy...b.conf", files{
 			"config.yaml": "kubelet-arg: config-dir=/d", "/d/a.conf": kubelet, dropIns + "20-cli-config-dir/a.conf": "old", dropIns + "20-cli-config-dir/b.conf": kubelet,

@@ -46,6 +46,7 @@ func (c *checker) value(key string, value rke2.Value) {
 		c.found.Add(finding.WrongType.At(value.Place, "YAML reads the value of %s as a number", key).As(finding.Warning).
 			So("RKE2 gets %s.", rke2.Mask(key, value.Text)).Do("put it in quotes"))
 	case keyType != rke2.ListKey && !c.isInEffect(key, value):
+		// A later value replaces this one.
 	case value.Text == "":
 		c.emptyValue(key, value)
 	default:
@@ -76,15 +77,15 @@ var keyForms = map[string]form{
 
 // valueOfKey judges what one value says by itself. Other files judge how keys go together.
 func (c *checker) valueOfKey(key string, value rke2.Value) {
-	if known, isKnown := keyForms[key]; isKnown {
+	if known, isKnown := keyForms[key]; isKnown && !c.Node.Version.Skips(key) {
 		c.judge(known, key, value, rke2Exits)
 		return
 	}
 	switch {
 	case key == "node-label":
 		c.labels(key, value)
-	case key == "node-taint":
-		c.taints(key, value)
+	case key == keyTaint:
+		c.nodeTaint(value)
 	case key == "node-name":
 		c.nodeName(value)
 	case key == "server":

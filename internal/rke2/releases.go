@@ -60,6 +60,13 @@ const (
 	ChecksIngress
 	// AcceptsRegistryPath means that system-default-registry may have a path after its host.
 	AcceptsRegistryPath
+
+	// HasIngressKey, HasReconcileIntervalKey and HasEncryptionProviderKey are keys that older releases skip.
+	HasIngressKey
+	HasReconcileIntervalKey
+	HasEncryptionProviderKey
+	// DropsEmptyCNI means that an empty item of cni is left out, unless it is the only one.
+	DropsEmptyCNI
 )
 
 // span is the releases that have a behaviour. Each list has the first release on the new side, for each minor that changed.
@@ -104,6 +111,24 @@ var releases = map[Behaviour]span{
 	AcceptsTraefik:      {from: []Version{{30, 3, 0}}},
 	ChecksIngress:       {from: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}, until: []Version{{36, 0, 0}}},
 	AcceptsRegistryPath: {from: []Version{{32, 13, 2}, {33, 10, 0}, {34, 6, 0}, {35, 3, 0}}},
+
+	HasIngressKey:            {from: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}},
+	HasReconcileIntervalKey:  {from: []Version{{29, 15, 0}, {30, 11, 0}, {31, 7, 0}, {32, 3, 0}}},
+	HasEncryptionProviderKey: {from: []Version{{30, 12, 0}, {31, 8, 0}, {32, 4, 0}}},
+	DropsEmptyCNI:            {until: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}},
+}
+
+// laterKeys are the keys whose values the steward judges, and that not every release has.
+var laterKeys = map[string]Behaviour{
+	"etcd-snapshot-reconcile-interval": HasReconcileIntervalKey,
+	"ingress-controller":               HasIngressKey,
+	"secrets-encryption-provider":      HasEncryptionProviderKey,
+}
+
+// Skips reports whether the release is known to be too old for a key, so that no value of it can stop RKE2.
+func (v Version) Skips(key string) bool {
+	behaviour, isLater := laterKeys[key]
+	return isLater && !v.Has(behaviour)
 }
 
 // Has reports whether the release has a behaviour. An unknown release is taken for the newest.
