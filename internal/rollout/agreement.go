@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
@@ -58,11 +59,12 @@ func settingOf(report *kube.Report, key string) string {
 		if digest != shortDigest(spelling) {
 			continue
 		}
-		if isOn {
-			return shortDigest("true")
+		text := strconv.FormatBool(isOn)
+		if text == mustMatch[key] {
+			// A default has no digest.
+			return ""
 		}
-		// Each of these is false by default, and a default has no digest.
-		return ""
+		return shortDigest(text)
 	}
 	return digest
 }
@@ -85,11 +87,19 @@ func ownFlags(node *observe.Node) map[string]string {
 			// What is not a flag's name may be a secret that has slipped out of its place.
 			isShown := flagName.MatchString(flag.Dashed()) && node.Secrets.Scrub(name) == name
 			if isShown && !ofOneNode.MatchString(flag.Dashed()) && len(digests) < mostFlags {
-				digests[name] = shortDigest(digests[name] + node.Secrets.Scrub(flag.Shown()))
+				digests[name] = shortDigest(digests[name] + node.Secrets.Scrub(withPlainBoolean(flag).Shown()))
 			}
 		}
 	}
 	return digests
+}
+
+// withPlainBoolean writes True and False in lower case. It leaves 1 and 0, which may be numbers.
+func withPlainBoolean(flag rke2.Flag) rke2.Flag {
+	if slices.Contains([]string{"True", "TRUE", "False", "FALSE"}, flag.Value) {
+		flag.Value = strings.ToLower(flag.Value)
+	}
+	return flag
 }
 
 var flagName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,60}$`)
