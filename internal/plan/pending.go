@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"bytes"
 	"maps"
 	"slices"
@@ -175,7 +176,7 @@ func difference(key string, before, after []string) string {
 		var shown []string
 		for _, value := range side.of {
 			if !slices.Contains(side.beside, value) {
-				shown = append(shown, rke2.Mask(key, value))
+				shown = append(shown, cmp.Or(rke2.Mask(key, value), `""`))
 			}
 		}
 		if shown != nil {

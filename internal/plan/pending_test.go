@@ -1,0 +1,10 @@
+package plan
+
+import "testing"
+
+func TestAPendingChangeShowsAnEmptyValue(t *testing.T) {
+	got := difference("node-external-ip", []string{"192.0.2.1"}, []string{""})
+	if want := `gains "" and loses 192.0.2.1`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
