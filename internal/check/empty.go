@@ -17,9 +17,6 @@ var parsedEvenIfEmpty = []string{
 // emptyValue judges a value with no text, as a template leaves it when a variable is unset.
 // RKE2 is given --key= for it, and a list then has one empty item.
 func (c *checker) emptyValue(key string, value rke2.Value) {
-	if c.Node.Version.Skips(key) {
-		return
-	}
 	isAlone := len(c.config.Setting(key).Values) == 1
 	empty := finding.InvalidValue.At(value.Place, "%s has an empty item", key).Do("give it a value, or remove it")
 	if isAlone {

@@ -47,8 +47,8 @@ func TestAnEmptyValueIsJudgedByWhatRKE2Gets(t *testing.T) {
 		{"v1.31.9", files{"config.yaml": "node-taint: ['', a=b:NoSchedule]"}, finding.Error},
 		{"v1.30.2", files{"config.yaml": "cni: ['', calico]"}, ""},
 		{"v1.30.2", files{"config.yaml": "cni:"}, finding.Error},
-		{"v1.32.2", files{"config.yaml": "etcd-snapshot-reconcile-interval:\nsecrets-encryption-provider:"}, ""},
-		{"v1.26.15", files{"config.yaml": "ingress-controller:"}, ""},
+		{"v1.32.2", files{"config.yaml": "secrets-encryption-provider:"}, finding.Warning},
+		{"v1.26.15", files{"config.yaml": "ingress-controller:"}, finding.Warning},
 		{"v1.36.0", files{"config.yaml": "ingress-controller:"}, finding.Warning},
 	} {
 		var got finding.Severity

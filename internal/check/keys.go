@@ -91,6 +91,16 @@ func (c *checker) unknownKey(entry rke2.Entry) finding.Finding {
 	return problem.Do("check the spelling, or remove it")
 }
 
+// keyOfLaterRelease warns of a key that has no effect until RKE2 is upgraded.
+func (c *checker) keyOfLaterRelease(key string) {
+	if len(c.config.Given(key)) == 0 {
+		// An empty list asks for nothing.
+		return
+	}
+	c.found.Add(finding.UnknownKey.At(c.config.Value(key).Place, "RKE2 %s does not have %s yet", c.Node.Version, key).
+		As(finding.Warning).So("RKE2 skips it with one line in its log.").Do("upgrade RKE2, or remove the key"))
+}
+
 // couldHold reports whether an entry's values would be right for a key.
 func (c *checker) couldHold(key string, entry rke2.Entry) bool {
 	trial := c.trial()

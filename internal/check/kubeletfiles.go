@@ -148,7 +148,7 @@ func flagOfField(field string) string {
 
 // asFlagValues writes a field as its flag would have it. A map gives one value for each key, so that each keeps its line.
 func asFlagValues(flag string, field yamldoc.Node) []rke2.Value {
-	if flag == "register-with-taints" {
+	if flag == flagTaints {
 		var taints []rke2.Value
 		for _, taint := range field.Items {
 			taints = append(taints, rke2.Value{Text: taint.Get("key").Text + "=" + taint.Get("value").Text + ":" + taint.Get("effect").Text, Place: taint.Place})

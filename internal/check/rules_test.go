@@ -45,6 +45,9 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		{"error invalid-value...93450", config("server: https://a:93450\ntoken: a")},
 		{"error node-taint-invalid", config("node-taint: [a=b:NoSchedule, a=c:NoSchedule]")},
 		{"", config("node-taint: [a=b:NoSchedule, a=b:NoExecute]")},
+		{"error node-taint-invalid...twice", config("kubelet-arg: register-with-taints=a=b:NoSchedule,a:NoSchedule")},
+		{"", config("kubelet-arg: [register-with-taints=a:NoSchedule, register-with-taints=a:NoSchedule]")},
+		{"error invalid-value...node-ip has an empty item", config("node-ip: [192.0.2.1, '']")},
 
 		{"error network-invalid...two IP families", config(
 			"cluster-cidr: 10.42.0.0/16,fd00:42::/56\nservice-cidr: 10.43.0.0/16,fd00:43::/112\nkube-controller-manager-arg: node-cidr-mask-size=24")},

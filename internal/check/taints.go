@@ -12,7 +12,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
-const keyTaint = "node-taint"
+const (
+	keyTaint   = "node-taint"
+	flagTaints = "register-with-taints"
+)
 
 // kubeletStaysDown is true whether RKE2 refuses a taint or the kubelet does.
 const kubeletStaysDown = "The kubelet would not start."
@@ -24,7 +27,7 @@ func (c *checker) parsesTaintsItself() bool { return c.Node.Version.Has(rke2.Use
 // nodeTaint judges one item of node-taint.
 func (c *checker) nodeTaint(item rke2.Value) {
 	if c.parsesTaintsItself() && strings.Contains(item.Text, ",") {
-		c.found.Add(finding.TaintInvalid.At(item.Place, "an item of node-taint has a comma, at which this release of RKE2 does not split it").
+		c.found.Add(finding.TaintInvalid.At(item.Place, "an item of node-taint has a comma, and from v1.32 RKE2 reads each item as one taint").
 			So(kubeletStaysDown).Do("write a list, with one taint in each item"))
 		return
 	}
@@ -53,14 +56,29 @@ func (c *checker) taints(name string, value rke2.Value) {
 	}
 }
 
-// repeatedTaints finds two taints with one key and one effect.
+// repeatedTaints judges the lists that are parsed as the kubelet's flag is. Of several such flags, only the last counts.
 func (c *checker) repeatedTaints() {
+	c.repeatsAmong(keyTaint, c.config.Items(keyTaint))
+	flag := c.Node.Kubelet().Flags.Last(flagTaints)
+	var taints []rke2.Value
+	for text := range strings.SplitSeq(flag.Value, ",") {
+		taints = append(taints, rke2.Value{Text: text, Place: flag.Place})
+	}
+	c.repeatsAmong(flagTaints, taints)
+}
+
+// repeatsAmong finds two taints with one key and one effect.
+func (c *checker) repeatsAmong(name string, taints []rke2.Value) {
 	seen := map[string]bool{}
-	for _, item := range c.config.Items(keyTaint) {
+	for _, item := range taints {
 		pair, effect, _ := strings.Cut(item.Text, ":")
+		if effect == "" {
+			// Its form is wrong, which has a finding of its own.
+			continue
+		}
 		key, _, _ := strings.Cut(pair, "=")
 		if seen[key+":"+effect] {
-			c.found.Add(finding.TaintInvalid.At(item.Place, "node-taint has %q twice with one effect", rke2.MaskValue(key)).
+			c.found.Add(finding.TaintInvalid.At(item.Place, "%s has %q twice with one effect", name, rke2.MaskValue(key)).
 				So(kubeletStaysDown).Do("keep one"))
 		}
 		seen[key+":"+effect] = true

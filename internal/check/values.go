@@ -16,6 +16,10 @@ func (c *checker) values() {
 		if !c.Node.Role.Uses(key) {
 			continue
 		}
+		if c.Node.Version.Skips(key) {
+			c.keyOfLaterRelease(key)
+			continue
+		}
 		for _, value := range c.config.Given(key) {
 			c.value(key, value)
 		}
@@ -77,7 +81,7 @@ var keyForms = map[string]form{
 
 // valueOfKey judges what one value says by itself. Other files judge how keys go together.
 func (c *checker) valueOfKey(key string, value rke2.Value) {
-	if known, isKnown := keyForms[key]; isKnown && !c.Node.Version.Skips(key) {
+	if known, isKnown := keyForms[key]; isKnown {
 		c.judge(known, key, value, rke2Exits)
 		return
 	}

@@ -61,7 +61,7 @@ const (
 	// AcceptsRegistryPath means that system-default-registry may have a path after its host.
 	AcceptsRegistryPath
 
-	// HasIngressKey, HasReconcileIntervalKey and HasEncryptionProviderKey are keys that older releases skip.
+	// HasIngressKey, HasReconcileIntervalKey and HasEncryptionProviderKey each mean that the release has that key.
 	HasIngressKey
 	HasReconcileIntervalKey
 	HasEncryptionProviderKey
@@ -118,7 +118,7 @@ var releases = map[Behaviour]span{
 	DropsEmptyCNI:            {until: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}},
 }
 
-// laterKeys are the keys whose values the steward judges, and that not every release has.
+// laterKeys are keys that older releases skip. It has only those in which the steward would otherwise find a false error.
 var laterKeys = map[string]Behaviour{
 	"etcd-snapshot-reconcile-interval": HasReconcileIntervalKey,
 	"ingress-controller":               HasIngressKey,
