@@ -19,6 +19,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 // form is what a value must look like.
@@ -113,7 +114,9 @@ func (c *checker) doubt(f form, name string, value rke2.Value, effect string) {
 	}
 }
 
-func valueOf(flag rke2.Flag) rke2.Value { return rke2.Value{Text: flag.Value, Place: flag.Place} }
+func valueOf(flag rke2.Flag) rke2.Value {
+	return rke2.Value{Text: flag.Value, Place: flag.Place, Was: yamldoc.Scalar}
+}
 
 var (
 	ipAddress = form{name: "an IP address", example: "an address alone, such as 192.0.2.10", fits: func(text string) bool { return netutils.ParseIPSloppy(text) != nil }}
@@ -206,6 +209,10 @@ func (c *checker) flagValue(component rke2.Component, flag, last rke2.Flag) {
 		return
 	}
 	if last.Value != flag.Value && takesOneValue(component.Name, name) {
+		if name == flagTaints {
+			// Their form is part of the flag's type.
+			c.taints(name, valueOf(flag))
+		}
 		if !c.config.Ours(last.Place) && name != rke2.FlagAdmissionFile {
 			c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s is given again at %s", name, last.Place).So("Only the last counts.").Do("keep one"))
 		}

@@ -56,15 +56,40 @@ func (c *checker) taints(name string, value rke2.Value) {
 	}
 }
 
-// repeatedTaints judges the lists that are parsed as the kubelet's flag is. Of several such flags, only the last counts.
-func (c *checker) repeatedTaints() {
-	c.repeatsAmong(keyTaint, c.config.Items(keyTaint))
-	flag := c.Node.Kubelet().Flags.Last(flagTaints)
-	var taints []rke2.Value
-	for text := range strings.SplitSeq(flag.Value, ",") {
-		taints = append(taints, rke2.Value{Text: text, Place: flag.Place})
+// dropsNodeTaint reports whether the operator's flag takes the place of the one that RKE2 makes of node-taint, so that nothing reads the key.
+func (c *checker) dropsNodeTaint() bool {
+	return !c.parsesTaintsItself() && !c.Node.Kubelet().Flags.KeepsDefault(flagTaints)
+}
+
+// taintLists judges node-taint and each register-with-taints flag as a whole. The kubelet parses every such flag, and uses the last.
+func (c *checker) taintLists() {
+	if !c.dropsNodeTaint() {
+		c.repeatsAmong(keyTaint, c.config.Items(keyTaint))
 	}
-	c.repeatsAmong(flagTaints, taints)
+	var last rke2.Flag
+	for _, flag := range c.Node.Kubelet().Flags {
+		if flag.Dashed() != flagTaints {
+			continue
+		}
+		c.repeatsAmong(flagTaints, valueOf(flag).Items())
+		if !flag.GoesFirst() {
+			last = flag
+		}
+	}
+	if last.Name != "" {
+		c.taintsLostTo(last)
+	}
+}
+
+// taintsLostTo warns if node-taint has a taint that the flag, which overrides it, does not repeat.
+func (c *checker) taintsLostTo(flag rke2.Flag) {
+	kept := strings.Split(flag.Value, ",")
+	lost := slices.DeleteFunc(c.config.Items(keyTaint), func(item rke2.Value) bool { return slices.Contains(kept, item.Text) })
+	if len(lost) == 0 {
+		return
+	}
+	c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s replaces node-taint from %s", flagTaints, lost[0].Place).
+		So("Lost: %s.", shown(keyTaint, lost)).Do("put all the taints in node-taint, and remove the flag"))
 }
 
 // repeatsAmong finds two taints with one key and one effect.

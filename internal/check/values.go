@@ -13,7 +13,8 @@ import (
 // values finds values that reach RKE2 as something other than what was written.
 func (c *checker) values() {
 	for _, key := range c.config.Keys() {
-		if !c.Node.Role.Uses(key) {
+		isDropped := key == keyTaint && c.dropsNodeTaint()
+		if !c.Node.Role.Uses(key) || isDropped {
 			continue
 		}
 		if c.Node.Version.Skips(key) {

@@ -142,8 +142,8 @@ func (f Flags) OIDC() authn.Flags {
 // GoesFirst reports whether the item was written name-=value, which puts it before the others of its name.
 func (f Flag) GoesFirst() bool { return f.position == '-' }
 
-// keepsDefault reports whether RKE2's own value of a flag stays beside the items. The first item of that name decides.
-func (f Flags) keepsDefault(name string) bool {
+// KeepsDefault reports whether RKE2's own value of a flag stays beside the items. The first item of that name decides.
+func (f Flags) KeepsDefault(name string) bool {
 	items := f.All(name)
 	return len(items) == 0 || items[0].position != 0
 }
@@ -152,7 +152,7 @@ func (f Flags) keepsDefault(name string) bool {
 func (f Flags) over(defaults map[string]string) Flags {
 	byName := map[string]Flags{}
 	for name, value := range defaults {
-		if f.keepsDefault(name) {
+		if f.KeepsDefault(name) {
 			byName[name] = Flags{{Name: name, Value: value}}
 		}
 	}
@@ -176,7 +176,7 @@ func (f Flags) over(defaults map[string]string) Flags {
 func (f Flags) Replacing(oldItems, newItems Flags) Flags {
 	defaults := map[string]string{}
 	for _, flag := range f {
-		isDefault := oldItems.keepsDefault(flag.Name) && !slices.Contains(oldItems.All(flag.Name).Values(), flag.Value)
+		isDefault := oldItems.KeepsDefault(flag.Name) && !slices.Contains(oldItems.All(flag.Name).Values(), flag.Value)
 		isNeeded := slices.Contains([]string{"kubeconfig", "container-runtime", "container-runtime-endpoint"}, flag.Name)
 		if isDefault || isNeeded {
 			defaults[flag.Name] = flag.Value
