@@ -37,7 +37,9 @@ func (c *checker) emptyValue(key string, value rke2.Value) {
 func (c *checker) stopsIfEmpty(key string, isAlone bool) bool {
 	switch key {
 	case "cni":
-		return isAlone || !c.Node.Version.Has(rke2.DropsEmptyCNI)
+		// Older releases leave out one empty item, and no more.
+		empties := slices.DeleteFunc(c.config.Texts(key), func(text string) bool { return text != "" })
+		return isAlone || len(empties) > 1 || !c.Node.Version.Has(rke2.DropsEmptyCNI)
 	case keyIngress:
 		return c.Node.Version.Has(rke2.ChecksIngress)
 	case keyTaint:

@@ -91,14 +91,28 @@ func (c *checker) unknownKey(entry rke2.Entry) finding.Finding {
 	return problem.Do("check the spelling, or remove it")
 }
 
-// keyOfLaterRelease warns of a key that has no effect until RKE2 is upgraded.
+// beforeTheKey has, for keys that came in a later release, the value that says what older releases do.
+var beforeTheKey = map[string]string{keyIngress: "ingress-nginx", "secrets-encryption-provider": "aescbc"}
+
+// keyOfLaterRelease reports a key that has no effect until RKE2 is upgraded.
 func (c *checker) keyOfLaterRelease(key string) {
 	if len(c.config.Given(key)) == 0 {
 		// An empty list asks for nothing.
 		return
 	}
-	c.found.Add(finding.UnknownKey.At(c.config.Value(key).Place, "RKE2 %s does not have %s yet", c.Node.Version, key).
-		As(finding.Warning).So("RKE2 skips it with one line in its log.").Do("upgrade RKE2, or remove the key"))
+	problem := finding.UnknownKey.At(c.config.Value(key).Place, "RKE2 %s does not have %s yet", c.Node.Version, key).
+		Do("remove it; or, before you upgrade RKE2, run check with --rke2-version to have its value judged")
+	isOnCommandLine := slices.ContainsFunc(c.Node.Unit.Args, func(arg rke2.Entry) bool { return arg.Key == key })
+	usual, hasUsual := beforeTheKey[key]
+	switch {
+	case isOnCommandLine:
+		// RKE2 leaves out only what it finds in its files.
+		c.found.Add(problem.So(rke2Exits).Do("remove it from the unit's command line"))
+	case hasUsual && slices.Equal(c.config.Texts(key), []string{usual}):
+		c.found.Add(problem.As(finding.Info).So("RKE2 skips it, and uses %s anyway.", usual))
+	default:
+		c.found.Add(problem.As(finding.Warning).So("RKE2 skips it with one line in its log."))
+	}
 }
 
 // couldHold reports whether an entry's values would be right for a key.

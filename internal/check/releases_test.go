@@ -9,6 +9,9 @@ import (
 func TestWhatDependsOnTheRelease(t *testing.T) {
 	const manifest = "/var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml"
 	config := func(text string) files { return files{"config.yaml": text} }
+	commanded := func(flag string) files {
+		return files{"config.yaml": "", "/etc/systemd/system/rke2-server.service": "[Service]\nExecStart=/usr/bin/rke2 server " + flag}
+	}
 	mounts := func(items string) files {
 		return files{"config.yaml": "kube-apiserver-extra-mount: [" + items + "]", "/dir/file": ""}
 	}
@@ -53,10 +56,16 @@ func TestWhatDependsOnTheRelease(t *testing.T) {
 		{"v1.31.9", "error node-taint-invalid, warning values-discarded", config("node-taint: b\nkubelet-arg: register-with-taints+=b:NoSchedule")},
 		{"v1.32.0", "error node-taint-invalid, warning values-discarded", config("node-taint: b\nkubelet-arg: register-with-taints=b:NoSchedule")},
 		{"v1.32.0", "", config("node-taint: b:NoSchedule\nkubelet-arg: register-with-taints=a:NoSchedule,b:NoSchedule")},
+		{"v1.30.2", "", config("cni: ['', calico]")},
+		{"v1.30.2", "error invalid-value, error invalid-value", config("cni:\n- ''\n- ''\n- calico")},
 		{"v1.31.9", "error node-taint-invalid", config("kubelet-arg: register_with_taints=a:NoSchedule,a:NoSchedule")},
 		{"v1.31.9", "error node-taint-invalid, warning values-discarded", config("kubelet-arg: ['register-with-taints=a:NoSchedule,a:NoSchedule', register-with-taints=b:NoSchedule]")},
 		{"v1.31.9", "error node-taint-invalid, warning values-discarded", config("kubelet-arg: [register-with-taints=a, register-with-taints=b:NoSchedule]")},
 		{"v1.26.15", "", config("ingress-controller: []")},
+		{"v1.26.15", "", config("ingress-controller: ingress-nginx")},
+		{"v1.32.3", "", config("secrets-encryption-provider: aescbc")},
+		{"v1.32.3", "error unknown-key", commanded("--secrets-encryption-provider=aescbc")},
+		{"v1.32.4", "", commanded("--secrets-encryption-provider=aescbc")},
 		{"v1.26.15", "warning unknown-key", config("ingress-controller: {a: traefik}")},
 		{"v1.32.2", "warning unknown-key", config("etcd-snapshot-reconcile-interval: 10")},
 		{"v1.32.3", "error invalid-value", config("etcd-snapshot-reconcile-interval: 10")},

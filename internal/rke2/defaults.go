@@ -80,7 +80,7 @@ func (c Config) MaySet(flag Flag) bool {
 	case "service-node-port-range", "tls-cipher-suites": // people edit these, and their defaults are known
 		return flag.Value == usual
 	}
-	return varies && c.Flags(KeyAPIServerArg).keepsDefault(flag.Name)
+	return varies && c.Flags(KeyAPIServerArg).KeepsDefault(flag.Name)
 }
 
 // firstItem is the first of a key's values, which may also be given with commas between them.
@@ -92,7 +92,7 @@ func (c Config) firstItem(key string) string {
 // ownValue is the value that RKE2 itself gave a flag, in a manifest that it made with these items.
 // It is not known where an item replaced it.
 func (m Manifest) ownValue(name string, items Flags) (value string, known bool) {
-	if !items.keepsDefault(name) {
+	if !items.KeepsDefault(name) {
 		return "", false
 	}
 	values, given := m.Flags.All(name).Values(), items.All(name).Values()

@@ -118,14 +118,14 @@ var releases = map[Behaviour]span{
 	DropsEmptyCNI:            {until: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}},
 }
 
-// laterKeys are keys that older releases skip. It has only those in which the steward would otherwise find a false error.
+// laterKeys are keys that older releases skip, and of which check tells there. It has only the keys whose values check judges.
 var laterKeys = map[string]Behaviour{
 	"etcd-snapshot-reconcile-interval": HasReconcileIntervalKey,
 	"ingress-controller":               HasIngressKey,
 	"secrets-encryption-provider":      HasEncryptionProviderKey,
 }
 
-// Skips reports whether the release is known to be too old for a key, so that no value of it can stop RKE2.
+// Skips reports whether the release is known to be too old for a key, so that RKE2 ignores it in a config file.
 func (v Version) Skips(key string) bool {
 	behaviour, isLater := laterKeys[key]
 	return isLater && !v.Has(behaviour)
