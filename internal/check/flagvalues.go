@@ -210,7 +210,7 @@ func (c *checker) flagValue(component rke2.Component, flag, last rke2.Flag) {
 	}
 	if last.Value != flag.Value && takesOneValue(component.Name, name) {
 		if name == flagTaints {
-			// Their form is part of the flag's type.
+			// The kubelet parses the taints of every such flag, even one that a later flag replaces.
 			c.taints(name, valueOf(flag))
 		}
 		if !c.config.Ours(last.Place) && name != rke2.FlagAdmissionFile {

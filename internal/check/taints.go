@@ -66,30 +66,18 @@ func (c *checker) taintLists() {
 	if !c.dropsNodeTaint() {
 		c.repeatsAmong(keyTaint, c.config.Items(keyTaint))
 	}
-	var last rke2.Flag
+	hasKey := len(c.config.Given(keyTaint)) > 0
 	for _, flag := range c.Node.Kubelet().Flags {
 		if flag.Dashed() != flagTaints {
 			continue
 		}
 		c.repeatsAmong(flagTaints, valueOf(flag).Items())
-		if !flag.GoesFirst() {
-			last = flag
+		if hasKey {
+			c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s is given beside node-taint at %s", flagTaints, c.config.Value(keyTaint).Place).
+				So("The taints of only one of them count; they are not joined.").
+				Do("put the taints in node-taint and remove the flag, and then run check again"))
 		}
 	}
-	if last.Name != "" {
-		c.taintsLostTo(last)
-	}
-}
-
-// taintsLostTo warns if node-taint has a taint that the flag, which overrides it, does not repeat.
-func (c *checker) taintsLostTo(flag rke2.Flag) {
-	kept := strings.Split(flag.Value, ",")
-	lost := slices.DeleteFunc(c.config.Items(keyTaint), func(item rke2.Value) bool { return slices.Contains(kept, item.Text) })
-	if len(lost) == 0 {
-		return
-	}
-	c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s replaces node-taint from %s", flagTaints, lost[0].Place).
-		So("Lost: %s.", shown(keyTaint, lost)).Do("put all the taints in node-taint, and remove the flag"))
 }
 
 // repeatsAmong finds two taints with one key and one effect.
