@@ -91,8 +91,8 @@ func (c *checker) unknownKey(entry rke2.Entry) finding.Finding {
 	return problem.Do("check the spelling, or remove it")
 }
 
-// beforeTheKey has, for keys that came in a later release, the value that says what older releases do.
-var beforeTheKey = map[string]string{keyIngress: "ingress-nginx", "secrets-encryption-provider": "aescbc"}
+// valueInOlderReleases has, for some keys, the value that says what the releases without that key do by default.
+var valueInOlderReleases = map[string]string{keyIngress: "ingress-nginx", "secrets-encryption-provider": "aescbc"}
 
 // keyOfLaterRelease reports a key that has no effect until RKE2 is upgraded.
 func (c *checker) keyOfLaterRelease(key string) {
@@ -101,15 +101,15 @@ func (c *checker) keyOfLaterRelease(key string) {
 		return
 	}
 	problem := finding.UnknownKey.At(c.config.Value(key).Place, "RKE2 %s does not have %s yet", c.Node.Version, key).
-		Do("remove it; or, before you upgrade RKE2, run check with --rke2-version to have its value judged")
+		Do("remove it; or keep it for the upgrade, and check its value with --rke2-version set to the new release")
 	isOnCommandLine := slices.ContainsFunc(c.Node.Unit.Args, func(arg rke2.Entry) bool { return arg.Key == key })
-	usual, hasUsual := beforeTheKey[key]
+	usual, hasUsual := valueInOlderReleases[key]
 	switch {
 	case isOnCommandLine:
-		// RKE2 leaves out only what it finds in its files.
+		// RKE2 skips unknown keys in its files, but not on its command line.
 		c.found.Add(problem.So(rke2Exits).Do("remove it from the unit's command line"))
 	case hasUsual && slices.Equal(c.config.Texts(key), []string{usual}):
-		c.found.Add(problem.As(finding.Info).So("RKE2 skips it, and uses %s anyway.", usual))
+		c.found.Add(problem.As(finding.Info).So("RKE2 skips it. This release's default is %s anyway.", usual))
 	default:
 		c.found.Add(problem.As(finding.Warning).So("RKE2 skips it with one line in its log."))
 	}

@@ -65,7 +65,7 @@ const (
 	HasIngressKey
 	HasReconcileIntervalKey
 	HasEncryptionProviderKey
-	// DropsEmptyCNI means that an empty item of cni is left out, unless it is the only one.
+	// DropsEmptyCNI means that one empty item of cni is left out, unless it is the only item.
 	DropsEmptyCNI
 )
 
@@ -118,7 +118,7 @@ var releases = map[Behaviour]span{
 	DropsEmptyCNI:            {until: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}},
 }
 
-// laterKeys are keys that older releases skip, and of which check tells there. It has only the keys whose values check judges.
+// laterKeys are keys that older releases do not have. It lists only those whose values the steward judges.
 var laterKeys = map[string]Behaviour{
 	"etcd-snapshot-reconcile-interval": HasReconcileIntervalKey,
 	"ingress-controller":               HasIngressKey,
