@@ -2,7 +2,6 @@ package render
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 
 	"k8s.io/client-go/util/cert"
@@ -61,11 +60,9 @@ func (r *renderer) withCAInline(jwt yamldoc.Node) yamldoc.Node {
 	return jwt.With(yamldoc.String(certificates, path.Place), "issuer", authn.KeyCA)
 }
 
-var anyLineEnd = regexp.MustCompile(`\r\n?`)
-
 // certificatesIn gives those of a PEM file in one spelling, or "".
 func certificatesIn(data []byte) string {
-	parsed, _ := cert.ParseCertsPEM(anyLineEnd.ReplaceAll(yamldoc.ToUTF8(data), []byte("\n")))
+	parsed, _ := cert.ParseCertsPEM(yamldoc.WithLF(yamldoc.ToUTF8(data)))
 	encoded, _ := cert.EncodeCertificates(parsed...)
 	return string(encoded)
 }

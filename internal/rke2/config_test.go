@@ -31,6 +31,9 @@ func TestPrecedence(t *testing.T) {
 		{"YAML 1.1", "", "tls-san", "[420 true 1.1 [{x 1}] a]", files{"config.yaml": "tls-san: [0644, yes, 1.10, {x: 1}, [a, b]]"}},
 		{"a file beats a variable", "", KeyProfile, "[cis]", files{"config.yaml": "profile: cis", env: "RKE2_CIS_PROFILE=etcd"}},
 		{"a variable, as systemd reads it", "", KeyProfile, "[cis]", files{env: "RKE2_CIS_PROFILE = \"cis\"\r\nexport RKE2_CIS_PROFILE=etcd\n#RKE2_CIS_PROFILE=x"}},
+		{"a variable in a file with CR line ends", "", KeyProfile, "[cis]", files{env: "# A comment.\rRKE2_CIS_PROFILE=cis\rA=b\r"}},
+		{"a unit with CR line ends", "", KeyDataDir, "[/c]", files{unit: "[Service]\r# A comment.\rExecStart=/usr/bin/rke2 server -d /c\rRestart=always\r"}},
+		{"a unit with CRLF line ends", "", KeyDataDir, "[/c]", files{unit: "[Service]\r\nExecStart=/usr/bin/rke2 server \\\r\n  -d /c\r\n"}},
 		{"the command line beats a file", "", KeyDataDir, "[/c]", files{"config.yaml": "data-dir: /f", unit: start + " \\\n  --debug -d /c"}},
 		{"and adds to a list", "", "tls-san", "[f a b]", files{"config.yaml": "tls-san: f", env: "MORE=--tls-san a --tls-san=b", unit: start + " $MORE"}},
 		{"the variable beats --config", "", "token", "[v]", files{

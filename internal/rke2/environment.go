@@ -5,6 +5,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 func (u *Unit) setEnvironment(option string, value Value) {
@@ -27,7 +28,7 @@ func (u *Unit) setEnvironment(option string, value Value) {
 // parseEnvFile follows systemd, not the shell: `export NAME=value` sets nothing.
 func parseEnvFile(file hostfs.File) map[string]Value {
 	env := map[string]Value{}
-	lines := strings.Split(strings.ReplaceAll(string(file.Data), "\r\n", "\n"), "\n")
+	lines := strings.Split(string(yamldoc.WithLF(file.Data)), "\n")
 	for i := 0; i < len(lines); i++ {
 		line, place := strings.TrimSpace(lines[i]), finding.Place{File: file.Path, Line: i + 1}
 		for strings.HasSuffix(line, `\`) && i+1 < len(lines) {

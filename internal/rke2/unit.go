@@ -12,6 +12,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 // The two units of RKE2.
@@ -64,7 +65,7 @@ func readUnit(files *hostfs.View, name string) Unit {
 
 	var command Value
 	for _, path := range dropIns {
-		data := files.Read(path).Data
+		data := yamldoc.WithLF(files.Read(path).Data)
 		options, _ := unitfile.DeserializeOptions(bytes.NewReader(data)) // systemd, too, uses what it can
 		for _, option := range options {
 			if option.Section != "Service" {
