@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 const (
@@ -118,7 +119,12 @@ func (c *checker) templateTOML(file hostfs.File, hasBase bool) {
 		c.found.Add(finding.TemplateBroken.At(place, "%s has a table or a version that the base template has too", name).So(noContainerd).
 			Do("add only tables of your own; to change one of RKE2's, copy the whole generated config.toml instead of the base"))
 	}
-	if invalid, isInvalid := errors.AsType[*toml.DecodeError](toml.Unmarshal([]byte(text), &struct{}{})); isInvalid {
+	invalid, isInvalid := errors.AsType[*toml.DecodeError](toml.Unmarshal([]byte(text), &struct{}{}))
+	switch {
+	case isInvalid && yamldoc.HasOnlyCR(file.Data):
+		c.found.Add(finding.TemplateBroken.At(finding.In(file.Path), "the lines of %s end in CR alone, which TOML does not allow", name).So(noContainerd).
+			Do("save it with LF line ends"))
+	case isInvalid:
 		line, _ := invalid.Position()
 		c.found.Add(finding.TemplateBroken.At(finding.Place{File: file.Path, Line: line}, "%s is not valid TOML", name).So(noContainerd).
 			Do("check the quotes and brackets on this line, and that no table or key is there twice"))

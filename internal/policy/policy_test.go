@@ -190,6 +190,9 @@ func TestOnlyARealSecondDocumentIsBlamed(t *testing.T) {
 		{"podSecurity:\n  enforce:\u00a0baseline\n", "no-break space", "indent"},
 		{"namespaces:\n  test:\u00a0{}\n", "no-break space", "indent"},
 		{"version: 1\r\n---\r\ntarget: [auto\r\n", "a second begins here", "the same column"},
+		{"version: 1\r---\rtarget: [auto\r", "a second begins here", "the same column"},
+		{"version: 1\rrestart:\r  mode:\u00a0auto\r  timeout: 5m\r", "p.yaml:3", "p.yaml:1"},
+		{"version: 1\rtarget: \xe9\r", "p.yaml:2", "p.yaml:1"},
 		{"version: 1\n...\ntarget: auto\n", "a second begins here", "the same column"},
 	} {
 		p, findings := Decode("p.yaml", []byte(c.text))

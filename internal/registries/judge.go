@@ -1,6 +1,7 @@
 package registries
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
@@ -145,6 +146,8 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 		case read(path.Text).Err != nil:
 			found.Add(finding.RegistryCertificate.At(path.Place, "%s, %s, cannot be read: %v", key, path.Text, read(path.Text).Err).
 				ForLackOf(path.Text).So(pullsFail).Do("put the file on this node, or correct the path"))
+		case isPEMWithOnlyCR(read(path.Text).Data):
+			bad(path, "save it with LF line ends", "the lines of %s, %s, end in CR alone, which PEM readers refuse", key, path.Text)
 		default:
 			content[key] = append([]byte{}, read(path.Text).Data...)
 			if flaw := certificateFlaw(content[key], key == "ca_file", now); key != "key_file" && flaw != "" {
@@ -159,6 +162,11 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 		bad(key, "give the key that the certificate was made for", "cert_file %s and key_file %s are not a pair", cert.Text, key.Text)
 	}
 	return found
+}
+
+// isPEMWithOnlyCR is false for a binary certificate, which may have a CR among its bytes.
+func isPEMWithOnlyCR(data []byte) bool {
+	return bytes.Contains(data, []byte("-----BEGIN")) && yamldoc.HasOnlyCR(data)
 }
 
 // certificateFlaw judges a file's first certificate or, for a bundle, whether any of them is current.

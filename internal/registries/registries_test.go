@@ -88,6 +88,21 @@ func TestKindsOfFault(t *testing.T) {
 	}
 }
 
+func TestACertificateWithCRLineEndsIsRefusedForThem(t *testing.T) {
+	_, read := registry(t, tls.NoClientCert, nil)
+	readWithCR := func(path string) hostfs.File {
+		file := read(path)
+		file.Data = []byte(strings.ReplaceAll(string(file.Data), "\n", "\r"))
+		return file
+	}
+	for _, settings := range []string{"ca_file: /cert", "cert_file: /cert, key_file: /key"} {
+		config, _ := parse("configs: {r.test: {tls: {" + settings + "}}}")
+		if found := config.Judge(readWithCR, time.Now()); !strings.Contains(fmt.Sprint(found), "end in CR alone") {
+			t.Errorf("%s: %v", settings, found)
+		}
+	}
+}
+
 func TestOver(t *testing.T) {
 	base, _ := parse("{mirrors: {a: {endpoint: [x, 'y']}, '*': }, configs: {h: {auth: {auth: old}, tls: {ca_file: /ca}}}}")
 	ours, _ := parse("{mirrors: {a: {endpoint: ['y', z]}}, configs: {h: {auth: {username: u, password: 0123}, tls: {insecure_skip_verify: yes}}}}")

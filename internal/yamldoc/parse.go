@@ -50,7 +50,7 @@ var documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 
 // hasMarker reports whether a --- or ... line stands after one line, and no later than another.
 func hasMarker(data []byte, after, upTo int) bool {
-	for i, line := range bytes.Split(ToUTF8(data), []byte("\n")) {
+	for i, line := range bytes.Split(WithLF(ToUTF8(data)), []byte("\n")) {
 		isBetween := after < i+1 && i+1 <= upTo
 		if isBetween && documentMarker.Match(line) {
 			return true
@@ -118,7 +118,7 @@ func ToUTF8(data []byte) []byte {
 }
 
 func checkEncoding(file string, data []byte) finding.List {
-	for i, line := range bytes.Split(data, []byte("\n")) {
+	for i, line := range bytes.Split(WithLF(data), []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return finding.List{finding.YAMLInvalid.At(finding.Place{File: file, Line: i + 1}, "the text is not UTF-8, and has no byte order mark").
 				Do("save the file as UTF-8")}
@@ -145,6 +145,7 @@ var (
 
 // SyntaxError turns a YAML library's error into a finding that quotes none of the input.
 func SyntaxError(file string, data []byte, err error) finding.Finding {
+	data = WithLF(ToUTF8(data))
 	place, cause := finding.In(file), strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := errorLine.FindStringSubmatchIndex(cause); match != nil {
 		place.Line, _ = strconv.Atoi(cause[match[2]:match[3]])
@@ -183,7 +184,7 @@ func SyntaxError(file string, data []byte, err error) finding.Finding {
 
 // firstBadLine finds the line of an error for which the parser gives none, such as one on line 1. It is 0 if there is none.
 func firstBadLine(data []byte) int {
-	lines := bytes.SplitAfter(ToUTF8(data), []byte("\n"))
+	lines := bytes.SplitAfter(data, []byte("\n"))
 	failsUpTo := func(last int) bool {
 		err := yaml.Unmarshal(bytes.Join(lines[:last+1], nil), &yaml.Node{})
 		return err != nil && !errorLine.MatchString(err.Error())
