@@ -34,6 +34,9 @@ func TestPrecedence(t *testing.T) {
 		{"a variable in a file with CR line ends", "", KeyProfile, "[cis]", files{env: "# A comment.\rRKE2_CIS_PROFILE=cis\rA=b\r"}},
 		{"a unit with CR line ends", "", KeyDataDir, "[/c]", files{unit: "[Service]\r# A comment.\rExecStart=/usr/bin/rke2 server -d /c\rRestart=always\r"}},
 		{"a unit with CRLF line ends", "", KeyDataDir, "[/c]", files{unit: "[Service]\r\nExecStart=/usr/bin/rke2 server \\\r\n  -d /c\r\n"}},
+		{"a CR inside quotes", "", "token", "[abc\r]", files{env: "A=b\nRKE2_TOKEN=\"abc\r\"\n"}},
+		{"a comment among continued lines", "", "tls-san", "[b]", files{unit: start + " \\\n# --tls-san a \\\n  --tls-san b\n"}},
+		{"a comment is never continued", "", "tls-san", "[b]", files{unit: "[Service]\r\n;ExecStart=/old \\\r\nExecStart=/usr/bin/rke2 server --tls-san b\r\n"}},
 		{"the command line beats a file", "", KeyDataDir, "[/c]", files{"config.yaml": "data-dir: /f", unit: start + " \\\n  --debug -d /c"}},
 		{"and adds to a list", "", "tls-san", "[f a b]", files{"config.yaml": "tls-san: f", env: "MORE=--tls-san a --tls-san=b", unit: start + " $MORE"}},
 		{"the variable beats --config", "", "token", "[v]", files{
@@ -46,6 +49,14 @@ func TestPrecedence(t *testing.T) {
 		if got := fmt.Sprint(snapshot(t, c.version, c.tree).Config.Texts(c.key)); got != c.want {
 			t.Errorf("%s: %s, want %s", c.name, got, c.want)
 		}
+	}
+}
+
+func TestAFlagOfTheUnitKeepsItsLineAmongComments(t *testing.T) {
+	const unit = "[Service]\n# One.\nExecStart=/usr/bin/rke2 server \\\n# Two.\n  --tls-san b\n"
+	config := snapshot(t, "", files{"/etc/systemd/system/rke2-server.service": unit}).Config
+	if got := config.Value("tls-san").Line; got != 3 {
+		t.Errorf("line %d, want 3", got)
 	}
 }
 

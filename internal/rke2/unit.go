@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -49,6 +50,9 @@ func unitOf(files *hostfs.View) string {
 	return ServerUnit
 }
 
+// commentLine matches what systemd drops before it joins continued lines. The parser that we use would join a comment too.
+var commentLine = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n?`)
+
 func readUnit(files *hostfs.View, name string) Unit {
 	unit := Unit{Name: name, Env: map[string]Value{}}
 	short := strings.TrimSuffix(name, ".service")
@@ -66,13 +70,15 @@ func readUnit(files *hostfs.View, name string) Unit {
 	var command Value
 	for _, path := range dropIns {
 		data := yamldoc.WithLF(files.Read(path).Data)
-		options, _ := unitfile.DeserializeOptions(bytes.NewReader(data)) // systemd, too, uses what it can
+		withoutComments := commentLine.ReplaceAll(data, nil)
+		withBlankComments := commentLine.ReplaceAll(data, []byte("\n"))
+		options, _ := unitfile.DeserializeOptions(bytes.NewReader(withoutComments)) // systemd, too, uses what it can
 		for _, option := range options {
 			if option.Section != "Service" {
 				continue
 			}
 			text := strings.NewReplacer("%N", short, "%n", name, "%p", short, "%%", "%", "\\\n", " ").Replace(option.Value)
-			value := textAt(text, finding.Place{File: path, Line: lineOf(data, option.Name+"="+option.Value)})
+			value := textAt(text, finding.Place{File: path, Line: lineOf(withBlankComments, option.Name+"="+option.Value)})
 			if option.Name == "ExecStart" {
 				command = value
 			}
@@ -105,8 +111,10 @@ func unitFiles(files *hostfs.View, name string) (main string, dropIns []string) 
 	return main, dropIns
 }
 
+// lineOf finds where a setting begins. It looks only for the first line, since a comment may stand between continued ones.
 func lineOf(data []byte, text string) int {
-	before, _, found := bytes.Cut(data, []byte(text))
+	first, _, _ := strings.Cut(text, "\n")
+	before, _, found := bytes.Cut(data, []byte(first))
 	if !found {
 		return 0
 	}
