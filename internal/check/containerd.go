@@ -14,7 +14,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
 const (
@@ -120,9 +119,10 @@ func (c *checker) templateTOML(file hostfs.File, hasBase bool) {
 			Do("add only tables of your own; to change one of RKE2's, copy the whole generated config.toml instead of the base"))
 	}
 	invalid, isInvalid := errors.AsType[*toml.DecodeError](toml.Unmarshal([]byte(text), &struct{}{}))
+	hasLoneCR := strings.Count(text, "\r") > strings.Count(text, "\r\n")
 	switch {
-	case isInvalid && yamldoc.HasOnlyCR(file.Data):
-		c.found.Add(finding.TemplateBroken.At(finding.In(file.Path), "the lines of %s end in CR alone, which TOML does not allow", name).So(noContainerd).
+	case isInvalid && hasLoneCR:
+		c.found.Add(finding.TemplateBroken.At(finding.In(file.Path), "%s has a line that ends in CR alone, which TOML does not allow", name).So(noContainerd).
 			Do("save it with LF line ends"))
 	case isInvalid:
 		line, _ := invalid.Position()

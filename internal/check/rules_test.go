@@ -105,7 +105,8 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		{"error file-missing...kubeConfigFile", authz("timeout: 3s, failurePolicy: Deny, connectionInfo: {type: KubeConfigFile, kubeConfigFile: /gone}")},
 
 		{"", files{templates + "config-v3.toml.tmpl": "{{template `base` .}}"}},
-		{"error containerd-template-broken...end in CR alone", files{templates + "config-v3.toml.tmpl": `{{ template "base" . }}` + "\r[debug]\rlevel = 'info'\r"}},
+		{"error containerd-template-broken...ends in CR alone", files{templates + "config-v3.toml.tmpl": `{{ template "base" . }}` + "\r"}},
+		{"error containerd-template-broken...ends in CR alone", files{templates + "config-v3.toml.tmpl": `{{ template "base" . }}` + "\r[debug]\rlevel = 'info'\r"}},
 		{"error containerd-template-broken...no dot", files{templates + "config-v3.toml.tmpl": `{{ template "base" }}`}},
 		{"error containerd-template-broken...has too", files{templates + "config-v3.toml.tmpl": base + "[plugins.'io.containerd.cri.v1.images']"}},
 		{"error containerd-template-broken...has too", files{templates + "config.toml.tmpl": base + `[plugins."io.containerd.grpc.v1.cri".containerd]`}},

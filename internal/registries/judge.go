@@ -147,7 +147,7 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 			found.Add(finding.RegistryCertificate.At(path.Place, "%s, %s, cannot be read: %v", key, path.Text, read(path.Text).Err).
 				ForLackOf(path.Text).So(pullsFail).Do("put the file on this node, or correct the path"))
 		case isPEMWithOnlyCR(read(path.Text).Data):
-			bad(path, "save it with LF line ends", "the lines of %s, %s, end in CR alone, which PEM readers refuse", key, path.Text)
+			bad(path, "save it with LF line ends", "%s, %s, has lines that end in CR alone, which containerd cannot read", key, path.Text)
 		default:
 			content[key] = append([]byte{}, read(path.Text).Data...)
 			if flaw := certificateFlaw(content[key], key == "ca_file", now); key != "key_file" && flaw != "" {
@@ -164,7 +164,7 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 	return found
 }
 
-// isPEMWithOnlyCR is false for a binary certificate, which may have a CR among its bytes.
+// isPEMWithOnlyCR reports whether a PEM file's lines end in CR alone. It looks for the header, since a binary certificate may contain a CR.
 func isPEMWithOnlyCR(data []byte) bool {
 	return bytes.Contains(data, []byte("-----BEGIN")) && yamldoc.HasOnlyCR(data)
 }
