@@ -53,7 +53,7 @@ func (r *renderer) inherited() admission.Config {
 func (r *renderer) args(admissionFile string) []string {
 	var args []string
 	// An item of this name beats the key, and so does the key on RKE2's command line.
-	onCommandLine := slices.ContainsFunc(r.node.Unit.Args, func(arg rke2.Entry) bool { return arg.Key == rke2.KeyPodSecurityFile })
+	onCommandLine := r.node.Unit.HasArg(rke2.KeyPodSecurityFile)
 	if onCommandLine || r.node.Base.Flags(rke2.KeyAPIServerArg).Has(rke2.FlagAdmissionFile) {
 		args = append(args, rke2.FlagAdmissionFile+"="+admissionFile)
 	}

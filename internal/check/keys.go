@@ -102,10 +102,9 @@ func (c *checker) keyOfLaterRelease(key string) {
 	}
 	problem := finding.UnknownKey.At(c.config.Value(key).Place, "RKE2 %s does not have %s yet", c.Node.Version, key).
 		Do("remove it; or keep it for the upgrade, and check its value with --rke2-version set to the new release")
-	isOnCommandLine := slices.ContainsFunc(c.Node.Unit.Args, func(arg rke2.Entry) bool { return arg.Key == key })
 	usual, hasUsual := valueInOlderReleases[key]
 	switch {
-	case isOnCommandLine:
+	case c.Node.Unit.HasArg(key):
 		// RKE2 skips unknown keys in its files, but not on its command line.
 		c.found.Add(problem.So(rke2Exits).Do("remove it from the unit's command line"))
 	case hasUsual && slices.Equal(c.config.Texts(key), []string{usual}):

@@ -152,6 +152,11 @@ func (u *Unit) setCommand(command Value) {
 	}
 }
 
+// HasArg reports whether a key is given on RKE2's command line.
+func (u Unit) HasArg(key string) bool {
+	return slices.ContainsFunc(u.Args, func(arg Entry) bool { return arg.Key == key })
+}
+
 // configPath is the main config file. The variable beats the flag.
 func (u Unit) configPath() string {
 	path := u.Env["RKE2_CONFIG_FILE"].Text
