@@ -117,9 +117,14 @@ func ToUTF8(data []byte) []byte {
 	return converted
 }
 
+func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+
 func checkEncoding(file string, data []byte) finding.List {
+	if isText(data) {
+		return nil
+	}
 	for i, line := range bytes.Split(WithLF(data), []byte("\n")) {
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		if !isText(line) {
 			return finding.List{finding.YAMLInvalid.At(finding.Place{File: file, Line: i + 1}, "the text is not UTF-8, and has no byte order mark").
 				Do("save the file as UTF-8")}
 		}
