@@ -122,7 +122,8 @@ func (c *checker) templateTOML(file hostfs.File, hasBase bool) {
 	hasLoneCR := strings.Count(text, "\r") > strings.Count(text, "\r\n")
 	switch {
 	case isInvalid && hasLoneCR:
-		c.found.Add(finding.TemplateBroken.At(finding.In(file.Path), "%s has a line that ends in CR alone, which TOML does not allow", name).So(noContainerd).
+		c.found.Add(finding.TemplateBroken.At(finding.In(file.Path), "%s has a line that ends in CR alone, which TOML does not allow", name).
+			So(noContainerd).
 			Do("save it with LF line ends"))
 	case isInvalid:
 		line, _ := invalid.Position()

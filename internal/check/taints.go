@@ -73,7 +73,8 @@ func (c *checker) taintLists() {
 		}
 		c.repeatsAmong(flagTaints, valueOf(flag).Items())
 		if hasKey {
-			c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s is given beside node-taint at %s", flagTaints, c.config.Value(keyTaint).Place).
+			keyPlace := c.config.Value(keyTaint).Place
+			c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s is given beside node-taint at %s", flagTaints, keyPlace).
 				So("The taints of only one of them count; they are not joined.").
 				Do("put the taints in node-taint and remove the flag, and then run check again"))
 		}

@@ -147,7 +147,8 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 			found.Add(finding.RegistryCertificate.At(path.Place, "%s, %s, cannot be read: %v", key, path.Text, read(path.Text).Err).
 				ForLackOf(path.Text).So(pullsFail).Do("put the file on this node, or correct the path"))
 		case isPEMWithOnlyCR(read(path.Text).Data):
-			bad(path, "save it with LF line ends", "%s, %s, has lines that end in CR alone, which containerd cannot read", key, path.Text)
+			const cause = "%s, %s, has lines that end in CR alone, which containerd cannot read"
+			bad(path, "save it with LF line ends", cause, key, path.Text)
 		default:
 			content[key] = append([]byte{}, read(path.Text).Data...)
 			if flaw := certificateFlaw(content[key], key == "ca_file", now); key != "key_file" && flaw != "" {
