@@ -63,7 +63,7 @@ func (a *Agent) Alive() bool {
 func (a *Agent) Run(ctx context.Context) error {
 	files, err := watcher.New(ctx)
 	if err != nil {
-		return errors.Join(errors.New("cannot watch files; see the sysctl fs.inotify.max_user_instances"), err)
+		return err
 	}
 	folder := pinStateFolder(a.engine.Observer.FS.Outside(store.Dir))
 	defer folder.close()
@@ -80,7 +80,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	cluster := newClusterWatch(a.engine.Observer)
 	var watched []string
 	for ctx.Err() == nil {
-		delay := a.pass(ctx)
+		delay := a.pass(ctx, files.Trouble())
 		if folder.isLost() {
 			return errors.New(store.Dir + " was removed or replaced; the daemon exits, so that systemd starts it with the new one")
 		}
@@ -107,8 +107,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	return nil
 }
 
-// pass runs the engine once, and returns how long to wait if nothing happens.
-func (a *Agent) pass(ctx context.Context) time.Duration {
+// pass runs the engine once, and returns how long to wait if nothing happens. watchTrouble is the watcher's.
+func (a *Agent) pass(ctx context.Context, watchTrouble error) time.Duration {
 	outcome, err := a.engine.Serve(ctx)
 	now := outcome.Status
 	switch {
@@ -120,6 +120,9 @@ func (a *Agent) pass(ctx context.Context) time.Duration {
 		a.metrics.Set(nil)
 		a.show("error: "+err.Error(), logrus.ErrorLevel)
 		return a.nextPoll()
+	}
+	if watchTrouble != nil {
+		now.Findings.Add(rescanFinding(watchTrouble))
 	}
 	a.publish(now)
 
@@ -133,6 +136,13 @@ func (a *Agent) pass(ctx context.Context) time.Duration {
 		delay = min(delay, time.Until(now.Again))
 	}
 	return delay
+}
+
+// rescanFinding is in the daemon's log and metrics. `status` is another process, and knows nothing of the daemon's watches.
+func rescanFinding(trouble error) finding.Finding {
+	return finding.InotifyUnavailable.At(finding.Place{}, "the daemon rescans its files every second, since %v", trouble).
+		So("An edit is seen up to a second later.").
+		Do("raise the limit that is named; the daemon then goes back to inotify by itself")
 }
 
 // nextPoll backs off, with jitter so that nodes that wait for one thing do not all come back at once.

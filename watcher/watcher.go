@@ -3,15 +3,19 @@
 //
 // It watches folders rather than files, and the folders above them, so it
 // follows saves by rename, symlinks that are pointed elsewhere, and folders
-// that appear late or are replaced.
+// that appear late or are replaced. While the kernel has no inotify instance or
+// watch left for it, it compares the paths with the disk every second instead.
 package watcher
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -33,24 +37,34 @@ type Watcher struct {
 	Changed <-chan struct{}
 
 	changed chan struct{}
-	events  *fsnotify.Watcher
+	// nudge tells the loop that the instance or the trouble may have changed.
+	nudge chan struct{}
+	// open and add are fsnotify's, unless a test has them fail.
+	open func() (*fsnotify.Watcher, error)
+	add  func(events *fsnotify.Watcher, dir string) error
 
-	mutex sync.Mutex
-	paths []string
+	mutex  sync.Mutex
+	events *fsnotify.Watcher // nil while there is no inotify instance
+	closed bool
+	paths  []string
+	// trouble is why inotify does not cover the paths. While it is set, scanned is how they were at the last look.
+	trouble error
+	scanned map[string]stamp
 	// wanted has the paths that matter, and is true for folders whose every entry does.
 	wanted map[string]bool
 }
 
-// New starts a watcher that runs until ctx ends.
+// New starts a watcher that runs until ctx ends. It does not fail for lack of inotify; see Trouble.
 func New(ctx context.Context) (*Watcher, error) {
-	events, err := fsnotify.NewWatcher()
-	if err != nil {
-		return nil, err
-	}
+	return start(ctx, fsnotify.NewWatcher, (*fsnotify.Watcher).Add), nil
+}
+
+func start(ctx context.Context, open func() (*fsnotify.Watcher, error), add func(*fsnotify.Watcher, string) error) *Watcher {
 	changed := make(chan struct{}, 1)
-	w := &Watcher{Changed: changed, changed: changed, events: events}
+	w := &Watcher{Changed: changed, changed: changed, nudge: make(chan struct{}, 1), open: open, add: add}
+	w.Watch()
 	go w.run(ctx)
-	return w, nil
+	return w
 }
 
 // Watch replaces the absolute paths that are watched. They need not exist. For a folder, its entries count too.
@@ -58,23 +72,73 @@ func (w *Watcher) Watch(paths ...string) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.paths = paths
+	wasRescanning := w.trouble != nil
 	w.attach()
+	if isRescanning := w.trouble != nil; isRescanning != wasRescanning {
+		signal(w.changed) // A change at the switch may have gone unseen, and the owner can now tell of the trouble.
+	}
+	signal(w.nudge)
+}
+
+// Trouble is why the watcher has to rescan, with what would end that. It is nil while inotify works.
+func (w *Watcher) Trouble() error {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return w.trouble
+}
+
+func signal(channel chan<- struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// sources returns the channels of the inotify instance. Without one they are nil, and so are never ready.
+func (w *Watcher) sources() (<-chan fsnotify.Event, <-chan error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if w.events == nil {
+		return nil, nil
+	}
+	return w.events.Events, w.events.Errors
+}
+
+func (w *Watcher) close() {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.closed = true
+	if w.events != nil {
+		_ = w.events.Close() // Nobody is left to tell.
+	}
 }
 
 func (w *Watcher) run(ctx context.Context) {
-	defer w.events.Close()
+	defer w.close()
 	timer := time.NewTimer(longest)
 	timer.Stop()
 	var first time.Time
+	var nextRescan <-chan time.Time
 	for {
+		if nextRescan == nil && w.Trouble() != nil {
+			nextRescan = time.After(rescanInterval)
+		}
+		events, errs := w.sources()
 		select {
 		case <-ctx.Done():
 			return
-		case event := <-w.events.Events:
+		case <-w.nudge:
+			continue
+		case <-nextRescan:
+			nextRescan = nil
+			if !w.rescan() {
+				continue
+			}
+		case event := <-events:
 			if !w.matters(event.Name) {
 				continue
 			}
-		case <-w.events.Errors: //nolint:errcheck // the kernel's queue overflowed, so anything may have changed
+		case <-errs: //nolint:errcheck // the kernel's queue overflowed, so anything may have changed
 		case <-timer.C:
 			first = time.Time{}
 			w.wake()
@@ -92,10 +156,7 @@ func (w *Watcher) wake() {
 	w.mutex.Lock()
 	w.attach()
 	w.mutex.Unlock()
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
+	signal(w.changed)
 }
 
 func (w *Watcher) matters(path string) bool {
@@ -121,14 +182,40 @@ func (w *Watcher) attach() {
 			w.wanted[end], dirs[end] = true, true
 		}
 	}
+	w.trouble = w.watchOnly(dirs)
+	if w.trouble == nil {
+		w.scanned = nil
+	} else if w.scanned == nil {
+		w.scanned = w.scan()
+	}
+}
+
+// watchOnly has inotify watch some folders, and no others. It returns why that does not cover them all.
+func (w *Watcher) watchOnly(dirs map[string]bool) (trouble error) {
+	if w.closed {
+		return nil
+	}
+	if w.events == nil {
+		events, err := w.open()
+		if err != nil {
+			return explain(err)
+		}
+		w.events = events
+	}
 	for _, dir := range w.events.WatchList() {
 		if !dirs[dir] {
 			_ = w.events.Remove(dir)
 		}
 	}
 	for dir := range dirs {
-		_ = w.events.Add(dir) // one that is missing is seen to appear from the folder above it
+		err := w.add(w.events, dir)
+		// A folder that is missing, or behind a broken link, is seen to appear from the folder above it.
+		isMissing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+		if err != nil && !isMissing {
+			trouble = explain(err)
+		}
 	}
+	return trouble
 }
 
 // resolve follows a path as the kernel would, and visits every entry that decides where it leads.

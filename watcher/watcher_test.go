@@ -2,6 +2,9 @@ package watcher
 
 import (
 	"os/exec"
+	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,16 +20,62 @@ func TestWakes(t *testing.T) {
 		"or is replaced":      {"mkdir -p etc/rke2 new/rke2", "mv etc old; mv new etc", "touch etc/rke2/p", "rm -r etc/rke2; mkdir etc/rke2", "touch etc/rke2/p"},
 		"a link's target":     {"mkdir -p etc/rke2 a b; touch a/p b/p; ln -s a now; ln -s ../../now/p etc/rke2/p", "echo 1 >a/p", "ln -sfn b now", "echo 2 >b/p"},
 	} {
-		t.Run(name, func(t *testing.T) {
-			root := t.TempDir()
-			sh(t, root, steps[0])
-			w := watch(t, root+"/etc/rke2", root+"/etc/rke2/p")
-			for _, step := range steps[1:] {
-				sh(t, root, step)
-				awaitWake(t, w, step)
-			}
-		})
+		for kernel, begin := range map[string]func(*testing.T, ...string) *Watcher{"inotify": watch, "no instance": withoutInstance, "no watch": withoutWatches} {
+			t.Run(name+", with "+kernel, func(t *testing.T) {
+				t.Parallel()
+				root := t.TempDir()
+				sh(t, root, steps[0])
+				w := begin(t, root+"/etc/rke2", root+"/etc/rke2/p")
+				for _, step := range steps[1:] {
+					sh(t, root, step)
+					awaitWake(t, w, step)
+				}
+			})
+		}
 	}
+}
+
+func withoutInstance(t *testing.T, paths ...string) *Watcher {
+	w := start(t.Context(), func() (*fsnotify.Watcher, error) { return nil, syscall.EMFILE }, (*fsnotify.Watcher).Add)
+	return rescanning(t, w, "max_user_instances", paths)
+}
+
+func withoutWatches(t *testing.T, paths ...string) *Watcher {
+	w := start(t.Context(), fsnotify.NewWatcher, func(*fsnotify.Watcher, string) error { return syscall.ENOSPC })
+	return rescanning(t, w, "max_user_watches", paths)
+}
+
+// rescanning returns a watcher that has named a limit, and has no wake left to give.
+func rescanning(t *testing.T, w *Watcher, limit string, paths []string) *Watcher {
+	w.Watch(paths...)
+	awaitWake(t, w, "the trouble began")
+	if err := w.Trouble(); err == nil || !strings.Contains(err.Error(), limit) {
+		t.Fatalf("the trouble is %v", err)
+	}
+	w.rescan()
+	if w.rescan() {
+		t.Error("a rescan finds a change where there is none")
+	}
+	return w
+}
+
+func TestGoesBackToInotifyOnceItCan(t *testing.T) {
+	var isRaised atomic.Bool
+	open := func() (*fsnotify.Watcher, error) {
+		if isRaised.Load() {
+			return fsnotify.NewWatcher()
+		}
+		return nil, syscall.EMFILE
+	}
+	root := t.TempDir()
+	w := rescanning(t, start(t.Context(), open, (*fsnotify.Watcher).Add), "max_user_instances", []string{root})
+	isRaised.Store(true)
+	awaitWake(t, w, "the limit was raised")
+	if err := w.Trouble(); err != nil {
+		t.Error(err)
+	}
+	sh(t, root, "touch p")
+	awaitWake(t, w, "a save")
 }
 
 func TestWakesWhenTheQueueOverflows(t *testing.T) {

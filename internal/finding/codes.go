@@ -43,6 +43,7 @@ const (
 	ObjectRefused        Code = "object-refused"
 	RehearsalFailed      Code = "rehearsal-failed"
 	RehearsalUnavailable Code = "rehearsal-unavailable"
+	InotifyUnavailable   Code = "inotify-unavailable"
 	StateNotSaved        Code = "state-not-saved"
 	RKE2Uninstalled      Code = "rke2-uninstalled"
 	RestartPending       Code = "restart-pending"
@@ -188,6 +189,7 @@ var catalog = map[Code]struct {
 	ObjectRefused:        {Warning, waivable},
 	RehearsalFailed:      {Error, waivable},
 	RehearsalUnavailable: {Warning, waivable},
+	InotifyUnavailable:   {Warning, firm},
 	StateNotSaved:        {Warning, firm},
 	RKE2Uninstalled:      {Warning, waivable},
 	RestartPending:       {Warning, waivable},
