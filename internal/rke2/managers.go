@@ -9,9 +9,15 @@ import (
 
 const rancherDropIn = "50-rancher.yaml"
 
-// ProvisionedByRancher reports whether Rancher's agent writes this node's config.
+// ProvisionedByRancher reports whether Rancher's agent writes this node's config. The agent's presence does not tell, since
+// Rancher also installs it on clusters that it has only imported. Every plan that has RKE2's config has this drop-in.
 func (s *Snapshot) ProvisionedByRancher() bool {
-	return s.Files.Exists(filepath.Join(s.Config.DropInDir(), rancherDropIn)) || s.Files.Exists("/etc/rancher/agent/config.yaml")
+	return s.Files.Exists(filepath.Join(s.Config.DropInDir(), rancherDropIn))
+}
+
+// HasRancherAgent reports whether Rancher runs its Jobs on this node, whether it has provisioned or imported the cluster.
+func (s *Snapshot) HasRancherAgent() bool {
+	return s.ProvisionedByRancher() || s.Files.Exists("/etc/rancher/agent/config.yaml")
 }
 
 var managerHeaders = []struct {

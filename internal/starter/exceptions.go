@@ -154,7 +154,7 @@ func presetsFor(node *observe.Node, known map[string]deploy.Fields) map[string]s
 	if strings.Contains(strings.Join(node.Base.Texts("cni"), ","), "calico") {
 		presets[calicoPreset] = "For the CNI."
 	}
-	if _, hasNamespace := known[mainNamespaces[rancherPreset]]; hasNamespace || node.ProvisionedByRancher() {
+	if _, hasNamespace := known[mainNamespaces[rancherPreset]]; hasNamespace || node.HasRancherAgent() {
 		presets[rancherPreset] = "For Rancher, whose agents and upgrade Jobs need it."
 	}
 	return presets
