@@ -89,7 +89,7 @@ func TestTheDaemonLoadsNoRiskyEditUnattended(t *testing.T) {
 		"kubelet-arg: [anonymous-auth=true]":                                "auth-flag-changed",
 		"kube-apiserver-arg: [disable-admission-plugins=ServiceAccount]":    "cluster-at-risk",
 		"kube-apiserver-arg: [runtime-config=coordination.k8s.io/v1=false]": "cluster-at-risk",
-		"bind-address: 192.0.2.1":                                           "cluster-at-risk",
+		"kube-apiserver-arg: [bind-address=192.0.2.1]":                      "cluster-at-risk",
 	} {
 		t.Run(edit, func(t *testing.T) {
 			w, m := liveOn(t, pinned)

@@ -105,15 +105,15 @@ func risksOfEdits(node *observe.Node, pending Pending) (found finding.List) {
 	return found
 }
 
-// newAddresses gives the flags that RKE2 makes of its own keys for them. The key advertise-address is held as one of identity.
+// newAddresses gives the flag that RKE2 makes of its key node-external-ip. The key advertise-address is held as one of
+// identity. The key bind-address is the supervisor's, and leaves the API server on every address.
 func newAddresses(node *observe.Node, pending Pending) rke2.Flags {
-	var flags rke2.Flags
-	for _, pair := range [][2]string{{"bind-address", "bind-address"}, {"node-external-ip", "advertise-address"}} {
-		if value := node.Base.Value(pair[0]); value.Text != "" && slices.Contains(pending.Keys, pair[0]) {
-			flags = append(flags, rke2.Flag{Name: pair[1], Value: value.Text, Place: value.Place})
-		}
+	const key = "node-external-ip"
+	value := node.Base.Value(key)
+	if value.Text == "" || !slices.Contains(pending.Keys, key) {
+		return nil
 	}
-	return flags
+	return rke2.Flags{{Name: "advertise-address", Value: value.Text, Place: value.Place}}
 }
 
 // changedAuthFlags lists the flags that say who may do what, and have other values afterwards.

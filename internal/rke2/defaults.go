@@ -26,7 +26,7 @@ func (c Config) nodeDefaults() map[string]string {
 	defaults := map[string]string{
 		"advertise-address":                           cmp.Or(c.Text("advertise-address"), c.firstItem("node-external-ip"), c.firstItem("node-ip")),
 		"api-audiences":                               issuer + ",rke2",
-		"bind-address":                                cmp.Or(c.Text("bind-address"), "0.0.0.0"),
+		"bind-address":                                "0.0.0.0", // RKE2's key of this name is the supervisor's
 		"cloud-config":                                "",
 		"cloud-provider":                              "",
 		"egress-selector-config-file":                 "",
