@@ -16,9 +16,9 @@ var tiers = [][]string{
 	{"rke2-steward", "agent"},
 	{"change", "fleet", "metrics", "testtree"},
 	{"status", "rollout"},
-	{"observe", "plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt", "starter", "bundle"},
+	{"observe", "plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt", "starter", "bundle", "handover", "cost"},
 	{"render", "check", "drift"},
-	{"policy", "rke2", "store", "kube", "etcd", "watcher", "systemd", "nodelock"},
+	{"policy", "rke2", "store", "kube", "etcd", "cri", "watcher", "systemd", "nodelock"},
 	{"terminal", "admission", "audit", "authn", "registries", "block", "deploy"},
 	{"yamldoc", "hostfs", "finding", "secret", "clock"},
 }

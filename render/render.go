@@ -5,6 +5,7 @@ package render
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -30,7 +31,9 @@ type Result struct {
 	// Documents are its other files of settings in the same way, by name. Flags are those that the sections with such files give the API server.
 	Documents map[string]yamldoc.Node
 	Flags     rke2.Flags
-	Findings  finding.List
+	// Copied are the paths of the files that the policy names, and whose content is in the revision.
+	Copied   []string
+	Findings finding.List
 }
 
 func renderWith(rendering deploy.Rendering, input Input) Result {
@@ -80,6 +83,7 @@ func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input)
 	}
 	if len(r.attached) > 0 {
 		r.Deployment.Attached = deploy.Digest(r.attached)
+		r.Copied = slices.Sorted(maps.Keys(r.attached))
 	}
 	return r.Result
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 
 	upstream "k8s.io/apiserver/pkg/apis/audit"
 )
@@ -33,7 +34,7 @@ type Follower struct {
 
 // Follow begins at the present end of a log. Close it when done.
 func Follow(path string) (*Follower, error) {
-	file, err := os.Open(path)
+	file, err := openLog(path)
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +43,11 @@ func Follow(path string) (*Follower, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return &Follower{path: path, file: file, offset: end}, nil
+}
+
+// openLog does not wait for a writer, should someone have put a pipe in the log's place.
+func openLog(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
 // Close closes the log.
@@ -62,7 +68,7 @@ func (f *Follower) Next(mark string) ([]Event, error) {
 	if err != nil || pathErr != nil || os.SameFile(atPath, opened) {
 		return events, err
 	}
-	next, err := os.Open(f.path)
+	next, err := openLog(f.path)
 	if err != nil {
 		return events, err
 	}

@@ -77,7 +77,9 @@ func podLogs(node *observe.Node, pod rke2.Program) []string {
 	var logs []hostfs.File
 	pods, _ := node.FS.List(podsDir) // A node that has never run a pod has none.
 	for _, entry := range pods {
-		if !strings.HasPrefix(entry.Name, "kube-system_"+string(pod)+"-") {
+		// The name ends in the pod's uid. The API server gives a pod a UUID, so only a static pod's uid has no dash.
+		isStatic := !strings.Contains(entry.Name[strings.LastIndex(entry.Name, "_")+1:], "-")
+		if !isStatic || !strings.HasPrefix(entry.Name, "kube-system_"+string(pod)+"-") {
 			continue
 		}
 		dir := filepath.Join(podsDir, entry.Name, string(pod))

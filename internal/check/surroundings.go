@@ -2,7 +2,6 @@ package check
 
 import (
 	"slices"
-	"strings"
 
 	psa "k8s.io/pod-security-admission/api"
 
@@ -15,7 +14,7 @@ import (
 // rancherJobs finds a policy under which Rancher cannot upgrade the node. Its Jobs are too short-lived for a preview to see.
 func (c *checker) rancherJobs() {
 	const namespace = "cattle-system"
-	if c.Admission == nil || !c.Node.ProvisionedByRancher() || !c.server.Flags.Switches().On(admission.PodSecurity) {
+	if c.Admission == nil || !c.Node.HasRancherAgent() || !c.server.Flags.Switches().On(admission.PodSecurity) {
 		return
 	}
 	enforced := c.admission.Security().In(namespace, c.Namespaces(namespace)).Enforce.Level
@@ -38,13 +37,9 @@ func (c *checker) archivedImages() {
 	if i < 0 {
 		return
 	}
-	dir := c.config.DataPath("agent/images")
+	dir := c.config.ImagesDir()
 	entries, _ := c.Node.Files.List(dir)
-	// A .txt file lists images to pull, and RKE2 keeps its cache of imports in a hidden one.
-	isArchive := func(entry hostfs.Entry) bool {
-		return strings.Contains(entry.Name, ".tar") || strings.HasSuffix(entry.Name, ".tgz")
-	}
-	if slices.ContainsFunc(entries, isArchive) {
+	if slices.ContainsFunc(entries, func(entry hostfs.Entry) bool { return rke2.IsArchive(entry.Name) }) {
 		c.found.Add(finding.ImagesNotPullable.At(enabled[i].Place, "AlwaysPullImages is enabled, and this node gets images from archives in %s", dir).
 			So("Every new pod pulls its image, so none starts whose image is only in an archive.").
 			Do("turn the plugin off; or put every image in a registry that the nodes reach, and waive this"))

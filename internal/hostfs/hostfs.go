@@ -78,6 +78,7 @@ type File struct {
 	Data     []byte // nil unless it is a regular file
 	Mode     fs.FileMode
 	UID, GID int
+	Size     int64
 	Modified time.Time
 	Changed  time.Time // the inode's change time, which a restored backup cannot fake
 	Err      error
@@ -110,6 +111,7 @@ func (f Tree) Stat(path string) File {
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	file.Mode, file.UID, file.GID = info.Mode(), int(stat.Uid), int(stat.Gid)
+	file.Size = info.Size()
 	file.Modified, file.Changed = info.ModTime(), time.Unix(stat.Ctim.Unix())
 	return file
 }

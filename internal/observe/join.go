@@ -7,10 +7,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
@@ -46,7 +43,6 @@ func shareCertificate(a, b []byte) bool {
 }
 
 func fetchCA(ctx context.Context, server string) ([]byte, error) {
-	const timeout, largest = 5 * time.Second, 1 << 20
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/cacerts", nil)
 	if err != nil {
 		return nil, errors.New("it is not a URL") // the parser's error would quote any password in it
@@ -54,13 +50,5 @@ func fetchCA(ctx context.Context, server string) ([]byte, error) {
 	request.URL.User = nil
 	// Like RKE2, this trusts no CA yet and uses no proxy.
 	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}
-	response, err := (&http.Client{Timeout: timeout, Transport: transport}).Do(request)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("status %d", response.StatusCode)
-	}
-	return io.ReadAll(io.LimitReader(response.Body, largest))
+	return fetch(request, transport)
 }

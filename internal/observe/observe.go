@@ -25,6 +25,8 @@ type Observer struct {
 	Clock clock.Clock
 	// Systemd is nil for a tree of files, which has no systemd and no cluster.
 	Systemd Systemd
+	// ListPods asks the container runtime. Where it is nil, no component's process is found.
+	ListPods rke2.PodLister
 	// Version, if known, is assumed instead of the node's.
 	Version rke2.Version
 	// Unit, if set, is taken for the one that a tree's node runs.
@@ -153,6 +155,9 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 		node.Boot = o.Clock.Boot()
 		services, hints.Unit, node.ServiceErr = o.lookAtServices(ctx)
 	}
+	if o.ListPods != nil {
+		hints.Machine = &rke2.Machine{ListPods: o.ListPods, MainPID: services[hints.Unit].PID}
+	}
 	node.Snapshot = rke2.Read(hostfs.NewView(learningReader{o.FS, o.Secrets}), hints)
 	o.parsed = node.Parsed()
 	node.Service = services[node.Unit.Name]
@@ -195,7 +200,7 @@ func (o *Observer) readPolicy(n *Node) (*policy.Policy, finding.List) {
 	case file.Err != nil:
 		return nil, finding.List{finding.FileUnreadable.At(place, "the policy cannot be read: %v", file.Err).Do("make it a regular file, or a link to one")}
 	}
-	if unsafe := writableByOthers(n.Files, file); n.Live && unsafe != "" {
+	if unsafe := n.WritableByOthers(policy.Path); unsafe != "" {
 		return nil, finding.List{finding.PolicyUnsafe.At(place, "others than root may write %s", unsafe).
 			So("Whoever can change the policy can take over the cluster, so it is not used.").Do("chown root %s; chmod go-w %s", unsafe, unsafe)}
 	}

@@ -31,6 +31,8 @@ func restorable(node *observe.Node, record store.Record) (restores []hostfs.Edit
 		switch {
 		case manager != "":
 			notes = append(notes, fmt.Sprintf("%s was not restored, since %s manages it", edit.Path, manager))
+		case mayLeadElsewhere(node, edit.Path):
+			notes = append(notes, fmt.Sprintf("%s was not restored, since others than root may write %s", edit.Path, node.ReplaceableByOthers(edit.Path)))
 		case changesCredentials(edit):
 			notes = append(notes, edit.Path+" was not restored, since that would put back earlier credentials")
 		case len(identity) > 0 && !identityToo:
@@ -40,6 +42,13 @@ func restorable(node *observe.Node, record store.Record) (restores []hostfs.Edit
 		}
 	}
 	return append(restores, staleCopies(node, restores, proven)...), notes
+}
+
+// mayLeadElsewhere reports whether a user could put a link in a named file's place, and so have root overwrite any file.
+// RKE2's own config is always restored, since whoever can replace that has root at the next start anyway.
+func mayLeadElsewhere(node *observe.Node, path string) bool {
+	isConfig := path == node.Base.Path || hostfs.Within(path, node.Base.DropInDir())
+	return !isConfig && node.ReplaceableByOthers(path) != ""
 }
 
 // staleCopies removes RKE2's copies of the kubelet's files that the restores take away. The kubelet would go on reading them.

@@ -57,9 +57,28 @@ func (p *Plan) review(node *observe.Node) {
 	}
 	p.Findings.Add(p.Pending.findings(node)...)
 	p.guardAuthFlags(node)
+	p.guardCopiedFiles(node)
 	if keys := p.Pending.Identity(); p.Restart && len(keys) > 0 {
 		p.Findings.Add(finding.IdentityChanged.At(node.Base.Value(keys[0]).Place, "a restart would also load a change of %s", strings.Join(keys, ", ")).
 			So("That changes who the node is or where its data lives, and no rollback will undo it.").Do("restart RKE2 yourself, or take the edit back"))
+	}
+}
+
+// guardCopiedFiles treats the files that a policy names like the policy. Whoever can write one could have root
+// copy any other file into the revision, as a password or a token that is then sent out. What is live stays live.
+func (p *Plan) guardCopiedFiles(node *observe.Node) {
+	for _, path := range p.rendered.Copied {
+		unsafe := node.WritableByOthers(path)
+		if unsafe == "" || !node.Files.Exists(path) {
+			continue
+		}
+		found := finding.PolicyUnsafe.At(finding.In(path), "the policy uses this file, and others than root may write %s", unsafe).
+			So("Whoever can change the file can change what the policy does, so no change is made.").
+			Do("move the file to a folder of root's, such as /etc/rancher, and run chown root and chmod go-w on it")
+		if p.To.Is(p.From) {
+			found = found.As(finding.Warning)
+		}
+		p.Findings.Add(found)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 // refusesAnonymous is tested on demand also where it is only RKE2's default.
@@ -141,6 +142,6 @@ func explainDiscovery(node *observe.Node, issuer authn.Issuer, vague authn.Refus
 	if logged, isFound := authn.ExplainDiscovery(tail(newestLog(node.Manifest)), issuer, isOnlyIssuer); isFound {
 		return logged, false
 	}
-	process, err := node.Manifest.Process()
+	process, err := node.ProcessOf(rke2.KubeAPIServer)
 	return vague, err == nil && time.Since(process.Started).Abs() < firstTry
 }

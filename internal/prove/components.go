@@ -13,22 +13,22 @@ import (
 
 // podRuns finds the process of a static pod, or else the error with which it exited.
 func podRuns(s Subject, component rke2.Component, manifest rke2.Manifest) Verdict {
-	process, err := manifest.Process()
+	process, err := s.ProcessOf(component.Name)
 	if err == nil && component.Name == rke2.KubeAPIServer {
 		return Verdict{Result: Passed, Started: process.Started}
 	}
 	if err == nil {
 		return passed()
 	}
-	if errors.Is(err, rke2.ErrHidden) {
-		return verdict(Pending, "%v", err)
+	if !errors.Is(err, rke2.ErrNoProcess) {
+		return notRunning(component, err)
 	}
 	// A manifest from before this start may be about to be replaced, and then its exits say nothing of the new config.
 	isOfThisStart := manifest.Written.Add(clockSlack).After(s.Service.Started) || component.Name == rke2.KubeAPIServer
 	words, crashed := lastWords(component.Name, manifest)
 	switch {
 	case !crashed:
-		return verdict(Pending, "%s is not running", component.Title)
+		return notRunning(component, err)
 	case passingTrouble.MatchString(words) || !isOfThisStart:
 		return verdict(Pending, "%s exited, and will be started again: %s", component.Title, words)
 	}
@@ -48,14 +48,13 @@ func etcdSurvives(_ context.Context, s Subject) Verdict {
 	return passed()
 }
 
-// auxiliaries are the controller manager, the scheduler and kube-proxy, where the node should run them.
+// auxiliaries are the controller manager, the scheduler and kube-proxy, where the node's own files say that it should run them.
 func auxiliaries(node *observe.Node) []rke2.Component {
 	return slices.DeleteFunc(node.Components(), func(component rke2.Component) bool {
 		if !component.Auxiliary {
 			return true
 		}
-		// Whether a node with no API server runs kube-proxy is up to the servers, so only the manifest tells.
-		// So it is where the key that turns a component off has been removed since RKE2 started.
+		// Also go by the manifest if the disable key was removed after RKE2 started.
 		goesByManifest := !node.Role.HasAPIServer() || wasDisabled(node, component)
 		return goesByManifest && !node.ManifestOf(component.Name).Exists()
 	})
@@ -91,6 +90,42 @@ func auxiliariesHealthy(ctx context.Context, s Subject) Verdict {
 	return all
 }
 
+const withoutKubeProxy = "Pods on this node may not reach Services."
+
+// kubeProxyIsBack is for a node with no API server, whose servers decide whether it runs kube-proxy.
+// If the manifest is missing, they may have turned it off, or RKE2 may have failed to write it again.
+func kubeProxyIsBack(ctx context.Context, s Subject) Verdict {
+	if s.Role.HasAPIServer() || s.ManifestOf(rke2.KubeProxy).Exists() {
+		return passed()
+	}
+	isWanted, err := observe.ServersWantKubeProxy(ctx, s.Node)
+	wasSettled := s.Verified() && s.State.Current.Doubt == ""
+	switch {
+	case err != nil && wasSettled:
+		return passed()
+	case err != nil:
+		return doubtful(Doubt{
+			Cause:  "kube-proxy does not run, and it is not known whether the servers have turned it off",
+			Detail: err.Error(),
+			Effect: withoutKubeProxy,
+			Fix:    "see that this node reaches a server on port 9345",
+		})
+	case !isWanted:
+		return passed("the servers have turned kube-proxy off")
+	case s.Verified():
+		// The servers may have turned it on since this node started.
+		return doubtful(Doubt{
+			Cause:  "the servers ask for kube-proxy, and it does not run on this node",
+			Detail: "RKE2 starts it only when it starts itself",
+			Effect: withoutKubeProxy,
+			Fix:    "run `rke2-steward restart`",
+		})
+	}
+	missing := verdict(Pending, "the servers ask for kube-proxy, and RKE2 has not written its manifest")
+	missing.About = rke2.KubeProxy
+	return missing
+}
+
 func auxiliaryHealthy(ctx context.Context, s Subject, component rke2.Component, manifest rke2.Manifest) Verdict {
 	if !manifest.Exists() || awaitsNewManifest(s, component, manifest) {
 		return verdict(Pending, "RKE2 has not written the manifest of %s yet", component.Title)
@@ -98,15 +133,15 @@ func auxiliaryHealthy(ctx context.Context, s Subject, component rke2.Component, 
 	if runs := podRuns(s, component, manifest); runs.Result != Passed {
 		return runs
 	}
-	process, err := manifest.Process()
+	process, err := s.ProcessOf(component.Name)
 	if err != nil {
-		return verdict(Pending, "%s is not running", component.Title)
+		return notRunning(component, err)
 	}
 	endpoint := component.Health(process.Flags)
 	if endpoint.Port == "" {
 		return passed(component.Title + " is running")
 	}
-	if err := healthzOnAny(ctx, endpoint, "/healthz"); err != nil {
+	if err := healthzOf(ctx, process, endpoint, "/healthz"); err != nil {
 		return verdict(Pending, "%s is not healthy: %v", component.Title, err)
 	}
 	return passed(component.Title + " is healthy")

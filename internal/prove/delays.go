@@ -14,7 +14,7 @@ func delay(ctx context.Context, s Subject) string {
 	if s.ServiceErr != nil || s.Verified() || s.Service.GaveUp {
 		return ""
 	}
-	if archive := s.Importing(s.Service.PID); archive != "" {
+	if archive := s.Importing(); archive != "" {
 		return "RKE2 is importing " + archive
 	}
 	if space := logSpace(s.Node); space != nil {

@@ -32,6 +32,10 @@ func kubeletAccepts(_ context.Context, s Subject) Verdict {
 	if log.Err != nil || log.Modified.Before(s.Service.Started) || s.Verified() {
 		return passed()
 	}
+	// A kubelet that runs has not exited, whatever a pod has made it log.
+	if _, err := s.ProcessOf(rke2.Kubelet); err == nil {
+		return passed()
+	}
 	if words, ended := endsInError(tail(log.Path)); ended && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
 		return exited(rke2.Kubelet, "the kubelet exited: %s", words)
 	}
@@ -40,12 +44,16 @@ func kubeletAccepts(_ context.Context, s Subject) Verdict {
 
 func kubeletHealthy(ctx context.Context, s Subject) Verdict {
 	kubelet := rke2.ComponentNamed(rke2.Kubelet)
+	process, err := s.ProcessOf(rke2.Kubelet)
+	if err != nil {
+		return notRunning(kubelet, err)
+	}
 	endpoint := kubelet.Health(s.Config.Flags(kubelet.ArgKey))
 	if endpoint.Port == "" { // turned off; the Node's condition is all there is
 		if s.Cluster == nil || !s.Cluster.Self.Ready {
 			return verdict(Pending, "the Node is not Ready")
 		}
-	} else if err := healthzOnAny(ctx, endpoint, "/healthz"); err != nil {
+	} else if err := healthzOf(ctx, process, endpoint, "/healthz"); err != nil {
 		return verdict(Pending, "the kubelet is not healthy: %v", err)
 	}
 	return passed("the kubelet is healthy")
@@ -61,21 +69,31 @@ func etcdHealthy(ctx context.Context, s Subject) Verdict {
 		return passed()
 	}
 	endpoint := rke2.Endpoint{Scheme: "http", Hosts: rke2.Loopbacks(), Port: "2381"}
-	if err := healthzOnAny(ctx, endpoint, "/health"); err != nil {
+	process, err := s.ProcessOf(rke2.Etcd)
+	if err != nil {
+		return notRunning(rke2.ComponentNamed(rke2.Etcd), err)
+	}
+	if err := healthzOf(ctx, process, endpoint, "/health"); err != nil {
 		return verdict(Pending, "this node's etcd member is not healthy: %v", err)
 	}
 	return passed("the etcd member is healthy")
 }
 
-// healthzOnAny asks the first of the hosts that takes the connection.
-func healthzOnAny(ctx context.Context, endpoint rke2.Endpoint, path string) error {
-	for _, host := range endpoint.Hosts {
-		err := healthz(ctx, endpoint.Scheme+"://"+net.JoinHostPort(host, endpoint.Port)+path)
-		if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "dial" {
-			return err
-		}
+// notRunning is the verdict on a component whose process was not found.
+func notRunning(component rke2.Component, why error) Verdict {
+	if errors.Is(why, rke2.ErrNoProcess) {
+		return verdict(Pending, "%s is not running", component.Title)
 	}
-	return fmt.Errorf("nothing listens on port %s", endpoint.Port)
+	return verdict(Pending, "%v", why)
+}
+
+// healthzOf asks a process, at an address where no other one can answer for it.
+func healthzOf(ctx context.Context, process rke2.Process, endpoint rke2.Endpoint, path string) error {
+	hosts := process.HostsOf(endpoint)
+	if len(hosts) == 0 {
+		return fmt.Errorf("it does not listen on port %s", endpoint.Port)
+	}
+	return healthz(ctx, endpoint.Scheme+"://"+net.JoinHostPort(hosts[0], endpoint.Port)+path)
 }
 
 func healthz(ctx context.Context, address string) error {

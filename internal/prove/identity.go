@@ -83,7 +83,7 @@ func processRuns(_ context.Context, s Subject) Verdict {
 
 // processHasFlags goes by the process, since a hand edit may have put another value after the policy's.
 func processHasFlags(_ context.Context, s Subject) Verdict {
-	process, err := s.Manifest.Process()
+	process, err := s.ProcessOf(rke2.KubeAPIServer)
 	if err != nil {
 		return verdict(Pending, "%v", err)
 	}
@@ -110,11 +110,11 @@ func hasFlags(running rke2.Flags, expected []string) Verdict {
 
 // oldProcessGone keeps a proof from passing while some requests still meet the earlier settings.
 func oldProcessGone(_ context.Context, s Subject) Verdict {
-	process, err := s.Manifest.Process()
+	process, err := s.ProcessOf(rke2.KubeAPIServer)
 	if err != nil {
 		return verdict(Pending, "%v", err)
 	}
-	if process.HasRival() {
+	if s.HasRival(process) {
 		return verdict(Pending, "an earlier API server is still running beside the new one")
 	}
 	return passed()
@@ -123,7 +123,7 @@ func oldProcessGone(_ context.Context, s Subject) Verdict {
 // processAnswers tells the new process from the old one, which goes on answering for a while.
 func processAnswers(ctx context.Context, s Subject) Verdict {
 	const tolerance = 1500 * time.Millisecond // both sides work it out from a boot time in whole seconds
-	process, _ := s.Manifest.Process()
+	process, _ := s.ProcessOf(rke2.KubeAPIServer)
 	started, err := s.client.Local().StartTime(ctx)
 	if err != nil {
 		return verdict(Pending, "%v", err)

@@ -44,20 +44,32 @@ func newestLog(manifest rke2.Manifest) string {
 func lastWords(name rke2.Program, manifest rke2.Manifest) (words string, crashed bool) {
 	var newest time.Time
 	for _, log := range logsOf(name, manifest) {
-		var lines []string
-		var last time.Time
-		for _, line := range tail(log) {
-			// The runtime's format is: time, stream, a mark for partial lines, text.
-			fields := strings.SplitN(line, " ", 4)
-			if logged, err := time.Parse(time.RFC3339Nano, fields[0]); err == nil && len(fields) == 4 && logged.After(manifest.Written) {
-				lines, last = append(lines, fields[3]), logged
-			}
-		}
+		lines, last := errorOutput(tail(log), manifest.Written)
 		if said, found := rke2.LastError(lines); found && last.After(newest) {
 			words, crashed, newest = said, true, last
 		}
 	}
 	return words, crashed
+}
+
+// errorOutput returns what a container has written to standard error after some moment, and when it last did.
+// Standard output may be the audit log, and a later part of a long line may begin with any user's text.
+func errorOutput(log []string, after time.Time) (lines []string, last time.Time) {
+	isLaterPart := false
+	for _, line := range log {
+		// The runtime's format is: time, stream, P for a part that is not the line's last, text.
+		fields := strings.SplitN(line, " ", 4)
+		if len(fields) < 4 || fields[1] != "stderr" {
+			continue
+		}
+		logged, err := time.Parse(time.RFC3339Nano, fields[0])
+		if err == nil && logged.After(after) && !isLaterPart {
+			lines = append(lines, fields[3])
+			last = logged
+		}
+		isLaterPart = fields[2] == "P"
+	}
+	return lines, last
 }
 
 // endsInError reads only the last entry of a log that outlives its writers. Anything after an

@@ -61,7 +61,7 @@ func health(role rke2.Role) []Proof {
 	if role.HasAPIServer() {
 		proofs = append(proofs, manifestRewritten, processRuns, apiServerReady)
 	}
-	proofs = append(proofs, kubeletHealthy, etcdHealthy, unitActive, sameCluster, auxiliariesHealthy)
+	proofs = append(proofs, kubeletHealthy, etcdHealthy, unitActive, sameCluster, auxiliariesHealthy, kubeProxyIsBack)
 	if role == rke2.Worker {
 		proofs = append(proofs, nodeReady)
 	}

@@ -19,7 +19,7 @@ func (Live) InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles
 	var paths []string
 	for _, named := range files {
 		file := node.Files.Read(named.Path)
-		process, err := node.ManifestOf(named.Pod).Process()
+		process, err := node.ProcessOf(named.Pod)
 		hasStartedSince := err == nil && process.Started.After(file.Changed)
 		if hasStartedSince || named.MayBeReloaded() && hasLoaded(reloads()[named.By], file, node.Now) {
 			paths = append(paths, named.Path)

@@ -37,8 +37,8 @@ func (l LogSpace) StopsRequests() bool { return l.Strict && l.IsFull() }
 // logSpace is nil if the API server writes no audit log to a file.
 func logSpace(node *observe.Node) *LogSpace {
 	flags := node.Manifest.Flags
-	path := flags.Last(audit.FlagPath).Value
-	if !filepath.IsAbs(path) || !flags.Has(audit.FlagPolicyFile) {
+	path := flags.AuditLogFile()
+	if path == "" {
 		return nil
 	}
 	space, err := spaceOf(path, flags)

@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
 // trail is the auditing of the API server that runs.
@@ -53,7 +54,7 @@ func loadedPolicy(node *observe.Node) ([]byte, error) {
 		return nil, errors.New("the API server has no audit policy")
 	}
 	file := node.APIServer(node.Config).Read(path)
-	process, err := node.Manifest.Process()
+	process, err := node.ProcessOf(rke2.KubeAPIServer)
 	if file.Err != nil || err != nil || file.Changed.After(process.Started) {
 		return nil, fmt.Errorf("%s is not known to be as the API server has loaded it", path)
 	}

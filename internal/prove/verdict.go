@@ -46,9 +46,10 @@ type Doubt struct {
 	// Cause names what was in the way, in the same words each time.
 	Cause  string `json:"cause"`
 	Detail string `json:"detail"`
-	// Topic and Fix are empty for a doubt of the test pods.
-	Topic Topic  `json:"-"`
-	Fix   string `json:"-"`
+	// Topic, Effect and Fix are empty for a doubt of the test pods. A doubt of a component has an Effect, and no Topic.
+	Effect string `json:"-"`
+	Topic  Topic  `json:"-"`
+	Fix    string `json:"-"`
 }
 
 func (d Doubt) String() string { return d.Cause + " (" + d.Detail + ")" }

@@ -25,11 +25,16 @@ func choose(after, loaded *rke2.Snapshot) (candidates []candidate, absent []stor
 	}
 	for _, component := range after.Components() {
 		process, err := after.ProcessOf(component.Name)
+		var candidate candidate
 		if err == nil {
-			candidate := candidateOf(component, process, after, loaded)
-			if component.Name == always || candidate.hasChanged() {
-				candidates = append(candidates, candidate)
+			candidate = candidateOf(component, process, after, loaded)
+			if component.Name != always && !candidate.hasChanged() {
+				continue
 			}
+			err = candidate.openProgram(after)
+		}
+		if err == nil {
+			candidates = append(candidates, candidate)
 			continue
 		}
 		hasItems := len(after.Config.Given(component.ArgKey)) > 0
@@ -37,11 +42,21 @@ func choose(after, loaded *rke2.Snapshot) (candidates []candidate, absent []stor
 		case component.Name != always && (!hasItems || after.IsTurnedOffByServers(component)):
 		case errors.Is(err, rke2.ErrHidden):
 			absent = append(absent, unavailable(component.Name, ProcessHidden, "%v", err))
-		default:
+		case errors.Is(err, rke2.ErrNoProcess):
 			absent = append(absent, unavailable(component.Name, NoProcess, "no %s runs here to take the binary from", component.Name))
+		default:
+			absent = append(absent, unavailable(component.Name, NoProcess, "it is not known which process is %s, since %v", component.Name, err))
 		}
 	}
 	return candidates, absent
+}
+
+// openProgram gives both trials the component's program. The caller closes it.
+func (c *candidate) openProgram(node *rke2.Snapshot) error {
+	program, err := node.OpenProgram(c.Name)
+	c.changed.program = program
+	c.live.program = program
+	return err
 }
 
 func (c candidate) hasChanged() bool { return len(c.suspects) > 0 || !c.changed.sameAs(c.live) }

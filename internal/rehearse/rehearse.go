@@ -38,6 +38,7 @@ func Run(ctx context.Context, after, loaded *rke2.Snapshot) store.Rehearsal {
 	candidates, results := choose(after, loaded)
 	var changed []trial
 	for _, candidate := range candidates {
+		defer candidate.changed.program.Close()
 		changed = append(changed, candidate.changed)
 	}
 

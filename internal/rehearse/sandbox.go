@@ -20,8 +20,10 @@ import (
 
 // sandbox lays out in dir what the trial needs.
 func (t trial) sandbox(name, dir string) (systemd.Sandbox, error) {
+	// systemd reaches the open file through this process.
+	program := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), t.program.Fd())
 	sandbox := systemd.Sandbox{
-		Name: name + ".service", Program: t.process.Binary(), Args: t.flags.Args(), Env: t.env,
+		Name: name + ".service", Program: program, Args: t.flags.Args(), Env: t.env,
 		Root: dir + "/root", Output: dir + "/output", Limit: limit + 5*time.Second,
 	}
 	if err := os.MkdirAll(sandbox.Root, 0o700); err != nil {
@@ -33,7 +35,7 @@ func (t trial) sandbox(name, dir string) (systemd.Sandbox, error) {
 	}
 	if selinuxEnforces() {
 		sandbox.Program = "/" + string(t.name)
-		if err := copyLabelled(t.process.Binary(), sandbox.Root+sandbox.Program); err != nil {
+		if err := copyLabelled(program, sandbox.Root+sandbox.Program); err != nil {
 			return sandbox, fmt.Errorf("cannot put a labelled copy of it in %s: %w", scratchDir, hostfs.Cause(err))
 		}
 	}

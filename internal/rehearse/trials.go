@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"net"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -19,7 +20,8 @@ import (
 // trial is one start of a component in a sandbox.
 type trial struct {
 	name    rke2.Program
-	process rke2.Process // whose binary is run
+	process rke2.Process // that runs now
+	program *os.File     // of that process
 	flags   rke2.Flags
 	env     []string
 	// mounts are what it sees of the node's tree, and files what it sees in place of the node's, or beside them.
@@ -123,6 +125,9 @@ func (t *trial) apiServer(node, loaded *rke2.Snapshot) {
 	t.listenAlone()
 	t.flags = t.flags.Without("etcd-servers-overrides", "advertise-port", "basic-auth-file")
 	t.set("etcd-servers", "https://127.0.0.1:1")
+	if node.RunningVersion().Minor >= firstToDialEtcdEarly {
+		t.withoutPeerProxy()
+	}
 	if advertised := t.flags.Last("advertise-address").Value; advertised == "" || net.ParseIP(advertised).IsUnspecified() {
 		t.set("advertise-address", madeUpAddress(t.flags))
 	}
@@ -140,6 +145,15 @@ func (t *trial) apiServer(node, loaded *rke2.Snapshot) {
 		}
 	}
 	t.tree = node.Files.With(created...)
+}
+
+// firstToDialEtcdEarly is the first minor in which the proxy to peers is on by default.
+const firstToDialEtcdEarly = 36
+
+// withoutPeerProxy turns off the one feature that dials etcd before admission is loaded. The last flag that names a gate counts.
+func (t *trial) withoutPeerProxy() {
+	t.flags = t.flags.Without("peer-ca-file", "peer-advertise-ip", "peer-advertise-port")
+	t.flags = append(t.flags, rke2.Flag{Name: "feature-gates", Value: "UnknownVersionInteroperabilityProxy=false"})
 }
 
 // madeUpAddress stands in for the address of the default route, which the API server would look for and the sandbox

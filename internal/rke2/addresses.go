@@ -1,6 +1,7 @@
 package rke2
 
 import (
+	"cmp"
 	"encoding/json"
 	"net"
 	"net/url"
@@ -31,6 +32,18 @@ func (s *Snapshot) LocalAPI() string {
 		port = supervisor - 1
 	}
 	return net.JoinHostPort(host, strconv.Itoa(port))
+}
+
+// LocalSupervisor is the host and port of a server's own supervisor, or of a worker's load balancer for those of the servers.
+func (s *Snapshot) LocalSupervisor() string {
+	loopback, _, _ := net.SplitHostPort(s.LocalAPI())
+	if s.Role == Worker {
+		return net.JoinHostPort(loopback, cmp.Or(s.Base.Text("lb-server-port"), "6444"))
+	}
+	if bound := net.ParseIP(s.Base.Text("bind-address")); bound != nil && !bound.IsUnspecified() {
+		return net.JoinHostPort(bound.String(), "9345")
+	}
+	return net.JoinHostPort(loopback, "9345")
 }
 
 // kubeletsServer is the host and port in the kubelet's kubeconfig, or "".

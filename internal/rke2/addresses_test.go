@@ -51,16 +51,16 @@ func TestWhichStartsNeedTheServerURL(t *testing.T) {
 func TestAnImportIsSeenWhileItsArchiveIsOpen(t *testing.T) {
 	root := testtree.Dir(t, files{"/data/agent/images/a.tar": "", "/data/agent/images/b.tar": "-> ../../../b.tar", "/b.tar": ""})
 	config := []byte("data-dir: " + root + "/data")
-	node := Read(hostfs.NewView(hostfs.New("/")).With(hostfs.Edit{Path: DefaultConfigFile, After: config}), Hints{})
+	node := Read(hostfs.NewView(hostfs.New("/")).With(hostfs.Edit{Path: DefaultConfigFile, After: config}), Hints{Machine: &Machine{MainPID: os.Getpid()}})
 	archive, err := os.Open(root + "/b.tar")
 	if err != nil {
 		t.Fatal(err)
 	}
-	during := node.Importing(os.Getpid())
+	during := node.Importing()
 	if err := archive.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if after := node.Importing(os.Getpid()); during != root+"/data/agent/images/b.tar" || after != "" {
+	if after := node.Importing(); during != root+"/data/agent/images/b.tar" || after != "" {
 		t.Errorf("while it is open: %q; after: %q", during, after)
 	}
 }

@@ -2,11 +2,13 @@ package rke2
 
 import (
 	"maps"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/audit"
 	"github.com/rke2-steward/rke2-steward/internal/authn"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -103,6 +105,21 @@ func (f Flags) Items(name string) Flags {
 		}
 	}
 	return items
+}
+
+// SharesPort reports whether an API server with these flags can listen beside another one.
+func (f Flags) SharesPort() bool {
+	flag := f.Last(FlagPortSharing)
+	return flag.Name != "" && !flag.IsOff()
+}
+
+// AuditLogFile is the file to which an API server with these flags writes its audit log, or "".
+func (f Flags) AuditLogFile() string {
+	path := f.Last(audit.FlagPath).Value
+	if !filepath.IsAbs(path) || !f.Has(audit.FlagPolicyFile) {
+		return ""
+	}
+	return path
 }
 
 // Values returns the flags' values.

@@ -11,11 +11,15 @@ import (
 )
 
 var (
-	fatalLine  = regexp.MustCompile(`^(Error: |error: |panic: |fatal error: |F\d{4} )|"command failed"|level=fatal`)
+	// fatalLine goes only by how a line begins. The rest of a line may quote what a user or a pod has written.
+	fatalLine = regexp.MustCompile(`^(Error: |error: |panic: |fatal error: |F\d{4} ` +
+		`|E\d{4} [\d:.]+ +\d+ \S+\] "command failed"` +
+		`|\{"ts":[\d.]+,"caller":"[^"]*","msg":"command failed"` +
+		`|(time="[^"]*" )?level=fatal)`)
 	klogPrefix = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] `)
 	quotedErr  = regexp.MustCompile(`(?:"command failed" err|level=fatal msg)=("(?:[^"\\]|\\.)*")`)
 	// etcd logs JSON from 3.5 on, and a refused setting only as a warning. Before, a letter gave the level.
-	etcdFatal     = regexp.MustCompile(`^\{"level":"(fatal|panic)"|"msg":"failed to verify flags"`)
+	etcdFatal     = regexp.MustCompile(`^\{"level":"(fatal|panic)"|^\{("\w+":"[^"]*",)*"msg":"failed to verify flags"`)
 	olderEtcdExit = regexp.MustCompile(`^[\d: .-]+ (?:C \| \S+:|E \| etcdmain:) (.*)`)
 )
 

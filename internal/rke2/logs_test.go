@@ -31,3 +31,18 @@ func FuzzLastErrorIsShortAndValid(f *testing.F) {
 		}
 	})
 }
+
+func TestWhatALineQuotesIsNoExit(t *testing.T) {
+	for line, want := range map[string]string{
+		`E0102 11:47:35.899853      94 run.go:72] "command failed" err="bad flag"`:                    "bad flag",
+		`time="2026-01-02T03:04:05Z" level=fatal msg="bad token"`:                                     "bad token",
+		`{"level":"warn","ts":"a","caller":"b","msg":"failed to verify flags","error":"bad"}`:         "failed to verify flags: bad",
+		`E0102 11:47:35.899853      94 prober.go:104] "Probe errored" err="exec: level=fatal msg=a"`:  "",
+		`I0102 11:47:35.899853       1 trace.go:236] Trace: user-agent:"command failed" err="forged"`: "",
+		`{"kind":"Event","requestObject":{"msg":"failed to verify flags"},"error":"forged"}`:          "",
+	} {
+		if got, _ := LastError([]string{line}); got != want {
+			t.Errorf("%s gives %q", line, got)
+		}
+	}
+}

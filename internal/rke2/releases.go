@@ -67,6 +67,11 @@ const (
 	HasEncryptionProviderKey
 	// DropsEmptyCNI means that one empty item of cni is left out, unless it is the only item.
 	DropsEmptyCNI
+
+	// CachesImports means that a start skips the archives of images that agent/images/.cache.json lists.
+	CachesImports
+	// DefragmentsAtStart means that every start defragments the node's etcd member. The last releases with it are inferred from dates.
+	DefragmentsAtStart
 )
 
 // span is the releases that have a behaviour. Each list has the first release on the new side, for each minor that changed.
@@ -116,6 +121,9 @@ var releases = map[Behaviour]span{
 	HasReconcileIntervalKey:  {from: []Version{{29, 15, 0}, {30, 11, 0}, {31, 7, 0}, {32, 3, 0}}},
 	HasEncryptionProviderKey: {from: []Version{{30, 12, 0}, {31, 8, 0}, {32, 4, 0}}},
 	DropsEmptyCNI:            {until: []Version{{27, 16, 0}, {28, 12, 0}, {29, 7, 0}, {30, 3, 0}}},
+
+	CachesImports:      {from: []Version{{30, 13, 0}, {31, 9, 0}, {32, 5, 0}, {33, 1, 0}}},
+	DefragmentsAtStart: {until: []Version{{34, 10, 0}, {35, 7, 0}, {36, 3, 0}}},
 }
 
 // laterKeys are keys that older releases do not have. It lists only those whose values the steward judges.

@@ -35,6 +35,8 @@ type Snapshot struct {
 	Config   Config   // as it is on the disk
 	Base     Config   // as it would be without the steward's block
 	Manifest Manifest // of the API server that runs
+
+	machine *Machine // nil for a tree of files
 }
 
 // Hints are what the files alone cannot tell.
@@ -45,11 +47,13 @@ type Hints struct {
 	Version func(binary string) Version
 	// Earlier, if set, is another snapshot of the node. Files that are the same in it are not parsed again.
 	Earlier *Parsed
+	// Machine is set for a live node.
+	Machine *Machine
 }
 
 // Read takes a snapshot of a tree.
 func Read(files *hostfs.View, hints Hints) *Snapshot {
-	s := &Snapshot{Files: files, Unit: readUnit(files, cmp.Or(hints.Unit, unitOf(files)))}
+	s := &Snapshot{Files: files, Unit: readUnit(files, cmp.Or(hints.Unit, unitOf(files))), machine: hints.Machine}
 	path := s.Unit.configPath()
 	earlier := cmp.Or(hints.Earlier, &Parsed{})
 	found, problems := findSources(files, path)
@@ -76,7 +80,12 @@ func (s *Snapshot) With(edits ...hostfs.Edit) *Snapshot {
 	if len(edits) == 0 {
 		return s
 	}
-	return Read(s.Files.With(edits...), Hints{Unit: s.Unit.Name, Version: func(string) Version { return s.Version }, Earlier: s.Parsed()})
+	return Read(s.Files.With(edits...), Hints{
+		Unit:    s.Unit.Name,
+		Version: func(string) Version { return s.Version },
+		Earlier: s.Parsed(),
+		Machine: s.machine,
+	})
 }
 
 // unpackedVersion reads the release from <data>/bin, a link to data/<release>-<hash>/bin.

@@ -87,6 +87,10 @@ func (p *Proof) SharedQualification() string {
 // doubtFindings leaves out what the watch has found too, which has findings of its own.
 func (a *Assessment) doubtFindings() (found finding.List) {
 	for _, doubt := range a.Health.DistinctDoubts() {
+		if doubt.Effect != "" {
+			found.Add(finding.ProofInconclusive.At(finding.Place{}, "%s", doubt).So("%s", doubt.Effect).Do("%s", doubt.Fix))
+			continue
+		}
 		if doubt.Topic != "" {
 			if !a.isWatched(doubt) {
 				found.Add(finding.ProofInconclusive.At(finding.Place{}, "%s", doubt).
