@@ -83,14 +83,14 @@ func (r *renderer) args(admissionFile string) []string {
 	return args
 }
 
-// sharesPort reports whether to let the next API server start while the old one still has the port. Without
-// that it exits, and the API is down until the kubelet's back-off ends. The operator's own choice stands.
+// sharesPort reports whether the rendering lets the next API server start while the old one still has the port.
+// The operator's own choice stands.
 func (r *renderer) sharesPort(otherArgs []string) bool {
 	_, inPolicy := r.policy.Args[rke2.FlagPortSharing]
 	chosen := inPolicy || r.base.Flags.Has(rke2.FlagPortSharing)
 	// A block that has to stay in config.yaml may have no room there for one more key.
 	wouldAddKey := len(otherArgs) == 0 && r.policy.Target == policy.ConfigYAML
-	return r.Deployment.Rendering > fileMounts && !chosen && !wouldAddKey
+	return r.Deployment.Rendering == folderMounts && !chosen && !wouldAddKey
 }
 
 // enableItem turns plugins on in the way that CIS scanners look for. They read only the first flag

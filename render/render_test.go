@@ -192,9 +192,10 @@ func TestAScannerSeesEveryPluginInTheFirstFlag(t *testing.T) {
 	}
 }
 
-func TestThePortIsSharedUnlessTheOperatorChooses(t *testing.T) {
+func TestThePortIsSharedOnlyIfTheOperatorChooses(t *testing.T) {
 	for _, c := range []struct{ policy, config, want string }{
-		{"podSecurity: {enforce: baseline}", "", "[true]"},
+		{"podSecurity: {enforce: baseline}", "", "[]"},
+		{"apiServer: {args: {permit-port-sharing: true}}", "", "[true]"},
 		{"podSecurity: {enforce: baseline}", "kube-apiserver-arg: permit-port-sharing=false", "[false]"},
 		{"apiServer: {args: {permit-port-sharing: false}}", "", "[false]"},
 		{"podSecurity: {enforce: baseline}\ntarget: config.yaml", "kube-apiserver-arg+: v=2", "[]"},

@@ -14,8 +14,10 @@ const (
 	fileMounts deploy.Rendering = iota
 	// folderMounts mounts one folder, lists its plugins first, and lets API servers share their port.
 	folderMounts
+	// ownPort lets no API server share its port, since two that do overwrite each other's audit events.
+	ownPort
 
-	newest = folderMounts
+	newest = ownPort
 )
 
 // mistypesMount reports whether the API server could not start, since the release gets a mount of the deployment's wrong.

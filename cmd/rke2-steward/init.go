@@ -161,7 +161,7 @@ func effectsOfSaving(found *status.Assessment, isDaemonStopped bool) (effects []
 	}
 	if planned.To.Revision != "" {
 		effects = append(effects, fmt.Sprintf("The steward adds its block to %s.", planned.File))
-		effects = append(effects, planned.Asides(node)...)
+		effects = append(effects, planned.Asides()...)
 	}
 	if changes := len(planned.Objects.All); changes > 0 {
 		effects = append(effects, fmt.Sprintf("It labels %s, for the whole cluster.", count(changes, "namespace")))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rke2-steward/rke2-steward/internal/cost"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
@@ -29,6 +30,7 @@ type planReport struct {
 	Presets   map[string]policy.Preset `json:"presets,omitempty"`
 	Held      string                   `json:"held,omitempty"`
 	Rehearsal *status.Rehearsal        `json:"rehearsal,omitempty"`
+	Cost      *cost.Estimate           `json:"cost,omitempty"`
 	Waits     []gate.Verdict           `json:"waits"`
 	Findings  finding.List             `json:"findings"`
 	asides    []string
@@ -40,8 +42,8 @@ func (a *app) planCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
 		Long: `Show what applying the policy would change, and whether RKE2 would restart. On a running
-node, it also names the workloads that would newly be refused, and rehearses the change
-on the node's own binaries. Nothing is written.`,
+node, it also names the workloads that would newly be refused, rehearses the change on
+the node's own binaries, and says what the restart is likely to cost. Nothing is written.`,
 		Example: "  rke2-steward plan -f draft.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if suggest {
@@ -60,7 +62,7 @@ on the node's own binaries. Nothing is written.`,
 			planned := planReport{
 				Restart: p.Restart, Policy: now.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
 				Files: inspect.FileChanges(p, found.Node), Objects: inspect.ObjectChanges(p, found.Node), Held: p.Held, Rehearsal: now.Rehearsal,
-				Waits: now.Waits, Findings: p.Findings, asides: p.Asides(found.Node),
+				Cost: found.Cost, Waits: now.Waits, Findings: p.Findings, asides: p.Asides(),
 			}
 			if asked := found.Node.Policy; asked != nil {
 				planned.Presets = map[string]policy.Preset{}
@@ -101,6 +103,11 @@ func printPlan(p planReport, staging bool) {
 	}
 	if p.Rehearsal != nil {
 		fmt.Fprintf(stdout, "Rehearsal %s: %s\n", p.Rehearsal.Result, finding.Printable(p.Rehearsal.Detail))
+	}
+	if p.Cost != nil {
+		for _, item := range p.Cost.Items {
+			fmt.Fprintf(stdout, "Likely cost: %s.\n", finding.Printable(item.String()))
+		}
 	}
 	for _, wait := range p.Waits {
 		fmt.Fprintf(stdout, "It would wait: %s\n", finding.Printable(wait.Reason))

@@ -94,6 +94,7 @@ func (j *job) askGates(ctx context.Context, found *status.Assessment, request pl
 		_, situation.Objection = rollout.AdditionsFor(node, planned.To)
 	}
 	if planned.Restart {
+		situation.Cost = costOf(node, planned)
 		wayBack := plan.For(node, store.Record{Kind: store.Rollback, To: planned.From})
 		newCopies := node.Kubelet().CopiesBeyond(planned.Pending.Loaded.Kubelet())
 		situation.Paths = slices.Concat(situation.Paths, wayBack.Paths(), newCopies)

@@ -23,6 +23,7 @@ type Engine struct {
 	Observer observe.Observer
 	NodeLock NodeLock
 	Systemd  Systemd
+	Handover Handover
 	Dial     Dialer
 	Etcd     Etcd
 	Prober   Prober

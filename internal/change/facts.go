@@ -73,6 +73,7 @@ func (j *job) gather(ctx context.Context, busy bool) (Facts, error) {
 	facts := Facts{Progress: j.progress, Busy: busy, OptedOut: j.OptedOut, TimeLeft: j.deadline - j.uptime(), Chores: map[store.Chore]string{}}
 	var err error
 	if busy {
+		j.armHandover(nil)
 		facts.Holder = j.NodeLock.Holder()
 		facts.State, err = j.Observer.Store().Outline()
 		return facts, err
@@ -86,6 +87,7 @@ func (j *job) gather(ctx context.Context, busy bool) (Facts, error) {
 		return facts, err
 	}
 	node := facts.Node
+	j.armHandover(node)
 	facts.State = node.State
 	facts.SinceRehearsal = j.sinceRehearsal()
 	if node.State.ChangeInProgress() {

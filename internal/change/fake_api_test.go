@@ -229,6 +229,8 @@ func (c connection) QueuedWorkers(context.Context) ([]kube.Node, error) {
 
 func (c connection) CountWorkers(context.Context) (int, error) { return len(c.world.workers), nil }
 
+func (c connection) FailClosedWebhooks(context.Context) ([]string, error) { return nil, nil }
+
 func (c connection) Publish(_ context.Context, name string, update kube.Publication) error {
 	whole := update.Report
 	if c.from.runsFirstRelease {

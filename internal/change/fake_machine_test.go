@@ -34,6 +34,7 @@ type machine struct {
 	unitState      string // "" while RKE2 runs
 	ailment        string // why a start that has nothing fatal in it is unwell
 	cannotRehearse bool
+	isArmed        bool // its handover
 	keepsPod       bool // through a restart, as when RKE2 sees no change in the API server's files
 	podStarted     time.Time
 	liveFlagsFail  bool
@@ -112,6 +113,7 @@ func (m *machine) newEngine(who string) *Engine {
 		Observer: observe.Observer{FS: m.disk, Clock: m, Systemd: m, Version: version},
 		NodeLock: m,
 		Systemd:  m,
+		Handover: fakeHandover{m},
 		Etcd:     m.etcd,
 		Prober:   m,
 		Rehearse: m.rehearse,

@@ -42,6 +42,9 @@ func (e *Engine) Plan(ctx context.Context, by store.Actor, draft *observe.Draft)
 		err = j.rehearsePlan(ctx, facts.Assessment)
 		noteRehearsal(facts.Assessment)
 	}
+	if found := facts.Assessment; found.Node.Live && found.Plan.Restart && !found.Plan.Findings.HasErrors() {
+		found.Cost = new(j.wholeCostOf(ctx, found.Node, found.Plan))
+	}
 	return facts.Assessment, err
 }
 

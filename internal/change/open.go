@@ -35,6 +35,7 @@ func (j *job) openChange(ctx context.Context, facts Facts) error {
 			j.say(Message{Name: "note", Detail: note.Message + ". " + note.Effect, Trouble: true})
 		}
 	}
+	j.tellCost(ctx, node, planned)
 	j.markBegun(node)
 	j.open(ctx, node, record)
 	return nil

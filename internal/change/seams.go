@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/rke2-steward/rke2-steward/internal/clock"
+	"github.com/rke2-steward/rke2-steward/internal/cri"
 	"github.com/rke2-steward/rke2-steward/internal/etcd"
+	"github.com/rke2-steward/rke2-steward/internal/handover"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/impact"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
@@ -30,6 +32,12 @@ type Systemd interface {
 	Restart(ctx context.Context, unit string) error
 }
 
+// Handover ends the old API server of a restart as the new one starts. Package handover documents the methods.
+type Handover interface {
+	Arm(node *rke2.Snapshot)
+	Disarm()
+}
+
 // Cluster is a connection to the API servers. Package kube documents the methods.
 type Cluster interface {
 	observe.ClusterReader
@@ -41,6 +49,7 @@ type Cluster interface {
 	ServerReady(ctx context.Context, server kube.Node) error
 	QueuedWorkers(ctx context.Context) ([]kube.Node, error)
 	CountWorkers(ctx context.Context) (int, error)
+	FailClosedWebhooks(ctx context.Context) ([]string, error)
 	Publish(ctx context.Context, node string, update kube.Publication) error
 	Reply(ctx context.Context, worker kube.Node, answer *kube.Answer) error
 	Announce(ctx context.Context, node kube.Node, reason, message string, warning bool) error
@@ -71,9 +80,10 @@ type Rehearser func(ctx context.Context, after, loaded *rke2.Snapshot) store.Reh
 func ForMachine() *Engine {
 	tree := hostfs.New("/")
 	return &Engine{
-		Observer: observe.Observer{FS: tree, Clock: clock.System{}, Systemd: systemBus{}},
+		Observer: observe.Observer{FS: tree, Clock: clock.System{}, Systemd: systemBus{}, ListPods: cri.Runtime.StaticPods},
 		NodeLock: nodelock.Lock{Tree: tree, Live: true},
 		Systemd:  systemBus{},
+		Handover: &handover.Watcher{},
 		Dial:     dial,
 		Etcd:     observe.Etcd,
 		Prober:   prove.Live{},

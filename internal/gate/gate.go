@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/cost"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/etcd"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
@@ -27,7 +28,9 @@ type Situation struct {
 	Unhealthy   string   // why the node is not healthy, or ""
 	Unpreviewed string   // why it is not known what the change would break, or ""
 	Objection   string   // why an object that the new revision needs may not be added yet, or ""
-	Probes      Probes
+	// Cost is that of the restart.
+	Cost   cost.Estimate
+	Probes Probes
 }
 
 // Probes ask the rest of the cluster directly.
@@ -135,6 +138,7 @@ func All() []Gate {
 		{Name: "agreement", Ask: agreement},
 		{Name: "manual", Ask: manual},
 		{Name: "window", Ask: window},
+		{Name: "outage", Ask: outage},
 		{Name: "restarting", Ask: restarting},
 		{Name: "unhealthy", Ask: unhealthy},
 		{Name: "upgrade", Ask: upgrade},

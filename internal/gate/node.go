@@ -86,6 +86,16 @@ func window(_ context.Context, s Situation) Verdict {
 	return Verdict{}
 }
 
+// outage leaves it to a person when the cluster is to have no API for minutes. A window is a person's word too.
+func outage(_ context.Context, s Situation) Verdict {
+	restart := s.Node.Restart()
+	if !s.Unattended || restart.Manual || len(restart.Windows) > 0 || !s.Cost.StopsClusterForMinutes() {
+		return Verdict{}
+	}
+	return closed("a restart would take the only server's API away for %s; `rke2-steward plan` says why. "+
+		"At a good time, run `rke2-steward apply`, or `restart` for your own edits; or set restart.windows", s.Cost.Outage()).forPerson()
+}
+
 func restarting(_ context.Context, s Situation) Verdict {
 	if s.Up() && !s.Service.Running() {
 		return closed("someone else's start or restart of %s is under way", s.Unit.Name).polled()
@@ -102,6 +112,10 @@ func unhealthy(_ context.Context, s Situation) Verdict {
 }
 
 func upgrade(_ context.Context, s Situation) Verdict {
+	if s.HasForeignBinary() {
+		return closed("others than root may write %[1]s, which a restart runs as root; if it is RKE2's own, run `chown root %[1]s; chmod go-w %[1]s`",
+			s.Unit.Binary).forPerson()
+	}
 	running := s.Manifest.Version
 	if s.Base.Text("kube-apiserver-image") != "" || !running.Known() {
 		running = rke2.Version{}

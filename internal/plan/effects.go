@@ -53,16 +53,16 @@ func (p *Plan) LikelierWish(node *observe.Node) string {
 	return ""
 }
 
-// Asides explain the new lines of the block that the policy does not account for.
-func (p *Plan) Asides(node *observe.Node) []string {
+// Asides explain the changes of the block that the policy does not account for.
+func (p *Plan) Asides() []string {
 	var asides []string
 	before, after := ourFlags(p.From), ourFlags(p.To)
 	if slices.ContainsFunc(after, rke2.Flag.GoesFirst) && !slices.ContainsFunc(before, rke2.Flag.GoesFirst) {
 		asides = append(asides, "In the block, -= takes nothing away. It puts that flag before RKE2's own of the same name, where CIS scanners look.")
 	}
-	isAskedFor := node.Policy != nil && !node.Policy.Args[rke2.FlagPortSharing].IsZero()
-	if after.Has(rke2.FlagPortSharing) && !before.Has(rke2.FlagPortSharing) && !isAskedFor {
-		asides = append(asides, "The steward also sets the API server's flag "+rke2.FlagPortSharing+", which shortens later restarts.")
+	wasAskedFor := strings.Contains(string(p.From.Source)+string(p.From.MaskedSource), rke2.FlagPortSharing)
+	if before.Has(rke2.FlagPortSharing) && !after.Has(rke2.FlagPortSharing) && !wasAskedFor {
+		asides = append(asides, "The steward no longer sets "+rke2.FlagPortSharing+", under which a restart can lose audit events.")
 	}
 	return asides
 }

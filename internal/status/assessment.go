@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/cost"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
@@ -26,6 +27,8 @@ type Assessment struct {
 	// Waits are the gates that are closed to the plan, and Skipped those that --force skips.
 	Waits, Skipped []gate.Verdict
 	Objects        rollout.ObjectWork
+	// Cost is what the plan's restart is likely to cost. Only a plan for a person has it.
+	Cost *cost.Estimate
 }
 
 // Next is the change that the node is to make next.

@@ -1,0 +1,29 @@
+package change
+
+import (
+	"context"
+
+	"github.com/rke2-steward/rke2-steward/internal/cost"
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+)
+
+// costOf estimates a plan's restart from the node's files, which is enough for the gates.
+func costOf(node *observe.Node, planned *plan.Plan) cost.Estimate {
+	return cost.Of(node, cost.Restart{ReplacesAPIServer: planned.ReplacesAPIServer(node)})
+}
+
+// wholeCostOf also asks the cluster for its webhooks. It is for telling a person.
+func (j *job) wholeCostOf(ctx context.Context, node *observe.Node, planned *plan.Plan) cost.Estimate {
+	restart := cost.Restart{ReplacesAPIServer: planned.ReplacesAPIServer(node)}
+	if node.Cluster != nil && cost.TunnelsThroughSupervisor(node) {
+		restart.Webhooks, _ = j.cluster.FailClosedWebhooks(ctx) // An estimate that lacks them is no reason to stop a change.
+	}
+	return cost.Of(node, restart)
+}
+
+func (j *job) tellCost(ctx context.Context, node *observe.Node, planned *plan.Plan) {
+	for _, item := range j.wholeCostOf(ctx, node, planned).Items {
+		j.say(Message{Name: "cost", Detail: item.String()})
+	}
+}

@@ -1,0 +1,36 @@
+package change
+
+import (
+	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/store"
+)
+
+// armHandover keeps the handover armed for just as long as the node may get a new API server.
+// The node is nil if another process has it, and that process then sees to the handover.
+func (e *Engine) armHandover(node *observe.Node) {
+	switch {
+	case e.Handover == nil:
+	case node != nil && needsHandover(node):
+		e.Handover.Arm(node.Snapshot)
+	default:
+		e.Handover.Disarm()
+	}
+}
+
+func needsHandover(node *observe.Node) bool {
+	if !node.Role.HasAPIServer() || !node.Up() {
+		return false
+	}
+	journal := node.State.Journal
+	isOwnRestart := journal != nil && (journal.Phase == store.Restarting || journal.Phase == store.Proving)
+	if isOwnRestart {
+		return true
+	}
+	isOthersStart := !node.Service.Running() && node.State.Managed()
+	if !isOthersStart {
+		return false
+	}
+	// A revision of an earlier release shares the port. With an audit log that loses events, whoever has restarted RKE2.
+	flags := node.APIServer(node.Config).Flags
+	return flags.SharesPort() && flags.AuditLogFile() != ""
+}

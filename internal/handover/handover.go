@@ -1,0 +1,155 @@
+// Package handover ends the old API server of a restart at the moment when the new one is about to start.
+//
+// Left alone, the kubelet starts the new API server some seconds before it ends the old one. The new one then finds
+// its port taken, exits, and waits out the kubelet's back-off, with the old one gone. If the two share the port
+// instead, they also share the audit log, and the old one overwrites the new one's events.
+//
+// A handover only ever stops a container that the kubelet and RKE2 are both about to stop.
+package handover
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/cri"
+	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
+)
+
+const (
+	// pollInterval is well below the time from a new sandbox to its API server's taking the port, which is 300 ms or more.
+	pollInterval = 40 * time.Millisecond
+	// grace is what the old API server gets to finish its requests and flush its audit events. The kubelet gives it no more.
+	grace = time.Second
+)
+
+// runtime is the part of cri.Runtime that a handover needs.
+type runtime interface {
+	StaticPods(ctx context.Context, component string) ([]cri.Pod, error)
+	Stop(ctx context.Context, container string, grace time.Duration) error
+}
+
+// Watcher makes handovers in the background, for as long as it is armed. Its methods are for one goroutine.
+type Watcher struct {
+	cancel context.CancelFunc
+}
+
+// Arm starts to watch a node, unless the watcher does so already.
+func (w *Watcher) Arm(node *rke2.Snapshot) {
+	if w.cancel != nil {
+		return
+	}
+	path := node.Base.APIServerManifest()
+	h := handover{
+		runtime:  node.Runtime(),
+		manifest: manifestReader(path),
+		listens:  listens,
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	w.cancel = cancel
+	go h.run(ctx)
+}
+
+// Disarm ends the watch, if there is one.
+func (w *Watcher) Disarm() {
+	if w.cancel != nil {
+		w.cancel()
+		w.cancel = nil
+	}
+}
+
+// manifestReader returns a function that reads the manifest as it is then, and parses it only if it has changed.
+func manifestReader(path string) func() rke2.Manifest {
+	tree := hostfs.New("/")
+	var data []byte
+	var manifest rke2.Manifest
+	return func() rke2.Manifest {
+		if file := tree.Read(path); !hostfs.Same(file.Data, data) {
+			data = file.Data
+			manifest = rke2.ParseManifest(file)
+		}
+		return manifest
+	}
+}
+
+func listens(pid int) bool {
+	process, err := rke2.ProcessAt(pid)
+	return err == nil && len(process.Listeners()) > 0
+}
+
+type handover struct {
+	runtime  runtime
+	manifest func() rke2.Manifest
+	listens  func(pid int) bool
+
+	// settled is the uid of a manifest for which no old API server is left.
+	settled string
+	// asked has the containers that have been asked to stop.
+	asked []string
+}
+
+func (h *handover) run(ctx context.Context) {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for {
+		for _, stop := range h.look(ctx) {
+			// A stop that fails leaves the old API server to the kubelet, as if there were no handover.
+			go func() { _ = h.runtime.Stop(ctx, stop.container, stop.grace) }()
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+type stop struct {
+	container string
+	grace     time.Duration
+}
+
+// look returns the containers that are to be stopped now.
+func (h *handover) look(ctx context.Context) []stop {
+	manifest := h.manifest()
+	if manifest.UID == "" || manifest.UID == h.settled {
+		return nil
+	}
+	pods, err := h.runtime.StaticPods(ctx, string(rke2.KubeAPIServer))
+	hasMoved := h.manifest().UID != manifest.UID
+	if err != nil || hasMoved {
+		return nil
+	}
+
+	var old []cri.Pod
+	var next *cri.Pod
+	for _, pod := range pods {
+		if pod.UID == manifest.UID && pod.Ready {
+			next = &pod
+		} else if pod.UID != manifest.UID && pod.PID != 0 {
+			old = append(old, pod)
+		}
+	}
+	if next == nil {
+		return nil
+	}
+	if len(old) == 0 {
+		h.settled = manifest.UID
+		return nil
+	}
+
+	// The new API server takes its port before it can write its first audit event. From then on the old one must write none.
+	mustEndNow := manifest.Flags.AuditLogFile() != "" && next.PID != 0 && h.listens(next.PID)
+	var stops []stop
+	for _, pod := range old {
+		switch {
+		case mustEndNow:
+			stops = append(stops, stop{container: pod.Container})
+		case !slices.Contains(h.asked, pod.Container):
+			h.asked = append(h.asked, pod.Container)
+			stops = append(stops, stop{container: pod.Container, grace: grace})
+		}
+	}
+	return stops
+}
