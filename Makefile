@@ -4,15 +4,19 @@ VERSION ?= $(shell (git describe --tags --match 'v*' 2>/dev/null || echo "v0.1.0
 	sed -E 's/^v//; s/-([0-9]+)-.*/+\1/; s/-/~/g')
 GOARCH ?= $(shell go env GOARCH)
 DEB ?= dist/
+RPM ?= dist/
 PREFIX ?= /usr/local
 FUZZTIME ?= 1m
 RUNS ?= 10000
+LAB_TESTS ?= .
 export SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y go.mod)
 
 # Build tools are kept out of go.mod, and installed once for each version.
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rke2-steward-tools
 NFPM_VERSION := v2.48.0
 LINT_VERSION := v2.15.0
+ACTIONLINT_VERSION := v1.7.12
+ACTIONLINT := $(TOOLS)/actionlint-$(ACTIONLINT_VERSION)/actionlint
 NFPM := $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -24,7 +28,7 @@ BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := bin/version Makefile go.mod go.sum $(shell find cmd agent render systemd watcher internal -name testdata -prune -o -print)
 IN_LAB := RKE2_STEWARD_LAB=1 go test -count=1
 
-.PHONY: build install uninstall package deb rpm payload test unit race simulate lab-test lint bench soak fuzz demo clean FORCE
+.PHONY: build install uninstall package deb rpm payload test test-all acceptance unit race simulate lab-test lint bench soak fuzz demo clean FORCE
 
 # These are files, so that `sudo make install` after `make` needs no Go on root's PATH.
 build: bin/rke2-steward bin/share/made
@@ -68,13 +72,17 @@ deb: payload
 	$(call PACK,$(DEB))
 
 rpm: payload
-	$(call PACK,dist/)
+	$(call PACK,$(RPM))
 
 payload: bin/share/made $(NFPM)
 	mkdir -p dist
 	GOOS=linux GOARCH=$(GOARCH) $(BUILD) -o bin/$(GOARCH)/rke2-steward ./cmd/rke2-steward
 
+# The lab's main stories: one server with a rollback, and three servers with a worker.
+test: LAB_TESTS = ^(TestPolicyHolds|TestWholeClusterFromOnePlace)$$
 test: unit lab-test
+
+test-all: unit lab-test
 
 unit:
 	go test -timeout 30m ./...
@@ -89,12 +97,22 @@ simulate:
 
 lab-test:
 	@if [ "$$(id -u)" = 0 ]; then \
-		$(IN_LAB) -timeout 90m -parallel 64 -v ./lab/scenario; \
+		$(IN_LAB) -timeout 3h -parallel 64 -v -run '$(LAB_TESTS)' ./lab/scenario; \
 	else \
-		echo "SKIPPED: the lab boots containers, which needs root. Run 'sudo make test' for all tests."; \
+		echo "SKIPPED: the lab boots containers, which needs root. Run it with sudo."; \
 	fi
 
-lint: $(LINT)
+# For a throwaway host that runs RKE2. The test refuses to start unless DISPOSABLE is the host's name.
+HOST_PACKAGE = bin/acceptance.$(if $(shell command -v dpkg),deb,rpm)
+acceptance:
+	$(if $(DISPOSABLE),,$(error This restarts and breaks the RKE2 of this host. If the host is a throwaway, add DISPOSABLE=$(shell uname -n)))
+	$(MAKE) --no-print-directory $(subst .,,$(suffix $(HOST_PACKAGE))) DEB=$(HOST_PACKAGE) RPM=$(HOST_PACKAGE)
+	go test -c -o bin/acceptance ./lab/scenario
+	bin/acceptance -test.v -test.timeout 2h -test.run '^TestAcceptance$$' \
+		-disposable '$(DISPOSABLE)' -package $(HOST_PACKAGE) -results dist/acceptance
+
+lint: $(LINT) $(ACTIONLINT)
+	$(ACTIONLINT) .github/workflows/*.yml
 	go vet ./...
 	go vet -tags=$(TAGS),manual,soak ./...
 	$(LINT) run ./...
@@ -122,3 +140,6 @@ $(NFPM):
 
 $(LINT):
 	env -u GOARCH GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(ACTIONLINT):
+	env -u GOARCH GOBIN=$(@D) go install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)

@@ -3,6 +3,7 @@ package scenario_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -28,7 +29,11 @@ func BenchmarkBadChange(b *testing.B) {
 }
 
 func BenchmarkGoodChange(b *testing.B) {
-	n := benchNode(b)
+	n := up(b, rig.Options{Servers: 1, Kubernetes: *benchRelease, Config: "audit-policy-file: /etc/audit-policy.yaml\n", Files: map[string]string{
+		"/etc/audit-policy.yaml": "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]\n",
+	}}).server(1)
+	n.sh("kubectl create namespace test")
+	n.await("no-policy")
 	measure(b, n.goodChanges)
 }
 
@@ -57,16 +62,6 @@ func BenchmarkRehearsal(b *testing.B) {
 	})
 }
 
-// restartByHand changes a flag in RKE2's config, restarts RKE2, and returns the downtime.
-func (n node) restartByHand(round int) float64 {
-	return n.downtime(func() {
-		flag := fmt.Sprintf("request-timeout=%ds", 61+round)
-		n.write(byHand, "kube-apiserver-arg+: ["+flag+"]\n")
-		n.sh("systemctl restart rke2-server")
-		n.awaitFlag(flag)
-	})
-}
-
 // compare adds two rows: the samples, and the ratio of their means with two standard errors.
 func (f *figures) compare(figure string, measured, baseline samples, target float64) {
 	ratio, margin := measured.against(baseline)
@@ -82,19 +77,33 @@ func benchNode(b *testing.B) node {
 	return n
 }
 
-// downtime is the seconds for which a client that asks every 20 ms gets no answer while do runs.
-func (n node) downtime(do func()) float64 {
+// outage is what a client met during a change.
+type outage struct {
+	seconds   float64
+	forbidden int // requests that were refused although the user has the right
+}
+
+// outageDuring asks every 20 ms while do runs, as a user outside system:masters, on a new connection each time.
+// The API counts as down while that gives an error, a wrong 403, or no answer for over a second.
+func (n node) outageDuring(do func()) outage {
 	const tooLate = time.Second // a request may hang through a whole restart, and then succeed
-	var down time.Duration
+	api := n.reader().Unkept()
+	var met outage
 	last := time.Now()
 	every(20*time.Millisecond, func() {
-		if n.api.Get("/api/v1/namespaces/default") != nil || time.Since(last) > tooLate {
-			down += time.Since(last)
+		status, _, _ := api.Send(http.MethodGet, namespacePath, "")
+		if status != http.StatusOK || time.Since(last) > tooLate {
+			met.seconds += time.Since(last).Seconds()
+		}
+		if status == http.StatusForbidden {
+			met.forbidden++
 		}
 		last = time.Now()
 	}, do)
-	return down.Seconds()
+	return met
 }
+
+func (n node) downtime(do func()) float64 { return n.outageDuring(do).seconds }
 
 // awaitFlag waits until the API server that answers has a flag. It looks seldom, to leave the machine to the restart.
 func (n node) awaitFlag(flag string) {
@@ -104,31 +113,47 @@ func (n node) awaitFlag(flag string) {
 	}))
 }
 
-// goodChanges takes turns between a node that has never had a steward, this node by hand, and this node's steward.
-// This node's API server shares its port, since the steward's block says so.
+// way is one way of changing a flag of the API server, with what each round of it cost.
+type way struct {
+	name      string
+	change    func(flag string)
+	downtime  samples
+	forbidden int
+}
+
+// goodChanges takes turns between the ways, on a node with an audit log. The change by hand also takes out all
+// that the steward has added, so that the steward's next change is a first one.
 func (n node) goodChanges(report *figures) {
-	plain := upAs(n.t, "plain", rig.Options{Servers: 1, NoSteward: true}).server(1)
-	var steward, sharing, baseline samples
-	n.save(unlimited)
-	n.await("live")
-	for round := range *benchRounds {
-		n.sh("systemctl stop rke2-steward")
-		sharing = append(sharing, n.restartByHand(round))
+	original := n.sh("cat " + configPath)
+	bySteward := func(flag string) {
 		n.sh("systemctl start rke2-steward")
-		n.await("live")
-
-		baseline = append(baseline, plain.restartByHand(round))
-
-		steward = append(steward, n.downtime(func() {
-			flag := fmt.Sprintf("event-ttl=%dm", 61+round)
-			n.save(unlimited + "apiServer: {args: [" + flag + "]}\n")
-			n.awaitFlag(flag)
-		}))
-		n.await("live")
-		fmt.Printf("round %d: steward %.1f s, by hand with port sharing %.1f s, baseline %.1f s\n", round, steward[round], sharing[round], baseline[round])
+		n.save(unlimited + "apiServer: {args: [" + flag + "]}\n")
+		n.awaitFlag(flag)
+		n.awaitDaemonLive()
 	}
-	report.compare("API downtime, good change", steward, baseline, 0.5)
-	report.compare("API downtime, by hand with port sharing", sharing, baseline, 0.5)
+	baseline := &way{name: "by hand", change: func(flag string) {
+		n.sh("systemctl stop rke2-steward; rm -rf /var/lib/rke2-steward " + policyPath)
+		n.write(configPath, original+"kube-apiserver-arg: ["+flag+"]\n")
+		n.sh("systemctl restart rke2-server")
+		n.awaitFlag(flag)
+	}}
+	ways := []*way{baseline, {name: "the steward's first change", change: bySteward}, {name: "a later change", change: bySteward}}
+	for round := range *benchRounds {
+		for i, one := range ways {
+			flag := fmt.Sprintf("event-ttl=%dm", 61+round*len(ways)+i)
+			if one == baseline {
+				flag = fmt.Sprintf("request-timeout=%ds", 61+round)
+			}
+			met := n.outageDuring(func() { one.change(flag) })
+			one.downtime = append(one.downtime, met.seconds)
+			one.forbidden += met.forbidden
+			fmt.Printf("round %d, %s: %.1f s, %d wrong 403s\n", round, one.name, met.seconds, met.forbidden)
+		}
+	}
+	for _, one := range ways[1:] {
+		report.compare("API downtime, "+one.name, one.downtime, baseline.downtime, 0.25)
+		report.add("  wrong 403s in all rounds", fmt.Sprint(one.forbidden), fmt.Sprint(baseline.forbidden), "", noTarget)
+	}
 }
 
 func (n node) crashingCases(report *figures) {

@@ -12,7 +12,10 @@ import (
 	"text/tabwriter"
 )
 
-var benchRounds = flag.Int("rounds", 12, "how many good changes the benchmark makes in each way")
+var (
+	benchRounds  = flag.Int("rounds", 12, "how many good changes the benchmark makes in each way")
+	benchRelease = flag.String("kubernetes", "", "the minor on which it makes them, if not the lab's default")
+)
 
 // figures is the benchmark's report. A miss is printed as one, and fails nothing: the machine may be busy.
 type figures struct{ rows []string }

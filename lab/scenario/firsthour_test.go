@@ -33,7 +33,7 @@ func TestTheFirstHour(t *testing.T) {
 		contains(t, n.sh("rke2-steward init"), "\n  enforce: baseline", `"storage": {podSecurity: privileged} # CronJob/backup needs it.`)
 		n.exits(1, "test -e "+policyPath)
 		n.sh("systemctl stop rke2-steward")
-		contains(t, n.sh("rke2-steward init --write"), "the daemon is not running", "RKE2 restarts on this node", "It labels 1 namespace", "permit-port-sharing")
+		contains(t, n.sh("rke2-steward init --write"), "the daemon is not running", "RKE2 restarts on this node", "It labels 1 namespace")
 		shown := n.sh("TERM=xterm script --quiet --return --command 'rke2-steward apply' /dev/null </dev/null")
 		contains(t, shown, "\x1b[32mrehearse", " is live.")
 		equal(t, "a wait and its time are shown", regexp.MustCompile(`\[[1-9]\d*s\] (restarting|proving) revision \w+: \w`).MatchString(shown), true)

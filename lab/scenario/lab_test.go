@@ -33,6 +33,8 @@ const (
 type lab struct {
 	rig.Lab
 	t testing.TB
+	// steps, if set, gets the result of each step.
+	steps *[]stepResult
 }
 
 // atRKE2sPace are the tests in which a start takes as long as RKE2's does, as it does in every benchmark. The others would spend
@@ -47,7 +49,7 @@ func up(t testing.TB, options rig.Options) lab { return upAs(t, t.Name(), option
 func upAs(t testing.TB, name string, options rig.Options) lab {
 	// A worker costs too little to count.
 	needLab(t, options.Servers)
-	l := lab{rig.Lab{Name: strings.ToLower(strings.ReplaceAll(name, "/", "-")), Progress: io.Discard}, t}
+	l := lab{Lab: rig.Lab{Name: strings.ToLower(strings.ReplaceAll(name, "/", "-")), Progress: io.Discard}, t: t}
 	must(t, l.Down())
 	t.Cleanup(func() {
 		for i := 1; t.Failed() && i <= options.Servers+options.Workers; i++ {
@@ -76,6 +78,9 @@ func (l lab) step(name string, do func()) {
 	began := time.Now()
 	l.t.Helper()
 	l.t.Log(name)
+	if l.steps != nil {
+		defer func() { *l.steps = append(*l.steps, stepResult{name, time.Since(began), !l.t.Failed()}) }()
+	}
 	if do(); l.t.Failed() {
 		l.t.FailNow()
 	}
@@ -128,9 +133,27 @@ type node struct {
 }
 
 func (l lab) server(n int) node {
-	api, err := l.API(n)
-	must(l.t, err)
-	return node{l.Node(fmt.Sprint("server-", n)), l.t, api}
+	return asServer(l.t, l.Node(fmt.Sprint("server-", n)))
+}
+
+func asServer(t testing.TB, machine rig.Node) node {
+	api, err := machine.API("lab", "system:masters")
+	must(t, err)
+	return node{machine, t, api}
+}
+
+const namespacePath = "/api/v1/namespaces/default"
+
+// reader is a user whose right to get namespacePath comes from RBAC, so that a server that has not loaded its roles refuses them.
+func (n node) reader() rig.API {
+	n.sh(`kubectl get clusterrole reader || {
+		kubectl create clusterrolebinding reader --clusterrole=reader --group=readers
+		kubectl create clusterrole reader --verb=get --resource=namespaces
+	}`)
+	api, err := n.API("reader", "readers")
+	must(n.t, err)
+	n.until(func() error { return api.Get(namespacePath) })
+	return api
 }
 
 func (n node) sh(script string) string {

@@ -81,6 +81,7 @@ var badValues = []struct{ component, items, words string }{
 	{"kube-proxy", "kube-proxy-arg+:\n- v=1\n- iptables-sync-period=0s\n", "must be greater than 0"},
 	{"kube-controller-manager", "kube-controller-manager-arg+:\n- v=1\n- controllers=*,-tidying\n", "is not in the list of known controllers"},
 	{"kube-scheduler", "kube-scheduler-arg+:\n- v=1\n- kube-api-burst=-5\n", "burst is required to be greater than 0"},
+	{"kube-apiserver", "kube-apiserver-arg+:\n- v=1\n- goaway-chance=0.5\n", "goaway-chance can not be less than 0 or greater than"},
 	{"etcd", "etcd-arg+:\n- snapshot-count=5000\n- logger=stdout\n", "unknown logger option"},
 }
 
@@ -95,44 +96,64 @@ kube-apiserver-arg+: [event-ttl=2h]
 
 const operatorsDropIn = configPath + ".d/50-site.yaml"
 
+// refuses shows that a file is stopped before the restart, in some words.
+func (n node) refuses(path, content string, words ...string) {
+	const processes = "pgrep -o -x kubelet; pgrep -o -x kube-proxy; cat /var/lib/rancher/rke2/agent/pod-manifests/*"
+	n.t.Helper()
+	invocation, before := n.invocation(), n.sh(processes)
+	n.write(path, content)
+	contains(n.t, n.exits(1, "rke2-steward check"), words...)
+	contains(n.t, n.exits(1, "rke2-steward restart"), words...)
+	n.sh("rm " + path)
+	equal(n.t, "RKE2's invocation", n.invocation(), invocation)
+	equal(n.t, "what runs", n.sh(processes), before)
+}
+
+func (n node) awaitEveryComponent() {
+	n.eventually("rke2-steward status --verify | grep 'kube-proxy is healthy'")
+	n.eventually("grep -q invocation /var/lib/rke2-steward/state.json")
+}
+
+func (l lab) badValuesAreRefused(n node) {
+	l.step("a bad value of each component is refused in its own words, and no request fails", func() {
+		requests := meanwhile(func() {
+			if err := n.api.Get(namespacePath); err != nil {
+				l.t.Error(err)
+			}
+		}, func() {
+			for _, bad := range badValues {
+				n.refuses(operatorsDropIn, bad.items, operatorsDropIn+":3: error: the node's own "+bad.component+" refuses", bad.words)
+			}
+		})
+		if requests == 0 {
+			l.t.Error("no request was made")
+		}
+	})
+}
+
+func (l lab) goodValuesRun(n node) {
+	l.step("good values pass in all of them, and then run", func() {
+		n.write(operatorsDropIn, goodValues)
+		lacks(l.t, n.sh("rke2-steward check"), "rehearsal-", "not checked: some values")
+		contains(l.t, n.sh("rke2-steward restart"), "kubelet, etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kube-proxy of v1.", "the node is healthy")
+		contains(l.t, n.sh("rke2-steward check --strict"), "0 errors, 0 warnings")
+		n.eventually(`[ -z "$(ls /run/rke2-steward; systemctl list-units --all --plain --no-legend '*rehearsal*')" ]`)
+	})
+}
+
 func TestEveryComponentIsRehearsed(t *testing.T) {
 	const kubeletDropIn = "/var/lib/rancher/rke2/agent/etc/kubelet.conf.d/50-site.conf"
 	l := up(t, rig.Options{Servers: 1, Workers: 1})
 	n, worker := l.server(1), node{Node: l.Node("worker-1"), t: t}
-	for _, n := range []node{n, worker} {
-		n.eventually("rke2-steward status --verify | grep 'kube-proxy is healthy'")
-		n.eventually("grep -q invocation /var/lib/rke2-steward/state.json")
-	}
-	const processes = "pgrep -o -x kubelet; pgrep -o -x kube-proxy; cat /var/lib/rancher/rke2/agent/pod-manifests/*"
-	refuses := func(n node, path, content string, words ...string) {
-		invocation, before := n.invocation(), n.sh(processes)
-		n.write(path, content)
-		contains(t, n.exits(1, "rke2-steward check"), words...)
-		contains(t, n.exits(1, "rke2-steward restart"), words...)
-		n.sh("rm " + path)
-		equal(t, "RKE2's invocation", n.invocation(), invocation)
-		equal(t, "what runs", n.sh(processes), before)
-	}
+	n.awaitEveryComponent()
+	worker.awaitEveryComponent()
 
-	l.step("a bad value of each component is refused in its own words, and no request fails", func() {
-		requests := meanwhile(func() {
-			if err := n.api.Get("/api/v1/namespaces/default"); err != nil {
-				t.Error(err)
-			}
-		}, func() {
-			for _, bad := range badValues {
-				refuses(n, operatorsDropIn, bad.items, operatorsDropIn+":3: error: the node's own "+bad.component+" refuses", bad.words)
-			}
-		})
-		if requests == 0 {
-			t.Error("no request was made")
-		}
-	})
+	l.badValuesAreRefused(n)
 	l.step("so it is on a worker, and in a drop-in of the kubelet's", func() {
 		for _, bad := range badValues[:2] {
-			refuses(worker, operatorsDropIn, bad.items, operatorsDropIn+":3: error: the node's own "+bad.component+" refuses", bad.words)
+			worker.refuses(operatorsDropIn, bad.items, operatorsDropIn+":3: error: the node's own "+bad.component+" refuses", bad.words)
 		}
-		refuses(worker, kubeletDropIn, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 99\nnodeLeaseDurationSeconds: -5\n",
+		worker.refuses(kubeletDropIn, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 99\nnodeLeaseDurationSeconds: -5\n",
 			kubeletDropIn+":4: error", "nodeLeaseDurationSeconds")
 	})
 	l.step("check finds the same where no daemon has ever seen the node", func() {
@@ -143,11 +164,5 @@ func TestEveryComponentIsRehearsed(t *testing.T) {
 		}
 		n.sh("rm " + operatorsDropIn + "; mv /root/state /var/lib/rke2-steward; systemctl start rke2-steward")
 	})
-	l.step("good values pass in all of them, and then run", func() {
-		n.write(operatorsDropIn, goodValues)
-		lacks(t, n.sh("rke2-steward check"), "rehearsal-", "not checked: some values")
-		contains(t, n.sh("rke2-steward restart"), "kubelet, etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kube-proxy of v1.", "the node is healthy")
-		contains(t, n.sh("rke2-steward check --strict"), "0 errors, 0 warnings")
-		n.eventually(`[ -z "$(ls /run/rke2-steward; systemctl list-units --all --plain --no-legend '*rehearsal*')" ]`)
-	})
+	l.goodValuesRun(n)
 }

@@ -19,7 +19,7 @@ var room = semaphore.NewWeighted(7)
 // to run alone at the end. The one at the head uses the time in which the clusters wait for a restart.
 var longestFirst = []string{
 	"TestCheckAgreesWithRealAPIServers",
-	"TestWholeClusterFromOnePlace", "TestClusterRollout", "TestDelaysAreNoEvidence",
+	"TestWholeClusterFromOnePlace", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestClusterRollout", "TestDelaysAreNoEvidence",
 	"TestClusterFaults", "TestServerThatStartsBeforeTheFirst", "TestPolicyHolds", "TestSplitRoles",
 	"TestAuditAndSignOnOnTheOldest", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestAuditAndSignOn", "TestNoEvidenceNoClaim",
 	"TestPowerCutAfterTheCommit", "TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
@@ -40,7 +40,7 @@ var (
 
 func skipOutsideLab(t testing.TB) {
 	if os.Getenv("RKE2_STEWARD_LAB") == "" {
-		t.Skip("the lab runs under `make test`, as root")
+		t.Skip("the lab runs under `make test` and `make test-all`, as root")
 	}
 }
 

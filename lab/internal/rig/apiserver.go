@@ -59,7 +59,7 @@ func (b *Bench) Start(ctx context.Context, binaries string, flags ...string) (*A
 	if err != nil {
 		return nil, err
 	}
-	server := &APIServer{API: API{"https://127.0.0.1:" + port, &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: config}}}}
+	server := &APIServer{API: API{url: "https://127.0.0.1:" + port, client: &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: config}}}}
 	logPath := filepath.Join(b.dir, port+".log")
 	server.process, err = start(logPath, binaries+"/kube-apiserver", append([]string{
 		"--etcd-servers=" + b.etcdURL, "--etcd-prefix=/" + rand.Text(), "--bind-address=127.0.0.1", "--secure-port=" + port,

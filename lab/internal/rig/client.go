@@ -16,10 +16,25 @@ import (
 	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
 )
 
-// API is one API server, as an administrator reaches it.
+// API is one API server, as one user reaches it.
 type API struct {
-	url    string
-	client *http.Client
+	url     string
+	client  *http.Client
+	auditID string
+}
+
+// Unkept returns the API through a new connection for each request, as kubectl makes them.
+func (a API) Unkept() API {
+	transport := a.client.Transport.(*http.Transport).Clone()
+	transport.DisableKeepAlives = true
+	a.client = &http.Client{Timeout: a.client.Timeout, Transport: transport}
+	return a
+}
+
+// WithAuditID returns the API with an id by which its requests can be found in the audit log.
+func (a API) WithAuditID(id string) API {
+	a.auditID = id
+	return a
 }
 
 // Send makes a request with a JSON body.
@@ -31,6 +46,9 @@ func (a API) Send(method, path, body string) (status int, answer string, err err
 	request.Header.Set("Content-Type", "application/json")
 	if method == http.MethodPatch {
 		request.Header.Set("Content-Type", "application/merge-patch+json")
+	}
+	if a.auditID != "" {
+		request.Header.Set("Audit-ID", a.auditID)
 	}
 	response, err := a.client.Do(request)
 	if err != nil {
@@ -50,18 +68,31 @@ func (a API) Get(path string) error {
 	return err
 }
 
-// API returns the API server of server-N, as seen from the lab's bridge.
-func (l Lab) API(n int) (API, error) {
-	if err := pki.Issue(l.dir("admin"), l.dir("bootstrap/client-ca"), pki.Leaf{User: "lab", Group: "system:masters"}); err != nil {
-		return API{}, err
+// API returns the node's API server, for a user in a group. A lab node's is reached from the lab's bridge.
+func (n Node) API(user, group string) (API, error) {
+	authorities := hostTLS
+	address := "127.0.0.1"
+	transport := &http.Transport{}
+	if !n.isHost {
+		saved, err := os.ReadFile(n.dir(addressFile))
+		if err != nil {
+			return API{}, err
+		}
+		authorities = n.lab.dir("bootstrap")
+		address = string(saved)
+		transport.DialContext = n.lab.dial
 	}
-	address, err := os.ReadFile(l.Node(fmt.Sprint("server-", n)).dir(addressFile))
+	dir, err := os.MkdirTemp("", "credentials")
 	if err != nil {
 		return API{}, err
 	}
-	config, err := pki.ClientConfig(l.dir("admin"), l.dir("bootstrap/server-ca"))
-	transport := &http.Transport{TLSClientConfig: config, DialContext: l.dial}
-	return API{"https://" + net.JoinHostPort(string(address), "6443"), &http.Client{Timeout: 20 * time.Second, Transport: transport}}, err
+	defer os.RemoveAll(dir)
+	if err := pki.Issue(dir+"/user", authorities+"/client-ca", pki.Leaf{User: user, Group: group}); err != nil {
+		return API{}, err
+	}
+	transport.TLSClientConfig, err = pki.ClientConfig(dir+"/user", authorities+"/server-ca")
+	client := &http.Client{Timeout: 20 * time.Second, Transport: transport}
+	return API{url: "https://" + net.JoinHostPort(address, "6443"), client: client}, err
 }
 
 // dial connects from inside the bridge's network namespace, and from nowhere else.

@@ -46,6 +46,17 @@ ExecStart=/usr/local/bin/rke2 %[1]s
 WantedBy=multi-user.target
 `
 
+// rootlessRunc keeps runc away from the cgroup controllers, which a node lacks. containerd 2 has no setting
+// for that, so the script takes the limits out of a container's spec.
+const rootlessRunc = `#!/bin/sh
+previous=
+for arg; do
+	[ "$previous" != --bundle ] || sed -Ei 's/"(cpu|memory|unified)":\{[^}]*\}/"\1":{}/g' "$arg/config.json"
+	previous=$arg
+done
+exec runc --rootless=true "$@"
+`
+
 // kernelUnit shows the node the kernel settings that it expects, and leaves the host's alone.
 func kernelUnit() string {
 	var unit strings.Builder
@@ -87,7 +98,7 @@ func diskFiles(self member, members []member, options Options) map[string]string
 		"/etc/systemd/system/rke2-steward.service.d/lab.conf": stewardDropIn(),
 		"/usr/local/lib/systemd/system/rke2-server.service":   fmt.Sprintf(rke2Unit, "server"),
 		"/usr/local/lib/systemd/system/rke2-agent.service":    fmt.Sprintf(rke2Unit, "agent"),
-		"/usr/local/bin/runc-rootless":                        "#!/bin/sh\nexec runc --rootless=true \"$@\"\n",
+		"/usr/local/bin/runc-rootless":                        rootlessRunc,
 		"/usr/local/bin/kubectl":                              "#!/bin/sh\n" + strings.Join(standin.FrugalEnv, " ") + " exec " + standin.BundleDir + "/bin/kubectl \"$@\"\n",
 	}
 	if options.QuickPoll {
@@ -117,7 +128,8 @@ func (n Node) create(ctx context.Context, self member, members []member, parts p
 		shareStore(ctx, parts.bundle, n.dir("containerd")),
 		run(ctx, "cp", parts.standIn, n.dir("disk/usr/local/bin/rke2")),
 	)
-	if options.CgroupV2 {
+	// From 1.35 the kubelet refuses to start on cgroup v1.
+	if options.CgroupV2 || isBuilt(options.Kubernetes) {
 		errs = append(errs, os.WriteFile(n.dir(cgroupV2File), nil, 0o644))
 	}
 	if parts.deb != "" {

@@ -48,4 +48,9 @@ func (n Node) Intercept(dir string, decide func(pid int, name string)) (stop fun
 }
 
 // Disk is where a file that the node has written is on the host.
-func (n Node) Disk(path string) string { return n.dir("disk", path) }
+func (n Node) Disk(path string) string {
+	if n.isHost {
+		return path
+	}
+	return n.dir("disk", path)
+}

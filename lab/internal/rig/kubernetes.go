@@ -23,7 +23,17 @@ const DefaultKubernetes = "1.34"
 // releases pins a patch release for each minor that the lab can run.
 var releases = map[string]string{
 	"1.25": "1.25.3", "1.29": "1.29.4", "1.30": "1.30.3", "1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3",
+	"1.35": "1.35.4", "1.36": "1.36.3", "1.37": "1.37.2",
 }
+
+// firstBuilt is the first minor that the lab builds from source, which takes minutes. From it on, nodes also have
+// etcd 3.6 and containerd 2, as RKE2's do.
+const firstBuilt = "1.35"
+
+// isBuilt takes a minor or a release. All have two digits after the first dot, so they compare as text.
+func isBuilt(release string) bool { return release >= firstBuilt }
+
+var kubernetesPrograms = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl"}
 
 // Minors lists the Kubernetes minors that the lab can install, oldest first.
 func Minors() []string { return slices.Sorted(maps.Keys(releases)) }
@@ -48,11 +58,15 @@ func (l Lab) Kubernetes(ctx context.Context, minor string) (string, error) {
 // KubernetesRelease is Kubernetes for an exact release, such as 1.24.3.
 func (l Lab) KubernetesRelease(ctx context.Context, release string) (string, error) {
 	dir, err := cached("kubernetes-"+release, func(dir string) error {
+		if isBuilt(release) {
+			l.say("building Kubernetes %s, which takes some minutes", release)
+			return buildKubernetes(ctx, release, dir)
+		}
 		l.say("fetching Kubernetes %s", release)
 		if _, err := exec.LookPath("micromamba"); err == nil {
 			return run(ctx, "micromamba", "create", "-y", "-p", dir, "-c", "conda-forge", "kubernetes-server="+release, "kubernetes-client="+release)
 		}
-		for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet", "kubectl"} {
+		for _, name := range kubernetesPrograms {
 			url := fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/linux/%s/%s", release, runtime.GOARCH, name)
 			if err := download(ctx, url, filepath.Join(dir, "bin", name)); err != nil {
 				return err

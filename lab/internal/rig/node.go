@@ -14,10 +14,11 @@ import (
 	"github.com/rke2-steward/rke2-steward/lab/internal/standin"
 )
 
-// Node is one machine of a lab.
+// Node is one machine of a lab, or the Host.
 type Node struct {
-	lab  Lab
-	Name string
+	lab    Lab
+	Name   string
+	isHost bool
 }
 
 func (n Node) dir(elem ...string) string { return n.lab.dir(append([]string{n.Name}, elem...)...) }
@@ -101,13 +102,16 @@ func (n Node) init() (int, error) {
 
 // Command prepares a command that runs on the node as root, with kubectl set up.
 func (n Node) Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
-	pid, err := n.init()
-	if err != nil {
-		return nil, err
+	if !n.isHost {
+		pid, err := n.init()
+		if err != nil {
+			return nil, err
+		}
+		args = append([]string{"nsenter", "-a", "-t", strconv.Itoa(pid), "--"}, args...)
 	}
-	command := exec.CommandContext(ctx, "nsenter", append([]string{"-a", "-t", strconv.Itoa(pid), "--"}, args...)...)
+	command := exec.CommandContext(ctx, args[0], args[1:]...)
 	command.Env = []string{
-		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/var/lib/rancher/rke2/bin",
 		"HOME=/root", "LANG=C.UTF-8", "TERM=" + os.Getenv("TERM"), "KUBECONFIG=/etc/rancher/rke2/rke2.yaml",
 	}
 	command.WaitDelay = time.Second

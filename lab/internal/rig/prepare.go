@@ -63,7 +63,7 @@ var built sync.Map
 func builtOnce(ctx context.Context, module, name, target string, build func(path string) error) error {
 	path := filepath.Join(module, "bin/lab", name)
 	return exclusively("build-"+name, func() error {
-		if _, isBuilt := built.Load(path); !isBuilt {
+		if _, isDone := built.Load(path); !isDone {
 			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 				return err
 			}
@@ -130,12 +130,24 @@ func (l Lab) bundle(ctx context.Context, base, minor, version string) (string, e
 	if err != nil {
 		return "", err
 	}
+	etcd := base + "/usr/bin"
+	programs := []string{binaries + "/kubelet", binaries + "/kubectl"}
+	if isBuilt(minor) {
+		if etcd, err = l.newEtcd(ctx); err != nil {
+			return "", err
+		}
+		containerd, err := l.newContainerd(ctx)
+		if err != nil {
+			return "", err
+		}
+		programs = append(programs, containerd+"/containerd", containerd+"/containerd-shim-runc-v2", containerd+"/ctr")
+	}
 	return cached("bundle-3-"+version+"-"+filepath.Base(base), func(dir string) error {
 		l.say("building the images")
 		if err := os.MkdirAll(dir+"/bin", 0o755); err != nil {
 			return err
 		}
-		if err := run(ctx, "cp", "-L", binaries+"/kubelet", binaries+"/kubectl", dir+"/bin"); err != nil {
+		if err := run(ctx, "cp", append([]string{"-L", "-t", dir + "/bin"}, programs...)...); err != nil {
 			return err
 		}
 		controlPlane := image{name: standin.KubernetesImage(version), programs: []string{base + "/bin/busybox"}, scripts: idleIPTables()}
@@ -143,7 +155,7 @@ func (l Lab) bundle(ctx context.Context, base, minor, version string) (string, e
 			controlPlane.programs = append(controlPlane.programs, filepath.Join(binaries, name))
 		}
 		err := writeImages(dir+"/images.tar", base, controlPlane,
-			image{name: standin.EtcdImage, programs: []string{base + "/usr/bin/etcd"}},
+			image{name: standin.EtcdImage, programs: []string{etcd + "/etcd"}},
 			image{
 				name: standin.PauseImage, programs: []string{base + "/bin/busybox"},
 				entrypoint: []string{"busybox", "sh", "-c", "trap exit TERM; busybox sleep 2147483647 & wait"},

@@ -12,6 +12,7 @@ import (
 const storeDir = "containerd"
 
 // unpackScript runs the nodes' own containerd in namespaces of its own, for long enough to import the bundle's images.
+// That is the bundle's containerd if it has one, and otherwise Debian's.
 const unpackScript = `base=$1 bundle=$2
 mount --bind -o ro "$base" "$base"
 mount -t tmpfs tmpfs "$base/run"
@@ -20,7 +21,9 @@ mount --bind "$bundle" "$base/mnt"
 echo 'version = 2
 root = "/mnt/` + storeDir + `"
 disabled_plugins = ["io.containerd.grpc.v1.cri"]' >"$base/run/containerd.toml"
+PATH=/mnt/bin:$PATH
 chroot "$base" containerd --config /run/containerd.toml &
+until [ -S "$base/run/containerd/containerd.sock" ]; do sleep 0.1; done
 chroot "$base" ctr --connect-timeout 1m -n k8s.io images import /mnt/images.tar
 kill $!
 wait`

@@ -92,9 +92,9 @@ func runLogged(logPath, program string, args []string) error {
 	return child.Run()
 }
 
-// balance makes port 6443 on the loopback address lead to another node's API server.
-func (n *node) balance() error {
-	listener, err := net.Listen("tcp", n.apiAddress())
+// balance makes a loopback address lead to a port of another node.
+func (n *node) balance(address, port string) error {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (n *node) balance() error {
 			if err != nil {
 				return
 			}
-			go forward(client, net.JoinHostPort(n.joinHost(), "6443"))
+			go forward(client, net.JoinHostPort(n.joinHost(), port))
 		}
 	}()
 	return nil

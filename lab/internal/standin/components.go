@@ -44,12 +44,19 @@ func httpProbe(scheme corev1.URIScheme, port string) *corev1.ProbeHandler {
 	return &corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: scheme, Host: "localhost", Port: intstr.Parse(port), Path: "/healthz"}}
 }
 
+// startKubeProxy writes the manifest that the start has deleted, unless the servers have turned kube-proxy off.
 func (n *node) startKubeProxy(ctx context.Context) error {
 	const name = "kube-proxy"
-	if n.flags.on("disable-kube-proxy") {
-		return os.RemoveAll(n.manifestPath(name))
-	}
 	if err := n.awaitAPIServer(ctx); err != nil {
+		return err
+	}
+	var cluster clusterConfig
+	err := waitFor(ctx, "the supervisor", func() bool {
+		var err error
+		cluster, err = n.askSupervisor()
+		return err == nil
+	})
+	if err != nil || cluster.DisableKubeProxy {
 		return err
 	}
 	defaults := map[string]string{

@@ -3,6 +3,7 @@ package standin
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -41,7 +42,7 @@ func (n *node) apiServerDefaults() map[string]string {
 		"anonymous-auth":                     "false",
 		"api-audiences":                      "https://kubernetes.default.svc.cluster.local,rke2",
 		"authorization-mode":                 "Node,RBAC",
-		"bind-address":                       n.flags.last("bind-address", "0.0.0.0"),
+		"bind-address":                       "0.0.0.0", // RKE2's key of this name is the supervisor's
 		"cert-dir":                           n.tls("temporary-certs"),
 		"client-ca-file":                     n.tls("client-ca.crt"),
 		"encryption-provider-config":         n.data("server/cred/encryption-config.json"),
@@ -96,7 +97,13 @@ func lastValue(args []string, name string) string {
 
 func (n *node) apiServerPod() (podSpec, error) {
 	items := append([]string{"enable-admission-plugins=NodeRestriction"}, n.flags["kube-apiserver-arg"]...)
-	args := componentArgs(n.apiServerDefaults(), items)
+	egress, err := n.egressFlags()
+	if err != nil {
+		return podSpec{}, err
+	}
+	defaults := n.apiServerDefaults()
+	maps.Copy(defaults, egress)
+	args := componentArgs(defaults, items)
 	prepend := func(flags ...string) { args = append(flags, args...) }
 
 	if lastValue(args, "kubelet-preferred-address-types") == "" {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -30,7 +31,24 @@ func (n *node) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return waitFor(ctx, "etcd", func() bool { return answers(n.etcdMetricsURL()+"/health", nil) })
+	return waitFor(ctx, "etcd", func() bool { return answers(n.etcdMetricsURL()+"/health", nil) && n.defragment(ctx) })
+}
+
+// defragment stalls this node's member for as long as it takes, and the API server's manifest waits for it.
+func (n *node) defragment(ctx context.Context) (isDone bool) {
+	if !n.defragmentsAtStart() {
+		return true
+	}
+	log.Print("Defragmenting etcd database")
+	return n.etcdctl(ctx, n.serverLoopback(), "--command-timeout=10m", "defrag").Run() == nil
+}
+
+func (n *node) etcdctl(ctx context.Context, host string, args ...string) *exec.Cmd {
+	connection := []string{
+		"--endpoints=" + httpsURL(host, "2379"),
+		"--cacert=" + n.tls("etcd/server-ca.crt"), "--cert=" + n.tls("etcd/client.crt"), "--key=" + n.tls("etcd/client.key"),
+	}
+	return exec.CommandContext(ctx, "etcdctl", append(connection, args...)...)
 }
 
 // addEtcdArgs makes each item of etcd-arg a key of etcd's config file, typed by its look.
@@ -59,11 +77,7 @@ var initialCluster = regexp.MustCompile(`ETCD_INITIAL_CLUSTER="([^"]+)"`)
 // addMember returns etcd's initial-cluster with this node in it, or "" if it has no place yet.
 func (n *node) addMember(ctx context.Context, host, peer string) string {
 	etcdctl := func(args ...string) []byte {
-		connection := []string{
-			"--endpoints=" + httpsURL(host, "2379"),
-			"--cacert=" + n.tls("etcd/server-ca.crt"), "--cert=" + n.tls("etcd/client.crt"), "--key=" + n.tls("etcd/client.key"),
-		}
-		output, _ := exec.CommandContext(ctx, "etcdctl", append(connection, args...)...).Output()
+		output, _ := n.etcdctl(ctx, host, args...).Output()
 		return output
 	}
 	if match := initialCluster.FindSubmatch(etcdctl("member", "add", n.name, "--peer-urls="+peer)); match != nil {

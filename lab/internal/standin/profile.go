@@ -51,6 +51,9 @@ func (n *node) writePodSecurity() error {
 	if n.cis() {
 		modes, level = []string{"enforce", "audit", "warn"}, "restricted"
 		exempt = "kube-system, cis-operator-system, tigera-operator"
+		if n.exemptsComplianceOperator() {
+			exempt = "kube-system, compliance-operator-system, tigera-operator"
+		}
 	}
 	var defaults strings.Builder
 	for _, mode := range modes {

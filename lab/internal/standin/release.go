@@ -39,3 +39,12 @@ func (r release) cleansUp() bool { return r.from(map[int]int{25: 13, 26: 8, 27: 
 
 func (r release) takesKubeletLogFlags() bool { return r.from(map[int]int{26: 2}) }
 func (r release) usesKubeletDropIns() bool   { return r.minor >= 32 }
+func (r release) cachesImports() bool        { return r.from(map[int]int{30: 13, 31: 9, 32: 5, 33: 1}) }
+
+// defragmentsAtStart ends with the releases of July 2026, which leave that to etcd. Their numbers are inferred from their dates.
+func (r release) defragmentsAtStart() bool { return !r.from(map[int]int{34: 10, 35: 7, 36: 3}) }
+
+func (r release) exemptsComplianceOperator() bool { return r.from(map[int]int{33: 10, 34: 6, 35: 3}) }
+
+// deletesKubeProxy reports whether every start deletes kube-proxy's manifest, and writes it again only late.
+func (r release) deletesKubeProxy() bool { return r.from(map[int]int{27: 13, 28: 9, 29: 4}) }

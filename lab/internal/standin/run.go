@@ -62,6 +62,10 @@ func Run(ctx context.Context, version, role string, args []string) error {
 	if n.release, err = parseRelease(version); err != nil {
 		return err
 	}
+	// Like RKE2, it prefers the programs that it has brought.
+	if err := os.Setenv("PATH", BundleDir+"/bin:"+os.Getenv("PATH")); err != nil {
+		return err
+	}
 	join := func() error { return n.join(ctx) }
 	for _, step := range []func() error{n.identify, n.checkProfile, n.writePodSecurity, join, n.writeCredentials} {
 		if err := step(); err != nil {
@@ -102,8 +106,18 @@ func (n *node) start(ctx context.Context) error {
 	if err := os.MkdirAll(n.data("agent/pod-manifests"), 0o700); err != nil {
 		return err
 	}
+	if n.deletesKubeProxy() || n.flags.on("disable-kube-proxy") {
+		if err := os.RemoveAll(n.manifestPath("kube-proxy")); err != nil {
+			return err
+		}
+	}
 	if !n.runsAPIServer() {
-		if err := n.balance(); err != nil {
+		if err := n.balance(n.apiAddress(), "6443"); err != nil {
+			return err
+		}
+	}
+	if !n.server {
+		if err := n.balance(n.supervisorBalancer(), supervisorPort); err != nil {
 			return err
 		}
 	}
@@ -142,7 +156,7 @@ func (n *node) awaitAPIServer(ctx context.Context) error {
 }
 
 func (n *node) startServer(ctx context.Context) error {
-	if err := n.serveCACerts(); err != nil {
+	if err := n.serveSupervisor(); err != nil {
 		return err
 	}
 	if n.cleansUp() {

@@ -1,0 +1,24 @@
+package scenario_test
+
+import (
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+func TestOnKubernetes135(t *testing.T) { mainJobOn(t, "1.35") }
+func TestOnKubernetes136(t *testing.T) { mainJobOn(t, "1.36") }
+func TestOnKubernetes137(t *testing.T) { mainJobOn(t, "1.37") }
+
+// mainJobOn is for the releases that the lab has to build, which takes some minutes for each the first time.
+func mainJobOn(t *testing.T, minor string) {
+	l := up(t, rig.Options{Servers: 1, Kubernetes: minor})
+	n := l.server(1)
+	n.awaitEveryComponent()
+	contains(t, n.sh("kubectl get nodes -o wide; curl -s 127.0.0.1:2381/metrics | grep etcd_server_version"),
+		"v"+minor+".", "containerd://2.", `server_version="3.6.`)
+
+	l.badValuesAreRefused(n)
+	l.goodValuesRun(n)
+	l.mainScenario(n, pinned)
+}
