@@ -121,10 +121,10 @@ func TestKindsOfFault(t *testing.T) {
 		tree          files
 	}{
 		{"1.34", "error flag-unknown", arg("request-timeot=1m")},
-		{"1.36", "warning flag-unknown", arg("request-timeot=1m")},
-		{"1.36", "", arg("brand-new-thing=1")},
+		{"1.38", "warning flag-unknown", arg("request-timeot=1m")},
+		{"1.38", "", arg("brand-new-thing=1")},
 		{"1.27", "", arg("master-service-namespace=x")},
-		{"1.36", "error flag-unknown", arg("master-service-namespace=x")},
+		{"1.38", "error flag-unknown", arg("master-service-namespace=x")},
 		{"1.32", "", arg("cloud-provider=external")},
 		{"1.33", "error flag-unknown", arg("cloud-provider=external")},
 		{"1.25", "error flag-unknown", arg("goaway-chance=0, emulated-version=1.25")},

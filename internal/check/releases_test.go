@@ -41,6 +41,11 @@ func TestWhatDependsOnTheRelease(t *testing.T) {
 		{"v1.31.5", "", mounts("/dir:/d, /dir/file:/f")},
 		{"v1.34.1", "error mount-wrong-type", mounts("/dir:/d:rw:File")},
 
+		{"v1.34.3", "", config("kubelet-arg: [pod-infra-container-image=x]")},
+		{"v1.35.0", "error flag-unknown", config("kubelet-arg: [pod-infra-container-image=x]")},
+		{"v1.36.3", "error flag-unknown", config("kube-apiserver-arg: [no-such-flag-at-all=x]")},
+		{"v1.37.2", "error feature-gate-unknown", config("kube-apiserver-arg: [feature-gates=NoSuchGateAtAll=true]")},
+
 		{"v1.32.5", "", authn("jwt: []")},
 		{"v1.32.6", "warning anonymous-access-open", authn("jwt: []")},
 		{"v1.32.5", "error auth-conflict", authn("anonymous: {enabled: false}")},
