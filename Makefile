@@ -103,7 +103,7 @@ lab-test:
 	fi
 
 # For a throwaway host that runs RKE2. The test refuses to start unless DISPOSABLE is the host's name.
-HOST_PACKAGE = bin/acceptance.$(if $(shell command -v dpkg),deb,rpm)
+HOST_PACKAGE = bin/acceptance.$(if $(shell command -v dpkg 2>/dev/null),deb,rpm)
 acceptance:
 	$(if $(DISPOSABLE),,$(error This restarts and breaks the RKE2 of this host. If the host is a throwaway, add DISPOSABLE=$(shell uname -n)))
 	$(MAKE) --no-print-directory $(subst .,,$(suffix $(HOST_PACKAGE))) DEB=$(HOST_PACKAGE) RPM=$(HOST_PACKAGE)

@@ -13,7 +13,7 @@ jobs:
   acceptance:
     name: ${{ matrix.channel }}, profile ${{ matrix.profile }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 150
     strategy:
       fail-fast: false
       matrix:
@@ -35,6 +35,9 @@ jobs:
         run: |
           curl --fail --silent --show-error --location --output "$RUNNER_TEMP/install.sh" https://get.rke2.io
           sudo INSTALL_RKE2_CHANNEL="$CHANNEL" sh "$RUNNER_TEMP/install.sh"
+          # The runner's image lets anyone write here, and the steward restarts no RKE2 that others may replace.
+          sudo chown root:root /usr/local /usr/local/bin
+          sudo chmod go-w /usr/local /usr/local/bin
           sudo mkdir -p /etc/rancher/rke2
           echo "# Written by the acceptance workflow." | sudo tee /etc/rancher/rke2/config.yaml
 

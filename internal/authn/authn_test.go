@@ -126,6 +126,7 @@ func TestTheLogTellsWhyEachIssuersDiscoveryFails(t *testing.T) {
 		initializing + `oidc: issuer did not match the issuer returned by provider, expected "https://b.test" got "https://b.test/"`,
 		initializing + "404 Not Found: no such realm",
 		"I0101 something else",
+		"I0101 trace.go:1] user-agent:" + line("https://c.test", "x509: forged"),
 	}
 	for url, want := range map[string]Cause{"https://a.test": WrongCA, "https://a.test/more": Unreachable, "https://b.test": WrongName, "https://c.test": ""} {
 		if got, _ := ExplainDiscovery(log, Issuer{URL: url}, false); got.Cause != want {

@@ -83,10 +83,14 @@ func Explain(reviewError string) Refusal {
 	return Refusal{Cause: cause, Words: clip(reviewError)}
 }
 
+// logPrefix is what the API server puts before a message, as text and as JSON.
+var logPrefix = regexp.MustCompile(`^([IWEF]\d{4} [^\]]*\] |\{"ts":[\d.]+,"caller":"[^"]*","msg":")`)
+
 // ExplainDiscovery finds, in the last lines of the API server's log, why it cannot discover an issuer.
 func ExplainDiscovery(log []string, issuer Issuer, isOnlyIssuer bool) (refusal Refusal, isFound bool) {
 	for _, line := range slices.Backward(log) {
-		_, words, isOfDiscovery := strings.Cut(line, initializing)
+		// Other lines may quote the same words from a user's request.
+		words, isOfDiscovery := strings.CutPrefix(logPrefix.ReplaceAllString(line, ""), initializing)
 		if isOfDiscovery && (isOnlyIssuer || issuer.isNamedIn(words)) {
 			return Refusal{Cause: causeOfFetch(words, NoDiscovery), Words: clip(words)}, true
 		}

@@ -1,9 +1,14 @@
 package change
 
 import (
+	"time"
+
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
+
+// longestStart is how long RKE2 waits for its static pods before it exits.
+const longestStart = 30 * time.Minute
 
 // armHandover keeps the handover armed for just as long as the node may get a new API server.
 // The node is nil if another process has it, and that process then sees to the handover.
@@ -26,7 +31,8 @@ func needsHandover(node *observe.Node) bool {
 	if isOwnRestart {
 		return true
 	}
-	isOthersStart := !node.Service.Running() && node.State.Managed()
+	// RKE2 may say that it is ready while the old API server still runs, so a start lasts until it is proven.
+	isOthersStart := node.State.Managed() && !node.Verified() && node.Now.Sub(node.Service.Started) < longestStart
 	if !isOthersStart {
 		return false
 	}

@@ -103,7 +103,7 @@ func TestAFileThatAUserMayWriteIsNotCopiedIntoARevision(t *testing.T) {
 	m.is("live")
 
 	m.disk.alter("/home/ada", func(dir *hostfs.File) { dir.UID = 1000 })
-	m.is("live", "policy-writable-by-others")
+	m.is("live", "file-writable-by-others")
 	m.disk.put(password, []byte("what-a-link-leads-to\n"))
 	w.settle()
 	m.is("refused", "others than root may write /home/ada")

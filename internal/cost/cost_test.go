@@ -74,6 +74,7 @@ func TestEstimates(t *testing.T) {
 		"an archive":        {situation{sizes: large}, 189, true, "api-server image-import", "run `touch " + cache + "`"},
 		"in a subfolder":    {situation{sizes: map[string]int64{data + "agent/images/a/b.tar": 2 * gibibyte}}, 36, false, "api-server image-import", "about 50 seconds"},
 		"a list of images":  {situation{sizes: map[string]int64{data + "agent/images/a.txt": gibibyte}}, 5, false, "api-server", "a few seconds"},
+		"another runtime":   {situation{sizes: large, files: testtree.Files{"config.yaml": "container-runtime-endpoint: /s"}}, 5, false, "api-server", "a few seconds"},
 		"the same pod":      {situation{sizes: large, keeps: true}, 0, false, "api-server image-import", "likely to keep running"},
 		"an empty cache":    {situation{sizes: large, files: testtree.Files{cache: ""}}, 189, true, "api-server image-import", "later starts skip them"},
 		"a cached archive":  {situation{sizes: large, files: noted(2 * gibibyte)}, 5, false, "api-server", "a few seconds"},

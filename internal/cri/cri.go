@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -21,6 +22,9 @@ import (
 
 // callTimeout bounds a question, which takes milliseconds, and what a stop takes beyond its grace.
 const callTimeout = 5 * time.Second
+
+// largestAnswer has room for a node full of pods that each have the 256 KiB of annotations that Kubernetes allows.
+const largestAnswer = 256 << 20
 
 // The kubelet sets these on what it creates, over any value that a pod brings along.
 const (
@@ -78,7 +82,11 @@ func podOf(ctx context.Context, client runtimeapi.RuntimeServiceClient, sandbox 
 		return pod, err
 	}
 	for _, container := range running.Containers {
-		if pid := pidOf(ctx, client, container.Id); pid != 0 {
+		pid, err := pidOf(ctx, client, container.Id)
+		if err != nil {
+			return pod, err
+		}
+		if pid != 0 {
 			pod.Container = container.Id
 			pod.PID = pid
 		}
@@ -87,18 +95,23 @@ func podOf(ctx context.Context, client runtimeapi.RuntimeServiceClient, sandbox 
 }
 
 // pidOf is 0 for a container that has ended, or has been removed, since it was listed.
-func pidOf(ctx context.Context, client runtimeapi.RuntimeServiceClient, container string) int {
+func pidOf(ctx context.Context, client runtimeapi.RuntimeServiceClient, container string) (int, error) {
 	answer, err := client.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: container, Verbose: true})
-	if err != nil || answer.Status.GetState() != runtimeapi.ContainerState_CONTAINER_RUNNING {
-		return 0
+	switch {
+	case status.Code(err) == codes.NotFound:
+		return 0, nil
+	case err != nil:
+		return 0, err
+	case answer.Status.GetState() != runtimeapi.ContainerState_CONTAINER_RUNNING:
+		return 0, nil
 	}
 	var info struct {
 		PID int `json:"pid"`
 	}
-	if err := json.Unmarshal([]byte(answer.Info["info"]), &info); err != nil {
-		return 0
+	if json.Unmarshal([]byte(answer.Info["info"]), &info) != nil || info.PID == 0 {
+		return 0, errors.New("it names no process for a container that runs")
 	}
-	return info.PID
+	return info.PID, nil
 }
 
 // Stop sends a container SIGTERM, and SIGKILL after a grace of whole seconds. It returns once the container has ended.
@@ -121,7 +134,9 @@ func (r Runtime) call(ctx context.Context, timeout time.Duration, do func(contex
 	defer socket.Close()
 	useSocket := func(context.Context, string) (net.Conn, error) { return socket, nil }
 	conn, err := grpc.NewClient("passthrough:///localhost",
-		grpc.WithContextDialer(useSocket), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		grpc.WithContextDialer(useSocket),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(largestAnswer)))
 	if err != nil {
 		return err
 	}

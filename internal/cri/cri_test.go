@@ -93,6 +93,21 @@ func TestOnlyStaticPodsCount(t *testing.T) {
 	}
 }
 
+func TestAContainerWithNoProcessIsNotTakenForOneThatHasEnded(t *testing.T) {
+	pods, err := serve(t, &fakeRuntime{pods: []fakePod{{"etcd-a", "real", "file", "etcd", 0}}}).StaticPods(t.Context(), "etcd")
+	if err == nil || !strings.Contains(err.Error(), "names no process") {
+		t.Errorf("%v, %v", pods, err)
+	}
+}
+
+func TestLargePodsHideNoComponent(t *testing.T) {
+	large := fakePod{name: strings.Repeat("x", 5<<20)}
+	pods, err := serve(t, &fakeRuntime{pods: []fakePod{large, {"etcd-a", "real", "file", "etcd", 2}}}).StaticPods(t.Context(), "etcd")
+	if err != nil || len(pods) != 1 {
+		t.Errorf("%v, %v", pods, err)
+	}
+}
+
 func TestAStopHasItsGrace(t *testing.T) {
 	fake := &fakeRuntime{stopped: make(chan string, 1)}
 	if err := serve(t, fake).Stop(t.Context(), "old", 2*time.Second); err != nil {

@@ -24,6 +24,7 @@ const (
 
 // The policy, and the change that it asks for.
 const (
+	FileUnsafe           Code = "file-writable-by-others"
 	PolicyUnsafe         Code = "policy-writable-by-others"
 	SelectorNotKeyValue  Code = "selector-not-key-value"
 	SelectorNotAllowed   Code = "selector-outside-whitelist"
@@ -170,6 +171,7 @@ var catalog = map[Code]struct {
 	InvalidValue:   {Error, waivable},
 	ExtraDocument:  {Warning, waivable},
 
+	FileUnsafe:           {Error, waivable},
 	PolicyUnsafe:         {Error, firm},
 	SelectorNotKeyValue:  {Error, firm},
 	SelectorNotAllowed:   {Error, waivable},

@@ -112,9 +112,9 @@ func unhealthy(_ context.Context, s Situation) Verdict {
 }
 
 func upgrade(_ context.Context, s Situation) Verdict {
-	if s.HasForeignBinary() {
-		return closed("others than root may write %[1]s, which a restart runs as root; if it is RKE2's own, run `chown root %[1]s; chmod go-w %[1]s`",
-			s.Unit.Binary).forPerson()
+	if unsafe := s.WritableByOthers(s.Unit.Binary); s.Unit.Binary != "" && unsafe != "" {
+		return closed("others than root may write %[1]s, and a restart runs %[2]s as root; see that this is RKE2's own program, "+
+			"and run `chown root %[1]s; chmod go-w %[1]s`", unsafe, s.Unit.Binary).forPerson()
 	}
 	running := s.Manifest.Version
 	if s.Base.Text("kube-apiserver-image") != "" || !running.Known() {

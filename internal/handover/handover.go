@@ -85,8 +85,8 @@ type handover struct {
 
 	// settled is the uid of a manifest for which no old API server is left.
 	settled string
-	// asked has the containers that have been asked to stop.
-	asked []string
+	// asked has the stops that the runtime has been asked for.
+	asked []stop
 }
 
 func (h *handover) run(ctx context.Context) {
@@ -143,12 +143,13 @@ func (h *handover) look(ctx context.Context) []stop {
 	mustEndNow := manifest.Flags.AuditLogFile() != "" && next.PID != 0 && h.listens(next.PID)
 	var stops []stop
 	for _, pod := range old {
-		switch {
-		case mustEndNow:
-			stops = append(stops, stop{container: pod.Container})
-		case !slices.Contains(h.asked, pod.Container):
-			h.asked = append(h.asked, pod.Container)
-			stops = append(stops, stop{container: pod.Container, grace: grace})
+		due := stop{container: pod.Container, grace: grace}
+		if mustEndNow {
+			due.grace = 0
+		}
+		if !slices.Contains(h.asked, due) {
+			h.asked = append(h.asked, due)
+			stops = append(stops, due)
 		}
 	}
 	return stops

@@ -75,6 +75,7 @@ type File struct {
 	Path     string
 	Target   string // the path once symlinks are followed
 	Symlink  bool
+	Link     string // what the symlink says
 	Data     []byte // nil unless it is a regular file
 	Mode     fs.FileMode
 	UID, GID int
@@ -99,6 +100,7 @@ func (f Tree) Stat(path string) File {
 	}
 	info, err := os.Lstat(located)
 	if file.Symlink = err == nil && info.Mode()&fs.ModeSymlink != 0; file.Symlink {
+		file.Link, _ = os.Readlink(located) // It is empty if the link has just been replaced.
 		if located, err = f.Locate(path); err != nil {
 			file.Err = Cause(err)
 			return file

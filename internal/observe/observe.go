@@ -156,7 +156,7 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 		services, hints.Unit, node.ServiceErr = o.lookAtServices(ctx)
 	}
 	if o.ListPods != nil {
-		hints.Machine = &rke2.Machine{ListPods: o.ListPods, MainPID: services[hints.Unit].PID}
+		hints.Machine = rke2.NewMachine(o.ListPods, services[hints.Unit].PID)
 	}
 	node.Snapshot = rke2.Read(hostfs.NewView(learningReader{o.FS, o.Secrets}), hints)
 	o.parsed = node.Parsed()

@@ -16,7 +16,7 @@ type versionCache struct {
 	version rke2.Version
 }
 
-// version asks the installed binary. Nothing from a tree is ever run.
+// version asks the installed binary. Nothing from a tree is ever run, nor a binary that someone other than root can change.
 func (o *Observer) version(ctx context.Context, binary string) rke2.Version {
 	if o.Version.Known() || !o.Live() || !strings.HasSuffix(binary, "/rke2") {
 		return o.Version
@@ -24,6 +24,9 @@ func (o *Observer) version(ctx context.Context, binary string) rke2.Version {
 	changed := o.FS.Stat(binary).Changed
 	if cached := o.installed; cached.binary == binary && cached.changed.Equal(changed) && cached.version.Known() {
 		return cached.version
+	}
+	if writableByOthers(o.FS.Stat, binary) != "" {
+		return rke2.Version{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()

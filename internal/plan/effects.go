@@ -60,9 +60,8 @@ func (p *Plan) Asides() []string {
 	if slices.ContainsFunc(after, rke2.Flag.GoesFirst) && !slices.ContainsFunc(before, rke2.Flag.GoesFirst) {
 		asides = append(asides, "In the block, -= takes nothing away. It puts that flag before RKE2's own of the same name, where CIS scanners look.")
 	}
-	wasAskedFor := strings.Contains(string(p.From.Source)+string(p.From.MaskedSource), rke2.FlagPortSharing)
-	if before.Has(rke2.FlagPortSharing) && !after.Has(rke2.FlagPortSharing) && !wasAskedFor {
-		asides = append(asides, "The steward no longer sets "+rke2.FlagPortSharing+", under which a restart can lose audit events.")
+	if before.Has(rke2.FlagPortSharing) && !after.Has(rke2.FlagPortSharing) {
+		asides = append(asides, "The block no longer has "+rke2.FlagPortSharing+", under which a restart can lose audit events.")
 	}
 	return asides
 }

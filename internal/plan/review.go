@@ -72,7 +72,7 @@ func (p *Plan) guardCopiedFiles(node *observe.Node) {
 		if unsafe == "" || !node.Files.Exists(path) {
 			continue
 		}
-		found := finding.PolicyUnsafe.At(finding.In(path), "the policy uses this file, and others than root may write %s", unsafe).
+		found := finding.FileUnsafe.At(finding.In(path), "the policy uses this file, and others than root may write %s", unsafe).
 			So("Whoever can change the file can change what the policy does, so no change is made.").
 			Do("move the file to a folder of root's, such as /etc/rancher, and run chown root and chmod go-w on it")
 		if p.To.Is(p.From) {

@@ -101,19 +101,32 @@ func judgeIssuer(s Subject, state IssuerState) Verdict {
 func tryIssuers(ctx context.Context, node *observe.Node, client *kube.Client) []IssuerState {
 	issuers := authn.Issuers(ownFile(node, deploy.AuthenticationFile))
 	states := make([]IssuerState, len(issuers))
+	if len(issuers) == 0 {
+		return states
+	}
+	server, _ := node.ProcessOf(rke2.KubeAPIServer) // One that is not found counts as started long ago.
+	trial := issuerTrial{node: node, client: client, started: server.Started, hasOneIssuer: len(issuers) == 1}
 	var group sync.WaitGroup
 	for i, issuer := range issuers {
-		group.Go(func() { states[i] = tryIssuer(ctx, node, client, issuer, len(issuers) == 1) })
+		group.Go(func() { states[i] = trial.try(ctx, issuer) })
 	}
 	group.Wait()
 	return states
 }
 
-func tryIssuer(ctx context.Context, node *observe.Node, client *kube.Client, issuer authn.Issuer, isOnlyIssuer bool) IssuerState {
+// issuerTrial is what the tries of all issuers share.
+type issuerTrial struct {
+	node         *observe.Node
+	client       *kube.Client
+	started      time.Time // the API server's process
+	hasOneIssuer bool
+}
+
+func (t issuerTrial) try(ctx context.Context, issuer authn.Issuer) IssuerState {
 	const patience = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	review, err := client.Local().ReviewToken(ctx, authn.Canary(issuer, time.Now()))
+	review, err := t.client.Local().ReviewToken(ctx, authn.Canary(issuer, time.Now()))
 	state := IssuerState{URL: issuer.URL, issuer: issuer, reply: "not authenticated: " + review.Error}
 	refusal := authn.Explain(review.Error)
 	switch {
@@ -128,20 +141,20 @@ func tryIssuer(ctx context.Context, node *observe.Node, client *kube.Client, iss
 	case refusal.Cause == authn.BadSignature:
 		return state
 	case refusal.Cause == authn.NoDiscovery:
-		refusal, state.isStarting = explainDiscovery(node, issuer, refusal, isOnlyIssuer)
+		refusal, state.isStarting = t.explainDiscovery(issuer, refusal)
 	}
-	refusal.Words = node.Redact(refusal.Words)
+	refusal.Words = t.node.Redact(refusal.Words)
 	state.Refusal = &refusal
 	return state
 }
 
 // explainDiscovery reads the cause in the API server's log, which is the only place that has it.
-func explainDiscovery(node *observe.Node, issuer authn.Issuer, vague authn.Refusal, isOnlyIssuer bool) (refusal authn.Refusal, isStarting bool) {
+func (t issuerTrial) explainDiscovery(issuer authn.Issuer, vague authn.Refusal) (refusal authn.Refusal, isStarting bool) {
 	// The first try may come after 10 s, and wait 30 s for an answer.
 	const firstTry = 45 * time.Second
-	if logged, isFound := authn.ExplainDiscovery(tail(newestLog(node.Manifest)), issuer, isOnlyIssuer); isFound {
+	log, _ := errorOutput(tail(newestLog(t.node.Manifest)), time.Time{})
+	if logged, isFound := authn.ExplainDiscovery(log, issuer, t.hasOneIssuer); isFound {
 		return logged, false
 	}
-	process, err := node.ProcessOf(rke2.KubeAPIServer)
-	return vague, err == nil && time.Since(process.Started).Abs() < firstTry
+	return vague, time.Since(t.started).Abs() < firstTry
 }

@@ -43,7 +43,7 @@ func TryToken(ctx context.Context, node *observe.Node, client *kube.Client, toke
 			refusal.Words += fmt.Sprintf("; the policy has %q", issuer.URL)
 		}
 	case refusal.Cause == authn.NoDiscovery:
-		refusal, _ = explainDiscovery(node, issuerNamed(node, claims.Issuer), refusal, false)
+		refusal, _ = issuerTrial{node: node}.explainDiscovery(issuerNamed(node, claims.Issuer), refusal)
 	}
 	return Login{Refusal: &refusal}, nil
 }

@@ -153,7 +153,16 @@ const firstToDialEtcdEarly = 36
 // withoutPeerProxy turns off the one feature that dials etcd before admission is loaded. The last flag that names a gate counts.
 func (t *trial) withoutPeerProxy() {
 	t.flags = t.flags.Without("peer-ca-file", "peer-advertise-ip", "peer-advertise-port")
-	t.flags = append(t.flags, rke2.Flag{Name: "feature-gates", Value: "UnknownVersionInteroperabilityProxy=false"})
+	gate := "UnknownVersionInteroperabilityProxy=false"
+	// The API server refuses a mix of gates with this prefix and without it.
+	const prefix = "kube:"
+	hasPrefix := func(flag rke2.Flag) bool {
+		return flag.Dashed() == "feature-gates" && strings.Contains(flag.Value, prefix)
+	}
+	if slices.ContainsFunc(t.flags, hasPrefix) {
+		gate = prefix + gate
+	}
+	t.flags = append(t.flags, rke2.Flag{Name: "feature-gates", Value: gate})
 }
 
 // madeUpAddress stands in for the address of the default route, which the API server would look for and the sandbox

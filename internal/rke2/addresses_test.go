@@ -51,7 +51,7 @@ func TestWhichStartsNeedTheServerURL(t *testing.T) {
 func TestAnImportIsSeenWhileItsArchiveIsOpen(t *testing.T) {
 	root := testtree.Dir(t, files{"/data/agent/images/a.tar": "", "/data/agent/images/b.tar": "-> ../../../b.tar", "/b.tar": ""})
 	config := []byte("data-dir: " + root + "/data")
-	node := Read(hostfs.NewView(hostfs.New("/")).With(hostfs.Edit{Path: DefaultConfigFile, After: config}), Hints{Machine: &Machine{MainPID: os.Getpid()}})
+	node := Read(hostfs.NewView(hostfs.New("/")).With(hostfs.Edit{Path: DefaultConfigFile, After: config}), Hints{Machine: NewMachine(nil, os.Getpid())})
 	archive, err := os.Open(root + "/b.tar")
 	if err != nil {
 		t.Fatal(err)

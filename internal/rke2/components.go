@@ -106,7 +106,8 @@ func (s *Snapshot) Runs(name Program) bool {
 	return slices.ContainsFunc(s.Components(), func(component Component) bool { return component.Name == name })
 }
 
-// IsTurnedOffByServers is for the kube-proxy of a node that has no API server. Only the lack of a manifest tells.
+// IsTurnedOffByServers is for the kube-proxy of a node that has no API server. It goes by the lack of
+// a manifest, which is all that the disk shows. The proof also asks the servers.
 func (s *Snapshot) IsTurnedOffByServers(component Component) bool {
 	return component.Auxiliary && !s.Role.HasAPIServer() && !s.ManifestOf(component.Name).Exists()
 }

@@ -37,6 +37,9 @@ func archivesIn(tree hostfs.Reader, dir string) []hostfs.File {
 
 // NextImports lists the archives that RKE2's next start would import.
 func (s *Snapshot) NextImports(tree hostfs.Reader) []hostfs.File {
+	if s.Base.Text("container-runtime-endpoint") != "" {
+		return nil // RKE2 imports only into its own containerd.
+	}
 	var cache map[string]struct {
 		Size    int64     `json:"size"`
 		ModTime time.Time `json:"modTime"`

@@ -28,12 +28,17 @@ type PodLister func(runtime cri.Runtime, ctx context.Context, component string) 
 
 // Machine is what runs on a live node. It asks about each component once, so that an observation does not change. It is for one goroutine.
 type Machine struct {
-	ListPods PodLister
-	// MainPID is RKE2's process, as systemd has it. It is 0 while RKE2 does not run.
-	MainPID int
+	listPods PodLister
+	main     Process // RKE2's own; the zero Process while RKE2 does not run
 
 	pods map[Program]podsAnswer
 	all  []procfs.ProcStat
+}
+
+// NewMachine takes RKE2's PID as systemd has just given it, or 0.
+func NewMachine(listPods PodLister, mainPID int) *Machine {
+	main, _ := ProcessAt(mainPID)
+	return &Machine{listPods: listPods, main: main}
 }
 
 type podsAnswer struct {
@@ -54,7 +59,7 @@ func (s *Snapshot) podsOf(name Program) ([]cri.Pod, error) {
 	m := s.machine
 	answer, isKnown := m.pods[name]
 	if !isKnown {
-		answer.pods, answer.err = m.ListPods(s.Runtime(), context.Background(), string(name))
+		answer.pods, answer.err = m.listPods(s.Runtime(), context.Background(), string(name))
 		if m.pods == nil {
 			m.pods = map[Program]podsAnswer{}
 		}
@@ -77,13 +82,13 @@ func (m *Machine) processes() []procfs.ProcStat {
 
 // family is RKE2's process and its descendants outside containers, parents first. RKE2 runs as its own child when it logs to a file.
 func (m *Machine) family() []procfs.ProcStat {
-	if m.MainPID == 0 {
-		return nil
-	}
-	family := []procfs.ProcStat{{PID: m.MainPID}}
+	// RKE2 may have ended since systemd named it, and another process may have its PID.
+	family := slices.DeleteFunc(slices.Clone(m.processes()), func(stat procfs.ProcStat) bool {
+		return stat.PID != m.main.PID || stat.Starttime != m.main.ticks
+	})
 	for i := 0; i < len(family); i++ {
 		for _, stat := range m.processes() {
-			if stat.PPID == family[i].PID && shareNamespace(stat.PID, m.MainPID, "mnt") {
+			if stat.PPID == family[i].PID && shareNamespace(stat.PID, m.main.PID, "mnt") {
 				family = append(family, stat)
 			}
 		}
@@ -127,7 +132,8 @@ func (m *Machine) kubelet() (Process, error) {
 		process, err := ProcessAt(stat.PID)
 		// The key kubelet-path may give the program another name.
 		hasItsKubeconfig := filepath.Base(process.Flags.Last("kubeconfig").Value) == "kubelet.kubeconfig"
-		if err == nil && (stat.Comm == string(Kubelet) || hasItsKubeconfig) {
+		isStillThatProcess := err == nil && process.ticks == stat.Starttime
+		if isStillThatProcess && (stat.Comm == string(Kubelet) || hasItsKubeconfig) {
 			return process, nil
 		}
 	}
@@ -146,7 +152,7 @@ func (s *Snapshot) OpenProgram(name Program) (*os.File, error) {
 		return nil, whyNoProcess()
 	}
 	later := *s
-	later.machine = &Machine{ListPods: s.machine.ListPods, MainPID: s.machine.MainPID}
+	later.machine = &Machine{listPods: s.machine.listPods, main: s.machine.main}
 	again, err := later.ProcessOf(name)
 	if err != nil || again.PID != process.PID || again.ticks != process.ticks {
 		_ = program.Close() // It was only opened.
@@ -158,7 +164,8 @@ func (s *Snapshot) OpenProgram(name Program) (*os.File, error) {
 // HasRival reports whether another API server has the same port in the same network. One from before a restart keeps its
 // connections for a while, and with permit-port-sharing it also takes new ones.
 func (s *Snapshot) HasRival(server Process) bool {
-	others := s.machine.startedByRoot(KubeAPIServer)
+	port := server.Flags.Last("secure-port").Value
+	others := s.machine.copiesListeningOn(port)
 	pods, _ := s.podsOf(KubeAPIServer) // The runtime has answered, or there would be no server.
 	for _, pod := range pods {
 		others = append(others, pod.PID)
@@ -168,16 +175,19 @@ func (s *Snapshot) HasRival(server Process) bool {
 			return false
 		}
 		other, err := ProcessAt(pid)
-		hasSamePort := other.Flags.Last("secure-port").Value == server.Flags.Last("secure-port").Value
+		hasSamePort := other.Flags.Last("secure-port").Value == port
 		return err == nil && hasSamePort && shareNamespace(pid, server.PID, "net")
 	})
 }
 
-// startedByRoot finds the copies of a program that root has started by hand. Root in a pod has other mounts than RKE2.
-func (m *Machine) startedByRoot(name Program) []int {
+// copiesListeningOn finds API servers that were started by hand. A name is no evidence, but only root can share root's port.
+func (m *Machine) copiesListeningOn(port string) []int {
 	var pids []int
 	for _, stat := range m.processes() {
-		if stat.Comm == string(name) && isRoots(stat.PID) && shareNamespace(stat.PID, m.MainPID, "mnt") {
+		if stat.Comm != string(KubeAPIServer) || !isRoots(stat.PID) {
+			continue
+		}
+		if hosts := (Process{PID: stat.PID}).HostsOf(Endpoint{Hosts: Loopbacks(), Port: port}); len(hosts) > 0 {
 			pids = append(pids, stat.PID)
 		}
 	}

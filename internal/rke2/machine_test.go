@@ -50,7 +50,7 @@ func onMachine(t *testing.T, mainPID int, answers ...[]cri.Pod) *Snapshot {
 		}
 		return answer, nil
 	}
-	return Read(hostfs.NewView(tree), Hints{Machine: &Machine{ListPods: list, MainPID: mainPID}})
+	return Read(hostfs.NewView(tree), Hints{Machine: NewMachine(list, mainPID)})
 }
 
 func TestAStaticPodIsTheProcessThatTheRuntimeNames(t *testing.T) {
@@ -71,6 +71,11 @@ func TestTheKubeletIsRKE2sOwnChild(t *testing.T) {
 	kubelet := pose(t, Kubelet, "--kubeconfig=/var/lib/rancher/rke2/agent/kubelet.kubeconfig")
 	if found, err := onMachine(t, os.Getpid(), nil).ProcessOf(Kubelet); err != nil || found.PID != kubelet {
 		t.Errorf("process %d, %v; want %d", found.PID, err, kubelet)
+	}
+	replaced := onMachine(t, os.Getpid(), nil)
+	replaced.machine.main.ticks--
+	if found, err := replaced.ProcessOf(Kubelet); !errors.Is(err, ErrNoProcess) {
+		t.Errorf("where another process has got RKE2's PID: process %d, %v", found.PID, err)
 	}
 	for name, mainPID := range map[string]int{"is another process": pose(t, Supervisor), "does not run": 0} {
 		if found, err := onMachine(t, mainPID, nil).ProcessOf(Kubelet); !errors.Is(err, ErrNoProcess) {

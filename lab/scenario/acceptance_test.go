@@ -66,6 +66,7 @@ func (n node) mustBeFitForAcceptance() {
 		{`[ "$(id -u)" = 0 ]`, "It needs root."},
 		{"systemctl is-active rke2-server", "rke2-server is not running. Install and start RKE2 first."},
 		{"test -d " + manifests, "RKE2 must have its default data-dir."},
+		{"timeout 120 sh -c 'until test -e " + manifests + "/kube-proxy.yaml; do sleep 1; done'", "RKE2 must run kube-proxy."},
 		{"test -f " + configPath, "It needs " + configPath + ", which may be empty."},
 		{`[ "$(kubectl get nodes -o name | wc -l)" = 1 ]`, "The cluster must have just this one node."},
 		{"! test -e " + policyPath, "This host has a policy already. Use a new one."},

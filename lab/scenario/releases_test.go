@@ -19,6 +19,12 @@ func mainJobOn(t *testing.T, minor string) {
 		"v"+minor+".", "containerd://2.", `server_version="3.6.`)
 
 	l.badValuesAreRefused(n)
+	l.step("feature gates are rehearsed, also with their component's prefix", func() {
+		for _, gate := range []string{"ContextualLogging=true", "kube:ContextualLogging=true"} {
+			n.write(operatorsDropIn, "kube-apiserver-arg+: ['feature-gates="+gate+"']\n")
+			contains(t, n.sh("rke2-steward check --strict"), "0 errors, 0 warnings")
+		}
+	})
 	l.goodValuesRun(n)
 	l.mainScenario(n, pinned)
 }
