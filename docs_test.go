@@ -27,7 +27,7 @@ func read(t *testing.T, path string) string {
 
 func pages() []string {
 	pages, _ := filepath.Glob("docs/*/*.md")
-	return append(pages, "README.md", "CONTRIBUTING.md")
+	return append(pages, "README.md", "CONTRIBUTING.md", "CHANGELOG.md")
 }
 
 func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {

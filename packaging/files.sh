@@ -16,7 +16,7 @@ each_file() {
 	for file in bin/share/man/man5/* bin/share/man/man8/*; do
 		"$visit" 0644 "$file" "${file#bin/}"
 	done
-	for file in README.md CONTRIBUTING.md docs/guides/*.md docs/reference/*.md examples/steward.yaml; do
+	for file in README.md CHANGELOG.md CONTRIBUTING.md docs/guides/*.md docs/reference/*.md examples/steward.yaml; do
 		"$visit" 0644 "$file" "share/doc/rke2-steward/$file"
 	done
 

@@ -169,9 +169,14 @@ func effectsOfSaving(found *status.Assessment, isDaemonStopped bool) (effects []
 	if !planned.Restart {
 		return append(effects, "RKE2 does not restart.")
 	}
-	effects = append(effects,
-		"RKE2 restarts on this node, whose API server is away for a moment. Pods keep running.",
-		"The result is proven, and rolled back if that fails. `rke2-steward rollback` undoes it later.")
+	effects = append(effects, "RKE2 restarts on this node.")
+	for _, item := range found.Cost.Items {
+		effects = append(effects, "Likely cost: "+item.String()+".")
+	}
+	effects = append(effects, "The result is proven, and rolled back if that fails. `rke2-steward rollback` undoes it later.")
+	if found.Cost.StopsClusterForMinutes() {
+		effects = append(effects, "The daemon leaves so long an outage to you: the restart waits for `rke2-steward apply`.")
+	}
 	for _, wait := range found.Waits {
 		effects = append(effects, "The restart waits for now: "+wait.Reason+".")
 	}

@@ -46,6 +46,7 @@ func TestWhatARestartCosts(t *testing.T) {
 		// An empty archive, padded with zeros that take no space.
 		n.sh("mkdir -p " + images + "; tar cf " + images + "/large.tar -T /dev/null; truncate -s 6G " + images + "/large.tar")
 		invocation := n.invocation()
+		contains(t, n.sh("rke2-steward init --write 2>&1"), "no API for about 2 minutes", "the restart waits for `rke2-steward apply`")
 		n.save(pinned)
 		n.await("waiting", `"gate": "outage"`, "about 2 minutes")
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
