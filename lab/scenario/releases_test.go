@@ -22,7 +22,8 @@ func mainJobOn(t *testing.T, minor string) {
 	l.step("feature gates are rehearsed, also with their component's prefix", func() {
 		for _, gate := range []string{"ContextualLogging=true", "kube:ContextualLogging=true"} {
 			n.write(operatorsDropIn, "kube-apiserver-arg+: ['feature-gates="+gate+"']\n")
-			contains(t, n.sh("rke2-steward check --strict"), "0 errors, 0 warnings")
+			// The one warning is that the edit is pending.
+			contains(t, n.sh("rke2-steward check"), "a rehearsal ends before it needs the network", "0 errors, 1 warning.")
 		}
 	})
 	l.goodValuesRun(n)
