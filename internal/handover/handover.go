@@ -45,6 +45,7 @@ func (w *Watcher) Arm(node *rke2.Snapshot) {
 		runtime:  node.Runtime(),
 		manifest: manifestReader(path),
 		listens:  listens,
+		lingers:  lingers,
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	w.cancel = cancel
@@ -78,10 +79,18 @@ func listens(pid int) bool {
 	return err == nil && len(process.Listeners()) > 0
 }
 
+// lingers reports whether an API server keeps its port for longer than its grace after SIGTERM.
+func lingers(pid int) bool {
+	process, _ := rke2.ProcessAt(pid)
+	delay, _ := time.ParseDuration(process.Flags.Last("shutdown-delay-duration").Value)
+	return delay >= grace
+}
+
 type handover struct {
 	runtime  runtime
 	manifest func() rke2.Manifest
 	listens  func(pid int) bool
+	lingers  func(pid int) bool
 
 	// settled is the uid of a manifest for which no old API server is left.
 	settled string
@@ -140,11 +149,12 @@ func (h *handover) look(ctx context.Context) []stop {
 	}
 
 	// The new API server takes its port before it can write its first audit event. From then on the old one must write none.
-	mustEndNow := manifest.Flags.AuditLogFile() != "" && next.PID != 0 && h.listens(next.PID)
+	isAboutToAudit := manifest.Flags.AuditLogFile() != "" && next.PID != 0 && h.listens(next.PID)
 	var stops []stop
 	for _, pod := range old {
 		due := stop{container: pod.Container, grace: grace}
-		if mustEndNow {
+		// One that lingers would be killed anyway, and only after it has kept the port from the new one.
+		if isAboutToAudit || h.lingers(pod.PID) {
 			due.grace = 0
 		}
 		if !slices.Contains(h.asked, due) {

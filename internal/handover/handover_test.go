@@ -16,6 +16,7 @@ type fakeNode struct {
 	pods      []cri.Pod
 	err       error
 	hasPort   bool
+	hasDelay  bool
 	listings  int
 	onListing func()
 	stopped   chan string
@@ -35,7 +36,12 @@ func (f *fakeNode) Stop(_ context.Context, container string, _ time.Duration) er
 }
 
 func (f *fakeNode) handover() *handover {
-	return &handover{runtime: f, manifest: func() rke2.Manifest { return f.manifest }, listens: func(int) bool { return f.hasPort }}
+	return &handover{
+		runtime:  f,
+		manifest: func() rke2.Manifest { return f.manifest },
+		listens:  func(int) bool { return f.hasPort },
+		lingers:  func(int) bool { return f.hasDelay },
+	}
 }
 
 var (
@@ -61,6 +67,7 @@ func TestWhenTheOldServerIsStopped(t *testing.T) {
 		"the new server has its port":        {fakeNode{manifest: plain, pods: []cri.Pod{old, newServer}, hasPort: true}, gently},
 		"it is yet to take it, and audits":   {fakeNode{manifest: audited, pods: []cri.Pod{old, newServer}}, gently},
 		"it has its port, and is to audit":   {fakeNode{manifest: audited, pods: []cri.Pod{old, newServer}, hasPort: true}, []stop{{"old-server", 0}}},
+		"the old server would keep the port": {fakeNode{manifest: plain, pods: []cri.Pod{old, newSandbox}, hasDelay: true}, []stop{{"old-server", 0}}},
 		"the old server has ended by itself": {fakeNode{manifest: audited, pods: []cri.Pod{{UID: "old"}, newServer}, hasPort: true}, nil},
 	} {
 		if got := c.node.handover().look(t.Context()); !slices.Equal(got, c.want) {

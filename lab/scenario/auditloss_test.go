@@ -102,7 +102,9 @@ func (l lab) auditLosesNothing(n node, policy string) {
 		for change := range 5 {
 			n.rotateAuditLog()
 			answered = append(answered, n.answeredDuring(fmt.Sprint("change-", change), func() {
-				apply(fmt.Sprintf("apiServer: {args: {event-ttl: %dm}}\n", 61+change))
+				// From the third on, the old API server goes on serving after SIGTERM, as it does behind many load balancers.
+				delay := map[bool]string{true: "10s", false: "0s"}[change > 0]
+				apply(fmt.Sprintf("apiServer: {args: {event-ttl: %dm, shutdown-delay-duration: %s}}\n", 61+change, delay))
 			})...)
 		}
 		n.hasAudited(answered)
