@@ -197,7 +197,7 @@ func (t *trial) kubelet(node *rke2.Snapshot) {
 		t.files[path] = data
 		t.mountFilesNamedIn(file.Path)
 	}
-	if dir := t.flags.Last("config-dir").Value; node.Files.Exists(dir) {
+	if dir := t.flags.Last("config-dir").Value; dir != "" && node.Files.Exists(dir) {
 		t.files[filepath.Join(dir, ".keep")] = nil // The folder must be there, even with no drop-in.
 	}
 }

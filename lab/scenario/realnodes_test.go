@@ -57,6 +57,11 @@ func TestKubeconfigOnReleaseThatMountsOnlyFolders(t *testing.T) {
 	n := l.server(1)
 	l.mainScenario(n, withKubeconfig)
 
+	l.step("a kubelet that has no folder of drop-ins is rehearsed too", func() {
+		n.write(operatorsDropIn, badValues[0].items)
+		contains(t, n.exits(1, "rke2-steward check"), "the node's own kubelet refuses", badValues[0].words)
+		n.sh("rm " + operatorsDropIn)
+	})
 	l.step("the operator's own file mount is stopped before the restart", func() {
 		invocation := n.invocation()
 		n.sh("sed -i '1i kube-apiserver-extra-mount: /etc/hostname:/etc/name:ro' " + configPath)
