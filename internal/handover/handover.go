@@ -18,10 +18,10 @@ import (
 )
 
 const (
-	// pollInterval is well below the time from a new sandbox to its API server's taking the port, which is 300 ms or more.
+	// pollInterval is short, since the old API server must let its port go in the time that the new container takes to start.
 	pollInterval = 40 * time.Millisecond
 	// grace is what the old API server gets to finish its requests and flush its audit events. The kubelet gives it no more.
-	grace = time.Second
+	grace = 2 * time.Second
 )
 
 // runtime is the part of cri.Runtime that a handover needs.
