@@ -26,6 +26,8 @@ func (a *app) printEnforcement(enforced inspect.Enforcement) {
 		fmt.Fprintln(stdout, "This server enforces now:")
 	case enforced.Basis == inspect.OfPolicy:
 		fmt.Fprintln(stdout, "With this policy, the server would enforce:")
+	case enforced.Unseen != "":
+		fmt.Fprintf(stdout, "It is not known which API server runs, since %s.\nBy RKE2's config, it would enforce:\n", enforced.Unseen)
 	case a.isLive():
 		fmt.Fprintln(stdout, "No API server was found running from this node's manifest. By RKE2's config, it would enforce:")
 	default:

@@ -15,6 +15,8 @@ import (
 
 // Enforcement is what a node's API server is set to enforce. It is read from flags and files; only a proof sends requests.
 type Enforcement struct {
+	// Unseen is why it is not known whether an API server runs, or "".
+	Unseen   string    `json:"-"`
 	Basis    Basis     `json:"basis"`
 	Settings []Setting `json:"settings"`
 }
@@ -100,7 +102,7 @@ func enforcementOf(node *observe.Node, find func(*observe.Node) server) Enforcem
 		return Enforcement{Basis: NoAPIServer, Settings: []Setting{}}
 	}
 	server := find(node)
-	found := Enforcement{Basis: server.basis}
+	found := Enforcement{Basis: server.basis, Unseen: server.unseen}
 	if server.basis != OfRunning && server.origin.Config.Problems.HasErrors() {
 		const reason = "RKE2's config has errors"
 		found.add(PodSecurityUnknown, reason, "")

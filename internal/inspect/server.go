@@ -29,6 +29,8 @@ type server struct {
 	// Only a hand edit, or a config that is no longer known, makes a running server differ from that pod.
 	origin   *rke2.Snapshot
 	expected rke2.APIServer
+	// unseen is why it is not known whether a process runs, or "".
+	unseen string
 	// objects are those of the policy that goes with it.
 	objects deploy.Objects
 }
@@ -50,12 +52,15 @@ func plannedServer(node *observe.Node) server {
 
 // presentServer goes by the process, since the config and even the manifest may have changed since it started.
 func presentServer(node *observe.Node) server {
-	if node.Live {
-		if process, err := node.ProcessOf(rke2.KubeAPIServer); err == nil {
-			return runningServer(node, process)
-		}
+	process, err := node.ProcessOf(rke2.KubeAPIServer)
+	if err == nil {
+		return runningServer(node, process)
 	}
-	return serverOf(node, OfConfig, node.Snapshot)
+	byConfig := serverOf(node, OfConfig, node.Snapshot)
+	if !errors.Is(err, rke2.ErrNoProcess) {
+		byConfig.unseen = err.Error()
+	}
+	return byConfig
 }
 
 func runningServer(node *observe.Node, process rke2.Process) server {
