@@ -94,3 +94,26 @@ func TestNoOutputShowsASecretOrDrivesTheTerminal(t *testing.T) {
 		}
 	})
 }
+
+func TestNoOutputShowsWhatSignsAURL(t *testing.T) {
+	const planted = "Zq7planted4Xw"
+	for _, name := range []string{"sig", "X-Amz-Signature", "unheard-of"} {
+		signed := "https://cache.example.test/v2?se=1&" + name + "=" + planted
+		root := testtree.Dir(t, testtree.Files{
+			"registries.yaml": "mirrors: {quay.io: {endpoint: ['" + signed + "']}}\n",
+			"steward.yaml":    "registries: {mirrors: {docker.io: {endpoint: ['" + signed + "']}}}\n",
+			"/var/lib/rancher/rke2/agent/containerd/containerd.log": `level=error msg="failed to do request: Get \"` + signed + `Log\": EOF"` + "\n",
+		})
+		var output []byte
+		for _, command := range []string{"check", "plan", "plan -o json", "explain", "apply", "show", "show -o json", "bundle --file " + root + "/b.tar.gz"} {
+			args := append([]string{"--root", root, "--rke2-version=v1.34.1+rke2r1"}, strings.Fields(command)...)
+			printed, _ := exec.Command("rke2-steward", args...).CombinedOutput()
+			output = append(output, printed...)
+		}
+		bundled, err := exec.Command("tar", "--extract", "--to-stdout", "--file", root+"/b.tar.gz").Output()
+		all := string(output) + string(bundled)
+		if err != nil || !strings.Contains(all, name+"=********") || strings.Contains(all, planted) {
+			t.Errorf("with %s: %v\n%s", name, err, all)
+		}
+	}
+}

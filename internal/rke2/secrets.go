@@ -47,5 +47,5 @@ func (c Config) Redact(message string) string {
 			}
 		}
 	}
-	return secret.MaskLogins(message)
+	return secret.MaskURLs(message)
 }

@@ -43,9 +43,12 @@ func (f *Filter) Learn(text string) {
 		if isInBlock && !isComment {
 			f.remember(line)
 		}
-		for _, value := range secretsIn(line) {
-			if isProse := isComment && strings.Contains(value, " "); !isProse {
-				f.remember(value)
+		done := 0 // Secrets may overlap, and each part of the line is learnt once.
+		for _, found := range secretsIn(line) {
+			isProse := isComment && strings.Contains(line[found.from:found.to], " ")
+			if !isProse && found.to > done {
+				f.remember(line[max(found.from, done):found.to])
+				done = found.to
 			}
 		}
 		isInBlock = isInBlock || !isComment && mayHoldOne(line) && opensBlock.MatchString(line)
@@ -56,25 +59,28 @@ func (f *Filter) Learn(text string) {
 func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
 
 // secretsIn is stricter than Mask, since a word that is learnt by mistake is hidden everywhere.
-func secretsIn(line string) []string {
+func secretsIn(line string) []span {
 	if !mayHoldOne(line) {
 		return nil
 	}
-	var values []string
-	for _, found := range slices.Concat(namedValues(line), keys(line)) {
-		values = append(values, line[found.from:found.to])
-	}
-	for _, found := range logins(line) {
-		login := line[found.from:found.to]
-		if _, password, hasUser := strings.Cut(login, ":"); hasUser {
-			login = password
-		}
+	return inOrder(namedValues(line), keys(line), passwords(line), queryValues(line, signsRequests.MatchString))
+}
+
+func passwords(line string) []span {
+	all := logins(line)
+	isOfAddress := len(all) > 0 && takesAddress.MatchString(line)
+	var spans []span
+	for _, found := range all {
 		// With no scheme, it may as well be a user such as oidc:me@example.test.
-		if strings.HasSuffix(line[:found.from], "://") || takesAddress.MatchString(line) {
-			values = append(values, login)
+		if !isOfAddress && !strings.HasSuffix(line[:found.from], "://") {
+			continue
 		}
+		if user, _, hasUser := strings.Cut(line[found.from:found.to], ":"); hasUser {
+			found.from += len(user) + len(":")
+		}
+		spans = append(spans, found)
 	}
-	return values
+	return spans
 }
 
 func (f *Filter) remember(value string) {

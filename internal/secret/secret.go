@@ -40,7 +40,7 @@ type span struct{ from, to int }
 // mayHoldOne spares most texts the regular expressions.
 func mayHoldOne(text string) bool {
 	lower := strings.ToLower(text)
-	signs := []string{"token", "secret", "passw", "credential", "key", "auth", "@", "ls0tls1", "k10"}
+	signs := []string{"token", "secret", "passw", "credential", "key", "auth", "@", "?", "sig", "ls0tls1", "k10"}
 	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) })
 }
 
@@ -49,7 +49,11 @@ func find(text string) []span {
 	if !mayHoldOne(text) {
 		return nil
 	}
-	spans := slices.Concat(namedValues(text), logins(text), keys(text))
+	return inOrder(namedValues(text), logins(text), keys(text), queryValues(text, mayBeSecret))
+}
+
+func inOrder(lists ...[]span) []span {
+	spans := slices.Concat(lists...)
 	slices.SortFunc(spans, func(a, b span) int { return a.from - b.from })
 	return spans
 }
@@ -63,27 +67,38 @@ func keys(text string) []span {
 }
 
 func namedValues(text string) []span {
-	// Each value is searched to its end, so a text with very many names would take quadratic time.
+	// A text with more names than this is no setting, and all the rest of it is hidden.
 	const most = 100
 	var spans []span
+	next := -1 // where the next setting begins. Several names may come before that, and it is searched for only once.
 	for i, match := range introduction.FindAllStringIndex(text, most) {
-		name, value := strings.ToLower(text[match[0]:match[1]]), text[match[1]:]
+		start := match[1]
+		name, value := strings.ToLower(text[match[0]:start]), text[start:]
 		namesFile := strings.Contains(name, "key") && keyFile.MatchString(value)
 		namesObject := strings.HasSuffix(text[:match[0]], "-config-") // etcd-s3-config-secret
-		switch {
-		case i == most-1:
-			spans = append(spans, span{match[1], len(text)})
-		case value != "" && !namesFile && !namesObject && !harmless.MatchString(value):
-			spans = append(spans, span{match[1], match[1] + lengthOf(value)})
+		if i == most-1 {
+			return append(spans, span{start, len(text)})
 		}
+		if value == "" || namesFile || namesObject || harmless.MatchString(value) {
+			continue
+		}
+		if next <= start {
+			next = nextSettingAfter(text, start)
+		}
+		end := next
+		// In doubt, all the rest belongs to the value.
+		if next < len(text) && isInsideQuotes(value, next-start) {
+			end = len(text)
+		}
+		spans = append(spans, span{start, end})
 	}
 	return spans
 }
 
-// lengthOf says how much of a text belongs to the value that it begins with. In doubt, that is all of it.
-func lengthOf(text string) int {
-	if end := nextSetting.FindStringIndex(text[1:]); end != nil && !isInsideQuotes(text, 1+end[0]) {
-		return 1 + end[0]
+// nextSettingAfter returns where the value that begins at start has surely ended, or the end of the text.
+func nextSettingAfter(text string, start int) int {
+	if found := nextSetting.FindStringIndex(text[start+1:]); found != nil {
+		return start + 1 + found[0]
 	}
 	return len(text)
 }
@@ -108,11 +123,13 @@ func logins(text string) []span {
 	return spans
 }
 
-// Mask hides what a text gives away as a secret: the value after a secret's name, the login in a URL, and key data.
+// Mask hides what a text gives away as a secret: the value after a secret's name, the login and the query of a URL, and key data.
 func Mask(text string) string { return hide(text, find(text)) }
 
-// MaskLogins hides only the logins in URLs. It is for prose, in which "token: " is seldom followed by one.
-func MaskLogins(text string) string { return hide(text, logins(text)) }
+// MaskURLs hides only the logins and the queries of URLs. It is for prose, in which "token: " is seldom followed by one.
+func MaskURLs(text string) string {
+	return hide(text, inOrder(logins(text), queryValues(text, mayBeSecret)))
+}
 
 func hide(text string, secrets []span) string {
 	var masked strings.Builder

@@ -2,6 +2,7 @@ package secret_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -10,15 +11,20 @@ import (
 
 func TestMask(t *testing.T) {
 	for text, want := range map[string]string{
-		"token: abc":                             "token: #",
-		"--oidc-client-secret abc --v=1":         "--oidc-client-secret # --v=1",
-		"oidc-client-id=a,oidc-client-secret=b":  "oidc-client-id=a,oidc-client-secret=#",
-		"{password: ab,cd, username: me}":        "{password: #, username: me}",
-		"http://me:a@b/c@proxy:3128":             "http://#@proxy:3128",
-		"http://me:{{ a b }}@proxy":              "http://#@proxy",
-		"HTTP_PROXY=me:abc@proxy":                "HTTP_PROXY=#@proxy",
-		"client-key: abc":                        "client-key: #",
-		"it is K10abc::server:def, which is old": "it is # which is old",
+		"token: abc":                                    "token: #",
+		"--oidc-client-secret abc --v=1":                "--oidc-client-secret # --v=1",
+		"oidc-client-id=a,oidc-client-secret=b":         "oidc-client-id=a,oidc-client-secret=#",
+		"{password: ab,cd, username: me}":               "{password: #, username: me}",
+		"http://me:a@b/c@proxy:3128":                    "http://#@proxy:3128",
+		"http://me:{{ a b }}@proxy":                     "http://#@proxy",
+		"HTTP_PROXY=me:abc@proxy":                       "HTTP_PROXY=#@proxy",
+		"https://a.test/v2?sv=1&sig=a%2Fb&ns=docker.io": "https://a.test/v2?sv=#&sig=#&ns=docker.io",
+		`Get \"https://a.test/b?any-name=abc\": EOF`:    `Get \"https://a.test/b?any-name=#\": EOF`,
+		`"a.test?a=b\u0026X-Amz-Signature=abc"`:         `"a.test?a=#\u0026X-Amz-Signature=#"`,
+		"cut off: X-Amz-Signature=abc and so on":        "cut off: X-Amz-Signature=# and so on",
+		"to=https%3A%2F%2Fa.test%3Fsig%3Dabc":           "to=https%3A%2F%2Fa.test%3Fsig%3D#",
+		"client-key: abc":                               "client-key: #",
+		"it is K10abc::server:def, which is old":        "it is # which is old",
 	} {
 		if got := secret.Mask(text); got != strings.ReplaceAll(want, "#", secret.Masked) {
 			t.Errorf("%q becomes %q, want %q", text, got, want)
@@ -27,6 +33,7 @@ func TestMask(t *testing.T) {
 	for _, harmless := range []string{
 		"client-key: /etc/client.key", "use-service-account-credentials=true", "token-file: /etc/token",
 		"registry.example.test:5000/pause:3@sha256:0a", "https://[::1]:6443 refuses me@example.test",
+		"https://127.0.0.1:6443/api?timeout=10s&watch=true", "claims.?a==b&&claims.sig==c", "failed to verify the signature: it is false",
 	} {
 		if got := secret.Mask(harmless); got != harmless {
 			t.Errorf("%q becomes %q", harmless, got)
@@ -40,6 +47,30 @@ func TestAFilterHidesWhatItHasLearntWhereverThatTurnsUp(t *testing.T) {
 	got := filter.Scrub("Zq7first4Xw, Zq7second4Xw and Zq7public4Xw in /etc/rancher")
 	if want := secret.Masked + ", " + secret.Masked + " and Zq7public4Xw in /etc/rancher"; got != want {
 		t.Errorf("%q, want %q", got, want)
+	}
+}
+
+func TestAFilterLearnsWhatSignsAURL(t *testing.T) {
+	var filter secret.Filter
+	filter.Learn("endpoint: https://a.test?cluster=production-1&X-Goog-Signature=Zq7planted4Xw\n")
+	if got := filter.Scrub("production-1 Zq7planted4Xw"); got != "production-1 "+secret.Masked {
+		t.Error(got)
+	}
+}
+
+// BenchmarkLongLines should show the same speed at both sizes.
+func BenchmarkLongLines(b *testing.B) {
+	for _, piece := range []string{"token: ", "a:b@ ", "token: a:b@ ", "?a=b", "sig=a ", "key=", "://a:b", `token: "`} {
+		for _, size := range []int{100 << 10, 1 << 20} {
+			text := strings.Repeat(piece, size/len(piece))
+			b.Run(fmt.Sprintf("%q/%d", piece, size), func(b *testing.B) {
+				b.SetBytes(int64(len(text)))
+				for b.Loop() {
+					new(secret.Filter).Learn(text)
+					secret.Mask(text)
+				}
+			})
+		}
 	}
 }
 
