@@ -218,3 +218,31 @@ func FuzzAnyLineOfTheLog(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkManyLongRules should show the same time for each rule at both sizes.
+func BenchmarkManyLongRules(b *testing.B) {
+	list := func(prefix string) string {
+		var items []string
+		for i := range 60 {
+			items = append(items, fmt.Sprint(prefix, i))
+		}
+		return "[" + strings.Join(items, ",") + "]"
+	}
+	for _, resource := range []string{"pods", "secrets"} {
+		for _, count := range []int{100, 500} {
+			var rules []string
+			for i := range count {
+				// Every second rule repeats the one before it, and so is shadowed by a late one.
+				rules = append(rules, fmt.Sprintf("level: RequestResponse, users: %s, userGroups: %s, namespaces: %s, resources: [{resources: [%s], resourceNames: %s}]",
+					list(fmt.Sprint("u", i/2, "-")), list("g"), list("n"), resource, list("x")))
+			}
+			doc := withRules(b, rules...)
+			b.Run(fmt.Sprint(resource, "/", count), func(b *testing.B) {
+				for b.Loop() {
+					SilentFaults(doc)
+				}
+				b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N*count), "ms/rule")
+			})
+		}
+	}
+}

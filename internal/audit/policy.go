@@ -147,5 +147,26 @@ func (p Policy) RuleFor(request Request) Rule {
 
 func (p Policy) indexFor(request Request) int {
 	attributes := request.attributes()
-	return slices.IndexFunc(p, func(rule Rule) bool { return rule.matcher.EvaluatePolicyRule(attributes).Level != None })
+	return slices.IndexFunc(p, func(rule Rule) bool { return rule.matches(attributes) })
+}
+
+func (r Rule) matches(request authorizer.Attributes) bool {
+	return r.matcher.EvaluatePolicyRule(request).Level != None
+}
+
+// cover tells whether any of some rules matches a request. One rule's samples are much alike, so it first
+// tries the rules that have matched before, the latest first. That spares most samples a walk through all rules.
+type cover struct{ rules Policy }
+
+func coverOf(rules Policy) cover { return cover{slices.Clone(rules)} }
+
+func (c cover) has(request Request) bool {
+	i := c.rules.indexFor(request)
+	if i < 0 {
+		return false
+	}
+	matching := c.rules[i]
+	copy(c.rules[1:i+1], c.rules[:i])
+	c.rules[0] = matching
+	return true
 }

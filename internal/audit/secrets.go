@@ -55,10 +55,11 @@ func (p Policy) leaksOf(index int) finding.List {
 func (p Policy) decidesOnAny(index int, one carrier) bool {
 	tried := 0
 	rule := p[index].Node
+	before := coverOf(p[:index])
 	for request := range samplesOf(rule, slices.Values(one.targets(rule))) {
 		// Only someone who has logged in gets far enough for a body to be logged.
 		request.Groups = append(slices.Clip(request.Groups), user.AllAuthenticated)
-		if p[:index+1].indexFor(request) == index {
+		if p[index].matches(request.attributes()) && !before.has(request) {
 			return true
 		}
 		tried++

@@ -55,15 +55,16 @@ func (p Policy) LogsAnything() bool {
 // shadowOf reports whether earlier rules take every request that a rule matches, and returns one of them.
 func (p Policy) shadowOf(index int) (earlier Rule, isShadowed bool) {
 	tried := 0
+	before := coverOf(p[:index])
+	var last Request
 	for request := range samplesOf(p[index].Node, targetsOf(p[index].Node)) {
-		first := p[:index].indexFor(request)
 		tried++
-		if first < 0 || tried > mostSamples {
+		if tried > mostSamples || !before.has(request) {
 			return Rule{}, false
 		}
-		earlier = p[first]
+		last = request
 	}
-	return earlier, tried > 0
+	return p[:index].RuleFor(last), tried > 0
 }
 
 func shadowFinding(rule, earlier Rule) finding.Finding {
