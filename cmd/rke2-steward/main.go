@@ -2,14 +2,12 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"os/user"
 	"runtime/debug"
-	"syscall"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -41,9 +39,8 @@ func run() int {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
 	app := &app{stopShowingWaits: func() {}}
+	ctx := app.untilInterrupted()
 	command, err := app.rootCommand().ExecuteContextC(ctx)
 	app.stopShowingWaits()
 	if err == nil {
@@ -56,7 +53,7 @@ func run() int {
 		return int(exitUsage)
 	}
 	if ctx.Err() != nil {
-		err = errors.New("interrupted; the daemon, or the next command, finishes any change that was under way")
+		err = errInterrupted
 	}
 	if app.isDaemon && logsToJournal() {
 		fmt.Fprint(stderr, priorityPrefix(logrus.ErrorLevel))
@@ -77,7 +74,9 @@ type app struct {
 
 	started  bool // the command line has been accepted
 	isDaemon bool
-	engine   *change.Engine
+	// windsDown is set by what has to tell the cluster of its end, within a deadline of its own. No signal but a second one cuts that short.
+	windsDown atomic.Bool
+	engine    *change.Engine
 
 	stopShowingWaits func()
 }

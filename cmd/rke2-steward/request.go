@@ -81,6 +81,7 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 		return nil
 	}
 	fmt.Fprintf(j.progressWriter(), "Request %s: %s on every node. It expires at %s.\n", request.ID, fleet.Describe(request), stamp(request.Expires))
+	j.windsDown.Store(true) // An interrupted request is withdrawn.
 	summary, err := j.fleetOf(client).Ask(ctx, request, prepare)
 	if summary.StillStands {
 		fmt.Fprintln(stderr, "The request could not be withdrawn, so a node may act on it until it expires.")

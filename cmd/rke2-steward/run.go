@@ -28,6 +28,7 @@ To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
 			}
 			log := a.newLog(parsed)
 			a.isDaemon = true
+			a.windsDown.Store(true)
 			a.engine.Await = nil
 			// As a service it goes on without metrics, and keeps trying: a lost certificate must not cost the node its rollback.
 			if err := web.Validate(webConfig); err != nil && os.Getenv("NOTIFY_SOCKET") == "" {
