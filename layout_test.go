@@ -20,7 +20,7 @@ var tiers = [][]string{
 	{"render", "check", "drift"},
 	{"policy", "rke2", "store", "kube", "etcd", "cri", "watcher", "systemd", "nodelock"},
 	{"terminal", "admission", "audit", "authn", "registries", "block", "deploy"},
-	{"yamldoc", "hostfs", "finding", "secret", "clock"},
+	{"yamldoc", "hostfs", "finding", "secret", "clock", "known"},
 }
 
 func tierOf(path string) int {

@@ -186,8 +186,14 @@ func outranked(after *rke2.Snapshot, settings []block.Setting) string {
 			} else if setting.Key != rke2.KeyPodSecurityFile {
 				continue
 			}
-			addsUp := name == rke2.FlagEnablePlugins || name == rke2.FlagDisablePlugins
-			if last := flags.Last(name); !addsUp && !after.Config.Ours(last.Place) {
+			last := flags.Last(name)
+			hasUnderscores := last.Spelling() != last.Name
+			addsUp := name == rke2.FlagEnablePlugins || name == rke2.FlagDisablePlugins || hasUnderscores && !rke2.KubeAPIServer.TakesOneValue(name)
+			switch {
+			case addsUp || after.Config.Ours(last.Place):
+			case hasUnderscores:
+				return fmt.Sprintf("%s has %s, which wins over %s until it is written with dashes too", last.Place, last.Spelling(), name)
+			default:
 				return fmt.Sprintf("%s sets %s after it", last.Place, name)
 			}
 		}

@@ -66,7 +66,7 @@ func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input)
 	r.Deployment = deploy.Deployment{Policy: p.Digest(), Target: string(p.Target), Rendering: rendering}
 	r.Deployment.Content = deploy.Content{Source: p.Source, MaskedSource: p.MaskedSource, Files: map[string][]byte{}, Secrets: map[string]string{}}
 	if node.Role.HasAPIServer() {
-		r.base = node.APIServer(node.Base)
+		r.base = baseAsReadBy(rendering, node)
 		r.Deployment.Objects = r.objects()
 		if p.TouchesAPIServer() {
 			r.apiServer()

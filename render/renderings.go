@@ -15,10 +15,20 @@ const (
 	// folderMounts mounts one folder, lists its plugins first, and lets API servers share their port.
 	folderMounts
 	// ownPort lets no API server share its port, since two that do overwrite each other's audit events.
+	// It sees the base's flags that are spelled with underscores, and its audit presets do not log how a patch of a Secret ended.
 	ownPort
 
 	newest = ownPort
 )
+
+// baseAsReadBy is the API server that the node would have without the steward, as far as a rendering sees it.
+func baseAsReadBy(rendering deploy.Rendering, node *rke2.Snapshot) rke2.APIServer {
+	base := node.APIServer(node.Base)
+	if rendering < ownPort {
+		base.Flags = slices.DeleteFunc(base.Flags, func(flag rke2.Flag) bool { return flag.Spelling() != flag.Name })
+	}
+	return base
+}
 
 // mistypesMount reports whether the API server could not start, since the release gets a mount of the deployment's wrong.
 func mistypesMount(node *rke2.Snapshot, deployment deploy.Deployment) bool {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/rke2-steward/rke2-steward/internal/audit"
 	"github.com/rke2-steward/rke2-steward/internal/authn"
@@ -136,7 +135,7 @@ func authenticationOf(s settings) (yamldoc.Node, rke2.Flag, error) {
 		return yamldoc.Node{}, rke2.Flag{}, nil
 	}
 	errAnonymous := errors.New("anonymous requests are let in, and the section would refuse them")
-	if isOn, _ := strconv.ParseBool(s.flags.Last(authn.FlagAnonymous).Value); isOn {
+	if s.flags.Last(authn.FlagAnonymous).IsOn() {
 		return yamldoc.Node{}, flag, errAnonymous
 	}
 	if flag.Name == authn.FlagFile {

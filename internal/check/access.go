@@ -2,7 +2,6 @@ package check
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
@@ -24,13 +23,13 @@ func (c *checker) access() {
 		block, readable = doc.Get("anonymous"), file.Err == nil && problems == nil
 	}
 	const open = "Requests with no credentials are accepted, as system:anonymous."
-	switch on, _ := strconv.ParseBool(anonymous.Value); {
+	switch {
 	case anonymous.Name != "" && block.Kind != yamldoc.Null && !c.Node.Version.Has(rke2.YieldsToAuthFiles):
 		c.found.Add(finding.AuthConflict.At(block.Place, "anonymous is set here, and RKE2 %s always passes anonymous-auth", c.Node.Version).
 			So(apiServerExits).Do("take anonymous out of the file, or upgrade RKE2 first"))
 	case anonymous.Name != "" && block.Kind != yamldoc.Null:
 		c.found.Add(finding.AuthConflict.At(anonymous.Place, "anonymous-auth is set, and so is anonymous in %s", authn.Value).So(apiServerExits).Do("keep one"))
-	case on:
+	case anonymous.IsOn():
 		c.found.Add(finding.AnonymousOpen.At(anonymous.Place, "anonymous-auth is turned on").So(open).Do("remove it; RKE2's default is false"))
 	case readable && anonymous.Name == "" && block.Kind == yamldoc.Null:
 		c.found.Add(finding.AnonymousOpen.At(authn.Place, "with authentication-config, RKE2 no longer passes anonymous-auth=false, and %s has no anonymous block", authn.Value).

@@ -55,9 +55,12 @@ func lostBy(entry rke2.Entry, earlier []rke2.Value) []rke2.Value {
 // subjectOf is what an item of a list is about: its flag, label, variable or path in the pod, or else all of it.
 func subjectOf(key, item string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(item, "--"), "=")
+	flag := rke2.ParseFlag(name, finding.Place{})
 	for _, component := range rke2.Components() {
 		switch {
-		case key == component.ArgKey && takesOneValue(component.Name, name), key == component.EnvKey():
+		case key == component.ArgKey && component.Name.TakesOneValue(flag.Name):
+			return flag.Name
+		case key == component.EnvKey():
 			return name
 		case key == component.MountKey() && strings.Contains(item, ":"):
 			return strings.Split(item, ":")[1]

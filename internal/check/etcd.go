@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/known"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
@@ -23,24 +24,24 @@ const etcdExits = "etcd would exit at start."
 var etcdKeys = func() map[string]byte {
 	keys := map[string]byte{}
 	for kind, names := range map[byte]string{
-		plain: `advertise-client-urls auth-token auto-compaction-mode auto-compaction-retention backend-bbolt-freelist-type cors data-dir
+		known.Plain: `advertise-client-urls auth-token auto-compaction-mode auto-compaction-retention backend-bbolt-freelist-type cors data-dir
 			discovery discovery-proxy discovery-srv discovery-srv-name distributed-tracing-address distributed-tracing-instance-id
 			distributed-tracing-service-name experimental-enable-v2v3 feature-gates host-whitelist initial-advertise-peer-urls initial-cluster
 			initial-cluster-state initial-cluster-token listen-client-http-urls listen-client-urls listen-metrics-urls listen-peer-urls
 			log-format log-level log-rotation-config-json logger metrics name tls-max-version tls-min-version v2-deprecation wal-dir`,
-		integer: `auth-token-ttl backend-batch-limit bcrypt-cost bootstrap-defrag-threshold-megabytes compaction-batch-limit
+		known.Integer: `auth-token-ttl backend-batch-limit bcrypt-cost bootstrap-defrag-threshold-megabytes compaction-batch-limit
 			distributed-tracing-sampling-rate election-timeout experimental-snapshot-catch-up-entries heartbeat-interval max-concurrent-streams
 			max-learners max-request-bytes max-snapshots max-txn-ops max-wals quota-backend-bytes self-signed-cert-validity
 			snapshot-catchup-entries snapshot-count`,
-		duration: `backend-batch-interval compact-hash-check-time compaction-sleep-interval corrupt-check-time downgrade-check-time
+		known.Duration: `backend-batch-interval compact-hash-check-time compaction-sleep-interval corrupt-check-time downgrade-check-time
 			grpc-keepalive-interval grpc-keepalive-min-time grpc-keepalive-timeout warning-apply-duration warning-unary-request-duration
 			watch-progress-notify-interval`,
-		boolean: `enable-distributed-tracing enable-grpc-gateway enable-log-rotation enable-pprof enable-v2 experimental-compact-hash-check-enabled
+		known.Boolean: `enable-distributed-tracing enable-grpc-gateway enable-log-rotation enable-pprof enable-v2 experimental-compact-hash-check-enabled
 			experimental-enable-lease-checkpoint experimental-enable-lease-checkpoint-persist experimental-initial-corrupt-check
 			experimental-peer-skip-client-san-verification experimental-stop-grpc-service-on-defrag
 			experimental-txn-mode-write-with-shared-buffer force-new-cluster initial-election-tick-advance memory-mlock pre-vote
 			strict-reconfig-check unsafe-no-fsync`,
-		addsUp: `cipher-suites log-outputs`,
+		known.AddsUp: `cipher-suites log-outputs`,
 	} {
 		for name := range strings.FieldsSeq(names) {
 			keys[name] = kind
@@ -128,7 +129,7 @@ func (c *checker) etcdKey(setting yamldoc.Field) bool {
 
 // etcdType reports whether the type that RKE2 guesses for a value is the one that etcd needs, and adds a finding if not.
 func (c *checker) etcdType(setting yamldoc.Field) bool {
-	schemas := map[byte]yamldoc.Schema{plain: yamldoc.Text, integer: yamldoc.Integer, duration: yamldoc.Integer, boolean: yamldoc.Boolean, addsUp: yamldoc.ListOf(yamldoc.Text)}
+	schemas := map[byte]yamldoc.Schema{known.Plain: yamldoc.Text, known.Integer: yamldoc.Integer, known.Duration: yamldoc.Integer, known.Boolean: yamldoc.Boolean, known.AddsUp: yamldoc.ListOf(yamldoc.Text)}
 	kind := etcdKeys[setting.Key]
 	if len(schemas[kind].Check(setting.Value, setting.Key)) == 0 {
 		return true
@@ -138,13 +139,13 @@ func (c *checker) etcdType(setting yamldoc.Field) bool {
 	}
 	span, notSpan := time.ParseDuration(setting.Value.Text)
 	switch {
-	case kind == duration && notSpan == nil:
+	case kind == known.Duration && notSpan == nil:
 		c.found.Add(wrong("nanoseconds").Do("write %s=%d", setting.Key, span.Nanoseconds()))
-	case kind == integer || kind == duration:
+	case kind == known.Integer || kind == known.Duration:
 		c.found.Add(wrong("a whole number").Do("write digits only, with no unit"))
-	case kind == boolean:
+	case kind == known.Boolean:
 		c.found.Add(wrong("true or false").Do("write true or false"))
-	case kind == addsUp:
+	case kind == known.AddsUp:
 		c.found.Add(wrong("a list").Do("write \"%s=[a,b]\", with the brackets", setting.Key))
 	case setting.Key == "auto-compaction-retention":
 		c.found.Add(wrong("text").Do("write a duration such as 8h, with auto-compaction-mode=periodic; RKE2 cannot pass a plain number"))

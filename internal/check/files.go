@@ -21,7 +21,7 @@ func (c *checker) flagFiles() {
 		what := "the file of " + flag.Name
 		switch {
 		case !readsFile.MatchString(flag.Name) || flag.Name == "log-file" || flag.Value == "" || c.server.Creates(flag.Value):
-		case TakesOneValue(flag.Name) && flag != c.server.Flags.Last(flag.Name):
+		case rke2.KubeAPIServer.TakesOneValue(flag.Name) && flag != c.server.Flags.Last(flag.Name):
 		case !filepath.IsAbs(flag.Value):
 			c.found.Add(finding.FileNotMounted.At(flag.Place, "%s, %s, is not an absolute path", what, flag.Value).
 				So("RKE2 would not mount it, and the API server would exit at start.").Do("write the whole path"))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/known"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
@@ -24,17 +25,17 @@ func wouldExit(component rke2.Component) string {
 // componentFlags judges the items of each component's key. etcd's are no flags, and go into its config file.
 func (c *checker) componentFlags() {
 	for _, component := range c.Node.Components() {
-		if flagTables[component.Name] == nil {
+		if flagTable(component.Name).Rows == nil {
 			continue
 		}
 		given := c.Node.ItemsOf(component)
 		last := map[string]rke2.Flag{}
-		for _, flag := range given {
-			last[flag.Dashed()] = flag
+		for _, flag := range given.AsPassed() {
+			last[flag.Name] = flag
 		}
 		for _, flag := range given {
 			if c.flagName(component, flag) {
-				c.flagValue(component, flag, last[flag.Dashed()])
+				c.flagValue(component, flag, last[flag.Name])
 			}
 		}
 		c.leaseTimes(component, given)
@@ -48,7 +49,7 @@ var wellFormedFlag = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*`)
 
 // flagName reports whether the component takes a flag of that name, and adds a finding if it does not.
 func (c *checker) flagName(component rke2.Component, flag rke2.Flag) bool {
-	name := flag.Dashed()
+	name := flag.Name
 	isAPIServers := component.Name == rke2.KubeAPIServer
 	switch {
 	case name == "" || strings.HasPrefix(name, "["): // reported as an empty item, or as a map
@@ -56,22 +57,22 @@ func (c *checker) flagName(component rke2.Component, flag rke2.Flag) bool {
 	case isAPIServers && (name == "advertise-port" || name == "basic-auth-file"): // RKE2 takes these out
 		return false
 	case wellFormedFlag.FindString(name) != name:
-		word := wellFormedFlag.FindString(strings.TrimLeft(name, "- "))
+		word := wellFormedFlag.FindString(strings.TrimLeft(flag.Spelling(), "- "))
 		c.found.Add(finding.FlagUnknown.At(flag.Place, "the item for %s is not of the form name=value", cmp.Or(word, component.Title)).
 			So("%s", wouldExit(component)).Do("write one name=value for each item, with no space around the ="))
 		return false
 	}
-	lack, lacks := flagTables[component.Name]().lacks(name, c.Node.Version.Minor, "flag of "+component.Title)
+	lack, lacks := flagTable(component.Name).lacks(name, c.Node.Version.Minor, "flag of "+component.Title)
 	if lacks {
-		c.found.Add(c.redirected(lack, component, flag).finding(finding.FlagUnknown, flag.Place, flag.Name, wouldExit(component)))
+		c.found.Add(c.redirected(lack, component, flag).finding(finding.FlagUnknown, flag.Place, flag.Spelling(), wouldExit(component)))
 	}
 	return !lacks
 }
 
 // redirected says where a flag belongs, if the component has never had it and something else has.
 func (c *checker) redirected(lack lack, component rke2.Component, flag rke2.Flag) lack {
-	name, table := flag.Dashed(), flagTables[component.Name]()
-	if table.rows[name] != "" {
+	name, table := flag.Name, flagTable(component.Name)
+	if table.Rows[name] != "" {
 		return lack
 	}
 	owners := c.ownersOf(name)
@@ -97,11 +98,11 @@ func (c *checker) redirected(lack lack, component rke2.Component, flag rke2.Flag
 }
 
 // meantFlag returns the flag that a name is a misspelling of, or the end of. It is "" if there is none.
-func meantFlag(name string, known []string) string {
-	if nearest := finding.Nearest(name, known); nearest != "" {
+func meantFlag(name string, names []string) string {
+	if nearest := finding.Nearest(name, names); nearest != "" {
 		return nearest
 	}
-	longer := slices.DeleteFunc(known, func(other string) bool { return !strings.HasSuffix(other, "-"+name) })
+	longer := slices.DeleteFunc(names, func(other string) bool { return !strings.HasSuffix(other, "-"+name) })
 	if len(longer) != 1 {
 		return ""
 	}
@@ -124,26 +125,15 @@ func (c *checker) isRefusedValue(component rke2.Component, flag rke2.Flag) bool 
 func (c *checker) ownersOf(flag string) []rke2.Component {
 	var owners []rke2.Component
 	for _, name := range []rke2.Program{rke2.KubeAPIServer, rke2.Kubelet, rke2.ControllerManager, rke2.Scheduler, rke2.KubeProxy} {
-		if flagTables[name]().has(flag, c.Node.Version.Minor) {
+		if flagTable(name).has(flag, c.Node.Version.Minor) {
 			owners = append(owners, rke2.ComponentNamed(name))
 		}
 	}
 	// A key such as name or log-level says nothing of etcd, and would do harm there.
-	if kind, isEtcds := etcdKeys[flag]; isEtcds && (kind != plain || strings.HasPrefix(flag, "auto-compaction-") || flag == "listen-metrics-urls") {
+	if kind, isEtcds := etcdKeys[flag]; isEtcds && (kind != known.Plain || strings.HasPrefix(flag, "auto-compaction-") || flag == "listen-metrics-urls") {
 		owners = append(owners, rke2.ComponentNamed(rke2.Etcd))
 	}
 	return owners
-}
-
-// TakesOneValue reports whether an API server flag is known to keep only its last value.
-func TakesOneValue(flag string) bool { return takesOneValue(rke2.KubeAPIServer, flag) }
-
-func takesOneValue(program rke2.Program, flag string) bool {
-	if flagTables[program] == nil {
-		return true
-	}
-	row := flagTables[program]().rows[flag]
-	return row != "" && !strings.ContainsRune(row, addsUp) && flag != "feature-gates" && flag != "runtime-config"
 }
 
 // featureGate finds a gate that a component would exit on. All components share one set of them.
@@ -153,17 +143,17 @@ func (c *checker) featureGate(item rke2.Flag, component rke2.Component) {
 	name, minor := strings.TrimPrefix(strings.TrimSpace(name), "kube:"), c.Node.Version.Minor
 	value, err := strconv.ParseBool(strings.TrimSpace(text))
 	lack, lacks := gateTable().lacks(name, minor, "feature gate")
-	switch mark := gateTable().mark(name, minor); {
+	switch mark := gateTable().Mark(name, minor); {
 	case item.Value == "":
 	case err != nil:
 		name = wellFormedFlag.FindString(name)
 		c.found.Add(finding.InvalidValue.At(item.Place, "feature gate %q is not set to true or false", name).So("%s", effect).Do("write %s=true or %s=false", name, name))
 	case lacks:
 		// The table is the API server's, and another component may have a few gates of its own.
-		lack.certain = lack.certain && (component.Name == rke2.KubeAPIServer || gateTable().rows[name] != "")
-		lack.misspelt = lack.misspelt || slices.Contains(gateTable().minors, minor)
+		lack.certain = lack.certain && (component.Name == rke2.KubeAPIServer || gateTable().Rows[name] != "")
+		lack.misspelt = lack.misspelt || slices.Contains(gateTable().Minors, minor)
 		c.found.Add(lack.finding(finding.GateUnknown, item.Place, name, effect))
-	case mark == lockedTrue && !value, mark == lockedFalse && value:
+	case mark == known.LockedTrue && !value, mark == known.LockedFalse && value:
 		c.found.Add(finding.GateUnknown.At(item.Place, "feature gate %s is locked to %t in Kubernetes 1.%d", name, !value, minor).So("%s", effect).Do("remove it"))
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/known"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
@@ -161,11 +162,11 @@ var hugeExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 // typeForms are the forms of the tables' types.
 var typeForms = map[byte]form{
-	boolean:  {name: "true or false", example: "true or false", fits: parses(strconv.ParseBool)},
-	integer:  {name: "a whole number", example: "digits only, with no unit", fits: parses(func(text string) (int64, error) { return strconv.ParseInt(text, 0, 64) })},
-	unsigned: {name: "a whole number from 0", example: "digits only, with no unit", fits: parses(func(text string) (uint64, error) { return strconv.ParseUint(text, 0, 64) })},
-	fraction: {name: "a number", example: "digits only, with no unit", fits: parses(func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })},
-	duration: timeSpan,
+	known.Boolean:  {name: "true or false", example: "true or false", fits: parses(strconv.ParseBool)},
+	known.Integer:  {name: "a whole number", example: "digits only, with no unit", fits: parses(func(text string) (int64, error) { return strconv.ParseInt(text, 0, 64) })},
+	known.Unsigned: {name: "a whole number from 0", example: "digits only, with no unit", fits: parses(func(text string) (uint64, error) { return strconv.ParseUint(text, 0, 64) })},
+	known.Fraction: {name: "a number", example: "digits only, with no unit", fits: parses(func(text string) (float64, error) { return strconv.ParseFloat(text, 64) })},
+	known.Duration: timeSpan,
 }
 
 // flagForms are the forms that a type does not tell. A flag has the same in every component that has it.
@@ -197,23 +198,23 @@ var flagForms = map[string]form{
 
 // flagValue judges the value of a flag that the component has. last is the last flag of that name.
 func (c *checker) flagValue(component rke2.Component, flag, last rke2.Flag) {
-	name, effect := flag.Dashed(), wouldExit(component)
+	name, effect := flag.Name, wouldExit(component)
 	isReadByRKE2 := slices.Contains([]string{"tls-min-version", "tls-cipher-suites", "authentication-config", "authorization-config"}, name)
 	if component.Name == rke2.KubeAPIServer && isReadByRKE2 && flag.Bare {
 		c.found.Add(finding.InvalidValue.At(flag.Place, "%s has no value", name).So(rke2Exits).Do("write %s=VALUE", name))
 		return
 	}
 	// The component parses every flag that it is given, and goes on to judge only those that count.
-	typed, isTyped := typeForms[flagTables[component.Name]().nearestMark(name, c.Node.Version.Minor)]
+	typed, isTyped := typeForms[flagTable(component.Name).NearestMark(name, c.Node.Version.Minor)]
 	if isTyped && !c.judge(typed, name, valueOf(flag), effect) {
 		return
 	}
-	if last.Value != flag.Value && takesOneValue(component.Name, name) {
+	if last.Value != flag.Value && component.Name.TakesOneValue(name) {
 		if name == flagTaints {
 			// The kubelet parses the taints of every such flag, even one that a later flag replaces.
 			c.taints(name, valueOf(flag))
 		}
-		if !c.config.Ours(last.Place) && name != rke2.FlagAdmissionFile {
+		if !c.config.Ours(flag.Place) && !c.config.Ours(last.Place) && name != rke2.FlagAdmissionFile {
 			c.found.Add(finding.ValuesDiscarded.At(flag.Place, "%s is given again at %s", name, last.Place).So("Only the last counts.").Do("keep one"))
 		}
 		return
@@ -222,22 +223,23 @@ func (c *checker) flagValue(component rke2.Component, flag, last rke2.Flag) {
 }
 
 func (c *checker) flagForm(component rke2.Component, flag rke2.Flag) {
-	name, value := flag.Dashed(), valueOf(flag)
+	name, value := flag.Name, valueOf(flag)
 	isQuoted := len(value.Text) > 1 && strings.ContainsAny(value.Text[:1], `"'`) && strings.HasSuffix(value.Text, value.Text[:1])
-	isCSV := flagTables[component.Name]().nearestMark(name, c.Node.Version.Minor) == addsUp
-	if isCSV && !strings.Contains(value.Text, ",") {
-		value.Text = strings.Trim(value.Text, `"`)
+	// Quotes around several items make them one, which fits no form. So those quotes stay.
+	hasComma := func(part string) bool { return strings.Contains(part, ",") }
+	if parts := flag.Parts(); !component.Name.TakesOneValue(name) && !slices.ContainsFunc(parts, hasComma) {
+		value.Text = strings.Join(parts, ",")
 	}
-	known, isKnown := flagForms[name]
+	wanted, hasForm := flagForms[name]
 	switch {
 	case component.Name == rke2.Kubelet && kubeletSettings[name] != nil:
 		kubeletSettings[name](c, name, value)
 	case value.Text == "":
 	case name == "proxy-mode":
 		c.judge(c.proxyModes(), name, value, wouldExit(component))
-	case isKnown:
-		c.judge(known, name, value, wouldExit(component))
-	case isQuoted && takesOneValue(component.Name, name):
+	case hasForm:
+		c.judge(wanted, name, value, wouldExit(component))
+	case isQuoted && component.Name.TakesOneValue(name):
 		c.found.Add(finding.InvalidValue.At(flag.Place, "the value of %s is in quotes, inside the item", name).As(finding.Warning).
 			So("No shell takes them off, so they are part of the value.").Do("put the quotes around the whole item, or leave them out"))
 	case component.Name != rke2.KubeAPIServer && readsFile.MatchString(name) && !slices.Contains([]string{"log-file", "lock-file", "cloud-config"}, name):

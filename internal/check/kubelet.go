@@ -127,13 +127,13 @@ func (c *checker) resolverFile(name string, value rke2.Value) {
 func (c *checker) kubelet() {
 	setup := c.Node.Kubelet()
 	for _, swallowed := range setup.Swallowed {
-		by := wellFormedFlag.FindString(swallowed.By.Name)
+		by := wellFormedFlag.FindString(swallowed.By.Spelling())
 		c.found.Add(finding.ValuesDiscarded.At(swallowed.By.Place, "%s in kubelet-arg has no =, so RKE2 takes the next item for its value", by).
 			So("The item at %s is lost.", swallowed.Item.Place).Do("write %s=true", by))
 	}
 	settings := c.kubeletFiles(setup)
 	for _, flag := range setup.Flags {
-		settings.add(flag.Dashed(), valueOf(flag))
+		settings.add(flag.Name, valueOf(flag))
 	}
 	c.imageThresholds(settings)
 	c.gracePeriods(settings)

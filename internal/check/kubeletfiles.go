@@ -138,7 +138,7 @@ func flagOfField(field string) string {
 		"reservedSystemCPUs":          "reserved-cpus",
 		"staticPodPath":               "pod-manifest-path",
 	}
-	for flag := range flagTables[rke2.Kubelet]().rows {
+	for flag := range flagTable(rke2.Kubelet).Rows {
 		if len(flag) >= len(field) && strings.EqualFold(strings.ReplaceAll(flag, "-", ""), field) {
 			return flag
 		}

@@ -30,7 +30,7 @@ func (c *checker) plugins() {
 				So(apiServerExits).Do("separate the names with single commas and no spaces"))
 		} else if lack, lacks := pluginTable().lacks(item.Value, c.Node.Version.Minor, "admission plugin"); lacks {
 			// Any release that RKE2 has made is in the table, so an unknown one is not likely to be newer.
-			lack.certain = lack.certain || !c.Node.Version.Known() || pluginTable().rows[item.Value] != ""
+			lack.certain = lack.certain || !c.Node.Version.Known() || pluginTable().Rows[item.Value] != ""
 			c.found.Add(lack.finding(finding.PluginUnknown, item.Place, item.Value, apiServerExits))
 		}
 	}

@@ -33,6 +33,13 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		want string
 		tree files
 	}{
+		{"", config(`kube-apiserver-arg: '--enable-admission-plugins="AlwaysPullImages"'`)},
+		{"", config(`kube-apiserver-arg: 'tls-cipher-suites="TLS_AES_128_GCM_SHA256","TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384"'`)},
+		{"error plugin-unknown...AlwaysPullImages,NodeRestriction", config(`kube-apiserver-arg: 'enable-admission-plugins="AlwaysPullImages,NodeRestriction"'`)},
+		{"warning anonymous-access-open...AlwaysAllow", config(`kube-apiserver-arg: 'authorization_mode="AlwaysAllow"'`)},
+		{"warning anonymous-access-open...turned on", config("kube-apiserver-arg: anonymous_auth=T")},
+		{"error file-missing", config("kube-apiserver-arg: oidc_ca_file=/gone")},
+		{"error target-unusable...event_ttl, which wins over event-ttl", files{"config.yaml": "kube-apiserver-arg: event_ttl=2h", "steward.yaml": "apiServer: {args: {event-ttl: 3h}}"}},
 		{"warning setting-ignored...check the spelling", config("disable: rke2-etcd")},
 		{"error invalid-value...such as TLS_ECDHE", config("kubelet-arg: tls-cipher-suites=ECDHE-RSA-AES128-GCM-SHA256")},
 		{"error flag-unknown...remove it, unless", config("kubelet-arg: data-dir=/x")},

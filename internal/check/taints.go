@@ -68,7 +68,7 @@ func (c *checker) taintLists() {
 	}
 	hasKey := len(c.config.Given(keyTaint)) > 0
 	for _, flag := range c.Node.Kubelet().Flags {
-		if flag.Dashed() != flagTaints {
+		if flag.Name != flagTaints {
 			continue
 		}
 		c.repeatsAmong(flagTaints, valueOf(flag).Items())

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
-	"github.com/rke2-steward/rke2-steward/internal/check"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
@@ -78,6 +77,9 @@ func explainFlags(flags rke2.Flags) []Explained {
 	var items []Explained
 	for _, flag := range flags {
 		name, value, _ := strings.Cut(flag.Shown(), "=")
+		if name == flag.Spelling() {
+			name = flag.Name
+		}
 		i := slices.IndexFunc(items, func(item Explained) bool { return item.Key == name })
 		if i < 0 {
 			i, items = len(items), append(items, Explained{Key: name})
@@ -85,7 +87,7 @@ func explainFlags(flags rke2.Flags) []Explained {
 				items[i].Displaced = []Sourced{{Value: usual}}
 			}
 		}
-		if item := &items[i]; check.TakesOneValue(flag.Name) {
+		if item := &items[i]; rke2.KubeAPIServer.TakesOneValue(flag.Name) {
 			item.Values, item.Displaced = nil, append(item.Displaced, item.Values...)
 		}
 		items[i].Values = append(items[i].Values, Sourced{value, flag.Place})

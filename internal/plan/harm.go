@@ -91,7 +91,7 @@ func risksOfEdits(node *observe.Node, pending Pending) (found finding.List) {
 	}
 	for _, component := range node.Components() {
 		before, after := loaded.Flags(component.ArgKey), node.Base.Flags(component.ArgKey)
-		for _, name := range changedAuthFlags(before, after) {
+		for _, name := range changedAuthFlags(component.Name, before, after) {
 			place := cmp.Or(after.Last(name).Place, finding.In(before.Last(name).File))
 			found.Add(finding.AuthFlagChanged.At(place, "a restart would also load your edit of %s, for %s", name, component.Title).So(decidesAccess).Do(fix))
 		}
@@ -116,28 +116,21 @@ func newAddresses(node *observe.Node, pending Pending) rke2.Flags {
 	return rke2.Flags{{Name: "advertise-address", Value: value.Text, Place: value.Place}}
 }
 
-// changedAuthFlags lists the flags that say who may do what, and have other values afterwards.
-func changedAuthFlags(before, after rke2.Flags) []string {
-	var names []string
-	for _, flag := range slices.Concat(before, after) {
-		differs := !slices.Equal(before.All(flag.Name).Values(), after.All(flag.Name).Values())
-		if rke2.IsAuthFlag(flag.Name) && differs && !slices.Contains(names, flag.Name) {
-			names = append(names, flag.Name)
-		}
-	}
-	return names
+// changedAuthFlags lists the flags that say who may do what, and that a program reads otherwise after its items have changed.
+func changedAuthFlags(program rke2.Program, before, after rke2.Flags) []string {
+	changed := program.Read(before.AsPassed()).Differences(program.Read(after.AsPassed()))
+	return slices.DeleteFunc(changed, func(name string) bool { return !rke2.IsAuthFlag(name) })
 }
 
-// newItems returns the flags that are set only afterwards, with one for each item of a list.
+// newItems returns what the API server reads only after its items have changed, with one flag for each item of a list.
 func newItems(before, after rke2.Flags) rke2.Flags {
-	split := func(flags rke2.Flags) rke2.Flags {
-		isList := func(flag rke2.Flag) bool {
-			return flag.Name == rke2.FlagDisablePlugins || flag.Name == "runtime-config"
-		}
-		return slices.Concat(slices.DeleteFunc(slices.Clone(flags), isList), flags.Items(rke2.FlagDisablePlugins), flags.Items("runtime-config"))
+	was := rke2.KubeAPIServer.Read(before.AsPassed())
+	will := rke2.KubeAPIServer.Read(after.AsPassed())
+	var items rke2.Flags
+	for _, name := range will.Differences(was) {
+		items = append(items, will.Beyond(was, name)...)
 	}
-	known := split(before).Args()
-	return slices.DeleteFunc(split(after), func(flag rke2.Flag) bool { return slices.Contains(known, flag.String()) })
+	return items
 }
 
 func harmOf(flag rke2.Flag) (harm, bool) {

@@ -151,7 +151,7 @@ func (p *Plan) guardAuthFlags(node *observe.Node) {
 		touches("authentication", p.rendered.Documents[deploy.AuthenticationFile].Place)
 	}
 	before, after := ourFlags(p.From), ourFlags(p.To)
-	for _, name := range changedAuthFlags(before, after) {
+	for _, name := range changedAuthFlags(rke2.KubeAPIServer, before, after) {
 		switch {
 		case hasSection && authn.OwnsFlag(name):
 		case node.Policy != nil && after.Has(name):

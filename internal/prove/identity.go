@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/check"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
@@ -94,7 +93,7 @@ func hasFlags(running rke2.Flags, expected []string) Verdict {
 	for _, arg := range expected {
 		want := rke2.ParseFlag(arg, finding.Place{})
 		last := running.Last(want.Name)
-		isOverridden := check.TakesOneValue(want.Name) && !slices.Contains(expected, last.String())
+		isOverridden := rke2.KubeAPIServer.TakesOneValue(want.Name) && !slices.Contains(expected, last.String())
 		switch {
 		case !slices.Contains(running.Args(), arg):
 			return verdict(Wrong, "the API server runs without %s", want.Shown())

@@ -91,13 +91,13 @@ func isolated(flags rke2.Flags) rke2.Flags {
 	var kept rke2.Flags
 	for _, flag := range flags {
 		switch {
-		case slices.Contains([]string{"audit-log-path", "log-file", "lock-file"}, flag.Dashed()):
+		case slices.Contains([]string{"audit-log-path", "log-file", "lock-file"}, flag.Name):
 			flag.Value = "/tmp/rehearsal-" + flag.Name
 		case flag.Name == "logtostderr":
 			flag.Value = "true"
 		case !isPublic(flag):
 			// The stand-in is a plain word, which any flag that takes text accepts.
-			masked := strings.ReplaceAll(secret.Mask(flag.Name+"="+flag.Value), secret.Masked, "masked")
+			masked := strings.ReplaceAll(secret.Mask(flag.Spelling()+"="+flag.Value), secret.Masked, "masked")
 			flag = rke2.ParseFlag(masked, flag.Place)
 		}
 		kept = append(kept, flag)
@@ -157,7 +157,7 @@ func (t *trial) withoutPeerProxy() {
 	// The API server refuses a mix of gates with this prefix and without it.
 	const prefix = "kube:"
 	hasPrefix := func(flag rke2.Flag) bool {
-		return flag.Dashed() == "feature-gates" && strings.Contains(flag.Value, prefix)
+		return flag.Name == "feature-gates" && strings.Contains(flag.Value, prefix)
 	}
 	if slices.ContainsFunc(t.flags, hasPrefix) {
 		gate = prefix + gate

@@ -41,10 +41,10 @@ func (s *Snapshot) apiServer(config Config, nodeDefaults map[string]string) APIS
 	items := slices.Concat(Flags{{Name: FlagEnablePlugins, Value: admission.NodeRestriction}}, config.Flags(KeyAPIServerArg))
 	defaults := maps.Clone(fixedDefaults)
 	maps.Copy(defaults, nodeDefaults)
-	if s.Version.Has(YieldsToAuthFiles) && items.Has("authentication-config") {
+	if s.Version.Has(YieldsToAuthFiles) && len(items.spelled("authentication-config")) > 0 {
 		delete(defaults, "anonymous-auth")
 	}
-	if s.Version.Has(YieldsToAuthFiles) && items.Has("authorization-config") {
+	if s.Version.Has(YieldsToAuthFiles) && len(items.spelled("authorization-config")) > 0 {
 		delete(defaults, "authorization-mode")
 	}
 	server := APIServer{Flags: slices.Concat(s.leadingFlags(config, items), items.over(defaults)), config: config, node: s}
@@ -59,7 +59,7 @@ func (s *Snapshot) leadingFlags(config Config, items Flags) Flags {
 	if policy := config.AuditPolicy(); policy.Text != "" {
 		flags = append(flags, Flag{Name: KeyAuditPolicyFile, Value: policy.Text, Place: policy.Place},
 			Flag{Name: "audit-log-maxage", Value: "30"}, Flag{Name: "audit-log-maxbackup", Value: "10"}, Flag{Name: "audit-log-maxsize", Value: "100"})
-		replaced := items.Has("audit-log-path") && s.Version.Has(HeedsAuditLogPath)
+		replaced := len(items.spelled("audit-log-path")) > 0 && s.Version.Has(HeedsAuditLogPath)
 		if !replaced && !s.Version.Has(OmitsAuditLogPath) {
 			flags = append(flags, Flag{Name: "audit-log-path", Value: config.DefaultAuditLog()})
 		}

@@ -69,8 +69,8 @@ func (c Config) EncryptionConfig() string { return c.DataPath("server/cred/encry
 
 // MaySet reports whether RKE2 may pass the API server a flag with this value although nobody asked for it.
 func (c Config) MaySet(flag Flag) bool {
-	usual, varies := c.nodeDefaults()[flag.Name]
-	switch flag.Name {
+	usual, varies := c.nodeDefaults()[flag.Spelling()]
+	switch flag.Spelling() {
 	case "anonymous-auth", "service-account-extend-token-expiration": // whether it does depends on the release
 		return flag.Value == "false"
 	case FlagAdmissionFile:
@@ -95,7 +95,7 @@ func (m Manifest) ownValue(name string, items Flags) (value string, known bool) 
 	if !items.KeepsDefault(name) {
 		return "", false
 	}
-	values, given := m.Flags.All(name).Values(), items.All(name).Values()
+	values, given := m.Flags.spelled(name).Values(), items.spelled(name).Values()
 	for _, value := range values {
 		if !slices.Contains(given, value) {
 			return value, true

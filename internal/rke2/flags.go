@@ -1,10 +1,10 @@
 package rke2
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -24,25 +24,21 @@ const (
 
 // Flag is one argument of a component. One that RKE2 adds by itself has no Place.
 type Flag struct {
+	// Name is as the component reads it, with a dash for each underscore.
 	Name, Value string
 	finding.Place
-	Bare     bool // written with no =, which gives "true"
-	position byte // '+' or '-' if it goes after or before RKE2's default, which then stays
+	Bare     bool   // written with no =, which gives "true"
+	spelling string // of the name, if that has underscores
+	position byte   // '+' or '-' if it goes after or before RKE2's default, which then stays
 }
 
-func (f Flag) String() string { return "--" + f.Name + "=" + f.Value }
+// Spelling is the name as it is written. RKE2 goes by that, and so takes a_b and a-b for two flags.
+func (f Flag) Spelling() string { return cmp.Or(f.spelling, f.Name) }
 
-// Dashed is the flag's name as the components read it, for which _ and - are the same.
-func (f Flag) Dashed() string { return strings.ReplaceAll(f.Name, "_", "-") }
-
-// IsOff reports whether a boolean flag is given as false, in any spelling that the components take, such as False or 0.
-func (f Flag) IsOff() bool {
-	isOn, err := strconv.ParseBool(f.Value)
-	return err == nil && !isOn
-}
+func (f Flag) String() string { return "--" + f.Spelling() + "=" + f.Value }
 
 // Shown is the flag as name=value, with a secret masked.
-func (f Flag) Shown() string { return Mask(KeyAPIServerArg, f.Name+"="+f.Value) }
+func (f Flag) Shown() string { return Mask(KeyAPIServerArg, f.Spelling()+"="+f.Value) }
 
 // ParseFlag reads an item of kube-apiserver-arg or its like.
 func ParseFlag(item string, place finding.Place) Flag {
@@ -53,6 +49,10 @@ func ParseFlag(item string, place finding.Place) Flag {
 	}
 	if flag.Name != name {
 		flag.position = name[len(name)-1]
+	}
+	if strings.Contains(flag.Name, "_") {
+		flag.spelling = flag.Name
+		flag.Name = strings.ReplaceAll(flag.Name, "_", "-")
 	}
 	return flag
 }
@@ -74,11 +74,14 @@ func (f Flags) All(name string) Flags {
 	return slices.DeleteFunc(slices.Clone(f), func(flag Flag) bool { return flag.Name != name })
 }
 
-// Without returns the flags less those of some names, however their dashes are written.
+// spelled returns the flags that RKE2 takes to be of a name.
+func (f Flags) spelled(name string) Flags {
+	return slices.DeleteFunc(slices.Clone(f), func(flag Flag) bool { return flag.Spelling() != name })
+}
+
+// Without returns the flags less those of some names.
 func (f Flags) Without(names ...string) Flags {
-	return slices.DeleteFunc(slices.Clone(f), func(flag Flag) bool {
-		return slices.Contains(names, flag.Name) || slices.Contains(names, flag.Dashed())
-	})
+	return slices.DeleteFunc(slices.Clone(f), func(flag Flag) bool { return slices.Contains(names, flag.Name) })
 }
 
 // Has reports whether a flag is given.
@@ -92,19 +95,6 @@ func (f Flags) Last(name string) Flag {
 		}
 	}
 	return Flag{}
-}
-
-// Items returns the parts of a flag that takes a list. Repeats add up, and nothing is trimmed.
-func (f Flags) Items(name string) Flags {
-	var items Flags
-	for _, flag := range f.All(name) {
-		for item := range strings.SplitSeq(flag.Value, ",") {
-			if flag.Value != "" {
-				items = append(items, Flag{Name: name, Value: item, Place: flag.Place})
-			}
-		}
-	}
-	return items
 }
 
 // SharesPort reports whether an API server with these flags can listen beside another one.
@@ -149,8 +139,8 @@ func (f Flags) Switches() admission.Switches {
 func (f Flags) OIDC() authn.Flags {
 	oidc := authn.Flags{}
 	for _, flag := range f {
-		if name := flag.Dashed(); authn.IsOIDCFlag(name) {
-			oidc[name] = append(oidc[name], yamldoc.String(flag.Value, flag.Place))
+		if authn.IsOIDCFlag(flag.Name) {
+			oidc[flag.Name] = append(oidc[flag.Name], yamldoc.String(flag.Value, flag.Place))
 		}
 	}
 	return oidc
@@ -161,9 +151,12 @@ func (f Flag) GoesFirst() bool { return f.position == '-' }
 
 // KeepsDefault reports whether RKE2's own value of a flag stays beside the items. The first item of that name decides.
 func (f Flags) KeepsDefault(name string) bool {
-	items := f.All(name)
+	items := f.spelled(name)
 	return len(items) == 0 || items[0].position != 0
 }
+
+// AsPassed returns the items of a config in the order in which RKE2 gives them to the component.
+func (f Flags) AsPassed() Flags { return f.over(nil) }
 
 // over lays the flags over RKE2's defaults, and sorts the result by name.
 func (f Flags) over(defaults map[string]string) Flags {
@@ -174,10 +167,11 @@ func (f Flags) over(defaults map[string]string) Flags {
 		}
 	}
 	for _, flag := range f {
+		name := flag.Spelling()
 		if flag.GoesFirst() {
-			byName[flag.Name] = slices.Insert(byName[flag.Name], 0, flag)
+			byName[name] = slices.Insert(byName[name], 0, flag)
 		} else {
-			byName[flag.Name] = append(byName[flag.Name], flag)
+			byName[name] = append(byName[name], flag)
 		}
 	}
 	var all Flags
@@ -193,10 +187,11 @@ func (f Flags) over(defaults map[string]string) Flags {
 func (f Flags) Replacing(oldItems, newItems Flags) Flags {
 	defaults := map[string]string{}
 	for _, flag := range f {
-		isDefault := oldItems.KeepsDefault(flag.Name) && !slices.Contains(oldItems.All(flag.Name).Values(), flag.Value)
-		isNeeded := slices.Contains([]string{"kubeconfig", "container-runtime", "container-runtime-endpoint"}, flag.Name)
+		name := flag.Spelling()
+		isDefault := oldItems.KeepsDefault(name) && !slices.Contains(oldItems.spelled(name).Values(), flag.Value)
+		isNeeded := slices.Contains([]string{"kubeconfig", "container-runtime", "container-runtime-endpoint"}, name)
 		if isDefault || isNeeded {
-			defaults[flag.Name] = flag.Value
+			defaults[name] = flag.Value
 		}
 	}
 	return newItems.over(defaults)

@@ -41,7 +41,7 @@ func (c Config) KubeletDropInDir() string { return c.DataPath("agent/etc/kubelet
 func (s *Snapshot) Kubelet() KubeletSetup {
 	items := s.Config.Flags(KeyKubeletArg)
 	if s.Version.Has(TakesKubeletLogFlags) {
-		items = slices.DeleteFunc(items, func(item Flag) bool { return slices.Contains(klogFlags, item.Dashed()) })
+		items = slices.DeleteFunc(items, func(item Flag) bool { return slices.Contains(klogFlags, item.Name) })
 	}
 	setup := KubeletSetup{node: s}
 	if !s.Version.Has(UsesKubeletDropIns) {
@@ -50,15 +50,15 @@ func (s *Snapshot) Kubelet() KubeletSetup {
 	}
 	for i := 0; i < len(items); i++ {
 		item := items[i]
-		namesConfig := item.Name == "config" || item.Name == "config-dir"
+		namesConfig := item.Spelling() == "config" || item.Spelling() == "config-dir"
 		if takesNext := item.Bare && i+1 < len(items); takesNext && namesConfig {
 			i++
-			item.Value = items[i].Name
+			item.Value = items[i].Spelling()
 		} else if takesNext {
 			i++
 			setup.Swallowed = append(setup.Swallowed, Swallowed{Item: items[i], By: item})
 		}
-		switch item.Name {
+		switch item.Spelling() {
 		case "config":
 			setup.Config = item
 		case "config-dir":

@@ -25,7 +25,7 @@ var trustDirs = []string{"/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/ca-certif
 func (a APIServer) mounts() []Mount {
 	files := a.node.Files
 	paths := slices.DeleteFunc(slices.Clone(trustDirs), func(dir string) bool { return !files.Exists(dir) })
-	auditLog := a.Flags.Last("audit-log-path").Value
+	auditLog := a.Flags.spelled("audit-log-path").Last("audit-log-path").Value
 	if !a.node.Version.Has(HeedsAuditLogPath) {
 		auditLog = a.config.DefaultAuditLog()
 	}

@@ -82,24 +82,19 @@ func ownFlags(node *observe.Node) map[string]string {
 	const mostFlags = 100
 	digests := map[string]string{}
 	for _, component := range node.Components() {
-		for _, flag := range node.Base.Flags(component.ArgKey) {
-			name := fmt.Sprintf("%s --%s", component.Name, flag.Dashed())
+		flags := node.Base.Flags(component.ArgKey).AsPassed()
+		reading := component.Name.Read(flags)
+		for _, flag := range flags {
 			// What is not a flag's name may be a secret that has slipped out of its place.
-			isShown := flagName.MatchString(flag.Dashed()) && node.Secrets.Scrub(name) == name
-			if isShown && !ofOneNode.MatchString(flag.Dashed()) && len(digests) < mostFlags {
-				digests[name] = shortDigest(digests[name] + node.Secrets.Scrub(withPlainBoolean(flag).Shown()))
+			isShown := flagName.MatchString(flag.Name) && node.Secrets.Scrub(flag.Spelling()) == flag.Spelling()
+			name := fmt.Sprintf("%s --%s", component.Name, flag.Name)
+			if isShown && !ofOneNode.MatchString(flag.Name) && len(digests) < mostFlags && digests[name] == "" {
+				read := rke2.Flag{Name: flag.Name, Value: reading.Text(flag.Name)}
+				digests[name] = shortDigest(node.Secrets.Scrub(read.Shown()))
 			}
 		}
 	}
 	return digests
-}
-
-// withPlainBoolean writes True and False in lower case. It leaves 1 and 0, which may be numbers.
-func withPlainBoolean(flag rke2.Flag) rke2.Flag {
-	if slices.Contains([]string{"True", "TRUE", "False", "FALSE"}, flag.Value) {
-		flag.Value = strings.ToLower(flag.Value)
-	}
-	return flag
 }
 
 var flagName = regexp.MustCompile(`^[a-z][a-z0-9-]{0,60}$`)
