@@ -59,7 +59,7 @@ func Run(subject Subject) finding.List {
 	if node.Role.HasAPIServer() {
 		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flagFiles, c.mounts, c.mountTypes)
 		checks = append(checks, c.access, c.oidc, c.authorizationModes, c.authenticationFile, c.authorizationFile)
-		checks = append(checks, c.podSecurity, c.audit, c.addOns, c.rancherJobs, c.archivedImages)
+		checks = append(checks, c.podSecurity, c.audit, c.outputs, c.addOns, c.rancherJobs, c.archivedImages)
 	}
 	for _, check := range checks {
 		check()

@@ -110,6 +110,7 @@ const (
 	AuditRuleIdle      Code = "audit-rule-never-matches"
 	AuditLogsSecrets   Code = "audit-logs-secrets"
 	AuditLogUnusable   Code = "audit-log-unusable"
+	FileOfAnother      Code = "file-of-another"
 	AuditLogStrict     Code = "audit-log-strict"
 	AuditLogSpace      Code = "audit-log-space"
 	AuditEventsLost    Code = "audit-events-lost"
@@ -241,6 +242,7 @@ var catalog = map[Code]struct {
 	AuditRuleIdle:      {Warning, waivable},
 	AuditLogsSecrets:   {Warning, holding},
 	AuditLogUnusable:   {Error, waivable},
+	FileOfAnother:      {Error, firm},
 	AuditLogStrict:     {Info, waivable},
 	AuditLogSpace:      {Warning, waivable},
 	AuditEventsLost:    {Warning, waivable},
