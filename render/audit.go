@@ -15,7 +15,11 @@ func (r *renderer) audit() {
 	if section == nil {
 		return
 	}
-	path := r.document(deploy.AuditFile, audit.Compose(section.Preset, section.Own.Node))
+	doc := audit.Compose(section.Preset, section.Own.Node)
+	if section.Preset != "" && !logsFailedPatches(r.Deployment.Rendering, r.policy) {
+		doc = audit.WithPatchGuard(doc)
+	}
+	path := r.document(deploy.AuditFile, doc)
 	r.flag(audit.FlagPolicyFile, path, section.Place)
 
 	// RKE2's own values are repeated, since whether it passes them depends on its release and on how auditing was turned on.

@@ -40,11 +40,15 @@ type Input struct {
 	// InForce is the deployment that the node has now, if any. Its way of rendering is kept for as long as that gives its
 	// revision. So an upgrade of the steward restarts nothing, and the newest way comes with the next real change.
 	InForce Deployment
+	// Restarts says that RKE2 is to restart anyway. A way of rendering that leaks is then not kept.
+	Restarts bool
 }
 
 // For renders a policy for a node. The result must not be put in place if it has findings that are errors.
 func For(input Input) Result {
-	if inForce := input.InForce; inForce.Revision != "" && inForce.Rendering < newest {
+	inForce := input.InForce
+	endsLeak := input.Restarts && logsFailedPatches(inForce.Rendering, input.Policy)
+	if inForce.Revision != "" && inForce.Rendering < newest && !endsLeak {
 		kept := renderWith(inForce.Rendering, input)
 		if kept.Deployment.Revision == inForce.Revision && !mistypesMount(input.Node, kept.Deployment) {
 			return kept

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 )
 
@@ -28,6 +29,11 @@ func baseAsReadBy(rendering deploy.Rendering, node *rke2.Snapshot) rke2.APIServe
 		base.Flags = slices.DeleteFunc(base.Flags, func(flag rke2.Flag) bool { return flag.Spelling() != flag.Name })
 	}
 	return base
+}
+
+// logsFailedPatches reports whether a rendering gives a policy an audit preset that lacks the rule for patches of Secrets.
+func logsFailedPatches(rendering deploy.Rendering, p *policy.Policy) bool {
+	return rendering < ownPort && p.Audit != nil && p.Audit.Preset != ""
 }
 
 // mistypesMount reports whether the API server could not start, since the release gets a mount of the deployment's wrong.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func withRules(t testing.TB, rules ...string) yamldoc.Node {
 
 func summary(found finding.List) string {
 	var lines []string
-	for _, one := range found.Sorted() {
+	for _, one := range slices.Concat(found.With(finding.Error), found.With(finding.Warning)).Sorted() {
 		lines = append(lines, fmt.Sprintf("%d %s", one.Line, strings.TrimPrefix(string(one.Code), "audit-")))
 	}
 	return strings.Join(lines, ", ")
@@ -89,12 +90,13 @@ func TestAnyGroupDependsOnTheRelease(t *testing.T) {
 
 // Other bytes would be another revision, and so a restart at an upgrade of the steward.
 func TestThePresetsAreSoundAndStable(t *testing.T) {
-	for preset, digest := range map[Preset]string{Recommended: "dff3ad0f4853", STIG: "eb3778b6c4e7"} {
+	for preset, digest := range map[Preset]string{Recommended: "dff3ad0f4853 b0034264a99e", STIG: "eb3778b6c4e7 c1a41fe491e8"} {
 		doc := Compose(preset, yamldoc.Node{})
-		if found := append(Faults(doc, 25), SilentFaults(doc)...); len(found) > 0 {
+		guarded := WithPatchGuard(doc)
+		if found := append(Faults(guarded, 25), SilentFaults(guarded)...); len(found) > 0 {
 			t.Errorf("%s: %v", preset, found)
 		}
-		if got := fmt.Sprintf("%.6x", sha256.Sum256(doc.Bytes())); got != digest {
+		if got := fmt.Sprintf("%.6x %.6x", sha256.Sum256(doc.Bytes()), sha256.Sum256(guarded.Bytes())); got != digest {
 			t.Errorf("%s has the digest %s", preset, got)
 		}
 	}
@@ -120,6 +122,32 @@ func TestWhatThePresetsLog(t *testing.T) {
 	}
 }
 
+func TestOnlyTheArrivalOfAPatchOfASecretIsLogged(t *testing.T) {
+	patch := Request{User: "a", Verb: "patch", Resource: "secrets", Namespace: "n"}
+	for _, preset := range []Preset{Recommended, STIG} {
+		doc := Compose(preset, withRules(t, everyBody+", users: [a], omitStages: [Panic]"))
+		plain, guarded := NewPolicy(doc), NewPolicy(WithPatchGuard(doc))
+		if rule := guarded.RuleFor(patch); rule.OnCompletion() != None || rule.OnArrival() != Metadata {
+			t.Errorf("%s logs a patch at %s as it arrives, and at %s as it ends", preset, rule.OnArrival(), rule.OnCompletion())
+		}
+		for _, other := range []Request{{User: "a", Verb: "get", Resource: "pods"}, {Verb: "get", Resource: "secrets"}, {Verb: "patch", Resource: "pods"}} {
+			was, is := plain.RuleFor(other), guarded.RuleFor(other)
+			if was.OnArrival() != is.OnArrival() || was.OnCompletion() != is.OnCompletion() {
+				t.Errorf("%s: the guard changes what is logged of %+v", preset, other)
+			}
+		}
+		if guarded.SeesArrivals() != (preset == STIG) {
+			t.Errorf("%s: the guard decides whether the strict mode acts", preset)
+		}
+		if found := SilentFaults(doc).With(finding.Warning); len(found) != 1 || !strings.Contains(found[0].Message, "failed patch") {
+			t.Errorf("%s without the guard: %v", preset, found)
+		}
+	}
+	if found := SilentFaults(withRules(t, rest)); len(found) != 1 || found[0].Severity != finding.Info {
+		t.Errorf("an operator's own rule: %v", found)
+	}
+}
+
 func TestUnderAPresetNoRuleLogsOrHidesASecret(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
@@ -142,14 +170,14 @@ func TestUnderAPresetNoRuleLogsOrHidesASecret(t *testing.T) {
 }
 
 func TestARuleForSecretsUnderAPresetIsSaidToBeIdle(t *testing.T) {
-	found := SilentFaults(Compose(Recommended, withRules(t, "level: Request, resources: [{resources: [secrets]}]", "level: Metadata")))
+	found := SilentFaults(WithPatchGuard(Compose(Recommended, withRules(t, "level: Request, resources: [{resources: [secrets]}]", "level: Metadata"))))
 	if len(found) != 1 || !strings.Contains(found[0].Message, "the preset keeps Secrets") {
 		t.Error(found)
 	}
 }
 
 func TestARuleThatSilencesAPresetIsReported(t *testing.T) {
-	if got := summary(SilentFaults(Compose(Recommended, withRules(t, "level: None, users: [a]", "level: None")))); got != "2 logs-nothing" {
+	if got := summary(SilentFaults(WithPatchGuard(Compose(Recommended, withRules(t, "level: None, users: [a]", "level: None"))))); got != "2 logs-nothing" {
 		t.Error(got)
 	}
 }
@@ -201,7 +229,7 @@ func FuzzAnyAuditPolicy(f *testing.F) {
 	f.Add("rules: [{level: Request, resources: [{resources: ['*/x'], resourceNames: [a]}]}, {level: None, nonResourceURLs: ['*']}, 1]")
 	f.Fuzz(func(t *testing.T, text string) {
 		doc, _ := yamldoc.Parse("audit.yaml", []byte(text))
-		for _, found := range append(Faults(doc.Node, 34), SilentFaults(Compose(STIG, doc.Node))...) {
+		for _, found := range append(Faults(doc.Node, 34), SilentFaults(WithPatchGuard(Compose(STIG, doc.Node)))...) {
 			if found.Fix == "" {
 				t.Errorf("%v has no fix", found)
 			}

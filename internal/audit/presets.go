@@ -82,6 +82,34 @@ func Compose(preset Preset, own yamldoc.Node) yamldoc.Node {
 	return doc.With(rules, "rules")
 }
 
+// patchGuard logs only that a patch of a Secret has arrived. The event of one that has failed quotes the whole Secret, at every level.
+const patchGuard = `
+level: Metadata
+verbs: [patch]
+resources: [{group: "", resources: [secrets]}]
+omitStages: [ResponseStarted, ResponseComplete, Panic]
+`
+
+// WithPatchGuard puts that rule before all others. A stage that the whole policy omits would be lost to
+// that rule too, so each of the other rules omits it instead.
+func WithPatchGuard(doc yamldoc.Node) yamldoc.Node {
+	rules := doc.Get("rules")
+	guarded := []yamldoc.Node{builtIn(patchGuard)}
+	for _, rule := range rules.Items {
+		stages := rule.Get("omitStages")
+		for _, stage := range doc.Get("omitStages").Items {
+			if !slices.Contains(stages.Texts(), stage.Text) {
+				stages.Kind = yamldoc.List
+				stages.Items = append(slices.Clip(stages.Items), stage)
+				rule = rule.With(stages, "omitStages")
+			}
+		}
+		guarded = append(guarded, rule)
+	}
+	rules.Items = guarded
+	return doc.Without("omitStages").With(rules, "rules")
+}
+
 // presetFile is the file in the place of what a preset supplies.
 const presetFile = "(the preset)"
 

@@ -44,12 +44,36 @@ func (p Policy) leaksOf(index int) finding.List {
 		}
 	}
 	if leaked == nil {
-		return nil
+		return p.failedPatchesOf(index)
 	}
 	what := strings.Join(leaked, " and ")
 	return finding.List{finding.AuditLogsSecrets.At(rule.Place, "this audit rule puts %s in the log", what).
 		So("Whoever can read the log, or any copy of it, can use them.").
 		Do("put a rule first that keeps secrets, serviceaccounts/token and tokenreviews at level Metadata; the steward's presets have one")}
+}
+
+// failedPatchesOf has a finding if a rule logs how a patch of a Secret has ended.
+func (p Policy) failedPatchesOf(index int) finding.List {
+	rule := p[index]
+	patch := carrier{resource: "secrets", verbs: []string{"patch"}}
+	if rule.OnCompletion() == None || !p.decidesOnAny(index, patch) {
+		return nil
+	}
+	const effect = "The event quotes the whole Secret, at every level."
+	if isOfPreset(rule.Place) {
+		return finding.List{finding.AuditLogsSecrets.At(finding.Place{}, "the audit preset in force was rendered by an earlier steward, and logs a failed patch of a Secret").
+			So(effect).Do("`rke2-steward restart` renders it anew, and so does your next change that restarts RKE2")}
+	}
+	return finding.List{finding.AuditLogsSecrets.At(rule.Place, "this audit rule logs a failed patch of a Secret").As(finding.Info).So(effect).
+		Do("use a preset; or put a rule first for the verb patch on secrets, with omitStages: [ResponseStarted, ResponseComplete, Panic]")}
+}
+
+// SeesArrivals reports whether the policy logs requests as they arrive, other than those that a preset logs at no other time.
+func (p Policy) SeesArrivals() bool {
+	return slices.ContainsFunc(p, func(rule Rule) bool {
+		isPatchGuard := isOfPreset(rule.Place) && rule.OnCompletion() == None
+		return rule.OnArrival() != None && !isPatchGuard
+	})
 }
 
 func (p Policy) decidesOnAny(index int, one carrier) bool {

@@ -71,8 +71,7 @@ func (c *checker) auditPolicy(doc yamldoc.Node) {
 		return
 	}
 	policy := audit.NewPolicy(doc)
-	seesArrivals := slices.ContainsFunc(policy, func(rule audit.Rule) bool { return rule.OnArrival() != audit.None })
-	if seesArrivals {
+	if policy.SeesArrivals() {
 		c.found.Add(finding.AuditLogStrict.At(mode.Place, "%s is %s", mode.Name, mode.Value).
 			So("If the audit log's disk fills, the API server refuses requests with 500, and is not ready.").
 			Do("give the log a disk with room to spare, and watch the alert RKE2StewardAuditLogSpace"))

@@ -115,7 +115,8 @@ func Make(node *observe.Node, request Request) *Plan {
 
 // choose renders the policy. If only the base has changed, that is pending like an edit of the operator's.
 func (p *Plan) choose(node *observe.Node, request Request) {
-	rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, Cluster: node.Cluster, InForce: p.From})
+	input := render.Input{Policy: node.Policy, Node: node.Snapshot, Cluster: node.Cluster, InForce: p.From, Restarts: request.Kind == store.Restart}
+	rendered := render.For(input)
 	p.Findings.Add(rendered.Findings...)
 	next, from := rendered.Deployment, p.From
 	onlyBase := next.Policy == from.Policy && next.Revision != from.Revision && next.Attached == from.Attached && !from.Widened && !next.Widened

@@ -48,7 +48,8 @@ func (p *Plan) review(node *observe.Node) {
 			found.Fix += "; or use `release --keep`, which restarts nothing"
 		}
 		// What has been logged cannot be taken back, so new rules that log secrets need a person's word.
-		if found.Code == finding.AuditLogsSecrets && p.To.Files[deploy.AuditFile] != nil && p.changesFile(deploy.AuditFile) {
+		logsSecrets := found.Code == finding.AuditLogsSecrets && found.Severity == finding.Warning
+		if logsSecrets && p.To.Files[deploy.AuditFile] != nil && p.changesFile(deploy.AuditFile) {
 			found = found.As(finding.Error)
 		}
 		if found.Place = p.origin(node, found); !repeats(rendered, found) {
