@@ -43,6 +43,7 @@ type Agent struct {
 	poll     time.Duration
 	line     string
 	findings finding.List
+	blocker  *kube.Source
 }
 
 // New makes a daemon of an engine.
@@ -91,6 +92,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		a.pulse.Store(0)
 		cluster.ensure(ctx)
+		cluster.followBlocker(ctx, a.blocker)
 		if delay >= lastPoll {
 			debug.FreeOSMemory()
 		}
@@ -125,6 +127,7 @@ func (a *Agent) pass(ctx context.Context, watchTrouble error) time.Duration {
 		now.Findings.Add(rescanFinding(watchTrouble))
 	}
 	a.publish(now)
+	a.blocker = now.Blocker
 
 	delay := rescan
 	if !now.Poll {

@@ -15,12 +15,15 @@ type clusterWatch struct {
 	raw      chan struct{}
 	observer observe.Observer
 	started  bool
+	// blocker is the workload that is being watched too, until stopBlocker is called.
+	blocker     kube.Source
+	stopBlocker context.CancelFunc
 }
 
 func newClusterWatch(observer observe.Observer) *clusterWatch {
 	// A plain copy would keep the engine's last policy in memory for good.
 	observer = observe.Observer{FS: observer.FS, Clock: observer.Clock, Systemd: observer.Systemd, Version: observer.Version}
-	return &clusterWatch{changed: make(chan struct{}, 1), raw: make(chan struct{}, 1), observer: observer}
+	return &clusterWatch{changed: make(chan struct{}, 1), raw: make(chan struct{}, 1), observer: observer, stopBlocker: func() {}}
 }
 
 func signal(channel chan<- struct{}) {
@@ -51,6 +54,20 @@ func (w *clusterWatch) ensure(ctx context.Context) {
 		go w.follow(ctx, w.observer, subject)
 	}
 	go w.pace(ctx)
+}
+
+// followBlocker watches the workload for which a change is refused, in place of the last one. It takes nil for none.
+func (w *clusterWatch) followBlocker(ctx context.Context, blocker *kube.Source) {
+	if blocker != nil && *blocker == w.blocker {
+		return
+	}
+	w.stopBlocker()
+	w.blocker = kube.Source{}
+	if blocker != nil {
+		w.blocker = *blocker
+		ctx, w.stopBlocker = context.WithCancel(ctx)
+		go w.follow(ctx, w.observer, blocker.Subject())
+	}
 }
 
 // pace keeps a cluster that churns namespaces from keeping the daemon busy.

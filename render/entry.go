@@ -101,7 +101,7 @@ func ReadNode(root, release string) (*Node, error) {
 // Files returns the revision's files, by their paths on the node. They may hold credentials.
 func (r Result) Files() map[string][]byte {
 	files := map[string][]byte{}
-	for _, edit := range filesOf(r.Deployment) {
+	for _, edit := range FilesOf(r.Deployment) {
 		files[edit.Path] = edit.After
 	}
 	return files

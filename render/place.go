@@ -140,7 +140,7 @@ func originOf(node *rke2.Snapshot, file string) block.Origin {
 // loses says why a placement would not give exactly the base plus our settings, or "".
 func loses(node *rke2.Snapshot, placement Placement, deployment deploy.Deployment) string {
 	settings := deployment.Settings
-	after := node.With(slices.Concat(filesOf(deployment), placement.Edits)...)
+	after := node.With(slices.Concat(FilesOf(deployment), placement.Edits)...)
 	if source := after.Config.Source(placement.File); source.Problems.HasErrors() || len(source.Settings()) != len(settings) || len(after.Base.Differences(node.Base)) > 0 {
 		return "the way " + filepath.Base(placement.File) + " is written leaves no room for more keys"
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -86,6 +87,7 @@ func (r *renderer) guardLevel(base, result admission.Security) {
 	}
 	weaker := func(place finding.Place, what string) {
 		r.Findings.Add(finding.WeakerThanBase.At(place, "the policy %s, and the node would enforce %s without it", what, base.Enforce()).
+			About(protection.LevelSetting(admission.Enforce)).
 			So("Pods that the node's own config refuses would be admitted.").Do("enforce %s, or leave enforce out", base.Enforce()))
 	}
 	if i := slices.Index(r.policy.Disable.Texts(), admission.PodSecurity); i >= 0 && !base.Enforce().Privileged() {

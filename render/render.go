@@ -88,8 +88,8 @@ func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input)
 	return r.Result
 }
 
-// filesOf lists a deployment's files as edits, to show a snapshot the node with them in place.
-func filesOf(deployment deploy.Deployment) []hostfs.Edit {
+// FilesOf lists a deployment's files as edits, to show a snapshot the node with them in place.
+func FilesOf(deployment deploy.Deployment) []hostfs.Edit {
 	var edits []hostfs.Edit
 	for name, data := range deployment.Files {
 		edits = append(edits, hostfs.Edit{Path: deployment.Revision.Path(name), After: data})

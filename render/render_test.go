@@ -167,7 +167,7 @@ func TestEveryMountGetsItsTypeOnEveryRelease(t *testing.T) {
 		version, _ := rke2.ParseVersion(c.release)
 		result, node := renderedOn(t, version, policy, c.tree, nil)
 		placement, problems := Place(node, result.Deployment, false)
-		after := node.With(append(filesOf(result.Deployment), placement.Edits...)...)
+		after := node.With(append(FilesOf(result.Deployment), placement.Edits...)...)
 		mistyped := after.APIServer(after.Config).MistypedMounts()
 		mounts := after.Config.Texts(key)
 		if problems != nil || len(mistyped) > 0 || !strings.HasSuffix(mounts[len(mounts)-1], "/mounted"+c.ours) {

@@ -39,7 +39,7 @@ func logsFailedPatches(rendering deploy.Rendering, p *policy.Policy) bool {
 // mistypesMount reports whether the API server could not start, since the release gets a mount of the deployment's wrong.
 func mistypesMount(node *rke2.Snapshot, deployment deploy.Deployment) bool {
 	placement, _ := Place(node, deployment, false)
-	after := node.With(slices.Concat(filesOf(deployment), placement.Edits)...)
+	after := node.With(slices.Concat(FilesOf(deployment), placement.Edits)...)
 	return slices.ContainsFunc(after.APIServer(after.Config).MistypedMounts(), func(mount rke2.Mount) bool {
 		return after.Config.Ours(mount.Place)
 	})

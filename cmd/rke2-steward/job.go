@@ -10,6 +10,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/status"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/internal/terminal"
@@ -26,7 +27,8 @@ type job struct {
 type jobReport struct {
 	Changed bool `json:"changed"`
 	// Installed says whether the file of -f is now the policy.
-	Installed *bool `json:"installed,omitempty"`
+	Installed  *bool               `json:"installed,omitempty"`
+	Protection []protection.Change `json:"protection,omitempty"`
 	*status.Status
 	Events []store.Event `json:"events"`
 }
@@ -46,7 +48,7 @@ func (j *job) run(ctx context.Context, kind store.Kind) error {
 	if err != nil {
 		return err
 	}
-	result := jobReport{Changed: outcome.Changed, Status: outcome.Status, Events: outcome.Events}
+	result := jobReport{Changed: outcome.Changed, Protection: outcome.Protection, Status: outcome.Status, Events: outcome.Events}
 	if j.intent.Draft != nil {
 		result.Installed = &outcome.DraftInstalled
 	}
@@ -77,6 +79,10 @@ func (j *job) printMessages() (flush func()) {
 }
 
 func printMessage(out *terminal.Stream, message change.Message) {
+	if message.Protection != nil {
+		printProtection(out, message.Protection)
+		return
+	}
 	colour := terminal.Green
 	switch {
 	case message.Trouble:

@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/secret"
 	"github.com/rke2-steward/rke2-steward/internal/terminal"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -59,6 +60,22 @@ func printFindingsTo(out *terminal.Stream, findings finding.List) {
 		summary := found.Summary()
 		out.Paint(severityColours[found.Severity], summary)
 		fmt.Fprintln(out, strings.TrimPrefix(found.String(), summary))
+	}
+}
+
+// printProtection gives a line for each difference, up to what a screen holds. The findings name every loss.
+func printProtection(out *terminal.Stream, changes []protection.Change) {
+	const mostLines = 20
+	for _, change := range changes[:min(len(changes), mostLines)] {
+		colour := terminal.Plain
+		if change.IsLoss() {
+			colour = terminal.Yellow
+		}
+		out.Paint(colour, finding.Printable(change.String()))
+		fmt.Fprintln(out)
+	}
+	if len(changes) > mostLines {
+		fmt.Fprintf(out, "and %d more; `rke2-steward plan -o json` has them all\n", len(changes)-mostLines)
 	}
 }
 

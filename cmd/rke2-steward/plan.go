@@ -14,26 +14,28 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/status"
 )
 
 type planReport struct {
-	Changed   bool                     `json:"changed"`
-	Restart   bool                     `json:"restart"`
-	Policy    deploy.PolicyDigest      `json:"policy"`
-	Revision  deploy.Revision          `json:"revision"`
-	Previous  deploy.Revision          `json:"previous"`
-	BlockFile string                   `json:"blockFile"`
-	Why       string                   `json:"why"`
-	Files     []inspect.FileChange     `json:"files"`
-	Objects   []string                 `json:"objects"`
-	Presets   map[string]policy.Preset `json:"presets,omitempty"`
-	Held      string                   `json:"held,omitempty"`
-	Rehearsal *status.Rehearsal        `json:"rehearsal,omitempty"`
-	Cost      *cost.Estimate           `json:"cost,omitempty"`
-	Waits     []gate.Verdict           `json:"waits"`
-	Findings  finding.List             `json:"findings"`
-	asides    []string
+	Changed    bool                     `json:"changed"`
+	Restart    bool                     `json:"restart"`
+	Policy     deploy.PolicyDigest      `json:"policy"`
+	Revision   deploy.Revision          `json:"revision"`
+	Previous   deploy.Revision          `json:"previous"`
+	BlockFile  string                   `json:"blockFile"`
+	Why        string                   `json:"why"`
+	Protection []protection.Change      `json:"protection"`
+	Files      []inspect.FileChange     `json:"files"`
+	Objects    []string                 `json:"objects"`
+	Presets    map[string]policy.Preset `json:"presets,omitempty"`
+	Held       string                   `json:"held,omitempty"`
+	Rehearsal  *status.Rehearsal        `json:"rehearsal,omitempty"`
+	Cost       *cost.Estimate           `json:"cost,omitempty"`
+	Waits      []gate.Verdict           `json:"waits"`
+	Findings   finding.List             `json:"findings"`
+	asides     []string
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -41,9 +43,10 @@ func (a *app) planCommand() *cobra.Command {
 	var suggest bool
 	command := &cobra.Command{
 		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
-		Long: `Show what applying the policy would change, and whether RKE2 would restart. On a running
-node, it also names the workloads that would newly be refused, rehearses the change on
-the node's own binaries, and says what the restart is likely to cost. Nothing is written.`,
+		Long: `Show what applying the policy would change, beginning with what it protects, and whether
+RKE2 would restart. On a running node, it also names the workloads that would newly be
+refused, rehearses the change on the node's own binaries, and says what the restart is
+likely to cost. Nothing is written.`,
 		Example: "  rke2-steward plan -f draft.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if suggest {
@@ -63,6 +66,7 @@ the node's own binaries, and says what the restart is likely to cost. Nothing is
 				Restart: p.Restart, Policy: now.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
 				Files: inspect.FileChanges(p, found.Node), Objects: inspect.ObjectChanges(p, found.Node), Held: p.Held, Rehearsal: now.Rehearsal,
 				Cost: found.Cost, Waits: now.Waits, Findings: p.Findings, asides: p.Asides(),
+				Protection: append([]protection.Change{}, p.Protection...),
 			}
 			if asked := found.Node.Policy; asked != nil {
 				planned.Presets = map[string]policy.Preset{}
@@ -73,6 +77,7 @@ the node's own binaries, and says what the restart is likely to cost. Nothing is
 			isUnseenBase := func(one finding.Finding) bool { return one.Code == finding.FileUnseen && one.Severity == finding.Error }
 			if slices.ContainsFunc(p.Findings, isUnseenBase) {
 				planned.Files = []inspect.FileChange{} // The diff would be against a file that was taken for empty.
+				planned.Protection = []protection.Change{}
 			}
 			planned.Changed = p.Changes() || len(planned.Files)+len(planned.Objects) > 0
 			return report(a, planned, func() { printPlan(planned, found.Node.BeforeFirstStart()) }, failedIf(p.Findings.HasErrors()))
@@ -85,6 +90,10 @@ the node's own binaries, and says what the restart is likely to cost. Nothing is
 }
 
 func printPlan(p planReport, staging bool) {
+	printProtection(stdout, p.Protection)
+	if len(p.Protection) > 0 {
+		fmt.Fprintln(stdout)
+	}
 	for _, file := range p.Files {
 		fmt.Fprintln(stdout, file.Diff)
 	}

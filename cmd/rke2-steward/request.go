@@ -70,7 +70,7 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 		return err
 	}
 	if kind == store.Apply {
-		if request.Risks, err = j.showRisks(ctx); err != nil {
+		if err := j.showRisks(ctx, &request); err != nil {
 			return err
 		}
 	}
@@ -96,12 +96,13 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 	return report(j.app, result, result.print, exitOfEnding(summary.Ending))
 }
 
-// showRisks prints what is being accepted, as this server sees it, and returns the kinds. It fails if the policy would be refused here.
-func (j *job) showRisks(ctx context.Context) ([]finding.Code, error) {
+// showRisks prints what is being accepted, as this server sees it, and notes that in the request. It fails if the policy would be refused here.
+func (j *job) showRisks(ctx context.Context, request *store.Request) error {
 	objections, err := j.engine.Objections(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	printProtection(j.progressWriter(), objections.Protection)
 	out, findings := j.progressWriter(), objections.Findings
 	isRefused := findings.HasFaults() || len(findings) > 0 && !j.intent.Accept
 	for _, found := range findings {
@@ -112,14 +113,15 @@ func (j *job) showRisks(ctx context.Context) ([]finding.Code, error) {
 	}
 	switch {
 	case isRefused:
-		return nil, errors.New("no node was asked, since this server would refuse the policy")
+		return errors.New("no node was asked, since this server would refuse the policy")
 	case !j.intent.Accept:
-		return nil, nil
+		return nil
 	}
 	for _, code := range objections.Accepted {
 		fmt.Fprintf(out, "This policy was accepted here despite %s. That now goes for every node.\n", code)
 	}
-	return objections.Risks(), nil
+	request.Risks, request.Losses = objections.Risks(), objections.Losses
+	return nil
 }
 
 func (r requestReport) print() {

@@ -19,6 +19,7 @@ import (
 type target struct {
 	root, configDir string
 	version, role   string
+	previous        string
 }
 
 // unitOfRole has the values of --role, which are RKE2's own subcommands.
@@ -28,6 +29,7 @@ var unitOfRole = map[string]string{"server": rke2.ServerUnit, "agent": rke2.Agen
 func (t *target) addConfigDirFlags(command *cobra.Command) {
 	command.Flags().StringVar(&t.configDir, "config-dir", "", "read `DIR` as "+rke2.ConfigDir+", as in a Git repository: no node is needed")
 	command.Flags().StringVar(&t.role, "role", "", "with --config-dir, whether the files are for a `server` (the default) or an agent")
+	command.Flags().StringVar(&t.previous, "previous", "", "with --config-dir, take the policy in `FILE` to be in force, and compare with that")
 }
 
 func (t *target) isLive() bool { return t.root == "" && t.configDir == "" }
@@ -48,8 +50,11 @@ func (t *target) newEngine() (*change.Engine, error) {
 		return nil, errors.New("--role goes with --config-dir; a node shows its own role")
 	case t.role != "" && engine.Observer.Unit == "":
 		return nil, fmt.Errorf("--role is server or agent, not %q", t.role)
+	case t.previous != "" && t.configDir == "":
+		return nil, errors.New("--previous goes with --config-dir; a node knows its own policy in force")
 	}
-	return engine, nil
+	engine.Observer.Previous, err = readDraft(t.previous)
+	return engine, err
 }
 
 func (t *target) engineForFiles() (*change.Engine, error) {
@@ -101,6 +106,7 @@ func (t *target) spell(command string) string {
 	add("--root", t.root)
 	add("--config-dir", t.configDir)
 	add("--role", t.role)
+	add("--previous", t.previous)
 	if !t.isLive() {
 		add("--rke2-version", t.version)
 	}

@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"strings"
+
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	psa "k8s.io/pod-security-admission/api"
 
@@ -79,3 +81,12 @@ func CheckName(kind string, name yamldoc.Node) finding.List {
 	}
 	return nil
 }
+
+// ActsForEveryone reports whether a user name is one of Kubernetes' own, under which it makes the pods of other people's workloads.
+func ActsForEveryone(username string) bool {
+	isController := strings.HasPrefix(username, "system:serviceaccount:kube-system:") && strings.HasSuffix(username, "-controller")
+	return isController || username == "system:kube-controller-manager"
+}
+
+// EveryoneIsExempt is the effect of exempting such a user.
+const EveryoneIsExempt = "That controller makes the pods of everyone's workloads, so anyone could run a privileged pod through it."

@@ -105,7 +105,8 @@ func auditOf(s settings) (yamldoc.Node, rke2.Flag, error) {
 	}
 	section := doc.Without("apiVersion").Without("kind").Without("metadata")
 	for key, name := range audit.LogFlags {
-		given := cmp.Or(s.flags.Last(name), upstreamsLimit(name, s.node.Version.Minor))
+		// Upstream keeps more than the section's default does, which would delete old files.
+		given := cmp.Or(s.flags.Last(name), rke2.Flag{Name: name, Value: audit.UpstreamLimit(name, s.node.Version.Minor)})
 		value := yamldoc.Node{Kind: yamldoc.Scalar, Text: given.Value, Plain: true}
 		if name == audit.FlagPath && filepath.IsAbs(given.Value) {
 			value.Text = s.onNode(given.Value)
@@ -117,16 +118,6 @@ func auditOf(s settings) (yamldoc.Node, rke2.Flag, error) {
 		}
 	}
 	return section, flag, nil
-}
-
-// upstreamsLimit is what the API server keeps of the log with no flag. That is more than the section's default, which would delete old files.
-func upstreamsLimit(flag string, minor int) rke2.Flag {
-	const firstWithLimits = 36
-	limits := map[string]string{audit.FlagMaxAge: "0", audit.FlagMaxBackup: "0"}
-	if minor >= firstWithLimits {
-		limits = map[string]string{audit.FlagMaxAge: "366", audit.FlagMaxBackup: "100"}
-	}
-	return rke2.Flag{Name: flag, Value: limits[flag]}
 }
 
 func authenticationOf(s settings) (yamldoc.Node, rke2.Flag, error) {

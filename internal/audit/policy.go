@@ -35,6 +35,15 @@ const (
 // LogFlags are the flags for the log, by their keys in the steward's policy.
 var LogFlags = map[string]string{"path": FlagPath, "maxAge": FlagMaxAge, "maxBackup": FlagMaxBackup, "maxSize": FlagMaxSize}
 
+// UpstreamLimit is the value of FlagMaxAge or FlagMaxBackup where it is not given, and "" for any other flag. 0 means no limit.
+func UpstreamLimit(flag string, minor int) string {
+	const firstWithLimits = 36
+	if minor >= firstWithLimits {
+		return map[string]string{FlagMaxAge: "366", FlagMaxBackup: "100"}[flag]
+	}
+	return map[string]string{FlagMaxAge: "0", FlagMaxBackup: "0"}[flag]
+}
+
 // Level is how much of a request is logged.
 type Level = upstream.Level
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
@@ -67,6 +68,7 @@ func (j *job) assess(ctx context.Context, facts *Facts, request plan.Request) {
 			facts.NoWayBack = j.askForTurnToGoBack(ctx, found)
 		} else {
 			j.askGates(ctx, found, request)
+			j.askRestartInForce(ctx, found)
 		}
 	}
 	facts.Assessment, facts.Status = found, found.Status()
@@ -76,6 +78,9 @@ func (j *job) assess(ctx context.Context, facts *Facts, request plan.Request) {
 func (j *job) askGates(ctx context.Context, found *status.Assessment, request plan.Request) {
 	node, planned := found.Node, found.Plan
 	unpreviewed := j.preview(ctx, node, planned, request)
+	if planned.Findings.With(finding.Error).Has(finding.WouldRefuse) {
+		found.Blocker = j.previewed.outlook.Blocker
+	}
 	if !planned.Changes() || planned.Findings.HasErrors() {
 		return
 	}
@@ -100,6 +105,23 @@ func (j *job) askGates(ctx context.Context, found *status.Assessment, request pl
 		situation.Paths = slices.Concat(situation.Paths, wayBack.Paths(), newCopies)
 	}
 	found.Waits, found.Skipped = gate.Ask(ctx, gate.All(), situation, j.intent.Force && !request.Unattended())
+}
+
+// askRestartInForce asks whether the file's restart section may take the place of the one in force now.
+func (j *job) askRestartInForce(ctx context.Context, found *status.Assessment) {
+	if !found.Node.HasNewRestart() {
+		return
+	}
+	// Other commands than apply do not ask for what the file says.
+	isAskedFor := j.intent.By.IsPerson() && j.intent.Kind == store.Apply
+	situation := gate.Situation{Node: found.Node, Unattended: !isAskedFor}
+	found.RestartWaits, _ = gate.Ask(ctx, gate.OfRestartInForce(found.Node), situation, j.intent.Force && isAskedFor)
+	// A restart meets the same gates anyway. A change of objects alone waits with the section that it comes with.
+	planned := found.Plan
+	isOnlyOfObjects := planned.Changes() && !planned.Restart && !planned.Findings.HasErrors()
+	if isOnlyOfObjects && len(found.Waits) == 0 {
+		found.Waits = found.LooseningWaits()
+	}
 }
 
 // checkHealth proves a start that is new to the steward in full. If this start was verified before, only the health checks run.

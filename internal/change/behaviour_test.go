@@ -379,7 +379,7 @@ func TestARollbackMovesANamespaceBackWithoutRefusingItsPods(t *testing.T) {
 	w, m := liveOn(t, "namespaces: {test: {nodeSelector: env=a, allowedSelectors: env=a}}\n"+manual)
 	first := m.status().Revision
 	m.save("namespaces: {test: {nodeSelector: env=b}}\n" + manual)
-	m.run(intent(store.Apply))
+	m.run(accepting(store.Apply))
 	equal(t, "the selector", w.selector("test"), "env=b")
 
 	back := m.begin(intent(store.Rollback))

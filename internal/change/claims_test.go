@@ -75,7 +75,7 @@ func TestARehearsalIsShownOnlyForItsOwnInputs(t *testing.T) {
 func TestAFileThatThePolicyNamesIsRehearsedAgainOnceItIsEdited(t *testing.T) {
 	w, m := liveOn(t, pinned+manual)
 	m.disk.put(namedPath, []byte(auditPolicy))
-	m.save("apiServer: {args: {audit-policy-file: " + namedPath + "}}\n" + manual)
+	m.save(pinned + "apiServer: {args: {audit-policy-file: " + namedPath + "}}\n" + manual)
 	w.settle()
 	rehearsals := m.rehearsals
 	m.disk.put(namedPath, []byte(auditPolicy+"omitManagedFields: true\n"))
@@ -85,11 +85,13 @@ func TestAFileThatThePolicyNamesIsRehearsedAgainOnceItIsEdited(t *testing.T) {
 
 func TestTheDaemonLoadsNoRiskyEditUnattended(t *testing.T) {
 	for edit, code := range map[string]string{
-		"kube-apiserver-arg: [authorization-mode=AlwaysAllow]":              "auth-flag-changed",
-		"kubelet-arg: [anonymous-auth=true]":                                "auth-flag-changed",
-		"kube-apiserver-arg: [disable-admission-plugins=ServiceAccount]":    "cluster-at-risk",
-		"kube-apiserver-arg: [runtime-config=coordination.k8s.io/v1=false]": "cluster-at-risk",
-		"kube-apiserver-arg: [bind-address=192.0.2.1]":                      "cluster-at-risk",
+		"kube-apiserver-arg: [authorization-mode=AlwaysAllow]":                 "auth-flag-changed",
+		"kube-apiserver-arg: [authorization_mode=AlwaysAllow]":                 "auth-flag-changed",
+		"kube-apiserver-arg: ['disable_admission_plugins=\"ServiceAccount\"']": "cluster-at-risk",
+		"kubelet-arg: [anonymous-auth=true]":                                   "auth-flag-changed",
+		"kube-apiserver-arg: [disable-admission-plugins=ServiceAccount]":       "cluster-at-risk",
+		"kube-apiserver-arg: [runtime-config=coordination.k8s.io/v1=false]":    "cluster-at-risk",
+		"kube-apiserver-arg: [bind-address=192.0.2.1]":                         "cluster-at-risk",
 	} {
 		t.Run(edit, func(t *testing.T) {
 			w, m := liveOn(t, pinned)
@@ -99,7 +101,7 @@ func TestTheDaemonLoadsNoRiskyEditUnattended(t *testing.T) {
 			m.is("refused", code, "your edit")
 			m.run(intent(store.Apply)).ends(Failed)
 			equal(t, "restarts", m.restarts, 1)
-			m.run(intent(store.Restart)).ends(Done)
+			m.run(accepting(store.Restart)).ends(Done)
 			equal(t, "restarts", m.restarts, 2)
 		})
 	}

@@ -98,7 +98,7 @@ func TestARefusedRemovalIsTriedLessAndLessOften(t *testing.T) {
 		}
 		return nil
 	}
-	w.saveEverywhere("namespaces: {later: {podSecurity: baseline}}\n")
+	w.saveAccepted("namespaces: {later: {podSecurity: baseline}}\n", w.machines...)
 	w.wait(20 * time.Minute)
 	before := w.api.leaseWrites
 	w.wait(10 * time.Minute)

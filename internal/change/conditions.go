@@ -71,6 +71,21 @@ func (f Facts) mayChange(intent Intent) bool {
 	return planned.From.Widened && planned.To.Policy == planned.From.Policy
 }
 
+// awaitsOwnChange reports whether a person waits for the planned change, which has not begun.
+func (f Facts) awaitsOwnChange(intent Intent) bool {
+	return intent.IsCommand() && intent.Kind != store.Rollback && !f.begun() && !f.State.ChangeInProgress()
+}
+
+// mayTakeOnRestart reports whether the file's restart section is to be the one in force from now on.
+// One that allows no more applies already, so it can wait until its policy is live. Then a wrong file leaves nothing behind.
+func (f Facts) mayTakeOnRestart(intent Intent) bool {
+	found := f.Assessment
+	isRefused := found.Plan.Changes() && found.Plan.Findings.HasErrors()
+	isLive := !found.Plan.Changes() && found.Plan.Held == ""
+	isDue := isLive || f.Node.RestartLoosening() != ""
+	return intent.Kind != store.Rollback && f.Node.HasNewRestart() && isDue && !isRefused && len(found.RestartWaits) == 0
+}
+
 func (f Facts) mustAskToUndo(intent Intent) bool {
 	journal := f.State.Journal
 	if intent.Kind != store.Rollback || !intent.IsCommand() || journal == nil || f.begun() {

@@ -17,7 +17,8 @@ const (
 	ForgetRKE2        Task = "forget RKE2"
 	ObserveChange     Task = "observe the change"
 	Resume            Task = "resume"
-	RememberSettings  Task = "remember settings"
+	RememberRKE2      Task = "remember RKE2"
+	TakeOnRestart     Task = "take on the restart section"
 	DoChore           Task = "do a chore"
 	Assess            Task = "assess"
 	HearRollCall      Task = "hear a roll call"
@@ -119,9 +120,9 @@ func Decide(intent Intent, facts Facts) Step {
 		// A change in progress is always finished first, whoever opened it and whatever the policy says now.
 		// Next takes it one phase on: commit, restart, prove, or else roll back.
 		return Step{Task: Resume, Action: Next(*facts.State.Journal, *facts.Seen)}
-	case keepsHouse && facts.HasNewSettings:
-		// The policy's restart section is stored, since it goes on applying if the file is deleted.
-		return do(RememberSettings)
+	case keepsHouse && facts.SeesRKE2First:
+		// From now on, a node without RKE2 is one from which it was uninstalled.
+		return do(RememberRKE2)
 	case keepsHouse && !skipsRepair && facts.isDue(store.RepairBlock, intent):
 		// A block that was lost or edited is put back, with no restart.
 		return chore(store.RepairBlock)
@@ -199,6 +200,9 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(OpenRollback)
 	case intent.Kind == store.Release && !facts.begun() && (intent.Keep || !planned.Changes()):
 		return do(ReleaseAsIs)
+	case facts.mayTakeOnRestart(intent):
+		// The restart section in force decides when another takes its place. It goes on applying if the file is deleted.
+		return do(TakeOnRestart)
 	}
 
 	// These bring the cluster up to date with this node.

@@ -15,6 +15,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
@@ -51,6 +52,8 @@ type Message struct {
 	Name, Detail string
 	Took         time.Duration
 	Trouble      bool
+	// Protection is set for the message that says what a change gains and loses. Detail has the same in one line.
+	Protection []protection.Change
 }
 
 // job is one request on its way through the engine.

@@ -20,10 +20,13 @@ func (j *job) execute(ctx context.Context, step Step, facts *Facts) (factsStillH
 	case Assess:
 		j.assess(ctx, facts, j.request(*facts))
 		j.findClusterChores(ctx, facts)
+		if facts.awaitsOwnChange(j.intent) {
+			j.tellProtection(facts.Assessment.Plan)
+		}
 		return true, ctx.Err()
-	case RememberSettings:
-		rememberSettings(facts.Node)
-		facts.HasNewSettings = false
+	case RememberRKE2:
+		facts.State.RKE2Seen = true
+		facts.SeesRKE2First = false
 		return true, nil
 	case RememberRequest:
 		j.rememberRequest(*facts)
@@ -63,6 +66,8 @@ func (j *job) change(ctx context.Context, step Step, facts Facts) error {
 		forgetFailure(facts.State)
 	case LiftHold:
 		facts.State.Held = nil
+	case TakeOnRestart:
+		j.takeOnRestart(facts.Assessment)
 	case RecordHealth:
 		j.recordHealth(ctx, facts)
 	case RecordFiles:

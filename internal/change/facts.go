@@ -28,8 +28,8 @@ type Facts struct {
 	Holder nodelock.Holder
 
 	Node *observe.Node
-	// HasNewSettings says that the policy's restart section, or that RKE2 is installed, is not in the State yet.
-	HasNewSettings bool
+	// SeesRKE2First says that RKE2 has been installed since a policy was put in place for its first start.
+	SeesRKE2First bool
 	// PolicyIsOpen says that someone is still writing the policy's file.
 	PolicyIsOpen bool
 	// SinceRehearsal is the time since this process last tried one.
@@ -94,7 +94,7 @@ func (j *job) gather(ctx context.Context, busy bool) (Facts, error) {
 		return facts, nil
 	}
 	facts.PolicyIsOpen = node.FS.BeingWritten(policy.Path)
-	facts.HasNewSettings = node.Live && !facts.PolicyIsOpen && hasNewSettings(node)
+	facts.SeesRKE2First = node.Live && isFirstSightOfRKE2(node)
 	j.findRepair(&facts)
 	if node.Live {
 		facts.Work.HandEdits = findHandEdits(node)

@@ -275,6 +275,22 @@ func (c connection) Reclaim(_ context.Context, namespace kube.Namespace, fields 
 	return c.namespaces[namespace.Name].Fields, err
 }
 
+func (c connection) GiveBack(_ context.Context, seen kube.Namespace, fields deploy.Fields, manager string) (kube.Namespace, error) {
+	err := c.call(namespaceWrite, fmt.Sprint(seen.Name, fields), func() error {
+		if c.namespaces[seen.Name].Version != seen.Version {
+			return errConflict
+		}
+		for key, value := range fields {
+			c.editNamespace(seen.Name, manager, key, &value)
+		}
+		return nil
+	})
+	return c.namespaces[seen.Name], err
+}
+
+// IsUnchanged cannot tell one workload from another, so it holds until the last one is gone.
+func (c connection) IsUnchanged(context.Context, kube.Source) bool { return len(c.workloads) > 0 }
+
 func (c connection) applyFields(seen kube.Namespace, fields deploy.Fields, strays []string, force bool) error {
 	return c.call(namespaceWrite, fmt.Sprint(seen.Name, fields), func() error {
 		namespace := copyOfNamespace(c.namespaces[seen.Name])

@@ -120,7 +120,7 @@ func (m *machine) beginAsking(typed store.Request, patience time.Duration) *clus
 		c.request.ID = id // A seed has to decide all that happens.
 		if typed.Accept {
 			objections, _ := engine.Objections(ctx) // The nodes must decline by themselves what the command would refuse.
-			c.request.Risks = objections.Risks()
+			c.request.Risks, c.request.Losses = objections.Risks(), objections.Losses
 		}
 		c.summary, c.err = all.Ask(ctx, c.request, func() error {
 			if !typed.Retry {

@@ -3,6 +3,8 @@ package change
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/status"
@@ -50,6 +52,26 @@ func (m *machine) startDaemon() *process {
 
 func intent(kind store.Kind) Intent {
 	return Intent{Kind: kind, By: "user test", Patience: 10 * time.Minute}
+}
+
+// saveAccepted saves a policy that accepts all that it loses, as someone does who deploys from Git.
+func (w *world) saveAccepted(text string, machines ...*machine) {
+	var entries []string
+	for _, m := range machines {
+		m.save(text)
+		found, err := m.newEngine("plan").Look(context.Background())
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		for _, loss := range found.Plan.Losses() {
+			entries = append(entries, fmt.Sprintf("%s: step %d", loss, len(w.log)))
+		}
+	}
+	slices.Sort(entries)
+	entries = slices.CompactFunc(entries, func(a, b string) bool { return strings.Fields(a)[0] == strings.Fields(b)[0] })
+	for _, m := range machines {
+		m.save(text + "accept: {" + strings.Join(entries, ", ") + "}\n")
+	}
 }
 
 // A command is a person's request, and how it ended.

@@ -292,8 +292,7 @@ func TestEachKindOfNodeShowsAsWhatItIs(t *testing.T) {
 	shows("removed")
 
 	// The others no longer wait for it to agree.
-	w.servers[1].save(baseline)
-	w.servers[2].save(baseline)
+	w.saveAccepted(baseline, w.servers[1:]...)
 	w.settle()
 	equal(t, "the selector", w.selector("test"), "")
 }
@@ -308,7 +307,7 @@ func (m *machine) waitEnds(ending fleet.Ending) *clusterCommand {
 func TestAWaitBelievesNoReportFromBeforeTheFilesWereSaved(t *testing.T) {
 	w := liveEverywhere(t, 3, 1, pinned+oftenEnough)
 	worker := w.workers[0]
-	worker.save(mirror)
+	worker.save(mirror + oftenEnough)
 	worker.daemon.suspend()
 	wait := w.servers[0].beginWaiting(10 * time.Minute)
 	w.wait(time.Minute)
@@ -317,9 +316,9 @@ func TestAWaitBelievesNoReportFromBeforeTheFilesWereSaved(t *testing.T) {
 	equal(t, "the ending", wait.await().rollout.Ending, fleet.Succeeded)
 	equal(t, "the worker's restarts", worker.restarts, 1)
 
-	w.saveEverywhere(pinned + oftenEnough + fatalArgs)
+	w.saveEverywhere(pinned + oftenEnough + mirror + fatalArgs)
 	w.servers[1].waitEnds(fleet.Failed).says("held", "this policy failed on server-", fatalWords)
-	w.saveEverywhere(withTTL(2) + oftenEnough)
+	w.saveEverywhere(withTTL(2) + oftenEnough + mirror)
 	w.servers[1].waitEnds(fleet.Succeeded)
 	for _, m := range w.machines {
 		m.is("live")

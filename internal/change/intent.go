@@ -6,6 +6,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
@@ -70,6 +71,8 @@ type Progress struct {
 	GivenUp string
 	// Wrote is set once something has been written that the history does not show.
 	Wrote bool
+	// Protection is what the change was last said to gain and lose.
+	Protection []protection.Change
 	// Heard is the roll call that was seen before the present facts were gathered.
 	Heard kube.RollCall
 	// Failed has the chores that have failed for this request.

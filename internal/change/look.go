@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/rehearse"
 	"github.com/rke2-steward/rke2-steward/internal/status"
@@ -110,6 +112,10 @@ type Objections struct {
 	Findings finding.List
 	// Accepted are the kinds of risk with which it was made live here, if it is.
 	Accepted []finding.Code
+	// Losses are those that it needs an acceptance for, or that it was made live with.
+	Losses []deploy.LossID
+	// Protection is what an apply would gain and lose here.
+	Protection []protection.Change
 }
 
 // Risks lists the kinds of both.
@@ -132,12 +138,13 @@ func (e *Engine) Objections(ctx context.Context) (Objections, error) {
 	}
 	planned := facts.Assessment.Plan
 	if !planned.Changes() {
-		return Objections{Accepted: facts.State.Current.Accepted}, nil
+		return Objections{Accepted: facts.State.Current.Accepted, Losses: facts.State.Current.Losses}, nil
 	}
 	if risk := planned.OwnRisk(facts.Node); risk != "" {
 		return Objections{}, fmt.Errorf("no node was asked, since a request covers only the policy, and %s; see `rke2-steward plan`", risk)
 	}
 	// The node's own daemon rehearses again after a retry, and says so if that fails.
 	isOfRehearsal := func(found finding.Finding) bool { return found.Code == finding.RehearsalFailed }
-	return Objections{Findings: slices.DeleteFunc(planned.Findings.With(finding.Error), isOfRehearsal), Accepted: planned.Acceptance().Codes}, nil
+	errs := slices.DeleteFunc(planned.Findings.With(finding.Error), isOfRehearsal)
+	return Objections{Findings: errs, Accepted: planned.Acceptance().Codes, Losses: planned.Losses(), Protection: planned.Protection}, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/status"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
@@ -13,17 +14,13 @@ func isFirstSightOfRKE2(node *observe.Node) bool {
 	return node.BeforeFirstStart() && node.State.Managed() && node.Unit.Installed && !node.State.RKE2Seen
 }
 
-func hasNewSettings(node *observe.Node) bool {
-	stored := node.State.Restart
-	hasNewRestart := node.Policy != nil && (stored == nil || !stored.Equal(node.Policy.Restart))
-	return hasNewRestart || isFirstSightOfRKE2(node)
-}
-
-func rememberSettings(node *observe.Node) {
-	node.State.RKE2Seen = node.State.RKE2Seen || isFirstSightOfRKE2(node)
-	if node.Policy != nil {
-		node.State.Restart = &node.Policy.Restart
+func (j *job) takeOnRestart(found *status.Assessment) {
+	node := found.Node
+	if loosening := node.RestartLoosening(); loosening != "" {
+		j.say(Message{Name: "settings", Detail: "the policy " + loosening + ", and that is now in force"})
+		j.progress.Wrote = true
 	}
+	node.State.Restart = &node.Policy.Restart
 }
 
 // rememberPeers keeps the other API servers' addresses, for when this node's own is down.
@@ -47,6 +44,9 @@ func (j *job) rememberRequest(facts Facts) {
 
 func (j *job) retry(ctx context.Context, node *observe.Node) error {
 	state := node.State
+	if state.Released() {
+		state.Restart = nil // Nothing has been in force since the release.
+	}
 	state.Held, state.Rehearsal, state.Backoff = nil, store.Rehearsal{}, store.Backoff{}
 	if state.HasFailed(node.PolicyDigest()) {
 		state.Failure = nil

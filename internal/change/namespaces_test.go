@@ -198,7 +198,7 @@ func TestOneServersRollbackTakesOverNoStricterLabel(t *testing.T) {
 
 func TestARemovedLabelDoesNotComeBackWeakerOnOneServersWord(t *testing.T) {
 	w := withTeam(t, 3, baseline+restrictedTeams+restoring)
-	w.servers[0].save(baseline + "namespaces: {team-*: {podSecurity: baseline}}\n")
+	w.saveAccepted(baseline+"namespaces: {team-*: {podSecurity: baseline}}\n", w.servers[0])
 	w.settle()
 	w.api.editNamespace("team-a", "helm", enforceLabel, nil)
 	w.settle()
@@ -211,10 +211,10 @@ func TestRemovingAPatternLeavesWhatOthersSet(t *testing.T) {
 	w.api.addNamespace("team-own")
 	w.api.editNamespace("team-own", "helm", enforceLabel, new("restricted"))
 	w.settle()
-	w.servers[0].save(baseline + restoring)
+	w.saveAccepted(baseline+restoring, w.servers[0])
 	w.settle()
 	equal(t, "the level while two servers have the pattern", w.levelOf("team-a"), "restricted")
-	w.saveEverywhere(baseline + restoring)
+	w.saveAccepted(baseline+restoring, w.machines...)
 	w.settle()
 	equal(t, "team-a", w.api.namespaces["team-a"].Fields, deploy.Fields{deploy.SecurityPrefix + "warn": "restricted"})
 	equal(t, "team-own", w.api.namespaces["team-own"].Fields, deploy.Fields{enforceLabel: "restricted"})
@@ -239,8 +239,8 @@ func TestServersWithDifferentPoliciesDoNotFight(t *testing.T) {
 			t.Run(fmt.Sprint(first, second, third), func(t *testing.T) {
 				t.Parallel()
 				w := withTeam(t, 3, policyWith(first))
-				w.servers[1].save(policyWith(second))
-				w.servers[2].save(policyWith(third))
+				w.saveAccepted(policyWith(second), w.servers[1])
+				w.saveAccepted(policyWith(third), w.servers[2])
 				w.settle()
 				w.api.addNamespace("team-b")
 				w.api.editNamespace("team-a", "helm", enforceLabel, new("privileged"))
@@ -252,7 +252,7 @@ func TestServersWithDifferentPoliciesDoNotFight(t *testing.T) {
 					t.Errorf("%d writes, with the Events %q", writes, w.api.restores)
 				}
 
-				w.saveEverywhere(policyWith(second))
+				w.saveAccepted(policyWith(second), w.machines...)
 				w.settle()
 				wanted := w.servers[0].state().Current.Objects.For("team-b")
 				equal(t, "team-b once they agree", w.api.namespaces["team-b"].Fields, wanted)

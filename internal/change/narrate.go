@@ -7,7 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
@@ -48,6 +51,20 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 	case before.Phase == store.Restarting:
 		tell("restart", strings.TrimSuffix(node.Unit.Name, ".service"), false)
 	}
+}
+
+// tellProtection says what a plan gains and loses, unless that has been said.
+func (j *job) tellProtection(planned *plan.Plan) {
+	isSame := func(a, b protection.Change) bool { return a.String() == b.String() }
+	if len(planned.Protection) == 0 || slices.EqualFunc(planned.Protection, j.progress.Protection, isSame) {
+		return
+	}
+	j.progress.Protection = planned.Protection
+	var lines []string
+	for _, change := range planned.Protection {
+		lines = append(lines, change.String())
+	}
+	j.say(Message{Name: "protection", Detail: finding.Some(lines), Trouble: planned.Protection[0].IsLoss(), Protection: planned.Protection})
 }
 
 // tellEvidence gives the time with the last line of evidence, and then the doubts.

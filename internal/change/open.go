@@ -25,6 +25,7 @@ func (j *job) openChange(ctx context.Context, facts Facts) error {
 	if !hasTurn {
 		return ctx.Err()
 	}
+	j.tellProtection(planned)
 	record := j.recordOf(node, planned)
 	record.Phase = store.Preparing
 	record.Note(j.tellSkipped(skipped))
@@ -135,6 +136,7 @@ func (j *job) proveFirstStart(ctx context.Context, found *status.Assessment) {
 }
 
 func (j *job) applyAtOnce(ctx context.Context, found *status.Assessment) error {
+	j.tellProtection(found.Plan)
 	j.tellSkipped(found.Skipped)
 	j.markBegun(found.Node)
 	return j.applyWithoutRestart(ctx, found.Node, found.Plan)

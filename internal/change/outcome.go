@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/nodelock"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/status"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
@@ -35,6 +36,8 @@ type Outcome struct {
 	Events []store.Event
 	// Changed says that the node or the cluster is not as it was.
 	Changed bool
+	// Protection is what the change that a person asked for gains and loses, or would have.
+	Protection []protection.Change
 	// DraftInstalled says that the intent's draft is now the policy.
 	DraftInstalled bool
 }
@@ -61,6 +64,7 @@ func outcomeOf(intent Intent, facts Facts) Outcome {
 	if !intent.IsCommand() {
 		return outcome
 	}
+	outcome.Protection = facts.Protection
 	outcome.Events = append(outcome.Events, facts.State.After(facts.EventsBefore)...)
 	outcome.Changed = facts.Wrote || slices.ContainsFunc(outcome.Events, func(event store.Event) bool {
 		return event.Outcome != store.RolledBack || intent.Kind == store.Rollback

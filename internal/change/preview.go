@@ -17,14 +17,13 @@ import (
 
 // previewCache spares a large cluster a listing of all its pods at every pass while a change waits.
 type previewCache struct {
-	key      string
-	taken    time.Duration // as an uptime
-	findings finding.List
+	key     string
+	taken   time.Duration // as an uptime
+	outlook impact.Outlook
 }
 
 // preview adds to a plan what it would break. It returns why that is not known, or "".
 func (j *job) preview(ctx context.Context, node *observe.Node, p *plan.Plan, request plan.Request) string {
-	const fresh = time.Minute
 	switch {
 	case !node.Live || node.BeforeFirstStart() || !node.Role.HasAPIServer() || !p.Changes() || node.Base.Problems.HasErrors():
 		return ""
@@ -39,15 +38,26 @@ func (j *job) preview(ctx context.Context, node *observe.Node, p *plan.Plan, req
 		fmt.Fprintln(hash, namespace, change.Before.Signature(namespace), change.After.Signature(namespace))
 	}
 	key := fmt.Sprintf("%s %x", p.Inputs, hash.Sum(nil))
-	if j.previewed.key != key || j.uptime()-j.previewed.taken > fresh {
+	if !j.previewStands(ctx, key) {
 		found, err := impact.Preview(ctx, pulsing{j.cluster, j.Engine}, change)
 		if err != nil {
 			return err.Error()
 		}
 		j.previewed = previewCache{key, j.uptime(), found}
 	}
-	p.Add(node, request, j.previewed.findings)
+	p.Add(node, request, j.previewed.outlook.Findings)
 	return ""
+}
+
+// previewStands reports whether the last preview may be used again. One that refuses must not outlive its cause,
+// or `status`, which is another process, would say that the change begins while the daemon still refuses it.
+func (j *job) previewStands(ctx context.Context, key string) bool {
+	const fresh = time.Minute
+	last := j.previewed
+	if last.key != key || j.uptime()-last.taken > fresh {
+		return false
+	}
+	return last.outlook.Blocker == nil || j.cluster.IsUnchanged(ctx, *last.outlook.Blocker)
 }
 
 // previewAgain previews a change whose journal is open. It returns the first workload that is refused and was not accepted, and why that is not known.

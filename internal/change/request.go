@@ -119,6 +119,9 @@ func (f Facts) mismatchWith(request store.Request) string {
 	if code := planned.AcceptedBeyond(request.Risks); isAcceptance && code != "" {
 		return fmt.Sprintf("here the policy also needs --accept for %s, which was not shown on %s; run `rke2-steward apply --accept` on this node", code, request.Server)
 	}
+	if loss := planned.LossBeyond(request.Losses); loss != "" {
+		return fmt.Sprintf("here protection would be lost that was not shown on %s (%s); run `rke2-steward %s --accept` on this node", request.Server, loss, request.Kind)
+	}
 	return ""
 }
 

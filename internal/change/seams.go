@@ -45,6 +45,7 @@ type Cluster interface {
 	objects.Writer
 	impact.Cluster
 
+	IsUnchanged(ctx context.Context, source kube.Source) bool
 	Node(ctx context.Context, name string) (kube.Node, error)
 	ServerReady(ctx context.Context, server kube.Node) error
 	QueuedWorkers(ctx context.Context) ([]kube.Node, error)

@@ -266,7 +266,7 @@ func (s *storm) mendWhatNeedsAPerson() (notLive int) {
 			back := intent(store.Rollback)
 			back.Revision = deploy.NoRevision
 			m.begin(back)
-		case status.Refused, status.Released, status.Held:
+		case status.Refused, status.Released, status.Held, status.Waiting:
 			apply := intent(store.Apply)
 			apply.Accept, apply.Retry, apply.Patience = true, true, time.Minute
 			m.begin(apply)

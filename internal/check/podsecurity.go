@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
@@ -20,6 +21,7 @@ func (c *checker) podSecurity() {
 		}
 		return
 	}
+	c.exemptControllers(entry.Settings.Get("exemptions", "usernames"))
 	if security.Enforce().Privileged() {
 		if c.config.CIS() && entry.Problems == nil {
 			c.cisLevelLost()
@@ -30,6 +32,17 @@ func (c *checker) podSecurity() {
 		if !security.Exempts(namespace) && entry.File != rke2.BuiltIn {
 			c.found.Add(finding.SystemNotExempt.At(entry.Settings.Get("exemptions", "namespaces").Place, "%s is not exempt from Pod Security", namespace).
 				As(finding.Warning).So("Unless it is labelled privileged, new pods of RKE2's CNI and add-ons are refused.").Do("add it to the exempt namespaces"))
+		}
+	}
+}
+
+// exemptControllers leaves out the policy's own exemptions, which need an acceptance when they are new.
+func (c *checker) exemptControllers(usernames yamldoc.Node) {
+	for _, name := range usernames.Items {
+		isOfPolicy := name.File == c.PolicyFile || deploy.RevisionIn(name.File) != ""
+		if admission.ActsForEveryone(name.Text) && !isOfPolicy {
+			c.found.Add(finding.PodSecurityLost.At(name.Place, "the user %s is exempt from Pod Security", name.Text).
+				So(admission.EveryoneIsExempt).Do("remove it, and exempt the namespace that needs it"))
 		}
 	}
 }

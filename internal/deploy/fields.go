@@ -16,13 +16,16 @@ const (
 // API server forgets who owned a label that is removed, and this tells that from a new one.
 const LabelledAnnotation = "rke2-steward/pod-security"
 
+// DisplacedAnnotation has the values of others that the steward has replaced in a namespace, for a rollback to give back.
+const DisplacedAnnotation = "rke2-steward/displaced"
+
 // LevelLabel is the key of the label that has a mode's level.
 func LevelLabel(mode string) string { return SecurityPrefix + mode }
 
 // VersionLabel is the key of the label that has the version of a mode's level.
 func VersionLabel(mode string) string { return SecurityPrefix + mode + "-version" }
 
-// Fields are a namespace's Pod Security labels and those two annotations, by key.
+// Fields are a namespace's Pod Security labels and those annotations, by key.
 type Fields map[string]string
 
 // Has reports whether a field is set, if only to nothing.

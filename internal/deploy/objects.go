@@ -19,6 +19,8 @@ type Objects struct {
 	UpdatePSA []string `json:"updatePSA,omitempty"`
 	// Restore says that a field which someone else has changed is put back, and not only reported.
 	Restore bool `json:"restore,omitempty"`
+	// GivesBack is set where a rollback or a release has led to these objects. What was displaced then returns.
+	GivesBack bool `json:"-"`
 }
 
 // Entry is what the policy says under one key of its namespaces, which is a name or a pattern.
@@ -38,6 +40,14 @@ func (o Objects) ByKey() map[string]Fields {
 		all[entry.Key] = entry.Fields
 	}
 	return all
+}
+
+// Own returns the fields of the entry with a key, or nil.
+func (o Objects) Own(key string) Fields {
+	if i := slices.IndexFunc(o.Patterns, func(entry Entry) bool { return entry.Key == key }); i >= 0 {
+		return o.Patterns[i].Fields
+	}
+	return o.Namespaces[key]
 }
 
 // Protects reports whether a namespace is to be kept out of the default selector, and has no selector of its own.

@@ -31,13 +31,18 @@ func (p Pattern) Contains(other Pattern) bool { return p.Matches(string(other)) 
 
 // Overlap returns a name that both patterns match, or "" if there is none.
 func (p Pattern) Overlap(other Pattern) string {
+	return strings.ReplaceAll(string(p.Common(other)), wildcard, "x")
+}
+
+// Common returns a pattern that lies within both patterns, or "" if they match no name in common.
+func (p Pattern) Common(other Pattern) Pattern {
 	ours, theirs := p.parts(), other.parts()
 	prefixes := []string{ours.prefix, theirs.prefix}
 	suffixes := []string{ours.suffix, theirs.suffix}
 	byLength := func(a, b string) int { return cmp.Compare(len(a), len(b)) }
-	name := slices.MaxFunc(prefixes, byLength) + "x" + ours.middle + theirs.middle + "x" + slices.MaxFunc(suffixes, byLength)
-	if p.Matches(name) && other.Matches(name) {
-		return name
+	common := Pattern(slices.MaxFunc(prefixes, byLength) + wildcard + ours.middle + theirs.middle + wildcard + slices.MaxFunc(suffixes, byLength))
+	if p.Contains(common) && other.Contains(common) {
+		return common
 	}
 	return ""
 }

@@ -32,6 +32,7 @@ const (
 	TargetUnusable       Code = "target-unusable"
 	BlockDamaged         Code = "block-damaged"
 	BlockOutOfPlace      Code = "block-out-of-place"
+	ProtectionLost       Code = "protection-lost"
 	WeakerThanBase       Code = "weaker-than-base"
 	AuthFlagChanged      Code = "auth-flag-changed"
 	ClusterAtRisk        Code = "cluster-at-risk"
@@ -152,9 +153,10 @@ const (
 type nature int
 
 const (
-	waivable nature = iota
-	firm            // no waiver or acceptance applies
-	holding         // holds a change until it is waived, or accepted once
+	waivable   nature = iota
+	firm              // no waiver or acceptance applies
+	holding           // holds a change until it is waived, or accepted once
+	particular        // holds a change until that very finding is accepted; no waiver applies
 )
 
 var catalog = map[Code]struct {
@@ -180,6 +182,7 @@ var catalog = map[Code]struct {
 	TargetUnusable:       {Error, firm},
 	BlockDamaged:         {Error, firm},
 	BlockOutOfPlace:      {Warning, waivable},
+	ProtectionLost:       {Error, particular},
 	WeakerThanBase:       {Error, holding},
 	AuthFlagChanged:      {Error, holding},
 	ClusterAtRisk:        {Error, holding},
@@ -285,7 +288,9 @@ func Codes() []Code { return slices.Sorted(maps.Keys(catalog)) }
 func (c Code) Known() bool { return catalog[c].severity != "" }
 
 // Waivable reports whether a policy may waive the code.
-func (c Code) Waivable() bool { return c.Known() && catalog[c].nature != firm }
+func (c Code) Waivable() bool {
+	return c.Known() && (catalog[c].nature == waivable || catalog[c].nature == holding)
+}
 
 // Holds reports whether the code marks a risk that an operator may accept, rather than a fault.
-func (c Code) Holds() bool { return catalog[c].nature == holding }
+func (c Code) Holds() bool { return catalog[c].nature == holding || catalog[c].nature == particular }

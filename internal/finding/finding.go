@@ -51,7 +51,12 @@ type Finding struct {
 	Fix     string `json:"fix"`
 	// MissingFile is the path whose absence is all that the finding rests on, if it is such a one.
 	MissingFile string `json:"-"`
+	// Setting is the one that a risk is about, so that a loss of the same setting is not reported twice.
+	Setting Setting `json:"-"`
 }
+
+// Setting names one thing that can be set on a node. Package protection makes the names.
+type Setting string
 
 // At starts a finding with the code's usual severity.
 func (c Code) At(place Place, format string, args ...any) Finding {
@@ -96,6 +101,12 @@ func (f Finding) Do(format string, args ...any) Finding {
 // ForLackOf notes the MissingFile.
 func (f Finding) ForLackOf(path string) Finding {
 	f.MissingFile = path
+	return f
+}
+
+// About notes the Setting.
+func (f Finding) About(setting Setting) Finding {
+	f.Setting = setting
 	return f
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/etcd"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
 // Situation is what the gates are asked about.
@@ -149,6 +150,23 @@ func All() []Gate {
 		{Name: "etcd", Ask: quorum, Costly: true, OfTurn: true},
 		{Name: "join", Ask: join, Costly: true},
 	}
+}
+
+// OfRestartInForce lists the gates to a new restart section. They are those that the section in force puts before a restart.
+func OfRestartInForce(node *observe.Node) []Gate {
+	gates := []Gate{{Name: Settling, Ask: settling, Always: true}}
+	inForce := node.RestartInForce()
+	if inForce == nil || node.BeforeFirstStart() {
+		return gates
+	}
+	under := func(ask func(Situation, policy.Restart) Verdict) func(context.Context, Situation) Verdict {
+		return func(_ context.Context, s Situation) Verdict { return ask(s, *inForce) }
+	}
+	gates = append(gates, Gate{Name: "manual", Ask: under(manualUnder), Always: true}, Gate{Name: "window", Ask: under(windowUnder), Always: true})
+	if node.Policy.Restart.MaxPerHour > inForce.MaxPerHour {
+		gates = append(gates, Gate{Name: "limit", Ask: under(limitUnder), Always: true})
+	}
+	return gates
 }
 
 // Ask returns the gates that are closed. With force, those that can be skipped are returned apart.

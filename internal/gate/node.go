@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -66,16 +67,39 @@ func previewed(_ context.Context, s Situation) Verdict {
 	return Verdict{}
 }
 
+const stillGoverns = " (the settings in force govern the change that loosens them)"
+
 func manual(_ context.Context, s Situation) Verdict {
-	if s.Unattended && s.Node.Restart().Manual {
+	verdict := manualUnder(s, s.Node.Restart())
+	if verdict.Reason != "" && s.Policy != nil && !s.Policy.Restart.Manual {
+		verdict.Reason += stillGoverns
+	}
+	return verdict
+}
+
+func manualUnder(s Situation, restart policy.Restart) Verdict {
+	if s.Unattended && restart.Manual {
 		return closed("restart.mode is manual; run `rke2-steward apply`").forPerson()
 	}
 	return Verdict{}
 }
 
+// window needs both a window in force and one of the file's.
 func window(_ context.Context, s Situation) Verdict {
+	var verdict Verdict
+	if inForce := s.RestartInForce(); inForce != nil {
+		verdict = windowUnder(s, *inForce)
+	}
+	if verdict.Reason != "" && s.RestartLoosening() != "" {
+		verdict.Reason += stillGoverns
+		return verdict
+	}
+	return cmp.Or(windowUnder(s, s.Node.Restart()), verdict)
+}
+
+func windowUnder(s Situation, restart policy.Restart) Verdict {
 	var next time.Time
-	for _, window := range s.Node.Restart().Windows {
+	for _, window := range restart.Windows {
 		if opens := window.Next(s.Now); next.IsZero() || opens.Before(next) {
 			next = opens
 		}
@@ -129,8 +153,10 @@ func upgrade(_ context.Context, s Situation) Verdict {
 	return Verdict{}
 }
 
-func limit(_ context.Context, s Situation) Verdict {
-	most := s.Node.Restart().MaxPerHour
+func limit(_ context.Context, s Situation) Verdict { return limitUnder(s, s.Node.Restart()) }
+
+func limitUnder(s Situation, restart policy.Restart) Verdict {
+	most := restart.MaxPerHour
 	restarts := s.State.Since(s.Now.Add(-time.Hour), func(event store.Event) bool {
 		return event.Restarted && !event.Time.After(s.Now) // a later one is from before the clock was set back
 	})

@@ -33,7 +33,7 @@ func TestPreviewNamesWhatANewWarnOrAuditLevelFlags(t *testing.T) {
 		"no more than refused": {labelled("enforce", "baseline"), labelled("enforce", "baseline", "audit", "baseline"), ""},
 		"nothing new":          {labelled("warn", "baseline"), labelled("warn", "baseline"), ""},
 	} {
-		found, err := Preview(t.Context(), cluster, Change{Before: c.before, After: c.after, Minor: 34, ListsFlagged: true})
+		found, err := findingsOf(t.Context(), cluster, Change{Before: c.before, After: c.after, Minor: 34, ListsFlagged: true})
 		var got []string
 		for _, one := range found {
 			got = append(got, strings.Split(one.Message, ": ")[1])
@@ -48,7 +48,7 @@ func TestPreviewNamesWhatANewWarnOrAuditLevelFlags(t *testing.T) {
 }
 
 func TestFlaggedWorkloadsBeyondTheBoundAreCounted(t *testing.T) {
-	found, err := Preview(t.Context(), pagedPods(t, 1234), Change{Before: labelled(), After: labelled("warn", "restricted"), ListsFlagged: true})
+	found, err := findingsOf(t.Context(), pagedPods(t, 1234), Change{Before: labelled(), After: labelled("warn", "restricted"), ListsFlagged: true})
 	if err != nil || len(found) != mostFlagsNamed+1 || !strings.Contains(fmt.Sprint(found), "1134 more workloads would be flagged") {
 		t.Error(len(found), err)
 	}

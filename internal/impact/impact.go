@@ -66,20 +66,31 @@ func (c Change) Touched() []string {
 	})
 }
 
+// Outlook is what a preview has found.
+type Outlook struct {
+	Findings finding.List
+	// Blocker is one of the workloads that would be refused, or nil. While it stays as it is, so does the refusal.
+	Blocker *kube.Source
+}
+
 // Preview reports the workloads that are admitted now and would be refused or flagged, and selectors that no node matches.
-func Preview(ctx context.Context, cluster Cluster, change Change) (finding.List, error) {
+func Preview(ctx context.Context, cluster Cluster, change Change) (Outlook, error) {
 	touched, flagging := sets.New(change.Touched()...), change.Flagging()
 	if len(touched)+len(flagging) == 0 {
-		return nil, nil
+		return Outlook{}, nil
 	}
 	found, err := change.unmatched(ctx, cluster)
 	if err != nil {
-		return nil, err
+		return Outlook{}, err
 	}
+	var blocker *kube.Source
 	refused, flagged := newTally(mostRefusalsNamed), newTally(mostFlagsNamed)
 	err = cluster.Workloads(ctx, func(workload kube.Workload) {
 		if touched.Has(workload.Namespace) && !refused.has(workload) {
 			refused.add(workload, change.refusal(workload))
+		}
+		if blocker == nil && refused.has(workload) {
+			blocker = new(workload.Source)
 		}
 		flags, isFlagging := flagging[workload.Namespace]
 		if isFlagging && !refused.has(workload) && !flagged.has(workload) {
@@ -88,7 +99,7 @@ func Preview(ctx context.Context, cluster Cluster, change Change) (finding.List,
 	})
 	found.Add(refused.findings(finding.WouldRefuse, "so would %d more workloads", "`rke2-steward plan --suggest` gives the level that the namespace meets")...)
 	found.Add(flagFindings(flagged)...)
-	return found.Sorted(), err
+	return Outlook{Findings: found.Sorted(), Blocker: blocker}, err
 }
 
 // refusal is the finding for a workload that only the new rules refuse, or nil.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 )
 
@@ -61,7 +62,7 @@ func TestPreviewNamesOnlyWhatIsNewlyRefused(t *testing.T) {
 		"Deployment/ssd would be refused: its node selector disk=ssd is outside the whitelist": {Before: rules("", nil), After: rules("", deploy.Fields{"whitelist": "env=a"})},
 		"no node has env=none": {Before: rules("", pinned("env=b")), After: rules("", pinned("env=none"))},
 	} {
-		found, err := Preview(t.Context(), append(workloads{}, cluster[:len(cluster)-strings.Count(want, "no node")]...), change)
+		found, err := findingsOf(t.Context(), append(workloads{}, cluster[:len(cluster)-strings.Count(want, "no node")]...), change)
 		var got []string
 		for _, one := range found {
 			got = append(got, strings.TrimPrefix(one.Message, "namespace ns: "))
@@ -105,7 +106,7 @@ func pagedPods(tb testing.TB, total int) *kube.Client {
 var tightening = Change{Before: rules("baseline", nil), After: rules("restricted", nil)}
 
 func TestEveryPageIsRead(t *testing.T) {
-	if found, err := Preview(t.Context(), pagedPods(t, 1234), tightening); err != nil || len(found) != 11 || !strings.Contains(fmt.Sprint(found), "1224 more") {
+	if found, err := findingsOf(t.Context(), pagedPods(t, 1234), tightening); err != nil || len(found) != 11 || !strings.Contains(fmt.Sprint(found), "1224 more") {
 		t.Error(found, err)
 	}
 }
@@ -125,4 +126,9 @@ func BenchmarkPreview(b *testing.B) {
 			b.ReportMetric(float64(sample[0].Value.Uint64())/(1<<20), "peak-MiB")
 		})
 	}
+}
+
+func findingsOf(ctx context.Context, cluster Cluster, change Change) (finding.List, error) {
+	outlook, err := Preview(ctx, cluster, change)
+	return outlook.Findings, err
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -41,7 +42,7 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 			namespace.Fields[key] = value
 		}
 	}
-	for _, key := range []string{deploy.SelectorAnnotation, deploy.LabelledAnnotation} {
+	for _, key := range []string{deploy.SelectorAnnotation, deploy.LabelledAnnotation, deploy.DisplacedAnnotation} {
 		if value, annotated := meta.Annotations[key]; annotated {
 			namespace.Fields[key] = value
 		}
@@ -112,6 +113,23 @@ func (c *Client) Reclaim(ctx context.Context, namespace Namespace, fields deploy
 	apply.query.Set("force", "true")
 	_, err := c.do(ctx, apply, &stored)
 	return namespaceOf(stored.ObjectMeta).Fields, err
+}
+
+// GiveBack sets fields in another manager's name, so that they are no longer the steward's. It returns the namespace as it is then.
+func (c *Client) GiveBack(ctx context.Context, namespace Namespace, fields deploy.Fields, manager string) (Namespace, error) {
+	patch := metadataPatch{Version: namespace.Version, Labels: map[string]*string{}, Annotations: map[string]*string{}}
+	for key, value := range fields {
+		if strings.HasPrefix(key, deploy.SecurityPrefix) {
+			patch.Labels[key] = &value
+		} else {
+			patch.Annotations[key] = &value
+		}
+	}
+	update := patch.to("/api/v1/namespaces/" + namespace.Name)
+	update.query = url.Values{"fieldManager": {cmp.Or(manager, Manager)}}
+	var stored metav1.PartialObjectMetadata
+	_, err := c.do(ctx, update, &stored)
+	return namespaceOf(stored.ObjectMeta), err
 }
 
 func applyFields(namespace Namespace, fields deploy.Fields) call {

@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+const objectMetadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
 // Subject is a collection that can be watched.
 type Subject struct {
 	path  string
@@ -47,7 +49,7 @@ func (c *Client) Watch(ctx context.Context, subject Subject, changed func()) err
 	query.Del("limit")
 	query.Set("watch", "true")
 	query.Set("resourceVersion", now.Metadata.ResourceVersion)
-	body, err := c.stream(ctx, call{path: subject.path, query: query, accept: "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"})
+	body, err := c.stream(ctx, call{path: subject.path, query: query, accept: objectMetadataOnly})
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,10 @@ import (
 type Workload struct {
 	Namespace string
 	// Name is Kind/name. A pod that has a controller goes by that controller's, and is Owned.
-	Name  string
-	Owned bool
-	Pod   *corev1.PodTemplateSpec
+	Name   string
+	Owned  bool
+	Pod    *corev1.PodTemplateSpec
+	Source Source
 }
 
 // Templated has the template of any kind of controller, which spares us their API groups' types.
@@ -58,16 +59,17 @@ func workloadName(kind string, meta *metav1.ObjectMeta) (name string, owned bool
 
 // Workloads visits every controller's template and then every pod, a page at a time. visit must not keep the Pod.
 func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
-	for _, kind := range [][2]string{
-		{"Deployment", "/apis/apps/v1/deployments"}, {"DaemonSet", "/apis/apps/v1/daemonsets"}, {"StatefulSet", "/apis/apps/v1/statefulsets"},
-		{"CronJob", "/apis/batch/v1/cronjobs"}, {"Job", "/apis/batch/v1/jobs"},
-		{"ReplicaSet", "/apis/apps/v1/replicasets"}, {"ReplicationController", "/api/v1/replicationcontrollers"},
+	const apps, batch, core = "/apis/apps/v1", "/apis/batch/v1", "/api/v1"
+	for _, kind := range []struct{ name, api string }{
+		{"Deployment", apps}, {"DaemonSet", apps}, {"StatefulSet", apps}, {"CronJob", batch}, {"Job", batch},
+		{"ReplicaSet", apps}, {"ReplicationController", core},
 	} {
-		err := list(ctx, c, call{path: kind[1]}, func(item *Templated) {
+		resource := strings.ToLower(kind.name) + "s"
+		err := list(ctx, c, call{path: kind.api + "/" + resource}, func(item *Templated) {
 			// A Deployment, or its like, keeps its earlier templates as ReplicaSets, and those make no pods.
-			isOwnedReplicaSet := kind[0] == "ReplicaSet" && metav1.GetControllerOfNoCopy(&item.Metadata) != nil
-			if name, owned := workloadName(kind[0], &item.Metadata); item.Pod() != nil && !isOwnedReplicaSet {
-				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod()})
+			isOwnedReplicaSet := kind.name == "ReplicaSet" && metav1.GetControllerOfNoCopy(&item.Metadata) != nil
+			if name, owned := workloadName(kind.name, &item.Metadata); item.Pod() != nil && !isOwnedReplicaSet {
+				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod(), sourceOf(kind.api, resource, &item.Metadata)})
 			}
 		})
 		// An API that is turned off has no workloads, and must not hold up the policy that turns it on again.
@@ -78,7 +80,7 @@ func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
 	// A pod has a template's shape, less the status that we have no use for.
 	return list(ctx, c, call{path: "/api/v1/pods"}, func(pod *corev1.PodTemplateSpec) {
 		name, owned := workloadName("Pod", &pod.ObjectMeta)
-		visit(Workload{pod.Namespace, name, owned, pod})
+		visit(Workload{pod.Namespace, name, owned, pod, sourceOf(core, "pods", &pod.ObjectMeta)})
 	})
 }
 

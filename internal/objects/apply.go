@@ -20,6 +20,7 @@ import (
 type Writer interface {
 	Own(ctx context.Context, namespace kube.Namespace, fields deploy.Fields) error
 	Reclaim(ctx context.Context, namespace kube.Namespace, fields deploy.Fields, strayLabels []string) (deploy.Fields, error)
+	GiveBack(ctx context.Context, namespace kube.Namespace, fields deploy.Fields, manager string) (kube.Namespace, error)
 	GrantUpdatePSA(ctx context.Context, accounts []string) error
 	UnscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error)
 	DeletePod(ctx context.Context, pod corev1.Pod) error
@@ -54,10 +55,17 @@ func write(ctx context.Context, client Writer, change Change) error {
 	if change.Grant != nil {
 		return client.GrantUpdatePSA(ctx, change.Grant.After)
 	}
-	if !change.Restores() {
-		return client.Own(ctx, change.Namespace, change.Fields)
+	namespace := change.Namespace
+	if fields, manager := change.returned(); len(fields) > 0 {
+		var err error
+		if namespace, err = client.GiveBack(ctx, namespace, fields, manager); err != nil {
+			return err
+		}
 	}
-	stored, err := client.Reclaim(ctx, change.Namespace, change.Fields, change.strayLabels())
+	if !change.Restores() {
+		return client.Own(ctx, namespace, change.applied())
+	}
+	stored, err := client.Reclaim(ctx, namespace, change.applied(), change.strayLabels())
 	isStillThere := func(drift Drift) bool {
 		return stored.Has(drift.Key) != change.Fields.Has(drift.Key) || stored[drift.Key] != change.Fields[drift.Key]
 	}

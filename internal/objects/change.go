@@ -17,6 +17,11 @@ type Change struct {
 	// Drifts are someone else's edits, which the change undoes.
 	Drifts []Drift
 	Grant  *Grant
+
+	// undoesLaterEdit says that the namespace has been as the policy wants it, so that the Drifts displace nothing of its own.
+	undoesLaterEdit bool
+	// forgets has the keys whose displaced value is no longer kept, and returns those of them that get that value back.
+	forgets, returns []string
 }
 
 // Restores reports whether the change undoes an edit of someone else's.
@@ -32,7 +37,9 @@ func (c Change) OtherManager() string {
 	return ""
 }
 
-func (c Change) isEmpty() bool { return !c.Restores() && maps.Equal(c.Fields, c.Namespace.Owned) }
+func (c Change) isEmpty() bool {
+	return !c.Restores() && len(c.forgets) == 0 && maps.Equal(c.Fields, settingsOwned(c.Namespace))
+}
 
 func appendUnlessEmpty(changes []Change, change Change) []Change {
 	if change.isEmpty() {
@@ -47,13 +54,24 @@ func (c Change) without(keys ...string) Change {
 		return c
 	}
 	c.Fields = maps.Clone(c.Fields)
+	owned := settingsOwned(c.Namespace)
 	for _, key := range keys {
 		delete(c.Fields, key)
-		if value, isOwned := c.Namespace.Owned[key]; isOwned {
+		if value, isOwned := owned[key]; isOwned {
 			c.Fields[key] = value
 		}
 	}
 	c.Drifts = slices.DeleteFunc(slices.Clone(c.Drifts), func(drift Drift) bool { return slices.Contains(keys, drift.Key) })
+	// The record is one field, so what it gives back waits as a whole.
+	isLeft := func(key string) bool { return slices.Contains(keys, key) }
+	if isLeft(deploy.DisplacedAnnotation) || slices.ContainsFunc(c.returns, isLeft) {
+		for _, key := range c.returns {
+			if value, isOwned := owned[key]; isOwned {
+				c.Fields[key] = value
+			}
+		}
+		c.forgets, c.returns = nil, nil
+	}
 	return c
 }
 
@@ -77,6 +95,8 @@ func (c Change) Result() deploy.Fields {
 			fields[key] = value
 		}
 	}
+	returned, _ := c.returned()
+	maps.Copy(fields, returned)
 	maps.Copy(fields, c.Fields)
 	return fields
 }
@@ -92,13 +112,17 @@ func (c Change) Describe() []string {
 			actions[key] = fmt.Sprintf("set %s=%q", key, value)
 		}
 	}
-	for key := range c.Namespace.Owned {
+	for key := range settingsOwned(c.Namespace) {
 		if !c.Fields.Has(key) {
 			actions[key] = "remove " + key
 		}
 	}
 	for _, drift := range c.Drifts {
 		actions[drift.Key] = c.describeRestore(drift)
+	}
+	returned, _ := c.returned()
+	for key, value := range returned {
+		actions[key] = fmt.Sprintf("give back %s=%q, which it had before the policy", key, value)
 	}
 	delete(actions, deploy.LabelledAnnotation)
 	var lines []string

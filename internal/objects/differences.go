@@ -44,6 +44,7 @@ func differenceOf(namespace kube.Namespace, wanted deploy.Fields, want deploy.Ob
 		present, isSet := namespace.Fields[key]
 		switch {
 		case key == deploy.LabelledAnnotation:
+		case want.Restore && isStricter(namespace, wanted, key):
 		case !isSet:
 			return fmt.Sprintf("lacks the policy's %s=%q", key, wanted[key])
 		case present != wanted[key] && !anyValueWillDo(want, namespace, key):
@@ -53,7 +54,7 @@ func differenceOf(namespace kube.Namespace, wanted deploy.Fields, want deploy.Ob
 	if strays := strayVersions(namespace, wanted); want.Restore && len(strays) > 0 {
 		return fmt.Sprintf("has %s=%q where the policy gives no version", strays[0].Key, namespace.Fields[strays[0].Key])
 	}
-	for _, key := range slices.Sorted(maps.Keys(namespace.Owned)) {
+	for _, key := range slices.Sorted(maps.Keys(settingsOwned(namespace))) {
 		if _, isWanted := wanted[key]; !isWanted && key != deploy.LabelledAnnotation {
 			return fmt.Sprintf("still has %s from an earlier policy", key)
 		}

@@ -45,6 +45,13 @@ func strayVersions(namespace kube.Namespace, wanted deploy.Fields) []Drift {
 	return strays
 }
 
+func stricterFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
+	return finding.FieldOwnedByOther.At(finding.In(policy.Path), "namespace %s has %s=%q from %s, which is stricter than the policy's %q",
+		namespace.Name, key, namespace.Fields[key], orSomeone(namespace.Owners[key]), wanted).
+		As(finding.Info).So("A stricter label stays.").
+		Do("nothing; or, for the policy's value, run `kubectl label --overwrite namespace %s %s=%s`", namespace.Name, key, wanted)
+}
+
 func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
 	place := finding.In(policy.Path)
 	present, isSet := namespace.Fields[key]
@@ -90,12 +97,13 @@ func (s *Settled) Update(deployment deploy.Deployment, cluster *kube.Cluster, di
 	}
 }
 
-// WithRemovals returns a diff whose Drifts also have what has gone from the settled namespaces.
+// WithRemovals returns a diff whose Drifts also have what has gone from the settled namespaces. Nothing is displaced in those.
 func (s *Settled) WithRemovals(diff Diff) Diff {
 	withRemovals := func(changes []Change) []Change {
 		changes = slices.Clone(changes)
 		for i, change := range changes {
 			if s.uids[change.Namespace.UID] {
+				changes[i].undoesLaterEdit = true
 				changes[i].Drifts = slices.Concat(change.Drifts, change.unnotedRemovals())
 			}
 		}

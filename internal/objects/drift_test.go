@@ -152,17 +152,35 @@ func TestLoosened(t *testing.T) {
 	}
 }
 
+func TestAStricterLabelStays(t *testing.T) {
+	for _, c := range []struct{ policy, helms, want string }{
+		{"enforce=baseline", "enforce=restricted", ""},
+		{"enforce=baseline enforce-version=v1.25", "enforce=restricted", ""},
+		{"enforce=baseline enforce-version=v1.25", "enforce=baseline enforce-version=latest", ""},
+		{"enforce=baseline", "enforce=restricted enforce-version=v1.0", "remove enforce-version, which helm had set to v1.0"},
+		{"enforce=baseline", "enforce=Restricted", "set enforce=baseline, which helm had set to Restricted"},
+	} {
+		want := teams(c.policy)
+		want.Restore = true
+		cluster := clusterWith("team-a", "", c.helms)
+		got, differences := describeAll(Compare(want, cluster, nil).All), Differences(want, cluster, admission.Security{}, 34)
+		if got != c.want || (len(differences) == 0) != (c.want == "") {
+			t.Errorf("%s over %s: %q and %q, want %q", c.policy, c.helms, got, differences, c.want)
+		}
+	}
+}
+
 func TestOneServerRestoresOnlyWhatTightens(t *testing.T) {
 	guard := Guard{others: []string{"server-2"}, levels: []map[string]admission.Level{securityWith("baseline", "baseline", "baseline").Levels}}
 	for name, c := range map[string]struct {
 		policy, helms string
 		isAllowed     bool
 	}{
-		"a loosened label":   {"enforce=restricted", "enforce=privileged", true},
-		"a stricter label":   {"enforce=baseline", "enforce=restricted", false},
-		"a weaker audit":     {"audit=privileged", "", false},
-		"a stricter warn":    {"warn=restricted", "", true},
-		"another's selector": {"selector=env=a", "selector=env=b", false},
+		"a loosened label":           {"enforce=restricted", "enforce=privileged", true},
+		"a label, below the default": {"enforce=privileged", "", false},
+		"a weaker audit":             {"audit=privileged", "", false},
+		"a stricter warn":            {"warn=restricted", "", true},
+		"another's selector":         {"selector=env=a", "selector=env=b", false},
 	} {
 		want := teams(c.policy)
 		want.Restore = true

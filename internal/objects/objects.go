@@ -5,7 +5,7 @@
 // every server runs the policy (contract). An addition that loosens waits until
 // every server has the policy in its file. Which fields are the steward's is
 // kept by the API server, as managed fields; someone else's is taken over only
-// if the policy asks to restore drift.
+// if the policy asks to restore drift, and never if it is the stricter one.
 package objects
 
 import (
@@ -72,6 +72,11 @@ func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
 		isOurs := isSame && namespace.Owned.Has(key)
 		hasDrifted := wasRemoved(namespace, wanted, key) || namespace.IsForeign(key) && !isOurs
 		switch {
+		case isStricter(namespace, wanted, key) && (want.Restore || !namespace.Fields.Has(key) || isOurs):
+			delete(change.Fields, key)
+			if namespace.IsForeign(key) {
+				d.Findings.Add(stricterFinding(namespace, key, wanted[key]))
+			}
 		case !hasDrifted:
 		case isSame || anyValueWillDo(want, namespace, key):
 			delete(change.Fields, key)
@@ -85,6 +90,7 @@ func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
 	if want.Restore {
 		change.Drifts = append(change.Drifts, strayVersions(namespace, wanted)...)
 	}
+	change.endRecords(want, wanted)
 	return change
 }
 

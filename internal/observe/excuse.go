@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -17,6 +18,14 @@ func (n *Node) Waived(code finding.Code) string {
 	return n.Policy.Waive[code]
 }
 
+// AcceptedInFile returns the policy's reason for accepting a loss, or "".
+func (n *Node) AcceptedInFile(loss deploy.LossID) string {
+	if n.Policy == nil {
+		return ""
+	}
+	return n.Policy.Accept[loss]
+}
+
 // Excuse turns a finding into advice if the policy waives it, or if it comes only of what cannot be seen from here.
 func (n *Node) Excuse(found finding.Finding) (excused finding.Finding, isExcused bool) {
 	if n.CannotSee(found.MissingFile) {
@@ -26,7 +35,7 @@ func (n *Node) Excuse(found finding.Finding) (excused finding.Finding, isExcused
 		return found.As(finding.Info).So("Waived: %s", reason), true
 	}
 	// A waiver would silence this, but it would go to the nodes too, and let every later change through.
-	if found.Code == finding.AuthFlagChanged && n.SeesOnlyConfigDir() {
+	if found.Code == finding.AuthFlagChanged && n.SeesOnlyConfigDir() && !n.HasPrevious {
 		return found.As(finding.Info).So("The folder does not show whether the nodes run this already. Where it is new, it needs --accept."), true
 	}
 	return found, false

@@ -31,6 +31,8 @@ type Observer struct {
 	Version rke2.Version
 	// Unit, if set, is taken for the one that a tree's node runs.
 	Unit string
+	// Previous, if set, is taken for the policy in force. It is for a folder of config, which has no state.
+	Previous *Draft
 	// Secrets learns those of every file that is read. It is made at the first look, unless it is set.
 	Secrets *secret.Filter
 
@@ -77,6 +79,8 @@ type Node struct {
 	Paused         string // who did, or ""
 	// While Installation is Gone, State is not what is stored, but what is to be left of that.
 	Installation Installation
+	// HasPrevious says that State is made up from an earlier policy.
+	HasPrevious bool
 
 	// The rest is for a live node only.
 	Boot       string
@@ -87,7 +91,7 @@ type Node struct {
 	ClusterErr error
 }
 
-// Observe reads the node. Its only error is a store that cannot be read.
+// Observe reads the node. It fails only for a store, or a Previous policy, that cannot be read.
 func (o *Observer) Observe(ctx context.Context, draft *Draft) (*Node, error) {
 	node, err := o.Files(ctx, draft)
 	if err != nil || !node.Live {
@@ -109,7 +113,11 @@ func (o *Observer) Files(ctx context.Context, draft *Draft) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return o.filesWith(ctx, state, draft), nil
+	node := o.filesWith(ctx, state, draft)
+	if o.Previous != nil {
+		err = node.putInForce(*o.Previous)
+	}
+	return node, err
 }
 
 // WithoutState is Files for a node whose store cannot be read. It is only for telling of that node, never for changing it.
@@ -205,17 +213,6 @@ func (o *Observer) readPolicy(n *Node) (*policy.Policy, finding.List) {
 			So("Whoever can change the policy can take over the cluster, so it is not used.").Do("chown root %s; chmod go-w %s", unsafe, unsafe)}
 	}
 	return o.decode(file.Data)
-}
-
-// Restart is the restart section of the policy. Without a valid one it is that of the last, or else the defaults.
-func (n *Node) Restart() policy.Restart {
-	switch {
-	case n.Policy != nil:
-		return n.Policy.Restart
-	case n.State.Restart != nil && !n.State.Released():
-		return *n.State.Restart
-	}
-	return policy.DefaultRestart()
 }
 
 // PolicyDigest is the digest of the policy, or "" if there is no valid one.

@@ -13,9 +13,7 @@ import (
 func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 	accepts := request.Accept && (request.Shown == "" || request.Shown == p.Content)
 	for _, found := range findings {
-		// A weaker level stays accepted for as long as the change does not touch it.
-		isUntouched := p.To.Revision == p.From.Revision || p.From.Widened && p.To.Policy == p.From.Policy
-		inForce := isUntouched && p.runsWithAccepted(found.Code)
+		inForce := p.runsWithAccepted(found.Code)
 		earlier := node.State.Accepted.Inputs == p.Inputs && slices.Contains(node.State.Accepted.Codes, found.Code)
 		found, isExcused := node.Excuse(found)
 		switch {
@@ -23,11 +21,11 @@ func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 		case !found.Code.Holds() || found.Severity != finding.Error:
 		case accepts || earlier || inForce:
 			found = found.As(finding.Info).So("Accepted.")
-			if !slices.Contains(p.accepted, found.Code) {
-				p.accepted = append(p.accepted, found.Code)
-			}
+			p.noteAccepted(found.Code)
 		case request.Accept:
 			found = found.Do("the policy or RKE2's config has changed since --accept was given; look it over, and accept it again")
+		case !found.Code.Waivable():
+			found = found.Do("%s; or accept it once with --accept", found.Fix)
 		default:
 			found = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
 		}
@@ -40,6 +38,12 @@ func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 	p.Findings = p.Findings.Sorted()
 }
 
+func (p *Plan) noteAccepted(code finding.Code) {
+	if !slices.Contains(p.accepted, code) {
+		p.accepted = append(p.accepted, code)
+	}
+}
+
 // Acceptance is what the plan takes to be accepted, to be kept while the change waits for its turn.
 func (p *Plan) Acceptance() store.Acceptance {
 	return store.Acceptance{Inputs: p.Inputs, Codes: p.accepted}
@@ -48,7 +52,8 @@ func (p *Plan) Acceptance() store.Acceptance {
 // AcceptedBeyond returns a kind of risk that the plan takes to be accepted and that is not among those shown, or "".
 func (p *Plan) AcceptedBeyond(shown []finding.Code) finding.Code {
 	for _, code := range p.accepted {
-		if !p.runsWithAccepted(code) && !slices.Contains(shown, code) {
+		// LossBeyond goes through the losses one by one.
+		if code != finding.ProtectionLost && !p.runsWithAccepted(code) && !slices.Contains(shown, code) {
 			return code
 		}
 	}
@@ -70,6 +75,7 @@ func (p *Plan) OwnRisk(node *observe.Node) string {
 }
 
 // runsWithAccepted reports whether a risk is of the kind that lasts, and was accepted for the deployment in force.
+// A level that falls further is a loss of its own.
 func (p *Plan) runsWithAccepted(code finding.Code) bool {
 	return code == finding.WeakerThanBase && slices.Contains(p.From.Accepted, code)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
@@ -23,7 +24,7 @@ type harm struct {
 	isFatal bool
 }
 
-// reviewHarm finds the risks in what a change newly sets. So what is live stays live, and taking a setting out is never held up.
+// reviewHarm finds the risks in what a change newly sets. So what is live stays live.
 func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 	if p.Kind == store.Release || !node.Role.HasAPIServer() && !p.Restart {
 		return
@@ -45,7 +46,7 @@ func (p *Plan) risksOfLoadedEdits(node *observe.Node) finding.List {
 	if !loadsEdits {
 		return nil
 	}
-	return risksOfEdits(node, p.Pending)
+	return p.risksOfEdits(node)
 }
 
 func (p *Plan) reviewPolicysFlags(node *observe.Node) {
@@ -59,8 +60,16 @@ func (p *Plan) reviewPolicysFlags(node *observe.Node) {
 		if risk.isFatal {
 			code = finding.FlagRefused
 		}
-		p.Findings.Add(code.At(placeInPolicy(node, flag), "the policy %s", risk.deed).So("%s", risk.consequence).Do("take it out of the policy"))
+		p.Findings.Add(code.At(placeInPolicy(node, flag), "the policy %s", risk.deed).About(settingOf(flag)).
+			So("%s", risk.consequence).Do("take it out of the policy"))
 	}
+}
+
+func settingOf(flag rke2.Flag) finding.Setting {
+	if flag.Name == rke2.FlagDisablePlugins {
+		return protection.PluginSetting(flag.Value)
+	}
+	return protection.FlagSetting(rke2.KubeAPIServer, flag.Name)
 }
 
 func placeInPolicy(node *observe.Node, flag rke2.Flag) finding.Place {
@@ -78,22 +87,25 @@ func placeInPolicy(node *observe.Node, flag rke2.Flag) finding.Place {
 const decidesAccess = "It decides who may use the cluster, and no test of the steward's can tell whether that is as meant."
 
 // risksOfEdits finds the same kinds of risk in the operator's own edits, which any restart loads.
-func risksOfEdits(node *observe.Node, pending Pending) (found finding.List) {
+func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 	const fix = "load it with `rke2-steward restart`, or take the edit back"
+	pending := p.Pending
 	loaded := pending.Loaded.Base
 	if node.Role.HasAPIServer() {
 		items := newItems(loaded.Flags(rke2.KeyAPIServerArg), node.Base.Flags(rke2.KeyAPIServerArg))
 		for _, flag := range slices.Concat(items, newAddresses(node, pending)) {
 			if risk, isHarmful := harmOf(flag); isHarmful {
-				found.Add(finding.ClusterAtRisk.At(flag.Place, "a restart would also load your edit, which %s", risk.deed).So("%s", risk.consequence).Do(fix))
+				found.Add(finding.ClusterAtRisk.At(flag.Place, "a restart would also load your edit, which %s", risk.deed).About(settingOf(flag)).
+					So("%s", risk.consequence).Do(fix))
 			}
 		}
 	}
 	for _, component := range node.Components() {
 		before, after := loaded.Flags(component.ArgKey), node.Base.Flags(component.ArgKey)
-		for _, name := range changedAuthFlags(component.Name, before, after) {
+		for _, name := range p.changedAuthFlags(component.Name, before, after) {
 			place := cmp.Or(after.Last(name).Place, finding.In(before.Last(name).File))
-			found.Add(finding.AuthFlagChanged.At(place, "a restart would also load your edit of %s, for %s", name, component.Title).So(decidesAccess).Do(fix))
+			found.Add(finding.AuthFlagChanged.At(place, "a restart would also load your edit of %s, for %s", name, component.Title).
+				About(protection.FlagSetting(component.Name, name)).So(decidesAccess).Do(fix))
 		}
 	}
 	named := pending.Loaded.NamedFiles()
@@ -117,9 +129,11 @@ func newAddresses(node *observe.Node, pending Pending) rke2.Flags {
 }
 
 // changedAuthFlags lists the flags that say who may do what, and that a program reads otherwise after its items have changed.
-func changedAuthFlags(program rke2.Program, before, after rke2.Flags) []string {
+func (p *Plan) changedAuthFlags(program rke2.Program, before, after rke2.Flags) []string {
 	changed := program.Read(before.AsPassed()).Differences(program.Read(after.AsPassed()))
-	return slices.DeleteFunc(changed, func(name string) bool { return !rke2.IsAuthFlag(name) })
+	return slices.DeleteFunc(changed, func(name string) bool {
+		return !rke2.IsAuthFlag(name) || protection.IsRoutine(p.protectsNow, p.wouldProtect, program, name)
+	})
 }
 
 // newItems returns what the API server reads only after its items have changed, with one flag for each item of a list.

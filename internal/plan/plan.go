@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 	"github.com/rke2-steward/rke2-steward/render"
 )
@@ -61,13 +62,18 @@ type Plan struct {
 	// Repair is what the deployment in force lacks on the disk.
 	Repair   Install
 	Findings finding.List
+	// Protection is what the plan gains and loses of it, the losses first.
+	Protection []protection.Change
 	// Restore is set for a rollback that goes back beyond the last proven state. store.Record documents it.
 	Restore map[string]store.Input
 	// Held is why the policy is not being applied although it is valid.
 	Held string
 
-	rendered render.Result // of To, if it is fresh from the policy
-	accepted []finding.Code
+	rendered                  render.Result // of To, if it is fresh from the policy
+	accepted                  []finding.Code
+	protectsNow, wouldProtect protection.Protection
+	// openLosses are those that the policy does not accept.
+	openLosses []protection.Change
 }
 
 // Changes reports whether there is anything to do on the node.
@@ -104,9 +110,11 @@ func Make(node *observe.Node, request Request) *Plan {
 	p.Content = digestWithFiles(node, p.To, fmt.Sprintln(node.PolicyDigest(), p.To.Attached))
 	p.RehearsalInputs = rehearsalInputs(node, p)
 	p.compareObjects(node)
+	p.compareProtection(node)
 	p.review(node)
 	p.reviewHarm(node, request)
 	p.reviewHandEdits(node)
+	p.reviewLosses(node)
 	unexcused := p.Findings
 	p.Findings = nil
 	p.Add(node, request, unexcused)
@@ -129,7 +137,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	if next.Revision == from.Revision {
 		next.Proven, next.Doubt = from.Proven, from.Doubt
 	}
-	next.BlockFile = from.BlockFile
+	next.BlockFile, next.Spent = from.BlockFile, from.Spent
 	p.To, p.rendered = next, rendered
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/objects"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/protection"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
 )
@@ -143,22 +144,23 @@ func (p *Plan) changesFile(name string) bool {
 }
 
 func (p *Plan) guardAuthFlags(node *observe.Node) {
-	touches := func(what string, place finding.Place) {
-		p.Findings.Add(finding.AuthFlagChanged.At(cmp.Or(place, finding.In(policy.Path)), "the change touches %s", what).So(decidesAccess).Do("have someone look it over"))
+	touches := func(what string, setting finding.Setting, place finding.Place) {
+		p.Findings.Add(finding.AuthFlagChanged.At(cmp.Or(place, finding.In(policy.Path)), "the change touches %s", what).
+			About(setting).So(decidesAccess).Do("have someone look it over"))
 	}
 	// The section's file says all that its flags do, whichever form the release takes.
 	hasSection := p.From.Files[deploy.AuthenticationFile] != nil || p.To.Files[deploy.AuthenticationFile] != nil
 	if p.changesFile(deploy.AuthenticationFile) {
-		touches("authentication", p.rendered.Documents[deploy.AuthenticationFile].Place)
+		touches("authentication", protection.SignOnSetting, p.rendered.Documents[deploy.AuthenticationFile].Place)
 	}
 	before, after := ourFlags(p.From), ourFlags(p.To)
-	for _, name := range changedAuthFlags(rke2.KubeAPIServer, before, after) {
-		switch {
+	for _, name := range p.changedAuthFlags(rke2.KubeAPIServer, before, after) {
+		switch setting := protection.FlagSetting(rke2.KubeAPIServer, name); {
 		case hasSection && authn.OwnsFlag(name):
 		case node.Policy != nil && after.Has(name):
-			touches(name, node.Policy.Args[name].Place)
+			touches(name, setting, node.Policy.Args[name].Place)
 		default:
-			touches(name, finding.Place{})
+			touches(name, setting, finding.Place{})
 		}
 	}
 }

@@ -1,10 +1,12 @@
 package policy
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
@@ -29,7 +31,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 		d.invalid(version, "write version: 1, or upgrade the steward", "this steward does not know policy version %q", version.Text)
 	}
 
-	p := &Policy{File: file, Source: root.AsText().Bytes()}
+	p := &Policy{File: file, Source: root.AsText().Bytes(), OpenEnd: openEndOf(root, data)}
 	d.podSecurity(p, root.Get("podSecurity"))
 	d.selectors(p, root.Get("podNodeSelector"))
 	d.namespaces(p, root.Get("namespaces"))
@@ -46,6 +48,7 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	p.Restart = d.restart(root.Get("restart"))
 	p.Proof = d.proof(root.Get("proof"))
 	p.Waive = d.waivers(root.Get("waive"))
+	p.Accept = d.acceptances(root.Get("accept"))
 	if target := d.choice(root, "target", targets...); target != "auto" {
 		p.Target = Target(target)
 	}
@@ -119,6 +122,8 @@ func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
 		switch {
 		case !code.Known():
 			d.invalid(at, finding.Suggest(field.Key, known, "use the code in brackets at the end of a finding"), "%q is not a finding code", code)
+		case code == finding.ProtectionLost:
+			d.invalid(at, "name the one loss under accept, as `rke2-steward plan` shows", "%s cannot be waived, since that would cover every later loss", code)
 		case !code.Waivable():
 			d.invalid(at, "fix what the finding says instead", "%s cannot be waived", code)
 		case field.Value.Text == "":
@@ -127,4 +132,21 @@ func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
 		waivers[code] = field.Value.Text
 	}
 	return waivers
+}
+
+var lossName = regexp.MustCompile(`^[a-z][a-z-]*-[0-9a-f]{8}$`)
+
+func (d *decoder) acceptances(section yamldoc.Node) map[deploy.LossID]string {
+	reasons := map[deploy.LossID]string{}
+	for _, field := range section.Fields {
+		at := yamldoc.Node{Place: field.Place}
+		switch {
+		case !lossName.MatchString(field.Key):
+			d.invalid(at, "copy the name from the fix that `rke2-steward plan` gives for protection-lost", "%s is not the name of a loss", yamldoc.ShowKey(field.Key))
+		case field.Value.Kind == yamldoc.Scalar && field.Value.Text == "":
+			d.invalid(at, "say why, for whoever reads this next", "the acceptance of %s gives no reason", field.Key)
+		}
+		reasons[deploy.LossID(field.Key)] = field.Value.Text
+	}
+	return reasons
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
@@ -50,7 +51,8 @@ type Policy struct {
 	// It is nil if the policy holds credentials.
 	Source []byte `json:"-"`
 	// MaskedSource stands in for a Source that is nil. It is for reading, and has no credentials.
-	MaskedSource []byte `json:"-"`
+	MaskedSource []byte  `json:"-"`
+	OpenEnd      OpenEnd `json:"-"`
 
 	Levels  map[string]Level `json:"levels,omitempty"` // by mode
 	Exempt  map[string]Value `json:"exempt,omitempty"` // lists, by kind
@@ -81,9 +83,26 @@ type Policy struct {
 	Restart Restart                 `json:"-"`
 	Proof   TestPod                 `json:"-"`
 	Waive   map[finding.Code]string `json:"-"`
-	Target  Target                  `json:"target,omitempty"`
+	// Accept has a reason for each particular loss that may go through.
+	Accept map[deploy.LossID]string `json:"-"`
+	Target Target                   `json:"target,omitempty"`
 
 	digest deploy.PolicyDigest
+}
+
+// OfDeployment returns the policy that a deployment was rendered from, less its credentials. It is nil if that was not kept.
+func OfDeployment(deployment deploy.Deployment) *Policy {
+	source, _ := Decode(Path, slices.Concat(deployment.Source, deployment.MaskedSource)) // A deployment has only one of the two.
+	return source
+}
+
+// Flag returns the value that the policy gives a flag of the API server in so many words.
+func (p *Policy) Flag(name string) (value Value, isGiven bool) {
+	value, isGiven = p.Args[name]
+	if !isGiven && p.Audit != nil {
+		value, isGiven = p.Audit.Log[name]
+	}
+	return value, isGiven
 }
 
 // Level is a Pod Security level. An empty Version inherits the base's.
@@ -124,7 +143,7 @@ func (s Share) Of(total int) int {
 }
 
 // Digest names what the policy asks for: the same on every node, and whatever its comments, order
-// and spelling. It leaves out when to restart, the test pod and what is waived, so that editing those
+// and spelling. It leaves out when to restart, the test pod and what is waived or accepted, so that editing those
 // does not bring back a change that failed.
 func (p *Policy) Digest() deploy.PolicyDigest { return p.digest }
 

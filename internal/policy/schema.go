@@ -98,6 +98,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 			"limits":   amounts.About("As in a pod."),
 		}).About("Resources that those rules, or a quota, require."),
 	}).About("The dry-run pods with which a change is proven."),
+	"accept": yamldoc.MapOf(setting).About("Losses of protection that may go through once, each by the name that plan gives it, with your reason."),
 	"waive":  yamldoc.MapOf(text).WithLazy(waiverHints).About("Findings that become advice, each with your reason."),
 	"target": oneOf(targets).About("The file that gets the steward's block."),
 }).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")

@@ -17,7 +17,8 @@ func FixedDefault(name string) (value string, set bool) {
 	return value, set
 }
 
-const defaultCiphers = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256," +
+// DefaultCiphers are the suites that RKE2 gives the API server.
+const DefaultCiphers = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256," +
 	"TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305,TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305"
 
 // nodeDefaults are the other flags that RKE2 sets, with their usual values where the config tells them.
@@ -46,7 +47,7 @@ func (c Config) nodeDefaults() map[string]string {
 		"service-cluster-ip-range":                    cmp.Or(strings.Join(c.Texts("service-cidr"), ","), "10.43.0.0/16"),
 		"service-node-port-range":                     cmp.Or(c.Text("service-node-port-range"), "30000-32767"),
 		"storage-backend":                             "etcd3",
-		"tls-cipher-suites":                           defaultCiphers,
+		"tls-cipher-suites":                           DefaultCiphers,
 		"v":                                           "",
 		"vmodule":                                     "",
 	}

@@ -33,6 +33,7 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	if paused && node.State.Held == nil {
 		return ObjectWork{}
 	}
+	current.Objects.GivesBack = node.State.WentBack() || node.State.HeldFor(store.PersonWentBack)
 	diff := objects.Compare(current.Objects, node.Cluster, node.Selectors())
 	if current.Objects.Restore {
 		settled.Update(current, node.Cluster, diff)

@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cost"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/plan"
 	"github.com/rke2-steward/rke2-steward/internal/prove"
@@ -26,7 +27,11 @@ type Assessment struct {
 	Back *plan.Plan
 	// Waits are the gates that are closed to the plan, and Skipped those that --force skips.
 	Waits, Skipped []gate.Verdict
-	Objects        rollout.ObjectWork
+	// RestartWaits are the gates that keep the file's restart section from taking the place of the one in force.
+	RestartWaits []gate.Verdict
+	// Blocker is a workload for which the plan is refused, or nil.
+	Blocker *kube.Source
+	Objects rollout.ObjectWork
 	// Cost is what the plan's restart is likely to cost. Only a plan for a person has it.
 	Cost *cost.Estimate
 }
@@ -54,6 +59,7 @@ func (a *Assessment) Status() *Status {
 		Proof:          a.proof(),
 		Waits:          append(append([]gate.Verdict{}, a.Waits...), a.workLeft()...),
 		Findings:       a.findings(),
+		Blocker:        a.Blocker,
 	}
 	_, status.BlockFile = node.Config.Block()
 	if !node.Live {
@@ -138,12 +144,14 @@ func (a *Assessment) schedule(status *Status) {
 			status.Again = moment
 		}
 	}
-	heldByWorkloads := slices.ContainsFunc(a.Plan.Findings.With(finding.Error), func(found finding.Finding) bool { return found.Code == finding.WouldRefuse })
 	unwell := node.Up() && !a.Health.Healthy()
-	status.Poll = heldByWorkloads || unwell || node.ServiceErr != nil || node.State.Unsaved != ""
+	status.Poll = a.Blocker != nil || unwell || node.ServiceErr != nil || node.State.Unsaved != ""
 	status.Poll = status.Poll || a.Plan.Pending.AwaitsReload(node) || len(a.troubles()) > 0
 	for _, wait := range status.Waits {
 		status.Poll = status.Poll || wait.Poll
+		lookAt(wait.Opens)
+	}
+	for _, wait := range a.RestartWaits {
 		lookAt(wait.Opens)
 	}
 	if request := node.State.OpenRequest(); request != nil {

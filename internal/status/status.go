@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
 	"github.com/rke2-steward/rke2-steward/internal/prove"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
@@ -75,6 +76,8 @@ type Status struct {
 	// Again is when to look again although nothing has happened, and Poll says to do so now and then.
 	Again time.Time `json:"-"`
 	Poll  bool      `json:"-"`
+	// Blocker is a workload that keeps the change refused. To look again is worthwhile as soon as that changes.
+	Blocker *kube.Source `json:"-"`
 	// Turn is the one that the node asks for, or has.
 	Turn string `json:"-"`
 	// GoesBack says that this turn is for a rollback.

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
@@ -30,7 +31,23 @@ func (a *Assessment) workLeft() []gate.Verdict {
 	case a.Objects.Left:
 		left = append(left, a.objectsLeft())
 	}
+	if !a.Plan.Changes() {
+		left = append(left, a.LooseningWaits()...)
+	}
 	return left
+}
+
+// LooseningWaits are the RestartWaits of a restart section that allows more than the one in force. Any other applies at once.
+func (a *Assessment) LooseningWaits() []gate.Verdict {
+	loosening := a.Node.RestartLoosening()
+	if loosening == "" {
+		return nil
+	}
+	waits := slices.Clone(a.RestartWaits)
+	for i, wait := range waits {
+		waits[i].Reason = "the policy " + loosening + ", and the settings in force govern that change: " + wait.Reason
+	}
+	return waits
 }
 
 func (a *Assessment) repairLeft() gate.Verdict {

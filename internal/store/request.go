@@ -24,10 +24,12 @@ type Request struct {
 	Revision string `json:"revision,omitempty"`
 	Accept   bool   `json:"accept,omitempty"`
 	// Risks are the kinds of risk that the person was shown. An acceptance covers no other.
-	Risks   []finding.Code `json:"risks,omitempty"`
-	Retry   bool           `json:"retry,omitempty"`
-	Made    time.Time      `json:"made"`
-	Expires time.Time      `json:"expires"`
+	Risks []finding.Code `json:"risks,omitempty"`
+	// Losses are the particular losses of protection that the person was shown.
+	Losses  []deploy.LossID `json:"losses,omitempty"`
+	Retry   bool            `json:"retry,omitempty"`
+	Made    time.Time       `json:"made"`
+	Expires time.Time       `json:"expires"`
 }
 
 const (

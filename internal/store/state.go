@@ -22,7 +22,7 @@ type State struct {
 	// Failure outlives the hold that came with it, so that the cluster hears of it whatever happens to the policy's file.
 	// It ends when someone asks for another try, when that policy goes live here after all, and on release.
 	Failure *Failure `json:"failure,omitempty"`
-	// Restart is the restart section of the last valid policy. It applies while there is none.
+	// Restart is the restart section in force. It governs the change that loosens it, and applies while there is no valid policy.
 	Restart *policy.Restart `json:"restart,omitempty"`
 
 	Drift     Drift      `json:"drift,omitzero"`
@@ -183,6 +183,16 @@ func (s *State) Commit(revision deploy.Revision) {
 
 // Released reports whether the operator has had the steward let go of the node.
 func (s *State) Released() bool { return s.HeldFor(NodeReleased) || s.HeldFor(NodeReleasedAsIs) }
+
+// WentBack reports whether a person's rollback or release has led to the deployment in force.
+func (s *State) WentBack() bool {
+	for _, event := range slices.Backward(s.History) {
+		if event.IsChange() && event.Kind != Repair && event.Kind != Restart && event.Outcome != RolledBack {
+			return event.Kind == Rollback || event.Kind == Release
+		}
+	}
+	return false
+}
 
 // HeldFor reports whether there is a hold with this cause.
 func (s *State) HeldFor(cause HoldCause) bool { return s.Held != nil && s.Held.Cause == cause }

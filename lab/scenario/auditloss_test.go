@@ -95,7 +95,7 @@ func (l lab) auditLosesNothing(n node, policy string) {
 	l.step("with an audit log that has rotated, every answered request is in it across five changes", func() {
 		apply := func(more string) {
 			n.write("/root/draft.yaml", policy+rotating+more)
-			contains(l.t, n.sh("rke2-steward apply -f /root/draft.yaml"), " is live.")
+			contains(l.t, n.sh("rke2-steward apply --accept -f /root/draft.yaml"), " is live.")
 		}
 		apply("")
 		var answered []string
@@ -120,7 +120,7 @@ func TestNoAuditEventIsLost(t *testing.T) {
 		sharing := func(ttl string) string {
 			return often + rotating + "apiServer: {args: {permit-port-sharing: true, event-ttl: " + ttl + "}}\n"
 		}
-		n.save(sharing("2h"))
+		n.saveAccepted(sharing("2h"))
 		n.await("live")
 		n.rotateAuditLog()
 		answered := n.answeredDuring("shared", func() {

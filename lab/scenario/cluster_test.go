@@ -96,9 +96,14 @@ func TestClusterRollout(t *testing.T) {
 	// From here on one of the servers runs the first release again, as in the middle of an upgrade.
 	all[2].sh("dpkg -P rke2-steward; dpkg -i /root/released.deb")
 	all.awaitLive()
+	saveEverywhere := func(policy string) {
+		accepted := all[:2].accepting(policy)
+		all[2].save(policy) // It knows no key accept.
+		all[:2].save(accepted)
+	}
 	l.step("one policy, saved on all at once, goes live one server at a time", func() {
 		all.watch(t, func() {
-			all.save("podNodeSelector: {default: env=general}\nnamespaces:\n  test: {nodeSelector: env=a, allowedSelectors: env=a}\n")
+			saveEverywhere("podNodeSelector: {default: env=general}\nnamespaces:\n  test: {nodeSelector: env=a, allowedSelectors: env=a}\n")
 			all.awaitLive()
 		})
 		for _, n := range all {
@@ -109,7 +114,7 @@ func TestClusterRollout(t *testing.T) {
 	})
 	l.step("the default is removed, and a namespace moves under its whitelist", func() {
 		all.watch(t, func() {
-			all.save("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\n")
+			saveEverywhere("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\n")
 			all.awaitLive()
 		})
 		for _, n := range all {

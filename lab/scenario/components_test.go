@@ -109,7 +109,7 @@ func TestNamedFilesAndHandEditedFlags(t *testing.T) {
 	l.step("a flag that is added by hand is a warning, and lasts after adopt and one restart", func() {
 		n.sh(`sed -i 's/^\( *\)- --profiling=false/&\n\1- --event-ttl=3h/' ` + manifests + "/kube-apiserver.yaml")
 		n.await("live", "hand-edited")
-		n.write(auditPath, strings.Replace(audit, "delete", "create", 1))
+		n.write(auditPath, strings.Replace(audit, "delete", "create, delete", 1))
 		n.await("live", "restart pending: "+auditPath)
 		restarts := n.restarts()
 		contains(t, n.sh("rke2-steward adopt --write; rke2-steward apply"), "it was started with the policy's flags", "is live.")

@@ -97,7 +97,7 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 		n.eventually("kubectl get --raw /apis/batch/v1 2>&1 | grep NotFound")
 		n.eventually("rke2-steward status --verify")
 		n.write(configPath, config)
-		n.save("podSecurity: {enforce: restricted}\nrestart: {mode: manual}\n")
+		n.saveAccepted("podSecurity: {enforce: restricted}\nrestart: {mode: manual}\n")
 		n.sh("rke2-steward resume")
 		n.eventually("rke2-steward apply --timeout 1s | grep 'Leases turned off; give --force'")
 		contains(t, n.sh("rke2-steward apply --force"), "is live.")

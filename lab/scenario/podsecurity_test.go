@@ -97,7 +97,7 @@ rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [n
 		const label = "kubectl label namespace trident pod-security.kubernetes.io/enforce=privileged --dry-run=server --as system:serviceaccount:trident:trident-operator"
 		const refused = label + " 2>&1 | grep 'rancher.cattle.io.namespaces. denied'"
 		n.eventually(refused)
-		n.save(labelled + "rancher: {updatePSA: trident/trident-operator}\n")
+		n.saveAccepted(labelled + "rancher: {updatePSA: trident/trident-operator}\n")
 		n.eventually(label)
 		n.save(labelled)
 		n.eventually(refused)

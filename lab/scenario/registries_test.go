@@ -50,7 +50,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 				t.Errorf("at once: %v", restarting)
 			}
 		}, func() {
-			all.save(skip)
+			all.saveAccepted(skip)
 			all.awaitLive()
 		})
 		pull("after", "server-1:5000/app:1", "Successfully pulled")
@@ -75,12 +75,12 @@ func TestRegistriesOnWorkers(t *testing.T) {
 			n.write("/etc/systemd/system/rke2-agent.service.d/hang.conf", "[Service]\nExecStartPre=/bin/sh /usr/local/bin/hang\n")
 			n.sh("systemctl daemon-reload")
 		}
-		workers.save("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 50s}\n")
+		workers.saveAccepted("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 50s}\n")
 		server.eventually("rke2-steward status --cluster | grep -c 'this policy failed on worker-.*within 50s' | grep -x 2")
 		server.eventually("rke2-steward status --cluster | grep -c ' held ' | grep -x 1")
 	})
 	l.step("the password goes with the last revision that needs it", func() {
-		workers[0].save(skip)
+		workers[0].saveAccepted(skip)
 		workers[0].await("live")
 		contains(t, workers[0].sh("rke2-steward restart"), "given this worker its turn")
 		workers[0].exits(1, "grep -r "+password+" /etc/rancher /var/lib/rke2-steward")

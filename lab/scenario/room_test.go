@@ -23,7 +23,7 @@ var longestFirst = []string{
 	"TestClusterFaults", "TestServerThatStartsBeforeTheFirst", "TestPolicyHolds", "TestSplitRoles",
 	"TestAuditAndSignOnOnTheOldest", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestAuditAndSignOn", "TestNoEvidenceNoClaim",
 	"TestPowerCutAfterTheCommit", "TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
-	"TestNamedFilesAndHandEditedFlags", "TestUpgradeAndUninstall", "TestPackages", "TestWayBack", "TestTheFirstHour",
+	"TestNamedFilesAndHandEditedFlags", "TestProtectionIsNeverLostByAccident", "TestUpgradeAndUninstall", "TestPackages", "TestWayBack", "TestTheFirstHour",
 }
 
 // ticket is a test that waits for room.

@@ -214,8 +214,8 @@ func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
 		equal(t, "writes", writes(), 2)
 	})
 	l.step("nor do they fight while their policies differ", func() {
-		all[1].save(teamsAt("baseline"))
-		all[2].save(teamsAt("privileged"))
+		all[1].saveAccepted(teamsAt("baseline"))
+		all[2].saveAccepted(teamsAt("privileged"))
 		all[1].await("waiting", "server-1")
 		all[2].await("waiting", "server-1")
 		awaitPasses()
@@ -228,7 +228,7 @@ func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
 		equal(t, "Events", first.restoresIn("team-a"), 2)
 		equal(t, "writes", writes(), 3)
 
-		all.save(teamsAt("baseline"))
+		all.saveAccepted(teamsAt("baseline"))
 		first.sh("rke2-steward status --cluster --wait")
 		first.comesToRefuse("team-a", "baseline")
 	})

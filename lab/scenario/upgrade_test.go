@@ -7,8 +7,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
-// firstRelease is the commit whose rendering and stored formats must go on working.
-const firstRelease = "7bd9a57"
+// These are the commits whose renderings and stored formats must go on working.
+const firstRelease, secondRelease = "7bd9a57", "8620798"
 
 // uninstallScript removes what rke2-uninstall.sh does, in its order.
 const uninstallScript = `#!/bin/sh
@@ -30,20 +30,26 @@ var bothPackages map[string]string
 func withBothPackages(t testing.TB, files map[string]string) map[string]string {
 	skipOutsideLab(t)
 	if bothPackages == nil {
-		dir := t.TempDir()
-		onHost(t, "../..", "git archive "+firstRelease+" >"+dir+"/source.tar")
-		must(t, rig.Building(func() error {
-			onHost(t, dir, "tar xf source.tar; make deb VERSION=0.1.0 DEB=released.deb")
-			return nil
-		}))
 		bothPackages = map[string]string{
-			"/root/released.deb": readFile(t, dir+"/released.deb"),
+			"/root/released.deb": packageOf(t, firstRelease, "0.1.0"),
 			"/root/today.deb":    readFile(t, build(t, origin(t), "make deb VERSION=1.0.0 DEB=today.deb")+"/today.deb"),
 		}
 	}
 	all := maps.Clone(bothPackages)
 	maps.Copy(all, files)
 	return all
+}
+
+// packageOf builds the .deb of an earlier commit.
+func packageOf(t testing.TB, commit, version string) string {
+	skipOutsideLab(t)
+	dir := t.TempDir()
+	onHost(t, "../..", "git archive "+commit+" >"+dir+"/source.tar")
+	must(t, rig.Building(func() error {
+		onHost(t, dir, "tar xf source.tar; make deb VERSION="+version+" DEB=released.deb")
+		return nil
+	}))
+	return readFile(t, dir+"/released.deb")
 }
 
 func TestUpgradeAndUninstall(t *testing.T) {
@@ -85,7 +91,7 @@ func TestUpgradeAndUninstall(t *testing.T) {
 		n.sh("rke2-steward rollback " + first)
 		equal(t, "the revision", n.await("held").Running, first)
 		equal(t, "config.yaml", n.sh("cat "+configPath), firstConfig)
-		n.save(earlier)
+		n.saveAccepted(earlier)
 		n.await("live")
 	})
 	l.step("after RKE2's uninstall script, nothing is written back and no password is kept", func() {

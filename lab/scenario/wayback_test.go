@@ -76,10 +76,12 @@ func TestWayBack(t *testing.T) {
 		lacks(t, n.sh("rke2-steward history; journalctl -u rke2-steward"), "rotated-token", "lab-join-token")
 	})
 	l.step("with onConfigChange the daemon makes an edit live, and never starts a stopped RKE2", func() {
+		n.save(pinned + "restart: {onConfigChange: true}\n")
+		n.await("waiting", "the settings in force govern that change")
+		contains(t, n.sh("rke2-steward apply --force"), "now in force")
 		n.sh("systemctl stop rke2-server")
 		// Its pods go on running, and nothing can vouch for them.
 		n.eventually("rke2-steward status | grep 'not known which API server runs, since the container runtime does not answer'")
-		n.save(pinned + "restart: {onConfigChange: true}\n")
 		n.sh("sed -i '1i kubelet-arg: [max-pods=99]' " + configPath)
 		n.await("waiting", "never starts it")
 		n.sh("systemctl start rke2-server")

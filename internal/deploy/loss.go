@@ -1,0 +1,26 @@
+package deploy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+)
+
+// LossID names one particular loss of protection: what is lost, from which value, and to which.
+type LossID string
+
+// Consent stands for one entry under a policy's accept. Another reason for the same loss is another Consent.
+type Consent string
+
+// ConsentTo returns the Consent of an entry.
+func ConsentTo(loss LossID, reason string) Consent {
+	sum := sha256.Sum256([]byte(string(loss) + "\n" + reason))
+	return Consent(fmt.Sprintf("%x", sum[:6]))
+}
+
+// Spend returns the latest of all the consents that have been used, so that none covers a later loss.
+func Spend(earlier, used []Consent) []Consent {
+	const mostRemembered = 200
+	all := slices.Concat(earlier, used)
+	return all[max(0, len(all)-mostRemembered):]
+}

@@ -1,0 +1,81 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Loosening says in what a restart section allows more than an earlier one, or is "". The timeout allows nothing.
+func (r Restart) Loosening(earlier Restart) string {
+	switch {
+	case earlier.Manual && !r.Manual:
+		return "ends restart.mode: manual"
+	case len(earlier.Windows) > 0 && !areWithin(r.Windows, earlier.Windows):
+		return "allows restarts outside the windows in force"
+	case r.MaxPerHour > earlier.MaxPerHour:
+		return fmt.Sprintf("raises restart.maxPerHour to %d", r.MaxPerHour)
+	case r.MaxUnavailable.mayExceed(earlier.MaxUnavailable):
+		return "raises restart.maxUnavailable"
+	case r.OnConfigChange && !earlier.OnConfigChange:
+		return "turns on restart.onConfigChange"
+	}
+	return ""
+}
+
+// Under returns the section with nothing in it that allows more than the one in force. Where both have windows, it has its own.
+func (r Restart) Under(inForce Restart) Restart {
+	r.Manual = r.Manual || inForce.Manual
+	r.MaxPerHour = min(r.MaxPerHour, inForce.MaxPerHour)
+	r.OnConfigChange = r.OnConfigChange && inForce.OnConfigChange
+	if len(r.Windows) == 0 {
+		r.Windows = inForce.Windows
+	}
+	if r.MaxUnavailable.mayExceed(inForce.MaxUnavailable) {
+		r.MaxUnavailable = inForce.MaxUnavailable
+	}
+	return r
+}
+
+// mayExceed reports whether a share is the larger one in a cluster of some size.
+func (s Share) mayExceed(other Share) bool {
+	if s.Percent == other.Percent {
+		return s.Number > other.Number
+	}
+	return s != Share{Number: 1}
+}
+
+type minutesOfWeek [7 * minutesPerDay]bool
+
+// areWithin reports whether some windows are never open unless one of some others is, in the same zone. No window means always.
+func areWithin(windows, others []Window) bool {
+	open := map[string]*minutesOfWeek{}
+	for _, other := range others {
+		zone := other.zone.String()
+		if open[zone] == nil {
+			open[zone] = &minutesOfWeek{}
+		}
+		for _, minute := range other.minutes() {
+			open[zone][minute] = true
+		}
+	}
+	isOutside := func(window Window) bool {
+		week := open[window.zone.String()]
+		return week == nil || slices.ContainsFunc(window.minutes(), func(minute int) bool { return !week[minute] })
+	}
+	return len(windows) > 0 && !slices.ContainsFunc(windows, isOutside)
+}
+
+// minutes lists those of the week in which the window is open, counted from the start of Sunday.
+func (w Window) minutes() []int {
+	end := w.close
+	if end < w.open {
+		end += minutesPerDay
+	}
+	var minutes []int
+	for day, opens := range w.days {
+		for minute := w.open; opens && minute < end; minute++ {
+			minutes = append(minutes, (day*minutesPerDay+minute)%len(minutesOfWeek{}))
+		}
+	}
+	return minutes
+}

@@ -1,0 +1,134 @@
+package protection
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/rke2-steward/rke2-steward/internal/admission"
+	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+)
+
+var subjectOfMode = map[string]string{
+	admission.Enforce: "Pod Security",
+	admission.Audit:   "Pod Security's audit level",
+	admission.Warn:    "Pod Security's warn level",
+}
+
+var effectOfMode = map[string]string{
+	admission.Enforce: "Pods that are refused now would be admitted.",
+	admission.Audit:   "Pods that are marked in the audit log now would not be.",
+	admission.Warn:    "Pods that draw a warning now would not.",
+}
+
+// levelsWith gives the levels of a namespace that has some labels and is not exempt, as this release applies them.
+func (p Protection) levelsWith(labels deploy.Fields) map[string]admission.Level {
+	levels := admission.Security{Levels: p.security.Levels}.LevelsIn("", labels)
+	for mode, level := range levels {
+		levels[mode] = level.On(p.minor)
+	}
+	return levels
+}
+
+// falls reports whether a mode lets pods pass that it caught before. No pod escapes a warning or the audit log where it is refused.
+func falls(mode string, before, after map[string]admission.Level) bool {
+	return after[mode].WeakerThan(before[mode]) && after[admission.Enforce].WeakerThan(before[mode])
+}
+
+func (p Protection) securitySettings() yamldoc.Node {
+	return p.admission.Entry(admission.PodSecurity).Settings
+}
+
+// placeOf is a value's place, if a person wrote it there.
+func placeOf(value yamldoc.Node) finding.Place {
+	if value.Kind == yamldoc.Null || value.Line == 0 || value.File[0] == '(' {
+		return finding.Place{}
+	}
+	return value.Place
+}
+
+func (c *comparison) defaultLevels() {
+	before, after := c.before.levelsWith(nil), c.after.levelsWith(nil)
+	for _, mode := range admission.Modes {
+		change := Change{Topic: OfDefaultLevel, Subject: subjectOfMode[mode], Setting: LevelSetting(mode), Before: before[mode].Short(), After: after[mode].Short()}
+		change.Place = placeOf(c.after.securitySettings().Get("defaults", mode))
+		if change.Before != change.After {
+			c.add(change, falls(mode, before, after), effectOfMode[mode])
+		}
+	}
+}
+
+// enforcesAnything reports whether any default or any entry of the policy refuses pods.
+func (p Protection) enforcesAnything() bool {
+	enforces := func(fields deploy.Fields) bool { return !fields.Level(admission.Enforce).Privileged() }
+	hasEntry := slices.ContainsFunc(slices.Collect(maps.Values(p.objects.ByKey())), enforces)
+	return p.runs(admission.PodSecurity) && (hasEntry || !p.Enforce().Privileged())
+}
+
+var subjectOfExemption = map[string]string{"namespaces": "Namespace", "usernames": "User", "runtimeClasses": "Runtime class"}
+
+func (c *comparison) exemptions() {
+	if !c.after.runs(admission.PodSecurity) {
+		return
+	}
+	for _, kind := range admission.ExemptionKinds {
+		before, after := sets.New(c.before.security.Exempt[kind]...), sets.New(c.after.security.Exempt[kind]...)
+		c.noteExemptions(kind, sets.List(before.Difference(after)), "exempt", "not exempt")
+
+		var routine []string
+		effectOf := c.effectOfExempting(kind)
+		for _, item := range c.after.securitySettings().Get("exemptions", kind).Items {
+			switch effect := effectOf(item.Text); {
+			case before.Has(item.Text):
+			case effect == "":
+				routine = append(routine, item.Text)
+			default:
+				subject := subjectOfExemption[kind] + " " + item.Text
+				c.lose(Change{Topic: OfExemptions, Subject: subject, Before: "not exempt", After: "exempt", Place: placeOf(item)}, effect)
+			}
+		}
+		c.noteExemptions(kind, routine, "not exempt", "exempt")
+	}
+}
+
+func (c *comparison) noteExemptions(kind string, names []string, before, after string) {
+	if len(names) > 0 {
+		c.note(Change{Topic: OfExemptions, Subject: subjectOfExemption[kind] + " " + finding.Some(names), Before: before, After: after})
+	}
+}
+
+// effectOfExempting returns a function that says what a new exemption loses, or "" if it is routine.
+func (c *comparison) effectOfExempting(kind string) func(name string) string {
+	wasEnforcing := c.before.enforcesAnything()
+	wasRemoved := sets.New(c.before.policy.Remove.Texts()...)
+	isNamed := sets.New(c.after.policy.Exempt["namespaces"].Texts()...)
+	return func(name string) string {
+		switch {
+		case kind == "namespaces" && wasRemoved.Has(name) && !isNamed.Has(name) && c.mayExist(name):
+			return "It is no longer under podSecurity.exempt.remove, so any pod would be admitted there."
+		case kind == "usernames" && admission.ActsForEveryone(name):
+			return admission.EveryoneIsExempt
+		case kind == "usernames" && wasEnforcing:
+			return "That user's pods would be admitted in every namespace, whatever its level."
+		case kind == "runtimeClasses" && wasEnforcing:
+			return "Any pod that names that class would be admitted in every namespace, whatever its level."
+		}
+		return ""
+	}
+}
+
+// guards compares what keeps the namespaces' labels as they are.
+func (c *comparison) guards() {
+	before, after := c.before.objects, c.after.objects
+	if before.Restore != after.Restore && after.HasNamespaces() {
+		change := Change{Topic: OfNamespaces, Subject: "Restoring namespaces' labels", Before: onOrOff(before.Restore), After: onOrOff(after.Restore)}
+		c.add(change, before.Restore, "A level or a selector that someone loosens would stay so.")
+	}
+	if gained := sets.List(sets.New(after.UpdatePSA...).Delete(before.UpdatePSA...)); len(gained) > 0 {
+		change := Change{Topic: OfExemptions, Subject: "Account " + finding.Some(gained), Before: "may not set levels", After: "may set levels", detail: gained}
+		c.add(change, c.before.enforcesAnything(), "Rancher's webhook would let it change the level of any namespace that it may update.")
+	}
+}

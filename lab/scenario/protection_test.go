@@ -1,0 +1,130 @@
+package scenario_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+var acceptances atomic.Int64
+
+// accepting adds to a policy an entry for each loss that it would bring on any of the nodes, as someone does who deploys from Git.
+func (s servers) accepting(policy string) string {
+	entries := map[string]bool{}
+	reason := fmt.Sprint("ticket ", acceptances.Add(1))
+	for _, n := range s {
+		var report struct{ Protection []struct{ Loss string } }
+		n.write("/root/losing.yaml", policy)
+		must(n.t, json.Unmarshal([]byte(n.sh("rke2-steward plan -f /root/losing.yaml -o json 2>/dev/null || true")), &report))
+		for _, change := range report.Protection {
+			if change.Loss != "" {
+				entries[change.Loss+": "+reason] = true
+			}
+		}
+	}
+	return policy + "accept: {" + strings.Join(slices.Sorted(maps.Keys(entries)), ", ") + "}\n"
+}
+
+func (s servers) saveAccepted(policy string) { s.save(s.accepting(policy)) }
+func (n node) saveAccepted(policy string)    { servers{n}.saveAccepted(policy) }
+
+func TestProtectionIsNeverLostByAccident(t *testing.T) {
+	files := withBothPackages(t, map[string]string{"/root/second.deb": packageOf(t, secondRelease, "0.2.0")})
+	l := up(t, rig.Options{Servers: 1, NoSteward: true, Files: files})
+	n := l.server(1)
+	const (
+		guarded = "podSecurity:\n  enforce: restricted\naudit:\n  preset: recommended\n"
+		whole   = guarded + "restart:\n  mode: manual\n"
+	)
+	n.sh("dpkg -i /root/second.deb; kubectl create secret generic payroll --from-literal=key=planted-salary")
+	n.save(whole)
+	n.sh("rke2-steward apply")
+	running := func() string {
+		return n.invocation() + n.sh("pgrep -x kube-apiserver; find /etc/rancher -type f ! -name steward.yaml | sort | xargs sha256sum")
+	}
+	before := running()
+	// failPatch returns what the audit log gains from a patch that the API server cannot decode.
+	failPatch := func() string {
+		lines := strings.TrimSpace(n.sh("wc -l <" + auditLog))
+		n.exits(1, `kubectl patch secret payroll -p '{"data":{"other":"not base64"}}'`)
+		n.sh("kubectl create configmap after-line-" + lines)
+		n.eventually("grep after-line-" + lines + " " + auditLog)
+		return n.sh("tail -n +" + lines + " " + auditLog + ` | grep '"verb":"patch"' | grep payroll`)
+	}
+	salary := base64.StdEncoding.EncodeToString([]byte("planted-salary"))
+
+	l.step("a policy that the second release made live stays live, with no restart", func() {
+		n.sh("dpkg -i /root/today.deb")
+		n.awaitDaemonLive()
+		contains(t, n.sh("rke2-steward version; rke2-steward apply; rke2-steward status --verify"), "1.0.0", "Nothing was changed", "is verified")
+		equal(t, "what runs", running(), before)
+		contains(t, failPatch(), salary)
+		n.await("live", "logs a failed patch of a Secret")
+	})
+	l.step("a wrong file, or a copy that breaks off, changes nothing", func() {
+		n.write("/root/wrong.yaml", "namespaces: {test: {podSecurity: baseline}}\n")
+		output := n.exits(1, "rke2-steward apply -f /root/wrong.yaml")
+		if !strings.HasPrefix(output, "Pod Security: restricted -> privileged\nAudit log: on -> off\n") {
+			t.Errorf("apply begins with:\n%s", output)
+		}
+		for cut, said := range map[string]string{
+			whole[:strings.Index(whole, "audit")]: "refused.*Audit log: on -> off",
+			guarded:                               "waiting.*ends restart.mode: manual",
+			whole + `namespaces: {"*": {podSecurity: privileged}}` + "\n": `refused.*Pod Security in \*`,
+		} {
+			n.save(cut)
+			n.eventually("systemctl status rke2-steward | grep '" + said + "'")
+		}
+		n.write("/root/log.yaml", guarded+"  log: {path: "+configPath+"}\n")
+		contains(t, n.exits(1, "rke2-steward apply --accept -f /root/log.yaml"), "file-of-another")
+		n.save(whole)
+		n.awaitDaemonLive()
+		equal(t, "what runs", running(), before)
+	})
+	l.step("an edit that is spelled with underscores is not loaded unasked", func() {
+		const edit = configPath + ".d/10-open.yaml"
+		n.write(edit, "kube-apiserver-arg+: [authorization_mode=AlwaysAllow]\n")
+		contains(t, n.exits(1, "rke2-steward restart"), "Node,RBAC -> Node,RBAC,AlwaysAllow", "protection-lost")
+		n.sh("rm " + edit)
+		equal(t, "what runs", running(), before)
+	})
+	l.step("after a restart, a failed patch of a Secret is in the log without the Secret", func() {
+		n.sh("rke2-steward restart")
+		lacks(t, n.await("live").raw, "audit-logs-secrets")
+		logged := failPatch()
+		contains(t, logged, `"stage":"RequestReceived"`)
+		lacks(t, logged, salary)
+	})
+	l.step("a stricter label stays, and a rollback gives back what was displaced", func() {
+		n.save(guarded)
+		n.sh("rke2-steward apply; kubectl create namespace team-strict; kubectl create namespace team-loose")
+		n.label("team-strict", enforceLabel+"=restricted")
+		n.label("team-loose", enforceLabel+"=privileged "+enforceLabel+"-version=v1.30")
+		own := n.fieldsOf("team-strict") + n.fieldsOf("team-loose")
+		n.saveAccepted(guarded + "namespaces: {team-*: {podSecurity: baseline}}\nnamespaceDrift: restore\n")
+		n.comesToRefuse("team-loose", "baseline")
+		n.sh("rke2-steward status --cluster --wait; rke2-steward status --verify")
+		n.comesToRefuse("team-strict", "restricted")
+		contains(t, n.sh("rke2-steward rollback"), "give back")
+		equal(t, "the namespaces", n.fieldsOf("team-strict")+n.fieldsOf("team-loose"), own)
+		equal(t, "whose label it is", n.namespace("team-loose").Enforce.Manager, "kubectl-label")
+	})
+	l.step("the daemon goes on as soon as the workload that held it is gone", func() {
+		n.save(guarded + "namespaces: {web: {podSecurity: privileged}}\n")
+		n.sh("kubectl create namespace web; rke2-steward status --cluster --wait; kubectl create cronjob root -n web --image=c --schedule='0 0 29 2 *'")
+		n.save(guarded + "namespaces: {web: {podSecurity: restricted}}\n")
+		n.eventually("systemctl status rke2-steward | grep 'refused.*CronJob/root'")
+		const watches = `kubectl get --raw /metrics | grep '^apiserver_longrunning_requests.*resource="cronjobs".*scope="resource".*WATCH'`
+		n.eventually(watches + " | grep ' 1$'")
+		n.sh("kubectl delete cronjob root -n web")
+		n.comesToRefuse("web", "restricted")
+		n.eventually(watches + " | grep ' 0$'")
+	})
+}
