@@ -29,19 +29,26 @@ func TestTheGuidesCIJobPassesAGoodRepositoryAndFailsABadOne(t *testing.T) {
 		t.Fatal(err)
 	}
 	job := workflow.Jobs.Check
-	for label, wantPass := range map[string]bool{"zone=a": true, "node-role.kubernetes.io/worker=true": false} {
+	const goodLabel, level = "zone=a", "podSecurity: {enforce: baseline}\n"
+	for _, c := range []struct{ label, previous, code string }{
+		{goodLabel, "", ""},
+		{goodLabel, level, ""},
+		{"node-role.kubernetes.io/worker=true", level, "node-label-refused"},
+		{goodLabel, level + "audit: {preset: stig}\n", "protection-lost"},
+	} {
 		step := exec.Command("bash", "-ec", job.Steps[len(job.Steps)-1].Run)
 		step.Env = append(os.Environ(), "RKE2_VERSION="+job.Env["RKE2_VERSION"])
 		step.Dir = testtree.Dir(t, testtree.Files{
-			"/steward.yaml":         "podSecurity: {enforce: baseline}\n",
+			"/steward.yaml":         level,
+			"/previous.yaml":        c.previous,
 			"/servers/steward.yaml": "-> ../steward.yaml",
 			"/servers/config.yaml":  "tls-san: rke2.example.test\n",
 			"/agents/steward.yaml":  "-> ../steward.yaml",
-			"/agents/config.yaml":   "server: https://rke2.example.test:9345\ntoken: abc\nnode-label: " + label + "\n",
+			"/agents/config.yaml":   "server: https://rke2.example.test:9345\ntoken: abc\nnode-label: " + c.label + "\n",
 		})
 		output, err := step.CombinedOutput()
-		if (err == nil) != wantPass || strings.Contains(string(output), "node-label-refused") == wantPass {
-			t.Errorf("with %s: %v\n%s", label, err, output)
+		if (err == nil) != (c.code == "") || !strings.Contains(string(output), c.code) {
+			t.Errorf("with %+v: %v\n%s", c, err, output)
 		}
 	}
 }

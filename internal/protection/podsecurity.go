@@ -76,13 +76,15 @@ func (c *comparison) exemptions() {
 	}
 	for _, kind := range admission.ExemptionKinds {
 		before, after := sets.New(c.before.security.Exempt[kind]...), sets.New(c.after.security.Exempt[kind]...)
-		c.noteExemptions(kind, sets.List(before.Difference(after)), "exempt", "not exempt")
+		if c.after.enforcesAnything() {
+			c.noteExemptions(kind, sets.List(before.Difference(after)), "exempt", "not exempt")
+		}
 
 		var routine []string
 		effectOf := c.effectOfExempting(kind)
 		for _, item := range c.after.securitySettings().Get("exemptions", kind).Items {
 			switch effect := effectOf(item.Text); {
-			case before.Has(item.Text):
+			case before.Has(item.Text) || effect == "" && item.Place == finding.BySteward:
 			case effect == "":
 				routine = append(routine, item.Text)
 			default:
