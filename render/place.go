@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/block"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -146,14 +148,14 @@ func loses(node *rke2.Snapshot, placement Placement, deployment deploy.Deploymen
 	}
 	for _, setting := range settings {
 		key, appends := strings.CutSuffix(setting.Key, "+")
-		merged := after.Config.Texts(key)
+		merged := sets.New(after.Config.Texts(key)...)
 		wanted := setting.Values
 		if appends {
 			wanted = slices.Concat(wanted, node.Base.Texts(key))
 		}
 		winner := after.Config.Value(key)
 		// The admission file can also win through an item of kube-apiserver-arg, which is looked at below.
-		if key != rke2.KeyPodSecurityFile && slices.ContainsFunc(wanted, func(text string) bool { return text != "" && !slices.Contains(merged, text) }) {
+		if key != rke2.KeyPodSecurityFile && slices.ContainsFunc(wanted, func(text string) bool { return text != "" && !merged.Has(text) }) {
 			return fmt.Sprintf("%s replaces %s", cmp.Or(winner.Place.String(), "a later drop-in"), key)
 		}
 	}
@@ -177,7 +179,7 @@ func mistypesFollower(after *rke2.Snapshot) string {
 
 // outranked says which of our API server flags someone else's beats, or "".
 func outranked(after *rke2.Snapshot, settings []block.Setting) string {
-	flags := after.APIServer(after.Config).Flags
+	lastOf := after.APIServer(after.Config).Flags.LastOfEach()
 	for _, setting := range settings {
 		for _, value := range setting.Values {
 			name := rke2.FlagAdmissionFile
@@ -186,7 +188,7 @@ func outranked(after *rke2.Snapshot, settings []block.Setting) string {
 			} else if setting.Key != rke2.KeyPodSecurityFile {
 				continue
 			}
-			last := flags.Last(name)
+			last := lastOf[name]
 			hasUnderscores := last.Spelling() != last.Name
 			addsUp := name == rke2.FlagEnablePlugins || name == rke2.FlagDisablePlugins || hasUnderscores && !rke2.KubeAPIServer.TakesOneValue(name)
 			switch {

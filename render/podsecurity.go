@@ -3,6 +3,8 @@ package render
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -49,21 +51,28 @@ func (r *renderer) exemptNamespaces(names []yamldoc.Node) []yamldoc.Node {
 			r.Deployment.Presets = deploy.Digest(map[string][]byte{r.Deployment.Presets: []byte(name)})
 		}
 	}
-	removed := r.policy.Remove.Texts()
-	for _, name := range r.policy.Remove.Items {
-		if exempt := (yamldoc.Node{Kind: yamldoc.List, Items: names}).Texts(); !slices.Contains(exempt, name.Text) && finding.Nearest(name.Text, exempt) != "" {
-			r.Findings.Add(finding.EntryIgnored.At(name.Place, "%s is to be removed from the exemptions, and is not among them", name.Text).
-				Do("%s", finding.Suggest(name.Text, exempt, "")))
+	r.findMisspeltRemovals(yamldoc.Node{Kind: yamldoc.List, Items: names}.Texts())
+	removed := sets.New(r.policy.Remove.Texts()...)
+	return slices.DeleteFunc(names, func(name yamldoc.Node) bool { return removed.Has(name.Text) })
+}
+
+// findMisspeltRemovals looks only at the first names that are not exempt, since each is compared with every exemption.
+func (r *renderer) findMisspeltRemovals(exempt []string) {
+	const mostCompared = 20
+	isExempt := sets.New(exempt...)
+	unknown := slices.DeleteFunc(slices.Clone(r.policy.Remove.Items), func(name yamldoc.Node) bool { return isExempt.Has(name.Text) })
+	for _, name := range unknown[:min(len(unknown), mostCompared)] {
+		if fix := finding.Suggest(name.Text, exempt, ""); fix != "" {
+			r.Findings.Add(finding.EntryIgnored.At(name.Place, "%s is to be removed from the exemptions, and is not among them", name.Text).Do("%s", fix))
 		}
 	}
-	return slices.DeleteFunc(names, func(name yamldoc.Node) bool { return slices.Contains(removed, name.Text) })
 }
 
 func (r *renderer) howToEndExemption(namespace string) string {
 	switch {
 	case slices.Contains(r.node.Base.PrivilegedNamespaces(), namespace):
 		return "take the level out; RKE2's own pods need the exemption"
-	case slices.Contains(r.policy.Exempt["namespaces"].Texts(), namespace):
+	case slices.ContainsFunc(r.policy.Exempt["namespaces"].Items, func(name yamldoc.Node) bool { return name.Text == namespace }):
 		return "take it out of podSecurity.exempt.namespaces"
 	}
 	return "list it under podSecurity.exempt.remove"
@@ -74,9 +83,10 @@ func (r *renderer) guardLevel(base, result admission.Security) {
 		r.Findings.Add(finding.SystemNotExempt.At(r.policy.Remove.Items[i].Place, "kube-system would not be exempt from Pod Security").
 			So("RKE2's own pods, the CNI among them, would be refused.").Do("take it out of remove"))
 	}
+	exempt := sets.New(result.Exempt["namespaces"]...)
 	for name, namespace := range r.policy.Namespaces {
 		for _, level := range namespace.Levels() {
-			if !level.Privileged() && result.Exempts(name) {
+			if !level.Privileged() && exempt.Has(name) {
 				r.Findings.Add(finding.EntryIgnored.At(level.Place, "namespace %s is given a level, and is also exempt", name).
 					So("The exemption wins.").Do("%s", r.howToEndExemption(name)))
 			}

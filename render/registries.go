@@ -21,10 +21,16 @@ func (r *renderer) registries() {
 	r.Findings.Add(found...)
 
 	ours := r.policy.Registries.Node
+	var withPasswords []yamldoc.Field
 	for _, host := range ours.Get("configs").Fields {
 		if auth := host.Value.Get("auth"); auth.Has(policy.PasswordFile) {
-			ours = ours.With(auth.Without(policy.PasswordFile).With(r.password(auth.Get(policy.PasswordFile)), "password"), "configs", host.Key, "auth")
+			auth = auth.Without(policy.PasswordFile).With(r.password(auth.Get(policy.PasswordFile)), "password")
+			host.Value = host.Value.With(auth, "auth")
+			withPasswords = append(withPasswords, host)
 		}
+	}
+	if withPasswords != nil {
+		ours = ours.With(ours.Get("configs").WithAll(withPasswords), "configs")
 	}
 	merged := registries.Config{Node: ours}.Over(base)
 	r.Registries = &merged

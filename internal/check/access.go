@@ -44,7 +44,7 @@ func (c *checker) access() {
 	}
 	for _, flag := range c.config.Flags(rke2.KeyAPIServerArg) {
 		for file, prefixes := range map[string][]string{"authentication-config": {"oidc-"}, "authorization-config": {"authorization-mode", "authorization-webhook-"}} {
-			if flags.Has(file) && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(flag.Name, prefix) }) {
+			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(flag.Name, prefix) }) && flags.Has(file) {
 				fix := "move it into that file"
 				if deploy.RevisionIn(flags.Last(file).Value) != "" {
 					fix = "take it out, and say it in the policy's authentication"

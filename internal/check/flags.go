@@ -29,10 +29,7 @@ func (c *checker) componentFlags() {
 			continue
 		}
 		given := c.Node.ItemsOf(component)
-		last := map[string]rke2.Flag{}
-		for _, flag := range given.AsPassed() {
-			last[flag.Name] = flag
-		}
+		last := given.AsPassed().LastOfEach()
 		for _, flag := range given {
 			if c.flagName(component, flag) {
 				c.flagValue(component, flag, last[flag.Name])

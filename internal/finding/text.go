@@ -11,14 +11,15 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/secret"
 )
 
+var fold = strings.NewReplacer("-", "", "_", "", " ", "").Replace
+
 // Nearest returns the known word that a mistyped one most likely stands for, or "".
 func Nearest(word string, known []string) string {
-	fold := strings.NewReplacer("-", "", "_", "", " ", "").Replace
 	word = fold(strings.ToLower(word))
 	nearest, best := "", min(len(word)/3, 4)+1
 	for _, candidate := range slices.Sorted(slices.Values(known)) {
 		folded := fold(strings.ToLower(candidate))
-		if len(word) >= len(folded)+best {
+		if len(word) >= len(folded)+best || len(folded) >= len(word)+best {
 			continue
 		}
 		if distance := levenshtein.ComputeDistance(word, folded); distance < best {

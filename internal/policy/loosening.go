@@ -54,28 +54,37 @@ func areWithin(windows, others []Window) bool {
 		if open[zone] == nil {
 			open[zone] = &minutesOfWeek{}
 		}
-		for _, minute := range other.minutes() {
-			open[zone][minute] = true
+		for from, to := range other.spans() {
+			for minute := from; minute < to; minute++ {
+				open[zone][minute%len(minutesOfWeek{})] = true
+			}
 		}
 	}
-	isOutside := func(window Window) bool {
-		week := open[window.zone.String()]
-		return week == nil || slices.ContainsFunc(window.minutes(), func(minute int) bool { return !week[minute] })
-	}
-	return len(windows) > 0 && !slices.ContainsFunc(windows, isOutside)
+	return len(windows) > 0 && !slices.ContainsFunc(windows, func(window Window) bool { return !window.isWithin(open[window.zone.String()]) })
 }
 
-// minutes lists those of the week in which the window is open, counted from the start of Sunday.
-func (w Window) minutes() []int {
+func (w Window) isWithin(open *minutesOfWeek) bool {
+	for from, to := range w.spans() {
+		for minute := from; minute < to; minute++ {
+			if open == nil || !open[minute%len(open)] {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// spans gives the minutes at which the window opens and closes on each of its days, counted from the start of Sunday.
+func (w Window) spans() map[int]int {
 	end := w.close
 	if end < w.open {
 		end += minutesPerDay
 	}
-	var minutes []int
+	spans := map[int]int{}
 	for day, opens := range w.days {
-		for minute := w.open; opens && minute < end; minute++ {
-			minutes = append(minutes, (day*minutesPerDay+minute)%len(minutesOfWeek{}))
+		if opens {
+			spans[day*minutesPerDay+w.open] = day*minutesPerDay + end
 		}
 	}
-	return minutes
+	return spans
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
@@ -52,7 +54,7 @@ func (d *decoder) selectors(p *Policy, section yamldoc.Node) {
 
 func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 	p.Namespaces = map[string]Namespace{}
-	exempt := p.SelectorExempt.Texts()
+	exempt := sets.New(p.SelectorExempt.Texts()...)
 	for _, field := range section.Fields {
 		name := field.Key
 		d.namespaceKey(field)
@@ -65,7 +67,7 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 		p.Namespaces[name] = namespace
 
 		selector := namespace.NodeSelector
-		if selector.Text != "" && slices.Contains(exempt, name) {
+		if selector.Text != "" && exempt.Has(name) {
 			d.invalid(selector.Node, "take it out of podNodeSelector.exempt; its own selector replaces the default anyway",
 				"%s has a node selector, and is also listed as having none", name)
 		}

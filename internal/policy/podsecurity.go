@@ -1,9 +1,9 @@
 package policy
 
 import (
-	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	psa "k8s.io/pod-security-admission/api"
 
@@ -26,8 +26,9 @@ func (d *decoder) podSecurity(p *Policy, section yamldoc.Node) {
 	}
 	p.Presets = d.presets(section.Get("exempt", "presets"))
 	p.Remove = d.names("namespaces", section.Get("exempt", "remove"))
+	exempt := sets.New(p.Exempt["namespaces"].Texts()...)
 	for _, name := range p.Remove.Items {
-		if slices.Contains(p.Exempt["namespaces"].Texts(), name.Text) {
+		if exempt.Has(name.Text) {
 			d.invalid(name, "keep it in one list", "%s is both exempted and removed from the exemptions", name.Text)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/store"
@@ -90,12 +92,13 @@ func processHasFlags(_ context.Context, s Subject) Verdict {
 }
 
 func hasFlags(running rke2.Flags, expected []string) Verdict {
+	lastOf, args, wanted := running.LastOfEach(), sets.New(running.Args()...), sets.New(expected...)
 	for _, arg := range expected {
 		want := rke2.ParseFlag(arg, finding.Place{})
-		last := running.Last(want.Name)
-		isOverridden := rke2.KubeAPIServer.TakesOneValue(want.Name) && !slices.Contains(expected, last.String())
+		last := lastOf[want.Name]
+		isOverridden := rke2.KubeAPIServer.TakesOneValue(want.Name) && !wanted.Has(last.String())
 		switch {
-		case !slices.Contains(running.Args(), arg):
+		case !args.Has(arg):
 			return verdict(Wrong, "the API server runs without %s", want.Shown())
 		case isOverridden:
 			return verdict(Wrong, "the API server runs with %s, not %s", last.Shown(), want.Shown())

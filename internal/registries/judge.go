@@ -8,7 +8,6 @@ import (
 	"encoding/pem"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,9 +37,9 @@ func (c Config) Judge(read func(path string) hostfs.File, now time.Time) (found 
 			found.Add(judgeRewrite(rule)...)
 		}
 	}
-	endpoints := c.Endpoints()
+	uses := c.uses()
 	for _, host := range c.Get("configs").Fields {
-		found.Add(c.judgeUse(host, endpoints)...)
+		found.Add(uses.judge(host)...)
 		found.Add(judgeAuth(host)...)
 		found.Add(judgeTLS(host.Value.Get("tls"), read, now)...)
 	}
@@ -92,25 +91,50 @@ func (c Config) UnusedRewrites() (found finding.List) {
 	return found
 }
 
-// judgeUse finds settings for a host that was meant to be an endpoint's, and is not. A host alone is fine: it is pulled from directly.
-func (c Config) judgeUse(host yamldoc.Field, endpoints []Endpoint) finding.List {
-	if !hasValues(host.Value.Get("auth")) && !hasValues(host.Value.Get("tls")) ||
-		slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Mirror && e.Host == host.Key }) {
+// uses tells which hosts the mirrors name.
+type uses struct {
+	isMirrored, isEndpoint map[string]bool
+	// bare are the first of the mirrors' endpoints that have no settings. A host that is no endpoint may have been meant for one of them.
+	bare []Endpoint
+}
+
+func (c Config) uses() uses {
+	const mostCompared = 100
+	u := uses{isMirrored: map[string]bool{}, isEndpoint: map[string]bool{}}
+	for _, mirror := range c.Get("mirrors").Fields {
+		u.isMirrored[mirror.Key] = true
+	}
+	configs := c.Get("configs").ByKey()
+	for _, endpoint := range c.Endpoints() {
+		if !endpoint.Mirror {
+			continue
+		}
+		u.isEndpoint[endpoint.Host] = true
+		if _, hasSettings := configs[endpoint.Host]; !hasSettings && len(u.bare) < mostCompared {
+			u.bare = append(u.bare, endpoint)
+		}
+	}
+	return u
+}
+
+// judge finds settings for a host that was meant to be an endpoint's, and is not. A host alone is fine: it is pulled from directly.
+func (u uses) judge(host yamldoc.Field) finding.List {
+	hasSettings := hasValues(host.Value.Get("auth")) || hasValues(host.Value.Get("tls"))
+	if !hasSettings || u.isEndpoint[host.Key] {
 		return nil
 	}
 	name := func(host string) string { return strings.Split(host, ":")[0] }
-	for _, endpoint := range endpoints {
-		if !endpoint.Mirror || c.Get("configs").Has(endpoint.Host) {
+	for _, endpoint := range u.bare {
+		isMeant := endpoint.Registry == host.Key || name(endpoint.Host) == name(host.Key) || !u.isMirrored[host.Key] && misspelt(host.Key, endpoint.Host)
+		if !isMeant && host.Key != Wildcard {
 			continue
 		}
 		unused := finding.RegistryUnused.At(host.Place, "the settings for %s do not reach the endpoint %s", secret.Mask(host.Key), endpoint.Host).
 			So("They are matched against the endpoint's own host and port, not against the registry that it mirrors.").Do("key them by %s", endpoint.Host)
-		switch {
-		case host.Key == Wildcard:
-			return finding.List{unused.As(finding.Info)}
-		case endpoint.Registry == host.Key, name(endpoint.Host) == name(host.Key), misspelt(host.Key, endpoint.Host) && !c.Get("mirrors").Has(host.Key):
-			return finding.List{unused}
+		if host.Key == Wildcard {
+			unused = unused.As(finding.Info)
 		}
+		return finding.List{unused}
 	}
 	return nil
 }

@@ -82,17 +82,25 @@ func hasValues(section yamldoc.Node) bool {
 func (c Config) Over(base Config) Config {
 	merged := base.Node
 	for _, section := range c.Fields {
+		inBase := merged.Get(section.Key).ByKey()
+		var entries []yamldoc.Field
 		for _, entry := range section.Value.Fields {
-			path := []string{section.Key, entry.Key}
-			if !merged.Get(section.Key).Has(entry.Key) {
-				merged = merged.With(yamldoc.Node{Kind: yamldoc.Map, Place: entry.Place}, path...)
+			value, isInBase := inBase[entry.Key]
+			if !isInBase {
+				value = yamldoc.Node{Kind: yamldoc.Map, Place: entry.Place}
 			}
+			hasParts := false
 			for _, part := range entry.Value.Fields {
 				if part.Value.Kind != yamldoc.Null {
-					at := append(slices.Clone(path), part.Key)
-					merged = merged.With(lay(part.Key, part.Value, merged.Get(at...)), at...)
+					value, hasParts = value.With(lay(part.Key, part.Value, value.Get(part.Key)), part.Key), true
 				}
 			}
+			if hasParts || !isInBase {
+				entries = append(entries, yamldoc.Field{Key: entry.Key, Place: value.Place, Value: value})
+			}
+		}
+		if len(entries) > 0 {
+			merged = merged.With(merged.Get(section.Key).WithAll(entries), section.Key)
 		}
 	}
 	return Config{merged}
@@ -154,9 +162,10 @@ func parseEndpoint(text string) (*url.URL, bool) {
 // Endpoints lists the mirrors' endpoints, and then the hosts that configs names.
 func (c Config) Endpoints() []Endpoint {
 	var endpoints []Endpoint
+	configs, mirrors := c.Get("configs").ByKey(), c.Get("mirrors").ByKey()
 	add := func(registry string, at yamldoc.Node, mirror bool) {
 		if parsed, ok := parseEndpoint(at.Text); ok {
-			settings := c.Get("configs", parsed.Host)
+			settings := configs[parsed.Host]
 			tls := settings.Get("tls")
 			endpoints = append(endpoints, Endpoint{
 				Registry: registry, Host: parsed.Host, URL: parsed.String(), Login: hasValues(settings.Get("auth")), Mirror: mirror, Place: at.Place,
@@ -165,7 +174,7 @@ func (c Config) Endpoints() []Endpoint {
 		}
 	}
 	for _, mirror := range c.Get("mirrors").Fields {
-		for _, endpoint := range c.Get("mirrors", mirror.Key, "endpoint").Items {
+		for _, endpoint := range mirrors[mirror.Key].Get("endpoint").Items {
 			add(mirror.Key, endpoint, true)
 		}
 	}

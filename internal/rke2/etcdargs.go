@@ -23,13 +23,13 @@ func EtcdDefaults() yamldoc.Node {
 
 // EtcdSettings are the keys that etcd-arg sets in that file. RKE2 drops an item that has no =.
 func (c Config) EtcdSettings() yamldoc.Node {
-	settings := yamldoc.Node{Kind: yamldoc.Map}
+	var settings []yamldoc.Field
 	for _, item := range c.Given(KeyEtcdArg) {
 		if key, text, hasValue := strings.Cut(strings.TrimLeft(item.Text, "-"), "="); hasValue {
-			settings = settings.With(etcdValue(key, text, item.Place), key)
+			settings = append(settings, yamldoc.Field{Key: key, Place: item.Place, Value: etcdValue(key, text, item.Place)})
 		}
 	}
-	return settings
+	return yamldoc.Node{}.WithAll(settings)
 }
 
 var takesDuration = regexp.MustCompile(`(?i)time|duration|interval|retention`)

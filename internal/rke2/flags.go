@@ -97,6 +97,15 @@ func (f Flags) Last(name string) Flag {
 	return Flag{}
 }
 
+// LastOfEach is Last for every name.
+func (f Flags) LastOfEach() map[string]Flag {
+	last := make(map[string]Flag, len(f))
+	for _, flag := range f {
+		last[flag.Name] = flag
+	}
+	return last
+}
+
 // SharesPort reports whether an API server with these flags can listen beside another one.
 func (f Flags) SharesPort() bool {
 	flag := f.Last(FlagPortSharing)

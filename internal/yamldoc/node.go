@@ -78,6 +78,31 @@ func (n Node) field(key string) (Field, bool) {
 	return Field{}, false
 }
 
+// ByKey has a map's values, for when there are many to look up. Of repeated keys, the last counts.
+func (n Node) ByKey() map[string]Node {
+	values := make(map[string]Node, len(n.Fields))
+	for _, field := range n.Fields {
+		values[field.Key] = field.Value
+	}
+	return values
+}
+
+// WithAll is With for many keys at once. Of repeated keys, the last counts.
+func (n Node) WithAll(fields []Field) Node {
+	all := slices.Concat(n.Fields, fields)
+	last := make(map[string]int, len(fields))
+	for i, field := range fields {
+		last[field.Key] = len(n.Fields) + i
+	}
+	n.Kind, n.Fields = Map, nil
+	for i, field := range all {
+		if at, isReplaced := last[field.Key]; !isReplaced || at == i {
+			n.Fields = append(n.Fields, field)
+		}
+	}
+	return n
+}
+
 // With returns a map with the value at the end of the path replaced, and leaves n as it is.
 func (n Node) With(value Node, path ...string) Node {
 	if len(path) == 0 {
