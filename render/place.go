@@ -184,7 +184,8 @@ func outranked(after *rke2.Snapshot, settings []block.Setting) string {
 		for _, value := range setting.Values {
 			name := rke2.FlagAdmissionFile
 			if setting.Key == rke2.KeyAPIServerArg+"+" {
-				name = rke2.ParseFlag(value, finding.Place{}).Name
+				flag := rke2.ParseFlag(value, finding.Place{})
+				name, value = flag.Name, flag.Value
 			} else if setting.Key != rke2.KeyPodSecurityFile {
 				continue
 			}
@@ -192,7 +193,7 @@ func outranked(after *rke2.Snapshot, settings []block.Setting) string {
 			hasUnderscores := last.Spelling() != last.Name
 			addsUp := name == rke2.FlagEnablePlugins || name == rke2.FlagDisablePlugins || hasUnderscores && !rke2.KubeAPIServer.TakesOneValue(name)
 			switch {
-			case addsUp || after.Config.Ours(last.Place):
+			case addsUp || after.Config.Ours(last.Place) || hasUnderscores && last.Value == value:
 			case hasUnderscores:
 				return fmt.Sprintf("%s has %s, which wins over %s until it is written with dashes too", last.Place, last.Spelling(), name)
 			default:

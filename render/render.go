@@ -63,7 +63,7 @@ func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input)
 	p, node := input.Policy, input.Node
 	r := renderer{revision: revision, policy: p, node: node, cluster: input.Cluster, inForce: input.InForce, attached: map[string][]byte{}}
 	r.Documents = map[string]yamldoc.Node{}
-	r.Deployment = deploy.Deployment{Policy: p.Digest(), Target: string(p.Target), Rendering: rendering}
+	r.Deployment = deploy.Deployment{Policy: p.Digest(), Target: string(p.Target), Rendering: rendering, Consents: deploy.ConsentsTo(p.Accept)}
 	r.Deployment.Content = deploy.Content{Source: p.Source, MaskedSource: p.MaskedSource, Files: map[string][]byte{}, Secrets: map[string]string{}}
 	if node.Role.HasAPIServer() {
 		r.base = baseAsReadBy(rendering, node)

@@ -131,7 +131,7 @@ func (a *app) adoptEdits() string {
 
 func (a *app) acceptRisks(ofDraft string) string {
 	if a.configDir != "" {
-		return "fix the errors above. A waive entry in the policy passes one too, but on every node and for every later change."
+		return "fix the errors above. An entry under accept passes one loss once. A waive entry passes another risk on every node, and for every later change."
 	}
 	return fmt.Sprintf("read the errors above. If you mean what they name, run %s.", a.spell("apply --accept"+ofDraft))
 }

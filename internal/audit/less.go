@@ -16,7 +16,7 @@ import (
 // Less is a request of which one policy records less than another did.
 type Less struct {
 	Request       Request
-	Before, After Level
+	Before, After Amount
 }
 
 // Digest is equal for two policies with the same rules.
@@ -48,7 +48,7 @@ func FirstLess(before, after Policy) (less *Less, isCompared bool) {
 	for i, old := range before {
 		for j, rule := range after {
 			isRuledOut := takenInNew[i] < j || takenInOld[j] < i
-			if isRuledOut || !rule.amount().Less(old.amount()) {
+			if isRuledOut || rule.amount() >= old.amount() {
 				continue
 			}
 			for request := range commonSamples(old, rule) {
@@ -70,20 +70,32 @@ func FirstLess(before, after Policy) (less *Less, isCompared bool) {
 	return nil, true
 }
 
-// amount is the most that a rule records of a request. The event of an arrival has no bodies.
-func (r Rule) amount() Level {
+// Amount is how much is recorded of a request. It is a Level, except that to log only a request's arrival comes below them.
+type Amount int
+
+const (
+	nothing Amount = iota
+	onlyArrival
+)
+
+var amountNames = []string{string(None), "its arrival only", string(Metadata), string(WithRequest), string(RequestResponse)}
+
+func (a Amount) String() string { return amountNames[a] }
+
+func (r Rule) amount() Amount {
 	if r.OnCompletion() == None && r.OnArrival() != None {
-		return Metadata
+		return onlyArrival
 	}
-	return r.OnCompletion()
+	return Amount(max(0, slices.Index(amountNames, string(r.OnCompletion()))))
 }
 
-// isLoss does not hold where only the bodies of Secrets and tokens go.
+// isLoss does not hold where only the bodies of Secrets and tokens go, or the result of a patch of a Secret.
 func (l Less) isLoss() bool {
 	hasSecret := slices.ContainsFunc(carriers, func(one carrier) bool {
 		return one.group == l.Request.Group && one.resource == l.Request.Resource
 	})
-	return l.After.Less(l.Before) && (!hasSecret || l.After == None)
+	isGuarded := hasSecret && (l.After > onlyArrival || l.After == onlyArrival && l.Request.Verb == "patch")
+	return l.After < l.Before && !isGuarded
 }
 
 var filterKeys = []string{"users", "userGroups", "verbs", "namespaces", "resources", "nonResourceURLs"}
@@ -173,7 +185,9 @@ func (r Request) String() string {
 	add("", r.Verb)
 	add("", r.Path)
 	add("", r.Resource)
-	if words == nil || r.Verb == words[len(words)-1] {
+	if words == nil {
+		words = []string{"some requests"}
+	} else if r.Verb == words[len(words)-1] {
 		words = append(words, "requests")
 	}
 	add("of ", r.Group)

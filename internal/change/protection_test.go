@@ -167,12 +167,15 @@ func TestAnEntryUnderAcceptIsUsedOnceOnEachNode(t *testing.T) {
 	loosened := w.servers[0].disk.text("/etc/rancher/rke2/steward.yaml")
 	w.settle()
 	equal(t, "restarts", w.restarts(), []int{2, 2, 2})
+	w.servers[0].run(intent(store.Rollback)).ends(Done)
 	w.saveEverywhere(strict + oftenEnough)
 	w.settle()
 	w.saveEverywhere(loosened)
 	w.settle()
 	equal(t, "restarts", w.restarts(), []int{3, 3, 3})
-	w.servers[0].is("refused", "an earlier change has used that entry")
+	for _, m := range w.servers {
+		m.is("refused", "came with an earlier change")
+	}
 }
 
 func TestAnAcceptanceForTheClusterCoversOnlyTheLossesThatWereShown(t *testing.T) {
@@ -183,6 +186,31 @@ func TestAnAcceptanceForTheClusterCoversOnlyTheLossesThatWereShown(t *testing.T)
 	w.settle()
 	w.servers[0].ask(acceptAll).says("not shown on server-1 (Audit log: on -> off)")
 	w.servers[1].is("refused")
+}
+
+func TestANewServerLoosensNothingThatTheOthersRefuse(t *testing.T) {
+	const restricted = "podSecurity: {enforce: restricted}\n"
+	w := newWorld(t, 1, 3, 0)
+	w.servers[0].save(restricted)
+	w.servers[1].save(restricted)
+	w.settle()
+	w.saveEverywhere(restricted + "namespaces: {'*': {podSecurity: privileged}}\n")
+	w.settle()
+	equal(t, "the level", w.levelOf("test"), "")
+	w.servers[2].is("waiting", "is refused on server-1, server-2")
+
+	w.servers[0].ask(acceptAll)
+	w.settle()
+	equal(t, "the level once it is accepted", w.levelOf("test"), "privileged")
+}
+
+func TestManualModeIsInForceAtOnceOutsideTheWindow(t *testing.T) {
+	w, m := liveOn(t, pinned)
+	m.save(pinned + onSaturdays)
+	w.settle()
+	m.save(pinned + strings.Replace(onSaturdays, "{", "{mode: manual, ", 1))
+	w.settle()
+	equal(t, "manual mode is in force", m.state().Restart.Manual, true)
 }
 
 func TestTheEntryOfANamespaceThatIsGoneCanGo(t *testing.T) {
@@ -204,7 +232,7 @@ func TestAPendingEditThatLosesProtectionNeedsAnAcceptance(t *testing.T) {
 		"Admission plugin AlwaysPullImages: on": func(m *machine) { m.edit("enable-admission-plugins=AlwaysPullImages, ", "") },
 		"VersionTLS13 -":                        func(m *machine) { m.edit("VersionTLS13]", "VersionTLS13, tls_min_version=VersionTLS10]") },
 		"Audit log: on":                         func(m *machine) { m.edit("audit-policy-file: "+namedPath+"\n", "") },
-		"Audit log of requests by bob": func(m *machine) {
+		"Audit log of some requests by bob": func(m *machine) {
 			m.disk.put(namedPath, []byte("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None, users: [bob]}, {level: Metadata}]}"))
 		},
 		"anonymous-auth of the kubelet": func(m *machine) {

@@ -18,7 +18,8 @@ var outputFlags = []string{"log-file", "log-dir", "cert-dir", "debug-socket-path
 // reservedDirs are folders whose owners read, run or delete whatever appears there.
 var reservedDirs = []string{
 	"/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/lib64", "/proc", "/root", "/run", "/sbin", "/sys", "/tmp", "/usr",
-	"/opt/cni", "/opt/rke2", "/var/run", "/var/spool", "/var/tmp", "/var/lib/kubelet", "/var/lib/rke2-steward",
+	"/opt/bin", "/opt/cni", "/opt/rke2", "/var/mail", "/var/run", "/var/spool", "/var/tmp",
+	"/var/lib/kubelet", "/var/lib/rancher", "/var/lib/rke2-steward",
 	"/var/log/containers", "/var/log/journal", "/var/log/pods",
 }
 
@@ -27,12 +28,19 @@ func (c *checker) outputs() {
 	c.auditLogOwner(c.server.Flags.Last(audit.FlagPath))
 	for _, name := range outputFlags {
 		flag := c.server.Flags.Last(name)
-		host, isOnNode := c.server.Sees(filepath.Join("/", flag.Value))
-		if isOnNode && c.config.Ours(flag.Place) {
-			c.found.Add(finding.FileOfAnother.At(flag.Place, "%s is %s, which is %s on the node", name, flag.Value, host).
-				So("The API server would write over what is there.").Do("take it out of the policy"))
+		if _, isOnNode := c.server.Sees(filepath.Join("/", flag.Value)); isOnNode && c.config.Ours(flag.Place) {
+			found := finding.FileOfAnother.At(flag.Place, "%s is %s, which the API server shares with the node", name, flag.Value)
+			c.addUnlessRunning(flag, found.So("It would write over what is there.").Do("take it out of the policy"))
 		}
 	}
+}
+
+// addUnlessRunning adds only a warning for a flag that the API server has already, so that a policy which is live stays live.
+func (c *checker) addUnlessRunning(flag rke2.Flag, found finding.Finding) {
+	if c.Node.Manifest.Flags.Last(flag.Name).Value == flag.Value && c.Node.Manifest.Revision() != "" {
+		found = found.As(finding.Warning)
+	}
+	c.found.Add(found)
 }
 
 func (c *checker) auditLogOwner(flag rke2.Flag) {
@@ -58,7 +66,7 @@ func (c *checker) auditLogOwner(flag rke2.Flag) {
 	if isOnlyOperators {
 		found = found.As(finding.Warning)
 	}
-	c.found.Add(found)
+	c.addUnlessRunning(flag, found)
 }
 
 // isKnownLog reports whether a path is where RKE2 puts the audit log, or where the API server that runs writes it.
@@ -112,16 +120,21 @@ func (c *checker) foreignPlace(path string) string {
 			return "and no log belongs in " + owner
 		}
 	}
-	isNamedForIt := strings.Contains(filepath.Base(path), "audit")
 	switch {
 	case file.Err == nil && !file.Mode.IsRegular():
 		return "which is not a regular file"
-	case c.isKnownLog(path) || !c.sharesFolder(path):
+	case c.isKnownLog(path):
+		return ""
+	case c.sharesFolder(path) && file.Err == nil:
+		return "which exists, in a folder that others use too"
+	case c.sharesFolder(path) && !strings.Contains(filepath.Base(path), "audit"):
+		return `in a folder that others use too, and its name lacks the word "audit"`
+	case strings.Contains(path, "audit"):
 		return ""
 	case file.Err == nil:
-		return "which exists, in a folder that others use too"
-	case !isNamedForIt:
-		return `in a folder that others use too, and its name lacks the word "audit"`
+		return `which exists, and whose path lacks the word "audit"`
+	case filepath.Ext(path) != ".log":
+		return "which is not named like a log"
 	}
 	return ""
 }
@@ -132,7 +145,7 @@ func (c *checker) reservedDirOf(path string) string {
 		return ""
 	}
 	data := c.Node.Files.Stat(c.config.DataPath(""))
-	for _, dir := range append(slices.Clone(reservedDirs), data.Path, data.Target) {
+	for _, dir := range slices.Concat([]string{data.Path, data.Target}, reservedDirs) {
 		if hostfs.Within(path, dir) {
 			return dir
 		}

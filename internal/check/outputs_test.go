@@ -20,7 +20,8 @@ func TestNoPolicyLogsToAFileOfSomeoneElses(t *testing.T) {
 		"/var/log/kept/api.log":                    event,
 		"/var/log/kept/other.log":                  "text\n",
 		"/var/log/old/api.log":                     `2026-01-01T00:00:00Z AUDIT: id="1" stage="x"`,
-		"/var/log/made/api.log":                    "",
+		"/var/log/made/audit.log":                  "",
+		"/srv/mail/root":                           "",
 		"/var/log/link/audit.log":                  "-> /etc/nologin",
 		"/var/log/etc":                             "-> /etc/rancher",
 		"/etc/kubernetes/in-use.log":               event,
@@ -45,6 +46,10 @@ func TestNoPolicyLogsToAFileOfSomeoneElses(t *testing.T) {
 		"/var/lib/rke2-steward/state.json":                  "no log belongs in",
 		"/var/lib/rancher/rke2/server/manifests/audit.yaml": "no log belongs in /var/lib/rancher/rke2",
 		"/var/lib/rancher/rke2/server/tls/audit.log":        "no log belongs in /var/lib/rancher/rke2",
+		"/srv/mail/root":                                    "exists, and whose path lacks",
+		"/srv/tools/kubectl":                                "not named like a log",
+		"/var/lib/rancher/agent/plans/audit.plan":           "no log belongs in /var/lib/rancher",
+		"/srv/new/api.log":                                  "",
 		"/srv/database/wal":                                 "others use too",
 		"/srv/a/audit.log":                                  "rotation would delete",
 		"/var/lib/rancher/rke2/server/logs/audit.log":       "",
@@ -54,7 +59,7 @@ func TestNoPolicyLogsToAFileOfSomeoneElses(t *testing.T) {
 		"/var/log/audit/kube-apiserver-audit.log":           "",
 		"/var/log/kept/api.log":                             "",
 		"/var/log/old/api.log":                              "",
-		"/var/log/made/api.log":                             "",
+		"/var/log/made/audit.log":                           "",
 		"/etc/kubernetes/in-use.log":                        "",
 	} {
 		for _, form := range []string{"audit: {preset: recommended, log: {path: %s}}", "apiServer: {args: {audit-log-path: %s}}"} {
@@ -92,5 +97,18 @@ func TestOtherWaysToWriteToSomeoneElsesFile(t *testing.T) {
 		if isError := errorOfAnother(found) != ""; isError != c.isError || c.config != "" && !found.Has(finding.FileOfAnother) {
 			t.Errorf("%s: %v", name, found)
 		}
+	}
+}
+
+func TestALogThatIsInUseBlocksNoChange(t *testing.T) {
+	const path = "/var/lib/rancher/rke2/audit/audit.log"
+	found := problems(t, "v1.34.1", files{
+		"steward.yaml": "audit: {preset: recommended, log: {path: " + path + "}}",
+		path:           "",
+		"/var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml": "spec: {containers: [{args: [--audit-log-path=" + path +
+			", --admission-control-config-file=/etc/rancher/rke2/steward/0123456789ab/admission.yaml]}]}",
+	})
+	if errorOfAnother(found) != "" || !found.Has(finding.FileOfAnother) {
+		t.Error(found)
 	}
 }

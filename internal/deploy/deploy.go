@@ -22,9 +22,9 @@ type Deployment struct {
 	// Widened is set while whitelists are wider than the policy's, so that annotations can move.
 	Widened  bool           `json:"widened,omitempty"`
 	Accepted []finding.Code `json:"accepted,omitempty"`
-	// Losses are those that --accept let through with it. Spent are the entries under accept that it and earlier deployments have used.
-	Losses []LossID  `json:"losses,omitempty"`
-	Spent  []Consent `json:"spent,omitempty"`
+	// Losses are those that --accept let through with it. Consents are its policy's entries under accept, until it is in force.
+	Losses   []LossID  `json:"losses,omitempty"`
+	Consents []Consent `json:"consents,omitempty"`
 	// Proven is when RKE2 was last seen healthy with it. Doubt is why that proof was inconclusive, or "".
 	Proven time.Time `json:"proven,omitzero"`
 	Doubt  string    `json:"doubt,omitempty"`

@@ -18,9 +18,12 @@ func ConsentTo(loss LossID, reason string) Consent {
 	return Consent(fmt.Sprintf("%x", sum[:6]))
 }
 
-// Spend returns the latest of all the consents that have been used, so that none covers a later loss.
-func Spend(earlier, used []Consent) []Consent {
-	const mostRemembered = 200
-	all := slices.Concat(earlier, used)
-	return all[max(0, len(all)-mostRemembered):]
+// ConsentsTo returns the Consent of each entry, sorted.
+func ConsentsTo(reasons map[LossID]string) []Consent {
+	var consents []Consent
+	for loss, reason := range reasons {
+		consents = append(consents, ConsentTo(loss, reason))
+	}
+	slices.Sort(consents)
+	return consents
 }

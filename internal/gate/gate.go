@@ -156,7 +156,8 @@ func All() []Gate {
 func OfRestartInForce(node *observe.Node) []Gate {
 	gates := []Gate{{Name: Settling, Ask: settling, Always: true}}
 	inForce := node.RestartInForce()
-	if inForce == nil || node.BeforeFirstStart() {
+	// A section that only tightens in another way may be what a cut has left of the one in force. Then the whole file would have to wait.
+	if inForce == nil || node.BeforeFirstStart() || node.Policy.Restart.AddsRestraintTo(*inForce) {
 		return gates
 	}
 	under := func(ask func(Situation, policy.Restart) Verdict) func(context.Context, Situation) Verdict {

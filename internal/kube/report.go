@@ -34,6 +34,8 @@ type Report struct {
 	Warn    admission.Level `json:"warn,omitzero"`
 	// NeedsPerson says that it waits for something that will not happen by itself.
 	NeedsPerson bool `json:"needsPerson,omitempty"`
+	// Disputes says that it refuses its policy, which would loosen the cluster's objects.
+	Disputes bool `json:"disputes,omitempty"`
 	// GoesBack says that its turn is for a rollback.
 	GoesBack bool `json:"goesBack,omitempty"`
 	// Reply is to the last request of the cluster's that the node has seen.

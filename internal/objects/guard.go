@@ -17,6 +17,8 @@ import (
 type Guard struct {
 	// others are the API servers whose steward has another policy, or none.
 	others []string
+	// disputing have this policy, and refuse it for what it would lose there.
+	disputing []string
 	// levels are those that each API server applies in a namespace with no label, by mode.
 	levels []map[string]admission.Level
 	// hasDefault says that some API server has a default node selector, which any annotation replaces.
@@ -33,8 +35,12 @@ func NewGuard(cluster *kube.Cluster, policy deploy.PolicyDigest, security admiss
 		}
 		guard.levels = append(guard.levels, said.Levels())
 		guard.hasDefault = guard.hasDefault || said.Selectors.Default != ""
-		if said.Daemon != kube.DaemonRemoved && said.Policy != policy && said.Live != policy {
+		switch {
+		case said.Daemon == kube.DaemonRemoved || said.Live == policy:
+		case said.Policy != policy:
 			guard.others = append(guard.others, peer.Name)
+		case said.Disputes:
+			guard.disputing = append(guard.disputing, peer.Name)
 		}
 	}
 	return guard
@@ -42,7 +48,7 @@ func NewGuard(cluster *kube.Cluster, policy deploy.PolicyDigest, security admiss
 
 // Sift takes out of the changes what has to wait for the other servers. It returns the rest, and why anything waits, or "".
 func (g Guard) Sift(changes []Change) (allowed []Change, objection string) {
-	if len(g.others) == 0 {
+	if len(g.others)+len(g.disputing) == 0 {
 		return changes, ""
 	}
 	var withheld []string
@@ -69,7 +75,11 @@ func (g Guard) Sift(changes []Change) (allowed []Change, objection string) {
 	if len(withheld) == 0 {
 		return allowed, ""
 	}
-	return allowed, fmt.Sprintf("this policy %s %s for the whole cluster, and is not on %s; copy it there", verb, finding.Some(withheld), finding.Some(g.others))
+	obstacle := fmt.Sprintf("is not on %s; copy it there", finding.Some(g.others))
+	if len(g.others) == 0 {
+		obstacle = fmt.Sprintf("is refused on %s; accept it there", finding.Some(g.disputing))
+	}
+	return allowed, fmt.Sprintf("this policy %s %s for the whole cluster, and %s", verb, finding.Some(withheld), obstacle)
 }
 
 // loosenedBy lists the fields that have to stay as they are, if the change is to loosen nothing.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/render"
@@ -24,13 +23,10 @@ func (n *Node) putInForce(previous Draft) error {
 	inForce := render.For(render.Input{Policy: earlier, Node: n.Snapshot}).Deployment
 	placement, _ := render.Place(n.Snapshot, inForce, false)
 	inForce.BlockFile = placement.File
-	// It could only go live with its risks accepted, and its entries under accept used.
+	// It could only go live with that risk accepted, if it has it.
 	inForce.Accepted = []finding.Code{finding.WeakerThanBase}
-	for loss, reason := range earlier.Accept {
-		inForce.Spent = append(inForce.Spent, deploy.ConsentTo(loss, reason))
-	}
 	n.Snapshot = n.With(slices.Concat(render.FilesOf(inForce), placement.Edits)...)
-	n.State.Current = inForce
+	n.State.Promote(inForce)
 	n.State.Restart = &earlier.Restart
 	return nil
 }

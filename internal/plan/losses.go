@@ -61,47 +61,43 @@ func (p *Plan) reviewLosses(node *observe.Node) {
 	if slices.ContainsFunc(p.Findings.With(finding.Error), isUnreadable) {
 		p.Protection = nil
 	}
-	var used []deploy.Consent
 	for _, loss := range p.Protection {
 		if !loss.IsLoss() || p.isWaivedAgainstBase(node, loss) {
 			continue
 		}
 		found := p.findingFor(node, loss)
 		reason := node.AcceptedInFile(loss.Loss)
-		consent := deploy.ConsentTo(loss.Loss, reason)
 		switch {
-		case reason != "" && !slices.Contains(p.From.Spent, consent):
-			used = append(used, consent)
+		case reason != "" && !slices.Contains(node.State.Spent, deploy.ConsentTo(loss.Loss, reason)):
 			if found.Code == finding.WeakerThanBase {
 				p.noteAccepted(found.Code) // That finding outlasts the change.
 			}
 			*found = found.As(finding.Info).So("Accepted in the policy: %s", reason).Do("nothing; once this is live, its entry under accept can go")
 			continue
 		case reason != "":
-			*found = found.Do("%s; or give %s under accept a new reason, since an earlier change has used that entry", found.Fix, loss.Loss)
+			*found = found.Do("%s; or give %s under accept a new reason, since that entry came with an earlier change", found.Fix, loss.Loss)
 		case node.Policy != nil:
 			*found = found.Do("%s; or add accept: {%s: REASON} to the policy", found.Fix, loss.Loss)
 		}
 		p.openLosses = append(p.openLosses, loss)
 	}
 	if p.Changes() {
-		p.To.Spent = deploy.Spend(p.From.Spent, used)
 		p.To.Losses = p.Losses()
 	}
 }
 
 // findingFor returns the finding that holds the plan for a loss. It adds one, unless an older code does so for the same setting.
 func (p *Plan) findingFor(node *observe.Node, loss protection.Change) *finding.Finding {
-	for i, found := range p.Findings {
-		if loss.Setting == "" {
-			break
+	holdsForIt := func(found finding.Finding) bool {
+		isOfSameSetting := loss.Setting != "" && found.Setting == loss.Setting
+		if !isOfSameSetting || !found.Code.Holds() || found.Severity != finding.Error {
+			return false
 		}
-		if found.Setting != loss.Setting || found.Severity != finding.Error {
-			continue
-		}
-		if _, isExcused := node.Excuse(found); !isExcused && !p.runsWithAccepted(found.Code) {
-			return &p.Findings[i]
-		}
+		_, isExcused := node.Excuse(found)
+		return !isExcused && !p.runsWithAccepted(found.Code)
+	}
+	if i := slices.IndexFunc(p.Findings, holdsForIt); i >= 0 {
+		return &p.Findings[i]
 	}
 	lost := finding.ProtectionLost.At(loss.Place, "protection would be lost: %s: %s -> %s", loss.Subject, loss.Before, loss.After)
 	p.Findings.Add(lost.So("%s", loss.Effect).Do("leave it as it is in force"))
@@ -125,6 +121,14 @@ func (p *Plan) Losses() []deploy.LossID {
 		losses = append(losses, loss.Loss)
 	}
 	return losses
+}
+
+// DisputesObjects reports whether the plan is refused, and would loosen what all servers share.
+func (p *Plan) DisputesObjects() bool {
+	isOfObjects := func(loss protection.Change) bool {
+		return slices.Contains([]protection.Topic{protection.OfNamespaces, protection.OfSelectors, protection.OfExemptions}, loss.Topic)
+	}
+	return p.Findings.HasErrors() && slices.ContainsFunc(p.openLosses, isOfObjects)
 }
 
 // LossBeyond describes a loss that needs --accept and is not among those that were shown. It is "" if there is none.

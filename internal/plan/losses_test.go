@@ -68,6 +68,10 @@ func TestWhatIsALossAndWhatIsRoutine(t *testing.T) {
 		{"", "podSecurity: {warn: restricted}\n", restricted, ""},
 		{"", restricted, "podSecurity: {enforce: 'restricted:v1.34'}\n", ""},
 		{"", "podSecurity: {enforce: baseline}\n", restricted + audited, ""},
+		{"", "podSecurity: {enforce: baseline}\n", "podSecurity: {enforce: 'restricted:v1.0'}\n", "Pod Security: baseline -> restricted:v1.0"},
+		{"", "", "podSecurity: {enforce: 'privileged:v1.30'}\n", "Pod Security: privileged:latest -> privileged:v1.30"},
+		{"", "", "podSecurity: {enforce: 'baseline:v1.0'}\n", "Pod Security: privileged:latest -> baseline:v1.0"},
+		{"", "", "podSecurity: {enforce: 'baseline:v1.31'}\n", ""},
 		{cis, restricted, nothing, ""},
 		{cis, "podSecurity: {enforce: privileged}\n", "podSecurity: {enforce: baseline}\n", ""},
 		{cis, "podSecurity: {enforce: baseline}\n", "podSecurity: {enforce: privileged}\nwaive: {weaker-than-base: old}\n", "Pod Security: baseline -> privileged"},
@@ -84,12 +88,16 @@ func TestWhatIsALossAndWhatIsRoutine(t *testing.T) {
 		{"", namespaces("team-*: {podSecurity: restricted}"), namespaces("team-*: {podSecurity: restricted}, team-a: {}"), ""},
 		{"", namespaces("a: {podSecurity: restricted}"), namespaces("a: {podSecurity: baseline}"), ""},
 		{"", restricted, restricted + namespaces("a: {podSecurity: privileged}"), ""},
+		{"", namespaces("prod: {podSecurity: restricted}, ci: {podSecurity: privileged}"), namespaces("prod: {podSecurity: privileged}"), "Pod Security in prod: restricted -> privileged"},
+		{"", restricted + namespaces("ci: {podSecurity: privileged}"), restricted + namespaces("build: {podSecurity: privileged}"), ""},
+		{"", namespaces("a: {nodeSelector: 'env=prod,pci=yes'}"), namespaces("a: {nodeSelector: env=prod}"), "Node selector in a: env=prod,pci=yes -> env=prod"},
+		{"", namespaces("a: {nodeSelector: e=a}"), "podNodeSelector: {default: 'e=a,f=b'}\n", ""},
 		{"", restricted + namespaces("a: {podSecurity: privileged}"), restricted, ""},
 		{"", namespaces("a: {podSecurity: baseline}") + "namespaceDrift: restore\n", namespaces("a: {podSecurity: baseline}"), "Restoring namespaces' labels: on -> off"},
 
 		{"", "", security("exempt: {usernames: ['system:serviceaccount:kube-system:replicaset-controller']}"), "User system:serviceaccount:kube-system:replicaset-controller: not exempt -> exempt"},
 		{"", "", security("exempt: {usernames: ['system:serviceaccount:kube-system:job-controller']}"), "User system:serviceaccount:kube-system:job-controller: not exempt -> exempt"},
-		{"", restricted, security("exempt: {runtimeClasses: [kata]}"), "Runtime class kata: not exempt -> exempt"},
+		{"", "", security("exempt: {runtimeClasses: [kata]}"), "Runtime class kata: not exempt -> exempt"},
 		{"", restricted, security("exempt: {usernames: [ci]}"), "User ci: not exempt -> exempt"},
 		{"", security("exempt: {presets: [rancher], remove: [istio-system]}"), security("exempt: {presets: [rancher]}"), "Namespace istio-system: not exempt -> exempt"},
 		{"", restricted, restricted + "rancher: {updatePSA: [a/b]}\n", "Account a/b: may not set levels -> may set levels"},
@@ -116,8 +124,11 @@ func TestWhatIsALossAndWhatIsRoutine(t *testing.T) {
 		{"", audited, "audit: {preset: stig}\n", ""},
 		{"", audited, "audit: {preset: recommended, rules: [{level: None, users: [bob]}]}\n", "Audit log of create requests of rbac.authorization.k8s.io by bob: Request -> None"},
 		{"", audited, "audit: {preset: recommended, rules: [{level: Request, resources: [{group: apps}]}]}\n", ""},
-		{"", rules("{level: Metadata, namespaces: [a]}"), rules("{level: None, users: [bob]}, {level: Metadata, namespaces: [a]}"), "Audit log of requests in a by bob: Metadata -> None"},
+		{"", rules("{level: Metadata, namespaces: [a]}"), rules("{level: None, users: [bob]}, {level: Metadata, namespaces: [a]}"), "Audit log of some requests in a by bob: Metadata -> None"},
 		{"", rules("{level: Request}"), rules("{level: Metadata, resources: [{resources: [secrets]}, {group: authentication.k8s.io, resources: [tokenreviews]}]}, {level: Request}"), ""},
+		{"", rules("{level: Metadata}"), rules("{level: Metadata, omitStages: [ResponseComplete]}"), "Audit log of some requests: Metadata -> its arrival only"},
+		{"", rules("{level: Metadata, resources: [{resources: [secrets]}]}"), audited, ""},
+		{"kube-apiserver-arg: event_ttl=2h\n", "", args("event-ttl: 2h"), ""},
 		{"", auditLog("maxAge: 90"), audited, "Flag audit-log-maxage of the API server: 90 -> 30"},
 		{"", auditLog("maxBackup: 0"), auditLog("maxBackup: 99"), "Flag audit-log-maxbackup of the API server: 0 -> 99"},
 		{"", auditLog("maxAge: 7"), audited, ""},
@@ -187,5 +198,13 @@ func TestALossThatAnOlderCodeHoldsIsReportedOnce(t *testing.T) {
 	errs := planOver(t, "", "", args("anonymous-auth: 'true'")).Findings.With(finding.Error)
 	if len(errs) != 1 || errs[0].Code != finding.AuthFlagChanged || !strings.Contains(errs[0].Fix, "accept: {flag-") {
 		t.Error(errs)
+	}
+}
+
+func TestNoEntryUnderAcceptLetsAFatalFlagThrough(t *testing.T) {
+	before, after := args("runtime-config: [a.b/v1alpha1=true, c.d/v1alpha1=true]"), args("runtime-config: api/all=false")
+	entry := fmt.Sprintf("accept: {%s: meant}\n", planOver(t, "", before, after).Losses()[0])
+	if found := planOver(t, "", before, after+entry).Findings; !found.With(finding.Error).Has(finding.FlagRefused) {
+		t.Error(found)
 	}
 }

@@ -137,7 +137,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	if next.Revision == from.Revision {
 		next.Proven, next.Doubt = from.Proven, from.Doubt
 	}
-	next.BlockFile, next.Spent = from.BlockFile, from.Spent
+	next.BlockFile = from.BlockFile
 	p.To, p.rendered = next, rendered
 }
 

@@ -194,7 +194,7 @@ func renderAgain(node *observe.Node, deployment deploy.Deployment) (deploy.Deplo
 		return deployment, false
 	}
 	rendered.Deployment.Accepted, rendered.Deployment.BlockFile = deployment.Accepted, deployment.BlockFile
-	rendered.Deployment.Losses, rendered.Deployment.Spent = deployment.Losses, deployment.Spent
+	rendered.Deployment.Losses = deployment.Losses
 	return rendered.Deployment, true
 }
 

@@ -137,6 +137,10 @@ func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
 var lossName = regexp.MustCompile(`^[a-z][a-z-]*-[0-9a-f]{8}$`)
 
 func (d *decoder) acceptances(section yamldoc.Node) map[deploy.LossID]string {
+	const mostEntries = 1000 // as many as a node remembers
+	if len(section.Fields) > mostEntries {
+		d.invalid(section, "remove the entries whose change is live", "accept has more than %d entries", mostEntries)
+	}
 	reasons := map[deploy.LossID]string{}
 	for _, field := range section.Fields {
 		at := yamldoc.Node{Place: field.Place}

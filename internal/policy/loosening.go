@@ -22,6 +22,12 @@ func (r Restart) Loosening(earlier Restart) string {
 	return ""
 }
 
+// AddsRestraintTo reports whether a section loosens nothing of an earlier one, and brings manual mode or the first windows.
+func (r Restart) AddsRestraintTo(earlier Restart) bool {
+	adds := r.Manual && !earlier.Manual || len(r.Windows) > 0 && len(earlier.Windows) == 0
+	return adds && r.Loosening(earlier) == ""
+}
+
 // Under returns the section with nothing in it that allows more than the one in force. Where both have windows, it has its own.
 func (r Restart) Under(inForce Restart) Restart {
 	r.Manual = r.Manual || inForce.Manual

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -42,10 +44,8 @@ func openEndOf(root yamldoc.Node, data []byte) OpenEnd {
 // IsCutFrom reports whether the value is only the beginning of a value that another document has at the same keys.
 func (e OpenEnd) IsCutFrom(doc yamldoc.Node) bool {
 	others := valuesAt(doc, e.Path)
-	isRest := func(other string) bool {
-		isSibling := slices.ContainsFunc(e.siblings, func(sibling yamldoc.Node) bool { return sibling.Text == other })
-		return strings.HasPrefix(other, e.Text) && !isSibling
-	}
+	siblings := sets.New(yamldoc.Node{Kind: yamldoc.List, Items: e.siblings}.Texts()...)
+	isRest := func(other string) bool { return strings.HasPrefix(other, e.Text) && !siblings.Has(other) }
 	return !slices.Contains(others, e.Text) && slices.ContainsFunc(others, isRest)
 }
 

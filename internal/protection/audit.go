@@ -40,7 +40,7 @@ func (c *comparison) auditing() {
 		c.lose(change, "Requests that are recorded now may not be.")
 	case less != nil:
 		change.Subject = "Audit log of " + less.Request.String()
-		change.Before, change.After = string(less.Before), string(less.After)
+		change.Before, change.After = less.Before.String(), less.After.String()
 		c.lose(change, "Less would be recorded of such requests, and maybe of others.")
 	default:
 		change.Before, change.After = "as in force", "others that record no less"

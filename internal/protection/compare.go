@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
@@ -85,6 +87,7 @@ type comparison struct {
 	Scope
 	before, after Protection
 	changes       []Change
+	orphans       sets.Set[setting]
 }
 
 // Compare lists what differs, the losses first.

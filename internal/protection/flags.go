@@ -81,8 +81,8 @@ func IsRoutine(before, after Protection, program rke2.Program, name string) bool
 }
 
 func masked(name, value string) string {
-	shown := rke2.Flag{Name: name, Value: deploy.WithoutRevision(value)}.Shown()
-	return strings.TrimPrefix(shown, name+"=")
+	flag := rke2.Flag{Name: name, Value: deploy.WithoutRevision(value)}
+	return strings.TrimPrefix(flag.Shown(), name+"=")
 }
 
 func shown(name, value string) string {

@@ -40,6 +40,7 @@ func (c *comparison) namespaces() {
 	if hasSameEntries {
 		return // Whatever else differs is said of the defaults.
 	}
+	c.orphans = orphansOf(c.before.objects, c.after.objects)
 	found := steps{keys: map[step][]string{}}
 	for _, key := range c.keysToCompare() {
 		before, after := c.before.objects.For(key), c.after.objects.For(key)
@@ -58,7 +59,7 @@ func (c *comparison) keysToCompare() []string {
 	before, after := c.before.objects, c.after.objects
 	keys := sets.KeySet(before.ByKey()).Union(sets.KeySet(after.ByKey()))
 	// One policy has no patterns that overlap and disagree. An old pattern and a new one may, on names that neither stands for.
-	const mostOverlaps = 2000
+	const mostOverlaps = 20_000
 	overlaps := sets.New[string]()
 	added := changedPatterns(after, before)
 	for _, old := range changedPatterns(before, after) {
@@ -88,6 +89,22 @@ func changedPatterns(objects, others deploy.Objects) []deploy.Pattern {
 	return patterns
 }
 
+// A setting is one field of an entry, with its value.
+type setting struct{ field, value string }
+
+// orphansOf lists the settings of the entries that have gone.
+func orphansOf(before, after deploy.Objects) sets.Set[setting] {
+	orphans, kept := sets.New[setting](), after.ByKey()
+	for key, fields := range before.ByKey() {
+		for field, value := range fields {
+			if kept[key] == nil {
+				orphans.Insert(setting{field, value})
+			}
+		}
+	}
+	return orphans
+}
+
 // role says how a key of the namespaces bears on one of its fields.
 type role int
 
@@ -98,6 +115,8 @@ const (
 	excepted
 	// decides is for a pattern, and for a name that has lost its own value.
 	decides
+	// inherits is for a name whose new value is that of another entry, which has gone.
+	inherits
 )
 
 func (c *comparison) roleOf(key, field string) role {
@@ -108,7 +127,11 @@ func (c *comparison) roleOf(key, field string) role {
 	entry, isNamed := c.after.policy.Namespaces[key]
 	optsOut := isNamed && entry.IsEmpty() || field == deploy.SelectorAnnotation && after.Protects(key)
 	own, wasNamed := before.Namespaces[key]
+	// Where the line with an entry's name is lost, its settings become those of the entry above.
+	value, isSet := after.Namespaces[key][field]
 	switch {
+	case wasNamed && isSet && c.orphans.Has(setting{field, value}):
+		return inherits
 	case optsOut || after.Namespaces[key].Has(field):
 		return excepted
 	case own.Has(field) || wasNamed && len(own) == 0:
@@ -134,7 +157,7 @@ func (c *comparison) addLevelSteps(found *steps, key string, before, after deplo
 			continue
 		}
 		if role := c.roleOf(key, deploy.LevelLabel(mode)); role != follows {
-			one.isLoss = role == decides && falls(mode, was, will)
+			one.isLoss = role != excepted && falls(mode, was, will)
 			found.add(one, key)
 		}
 	}
@@ -146,9 +169,16 @@ func (c *comparison) addSelectorStep(found *steps, key string, before, after dep
 	if one.before == one.after || role == follows {
 		return
 	}
-	hasVanished := one.before != "" && before.Selector() != nil && c.after.objects.Own(key).Selector() == nil
-	one.isLoss = role == decides && (hasVanished || selectsMore(one.before, one.after))
-	if one.isLoss && !deploy.IsPattern(key) {
+	hasVanished := before.Selector() != nil && c.after.objects.Own(key).Selector() == nil
+	switch {
+	case one.before == "" || selectsMore(one.after, one.before): // It only narrows.
+	case role == excepted:
+		// To opt out takes an empty selector, which no cut leaves. A cut does leave some labels of one.
+		one.isLoss = one.after != "" && c.before.objects.Own(key).Selector() != nil && selectsMore(one.before, one.after)
+	default:
+		one.isLoss = role == inherits || hasVanished || selectsMore(one.before, one.after)
+	}
+	if one.isLoss && hasVanished && !deploy.IsPattern(key) {
 		one.before = "its own" // Or else each namespace that is lost with the end of a file would need an acceptance of its own.
 	}
 	found.add(one, key)
@@ -188,7 +218,8 @@ func (c *comparison) defaultSelector() {
 	change.Place = c.after.policy.DefaultSelector.Place
 	hasVanished := c.before.policy.DefaultSelector.Text != "" && c.after.policy.DefaultSelector.IsZero()
 	if change.Before != change.After {
-		c.add(change, hasVanished || selectsMore(change.Before, change.After), landsElsewhere)
+		narrows := selectsMore(change.After, change.Before)
+		c.add(change, hasVanished && !narrows || selectsMore(change.Before, change.After), landsElsewhere)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/finding"
 	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
@@ -19,7 +20,7 @@ func (c *comparison) plugins() {
 		case ran && runs:
 			c.pluginSettings(name)
 		case ran:
-			change.Place = c.after.placeOfDisabling(name).Place
+			change.Place = c.after.placeOfDisabling(name)
 			c.add(change, c.protectsNow(name), "Nothing that it refuses or sets now would be refused or set.")
 		case runs:
 			c.note(change)
@@ -27,19 +28,19 @@ func (c *comparison) plugins() {
 	}
 }
 
-// placeOfDisabling returns the flag that turns a plugin off, at the place where a person wrote that, or the zero Flag.
-func (p Protection) placeOfDisabling(plugin string) rke2.Flag {
+// placeOfDisabling is where a person has turned a plugin off, if one has.
+func (p Protection) placeOfDisabling(plugin string) finding.Place {
 	for _, item := range p.policy.Disable.Items {
 		if item.Text == plugin {
-			return rke2.Flag{Place: item.Place}
+			return item.Place
 		}
 	}
 	for _, item := range p.flags[rke2.KubeAPIServer][rke2.FlagDisablePlugins] {
 		if item.Value == plugin {
-			return item
+			return item.Place
 		}
 	}
-	return rke2.Flag{}
+	return finding.Place{}
 }
 
 // protectsNow reports whether anything goes with a plugin, beside what is reported by itself.

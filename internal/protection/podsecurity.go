@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/admission"
 	"github.com/rke2-steward/rke2-steward/internal/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
 )
 
@@ -35,7 +37,23 @@ func (p Protection) levelsWith(labels deploy.Fields) map[string]admission.Level 
 
 // falls reports whether a mode lets pods pass that it caught before. No pod escapes a warning or the audit log where it is refused.
 func falls(mode string, before, after map[string]admission.Level) bool {
-	return after[mode].WeakerThan(before[mode]) && after[admission.Enforce].WeakerThan(before[mode])
+	return isBelow(after[mode], before[mode]) && isBelow(after[admission.Enforce], before[mode])
+}
+
+func isBelow(level, other admission.Level) bool {
+	return level.WeakerThan(other) || !other.Privileged() && agesOut(level, other)
+}
+
+// agesOut reports whether a level has an older version than another, and one from before Pod Security was stable.
+// Such a version lacks checks that no higher level makes up for. To pin a recent version with a higher level is routine.
+func agesOut(level, other admission.Level) bool {
+	version := level.Parsed().Version
+	return isOlder(level, other) && version.Older(psa.MajorMinorVersion(1, admission.OldestMinor))
+}
+
+func isOlder(level, other admission.Level) bool {
+	version := level.Parsed().Version
+	return version.Older(other.Parsed().Version)
 }
 
 func (p Protection) securitySettings() yamldoc.Node {
@@ -44,7 +62,7 @@ func (p Protection) securitySettings() yamldoc.Node {
 
 // placeOf is a value's place, if a person wrote it there.
 func placeOf(value yamldoc.Node) finding.Place {
-	if value.Kind == yamldoc.Null || value.Line == 0 || value.File[0] == '(' {
+	if value.Kind == yamldoc.Null || value.Line == 0 || value.File == rke2.BuiltIn {
 		return finding.Place{}
 	}
 	return value.Place
@@ -55,10 +73,27 @@ func (c *comparison) defaultLevels() {
 	for _, mode := range admission.Modes {
 		change := Change{Topic: OfDefaultLevel, Subject: subjectOfMode[mode], Setting: LevelSetting(mode), Before: before[mode].Short(), After: after[mode].Short()}
 		change.Place = placeOf(c.after.securitySettings().Get("defaults", mode))
-		if change.Before != change.After {
-			c.add(change, falls(mode, before, after), effectOfMode[mode])
+		isLoss := falls(mode, before, after)
+		// A namespace's label takes the default's version, unless it has its own. So that counts even where the default is privileged.
+		weakensLabels := agesOut(after[mode], before[mode]) || isOlder(after[mode], before[mode]) && after[mode].Privileged()
+		switch {
+		case !isLoss && weakensLabels && c.before.runs(admission.PodSecurity):
+			change.Before, change.After = before[mode].String(), after[mode].String()
+			c.lose(change, "A namespace's own level would take that version too, and lack the later checks.")
+		case change.Before != change.After:
+			c.add(change, isLoss, effectOfMode[mode])
 		}
 	}
+}
+
+// wasEnforcing also goes by the labels that the namespaces' owners have set.
+func (c *comparison) wasEnforcing() bool {
+	for _, namespace := range c.Namespaces {
+		if !namespace.Fields.Level(admission.Enforce).Privileged() {
+			return true
+		}
+	}
+	return c.before.enforcesAnything()
 }
 
 // enforcesAnything reports whether any default or any entry of the policy refuses pods.
@@ -104,18 +139,17 @@ func (c *comparison) noteExemptions(kind string, names []string, before, after s
 
 // effectOfExempting returns a function that says what a new exemption loses, or "" if it is routine.
 func (c *comparison) effectOfExempting(kind string) func(name string) string {
-	wasEnforcing := c.before.enforcesAnything()
+	wasEnforcing := c.wasEnforcing()
 	wasRemoved := sets.New(c.before.policy.Remove.Texts()...)
-	isNamed := sets.New(c.after.policy.Exempt["namespaces"].Texts()...)
 	return func(name string) string {
 		switch {
-		case kind == "namespaces" && wasRemoved.Has(name) && !isNamed.Has(name) && c.mayExist(name):
+		case kind == "namespaces" && wasRemoved.Has(name) && c.mayExist(name):
 			return "It is no longer under podSecurity.exempt.remove, so any pod would be admitted there."
 		case kind == "usernames" && admission.ActsForEveryone(name):
 			return admission.EveryoneIsExempt
 		case kind == "usernames" && wasEnforcing:
 			return "That user's pods would be admitted in every namespace, whatever its level."
-		case kind == "runtimeClasses" && wasEnforcing:
+		case kind == "runtimeClasses":
 			return "Any pod that names that class would be admitted in every namespace, whatever its level."
 		}
 		return ""
@@ -131,6 +165,6 @@ func (c *comparison) guards() {
 	}
 	if gained := sets.List(sets.New(after.UpdatePSA...).Delete(before.UpdatePSA...)); len(gained) > 0 {
 		change := Change{Topic: OfExemptions, Subject: "Account " + finding.Some(gained), Before: "may not set levels", After: "may set levels", detail: gained}
-		c.add(change, c.before.enforcesAnything(), "Rancher's webhook would let it change the level of any namespace that it may update.")
+		c.add(change, c.wasEnforcing(), "Rancher's webhook would let it change the level of any namespace that it may update.")
 	}
 }

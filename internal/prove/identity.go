@@ -96,7 +96,7 @@ func hasFlags(running rke2.Flags, expected []string) Verdict {
 	for _, arg := range expected {
 		want := rke2.ParseFlag(arg, finding.Place{})
 		last := lastOf[want.Name]
-		isOverridden := rke2.KubeAPIServer.TakesOneValue(want.Name) && !wanted.Has(last.String())
+		isOverridden := rke2.KubeAPIServer.TakesOneValue(want.Name) && !wanted.Has(rke2.Flag{Name: last.Name, Value: last.Value}.String())
 		switch {
 		case !args.Has(arg):
 			return verdict(Wrong, "the API server runs without %s", want.Shown())

@@ -84,7 +84,7 @@ func AdditionsFor(node *observe.Node, next deploy.Deployment) (additions []objec
 	if node.Cluster == nil || !node.Role.HasAPIServer() {
 		return nil, ""
 	}
-	// No rollback could give a field back to its owner, so none is taken over before the deployment is proven.
+	// A change that fails gives no field back to its owner, so none is taken over before the deployment is proven.
 	wanted := next.Objects
 	wanted.Restore = false
 	return guardOf(node, next).Sift(objects.Compare(wanted, node.Cluster, node.Selectors()).Expand)

@@ -17,6 +17,7 @@ type Condition struct {
 	Turn          string // that the node asks for, or has
 	NeedsPerson   bool
 	GoesBack      bool
+	Disputes      bool
 }
 
 // NewReport returns the report for the node's Node, which is nil once it is released. It reports false if there is nothing
@@ -46,6 +47,7 @@ func NewReport(node *observe.Node, condition Condition, presence kube.Presence) 
 		Flags:       ownFlags(node),
 		NeedsPerson: condition.NeedsPerson,
 		GoesBack:    condition.GoesBack,
+		Disputes:    condition.Disputes,
 		Reply:       replyOf(node),
 		Presence:    presence,
 		Unmanaged:   isUnmanaged,

@@ -59,6 +59,7 @@ func (a *Assessment) Status() *Status {
 		Proof:          a.proof(),
 		Waits:          append(append([]gate.Verdict{}, a.Waits...), a.workLeft()...),
 		Findings:       a.findings(),
+		Disputes:       a.Plan.DisputesObjects(),
 		Blocker:        a.Blocker,
 	}
 	_, status.BlockFile = node.Config.Block()

@@ -82,6 +82,8 @@ type Status struct {
 	Turn string `json:"-"`
 	// GoesBack says that this turn is for a rollback.
 	GoesBack bool `json:"-"`
+	// Disputes is for the report, which documents it.
+	Disputes bool `json:"-"`
 }
 
 // Rehearsal is how it went with the files as they are now, or else why none could run.
@@ -107,6 +109,7 @@ func (s *Status) Condition() rollout.Condition {
 		Turn:        s.Turn,
 		NeedsPerson: s.State == Waiting && slices.ContainsFunc(s.Waits, func(wait gate.Verdict) bool { return wait.Person }),
 		GoesBack:    s.GoesBack,
+		Disputes:    s.Disputes,
 	}
 }
 

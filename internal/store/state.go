@@ -25,6 +25,9 @@ type State struct {
 	// Restart is the restart section in force. It governs the change that loosens it, and applies while there is no valid policy.
 	Restart *policy.Restart `json:"restart,omitempty"`
 
+	// Spent are the entries under accept that have come with a change. None of them covers a later loss, also after a rollback.
+	Spent []deploy.Consent `json:"spent,omitempty"`
+
 	Drift     Drift      `json:"drift,omitzero"`
 	Accepted  Acceptance `json:"accepted,omitzero"`
 	Rehearsal Rehearsal  `json:"rehearsal,omitzero"`
@@ -158,8 +161,17 @@ func (s *State) Promote(next deploy.Deployment) {
 	if left := s.Current; !left.Widened && !left.Is(next) {
 		s.Earlier = slices.Insert(s.Earlier, 0, Earlier{Deployment: left.WithoutSecrets()})
 	}
+	s.spend(next.Consents)
+	next.Consents = nil
 	s.Replace(next)
 	s.Earlier = s.Earlier[:min(len(s.Earlier), mostEarlier)]
+}
+
+func (s *State) spend(consents []deploy.Consent) {
+	const mostSpent = 1000
+	isRenewed := func(consent deploy.Consent) bool { return slices.Contains(consents, consent) }
+	all := slices.Concat(slices.DeleteFunc(s.Spent, isRenewed), consents)
+	s.Spent = all[max(0, len(all)-mostSpent):]
 }
 
 // Replace makes a deployment the current one, and keeps no way back to the one before it.

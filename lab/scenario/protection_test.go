@@ -53,7 +53,7 @@ func TestProtectionIsNeverLostByAccident(t *testing.T) {
 	// failPatch returns what the audit log gains from a patch that the API server cannot decode.
 	failPatch := func() string {
 		lines := strings.TrimSpace(n.sh("wc -l <" + auditLog))
-		n.exits(1, `kubectl patch secret payroll -p '{"data":{"other":"not base64"}}'`)
+		n.exits(1, `kubectl patch secret payroll --type merge -p '{"data":{"other":"not base64"}}'`)
 		n.sh("kubectl create configmap after-line-" + lines)
 		n.eventually("grep after-line-" + lines + " " + auditLog)
 		return n.sh("tail -n +" + lines + " " + auditLog + ` | grep '"verb":"patch"' | grep payroll`)
