@@ -64,6 +64,7 @@ func TestWayBack(t *testing.T) {
 		if n.await("live").RestartPending {
 			t.Error("a restart is still pending")
 		}
+		n.awaitDaemonLive() // Until the daemon has recorded this start, a slow probe would have the rollback undo the edit instead.
 		n.sh("rke2-steward rollback; rke2-steward resume")
 		equal(t, "config.yaml", n.sh("cat "+configPath), strings.Replace(config, "lab-join-token", "rotated-token", 1))
 
