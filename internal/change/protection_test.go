@@ -350,13 +350,13 @@ func TestRemovingAnEntryBringsNoLooserLabelBack(t *testing.T) {
 }
 
 func TestTheDaemonAndStatusAgreeOnceARefusedWorkloadIsGone(t *testing.T) {
-	w, m := liveOn(t, pinnedElsewhere)
-	w.api.workloads = []kube.Workload{{Namespace: "test", Name: "Pod/plain", Pod: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a"}}}}}}
-	m.save(pinnedElsewhere + "namespaces: {test: {podSecurity: restricted}}\n")
+	w, m := liveOn(t, "version: 1\n")
+	w.api.workloads = []kube.Workload{{Namespace: "test", Name: "Pod/root", Pod: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{HostPID: true}}}}
+	m.save("namespaces: {test: {podSecurity: baseline}}\n")
 	w.wait(10 * time.Second)
 	m.is("refused")
 	equal(t, "the daemon is told what to watch", m.status().Blocker != nil, true)
 	w.api.workloads = nil
 	m.wake() // as its watch of that workload does
-	w.promptly("test", "restricted")
+	w.promptly("test", "baseline")
 }

@@ -105,7 +105,7 @@ func TestPackages(t *testing.T) {
 			n.sh(p.install + " " + first + "; " + running)
 			lacks(t, n.sh("systemd-analyze verify rke2-steward.service 2>&1"), "rke2-steward") // it also looks for the man pages
 			contains(t, n.sh("man 5 steward.yaml; cat /usr/share/bash-completion/completions/rke2-steward"), "restart.windows", "complete -o default")
-			n.sh("rke2-steward schema | cmp - /usr/share/rke2-steward/steward.schema.json; rke2-steward check -f /usr/share/doc/rke2-steward/examples/steward.yaml")
+			n.sh("rke2-steward schema | cmp - /usr/share/rke2-steward/steward.schema.json; rke2-steward check --config-dir /usr/share/doc/rke2-steward/examples")
 			n.eventually("rke2-steward status")
 			equal(t, "starts of RKE2", starts(), before)
 		})
