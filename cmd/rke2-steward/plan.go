@@ -36,6 +36,7 @@ type planReport struct {
 	Waits      []gate.Verdict           `json:"waits"`
 	Findings   finding.List             `json:"findings"`
 	asides     []string
+	loosening  string // of the restart section
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -79,7 +80,8 @@ likely to cost. Nothing is written.`,
 				planned.Files = []inspect.FileChange{} // The diff would be against a file that was taken for empty.
 				planned.Protection = []protection.Change{}
 			}
-			planned.Changed = p.Changes() || len(planned.Files)+len(planned.Objects) > 0
+			planned.loosening = found.Node.RestartLoosening()
+			planned.Changed = p.Changes() || planned.loosening != "" || len(planned.Files)+len(planned.Objects) > 0
 			return report(a, planned, func() { printPlan(planned, found.Node.BeforeFirstStart()) }, failedIf(p.Findings.HasErrors()))
 		},
 	}
@@ -91,7 +93,10 @@ likely to cost. Nothing is written.`,
 
 func printPlan(p planReport, staging bool) {
 	printProtection(stdout, p.Protection)
-	if len(p.Protection) > 0 {
+	if p.loosening != "" {
+		fmt.Fprintf(stdout, "The policy %s.\n", p.loosening)
+	}
+	if len(p.Protection) > 0 || p.loosening != "" {
 		fmt.Fprintln(stdout)
 	}
 	for _, file := range p.Files {

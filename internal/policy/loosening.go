@@ -11,7 +11,7 @@ func (r Restart) Loosening(earlier Restart) string {
 	case earlier.Manual && !r.Manual:
 		return "ends restart.mode: manual"
 	case len(earlier.Windows) > 0 && !areWithin(r.Windows, earlier.Windows):
-		return "allows restarts outside the windows in force"
+		return "widens or removes restart.windows"
 	case r.MaxPerHour > earlier.MaxPerHour:
 		return fmt.Sprintf("raises restart.maxPerHour to %d", r.MaxPerHour)
 	case r.MaxUnavailable.mayExceed(earlier.MaxUnavailable):

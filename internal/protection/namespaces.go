@@ -193,7 +193,11 @@ func (c *comparison) addStep(one step, keys []string) {
 	change.Subject += " in " + finding.Some(keys)
 	change.Place = c.after.policy.Namespaces[keys[0]].Place
 	// The loss is named after all its namespaces, so that its name is the same where the cluster cannot be seen.
-	c.add(change, one.isLoss && slices.ContainsFunc(keys, c.mayExist), effect)
+	exists := slices.ContainsFunc(keys, c.mayExist)
+	if !exists {
+		change.Subject += " (not in the cluster)"
+	}
+	c.add(change, one.isLoss && exists, effect)
 }
 
 const landsElsewhere = "New pods could run on nodes that they are kept off now."

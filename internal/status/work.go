@@ -46,6 +46,9 @@ func (a *Assessment) LooseningWaits() []gate.Verdict {
 	waits := slices.Clone(a.RestartWaits)
 	for i, wait := range waits {
 		waits[i].Reason = "the policy " + loosening + ", and the settings in force govern that change: " + wait.Reason
+		if !wait.Person && wait.Gate != gate.Settling {
+			waits[i].Reason += "; `rke2-steward apply --force` does not wait"
+		}
 	}
 	return waits
 }
