@@ -103,6 +103,7 @@ func TestWhatIsALossAndWhatIsRoutine(t *testing.T) {
 		{"", restricted, restricted + "rancher: {updatePSA: [a/b]}\n", "Account a/b: may not set levels -> may set levels"},
 		{"", restricted, security("exempt: {namespaces: [a], presets: [longhorn]}"), ""},
 		{"", security("exempt: {usernames: [ci], namespaces: [a]}"), restricted, ""},
+		{"", namespaces("a: {podSecurity: restricted}"), "podSecurity: {exempt: {namespaces: [a]}}\n", ""},
 
 		{"", "podNodeSelector: {default: 'a=b,c=d'}\n", "podNodeSelector: {default: a=b}\n", "Default node selector: a=b,c=d -> a=b"},
 		{"", "podNodeSelector: {default: a=b}\n", "podNodeSelector: {default: a=c, exempt: [x]}\n", ""},

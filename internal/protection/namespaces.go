@@ -42,12 +42,15 @@ func (c *comparison) namespaces() {
 	}
 	c.orphans = orphansOf(c.before.objects, c.after.objects)
 	found := steps{keys: map[step][]string{}}
+	exempt := sets.New(c.after.security.Exempt["namespaces"]...)
 	for _, key := range c.keysToCompare() {
 		before, after := c.before.objects.For(key), c.after.objects.For(key)
 		if maps.Equal(before, after) {
 			continue
 		}
-		c.addLevelSteps(&found, key, before, after)
+		if !exempt.Has(key) { // An exemption wins over any label, and is reported itself.
+			c.addLevelSteps(&found, key, before, after)
+		}
 		c.addSelectorStep(&found, key, before, after)
 	}
 	for _, one := range found.order {
