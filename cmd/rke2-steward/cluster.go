@@ -119,11 +119,12 @@ func (a *app) readCluster(ctx context.Context) (clusterReport, error) {
 // qualification adds to another node's report, which may be minutes old, what is known against it now.
 func qualification(node kube.Node, stopped []string, own *status.Status) string {
 	// Webhooks and namespaces are the cluster's, so what this server finds holds on the others too.
-	sharesProof := node.APIServer && own.State == status.Live && node.Report.Live == own.Policy
+	said := node.Said()
+	sharesProof := node.APIServer && own.State == status.Live && said.Live == own.Policy
 	switch {
 	case len(stopped) > 0:
 		return ", but its kubelet reports as not running: " + strings.Join(stopped, ", ")
-	case sharesProof && !strings.Contains(node.Report.Reason, ", but "):
+	case sharesProof && !strings.Contains(said.Reason, ", but "):
 		return own.Proof.SharedQualification()
 	}
 	return ""
