@@ -4,11 +4,8 @@ import (
 	"context"
 	"maps"
 	"net"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/etcd"
 	"github.com/rke2-steward/rke2-steward/internal/gate"
 	"github.com/rke2-steward/rke2-steward/internal/kube"
 	"github.com/rke2-steward/rke2-steward/internal/observe"
@@ -91,11 +88,7 @@ func (j *job) serves(ctx context.Context, node *observe.Node) bool {
 		return j.cluster != nil && j.cluster.ServerReady(ctx, kube.Node{Name: node.Name, Address: host}) == nil
 	}
 	health, err := j.Etcd(ctx, node)
-	return err == nil && !slices.ContainsFunc(health.Members, func(member etcd.Member) bool {
-		// RKE2 names a member after its node, with a random ending.
-		isOwn := strings.HasPrefix(member.Name+"-", node.Name+"-")
-		return isOwn && member.Problem != ""
-	})
+	return err == nil && health.ProblemOf(node.EtcdMemberName()) == ""
 }
 
 // openRollback goes back on request.

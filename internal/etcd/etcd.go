@@ -26,6 +26,16 @@ type Health struct {
 	Alarms  []string
 }
 
+// ProblemOf is that of the member with a name. It is "" if there is no such member.
+func (h Health) ProblemOf(name string) string {
+	for _, member := range h.Members {
+		if member.Name == name && name != "" {
+			return member.Problem
+		}
+	}
+	return ""
+}
+
 // Ask lists the members through any of the endpoints, and then asks each member itself.
 func Ask(ctx context.Context, config *tls.Config, endpoints []string) (Health, error) {
 	client, err := clientv3.New(clientv3.Config{

@@ -15,6 +15,11 @@ import (
 // EtcdConfigFile is the file that RKE2 writes for etcd at every start.
 func (c Config) EtcdConfigFile() string { return c.DataPath("server/db/etcd/config") }
 
+// EtcdMemberName is that of the node's member, or "". RKE2 makes it of the node's name and a random ending, so it has to be read.
+func (s *Snapshot) EtcdMemberName() string {
+	return strings.TrimSpace(string(s.Files.Read(s.Base.DataPath("server/db/etcd/name")).Data))
+}
+
 // EtcdDefaults are the keys of that file which are the same on every node, and which people override.
 func EtcdDefaults() yamldoc.Node {
 	doc, _ := yamldoc.Parse(BuiltIn, []byte("{heartbeat-interval: 500, election-timeout: 5000, snapshot-count: 10000}"))
