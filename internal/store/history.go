@@ -27,6 +27,8 @@ const (
 
 // Event is one line of the history.
 type Event struct {
+	// Number counts the node's events from 1. Earlier releases kept none.
+	Number    int                 `json:"number,omitempty"`
 	Time      time.Time           `json:"time"`
 	Kind      Kind                `json:"kind"`
 	By        Actor               `json:"by"`
@@ -77,14 +79,13 @@ type StepTotal struct {
 // LongestText bounds, in bytes, a reason or a note that is stored.
 const LongestText = 2000
 
-// Log adds an event to the history, which keeps the last hundred.
+// Log adds an event to the history, which keeps a hundred.
 func (s *State) Log(event Event) {
-	const mostEvents = 100
-	event.Detail = finding.Clip(event.Detail, 2*LongestText)
-	s.History = append(s.History, event)
-	s.History = s.History[max(0, len(s.History)-mostEvents):]
-
 	s.Totals.Events++
+	event.Number = s.Totals.Events
+	event.Detail = finding.Clip(event.Detail, 2*LongestText)
+	s.History = withRoomFor(s.History, event)
+
 	if event.Restarted {
 		s.Totals.Restarts = counted(s.Totals.Restarts, event.Outcome)
 	}
@@ -97,6 +98,22 @@ func (s *State) Log(event Event) {
 	case event.Outcome == RolledBack, event.Kind == Rollback:
 		s.Totals.Rollbacks = counted(s.Totals.Rollbacks, Live)
 	}
+}
+
+// withRoomFor appends an event. Requests that led to no change make room first, so that a scheduled one pushes no change out.
+func withRoomFor(history []Event, event Event) []Event {
+	const mostEvents, idleKept = 100, 20
+	history = append(history, event)
+	for len(history) > mostEvents {
+		isIdle := func(event Event) bool { return !event.IsChange() }
+		changes := slices.DeleteFunc(slices.Clone(history), isIdle)
+		oldest := 0
+		if len(history)-len(changes) > idleKept {
+			oldest = slices.IndexFunc(history, isIdle)
+		}
+		history = slices.Delete(history, oldest, oldest+1)
+	}
+	return history
 }
 
 func counted(counts map[Outcome]int, outcome Outcome) map[Outcome]int {
@@ -117,8 +134,10 @@ func (t *Totals) Time(step string, took time.Duration) {
 
 // After returns the changes that were logged since Totals.Events was at a count, as far as the history has them.
 func (s *State) After(count int) []Event {
-	newer := min(max(s.Totals.Events-count, 0), len(s.History))
-	return slices.DeleteFunc(slices.Clone(s.History[len(s.History)-newer:]), func(event Event) bool { return !event.IsChange() })
+	return slices.DeleteFunc(slices.Clone(s.History), func(event Event) bool {
+		isEarlier := count > 0 && event.Number <= count
+		return isEarlier || !event.IsChange()
+	})
 }
 
 // Since returns the events after a moment that match.
