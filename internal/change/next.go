@@ -277,7 +277,9 @@ func stuck(r store.Record, o Observation) Action {
 }
 
 func fail(r store.Record, reason string) Action {
-	r, reason = withoutClocks(r), finding.Clip(reason, store.LongestText)
+	r = withoutClocks(r)
+	// A record with no Failure goes forward, so an empty reason would "roll back" to the revision that has failed.
+	reason = finding.Clip(cmp.Or(reason, "no reason was given"), store.LongestText)
 	if r.Undoing() {
 		r.RollbackError = reason
 		return to(store.Stuck, r)

@@ -61,3 +61,11 @@ func TestAFirstStartThatFailsWithoutThePolicyTooHoldsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailureWithNoReasonStillGoesBack(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	record := store.Record{Phase: store.Proving, Deadline: now.Add(time.Minute), From: deploy.Deployment{Revision: "good"}, To: deploy.Deployment{Revision: "bad"}}
+	action := Next(record, Observation{Now: now, Proof: prove.Verdict{Result: prove.Failed}})
+	equal(t, "the phase", action.Record.Phase, store.Reverting)
+	equal(t, "the goal", action.Record.Goal().Revision, "good")
+}
