@@ -124,7 +124,7 @@ func isRace(err error) bool {
 	if joined, isJoined := err.(interface{ Unwrap() []error }); isJoined {
 		return !slices.ContainsFunc(joined.Unwrap(), func(one error) bool { return !isRace(one) })
 	}
-	return kube.IsConflict(err) || errors.Is(err, hostfs.ErrChanged)
+	return kube.IsOvertaken(err) || errors.Is(err, hostfs.ErrChanged)
 }
 
 func (j *job) succeeded(name store.Chore, facts *Facts) {

@@ -22,7 +22,7 @@ func (p probes) Ready(ctx context.Context, server kube.Node) error {
 // Exists is true unless the cluster says that there is no such Node.
 func (p probes) Exists(ctx context.Context, node string) bool {
 	_, err := p.cluster.Node(ctx, node)
-	return !kube.IsConflict(err)
+	return !kube.IsNotFound(err)
 }
 
 func (p probes) Etcd(ctx context.Context) (etcd.Health, error) { return p.engine.Etcd(ctx, p.node) }

@@ -34,7 +34,7 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 			return nil, err
 		}
 	}
-	if cluster.Self, err = c.Node(ctx, self); IsConflict(err) {
+	if cluster.Self, err = c.Node(ctx, self); IsNotFound(err) {
 		cluster.Self, err = Node{Name: self}, nil // not registered yet, or a server without a kubelet
 	}
 	cluster.Self.checkRequest(c.authorities)

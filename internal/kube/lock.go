@@ -159,13 +159,16 @@ func UpdateLock(ctx context.Context, c LockStore, change func(*Lock) error) erro
 		if err := change(&lock); err != nil {
 			return err
 		}
-		if err := c.SaveLock(ctx, lock); !IsConflict(err) || attempt == attempts {
+		if err := c.SaveLock(ctx, lock); !IsOvertaken(err) || attempt == attempts {
 			return err
 		}
 	}
 }
 
-// IsConflict reports whether a write failed only because the object changed after it was read.
-func IsConflict(err error) bool {
+// IsOvertaken reports whether a write failed only because someone changed, made or deleted the object after it was read.
+func IsOvertaken(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }
+
+// IsNotFound reports whether the API server has said that there is no such object.
+func IsNotFound(err error) bool { return apierrors.IsNotFound(err) }

@@ -30,7 +30,7 @@ func TestAnAPIThatIsOffHoldsUpNoCorrection(t *testing.T) {
 	if err != nil || fmt.Sprint(seen) != "[Pod/web]" {
 		t.Errorf("the workloads are %v, %v", seen, err)
 	}
-	if err := client.SaveLock(t.Context(), Lock{Holder: "a"}); !errors.Is(err, errNoLeases) || IsConflict(err) {
+	if err := client.SaveLock(t.Context(), Lock{Holder: "a"}); !errors.Is(err, errNoLeases) || IsOvertaken(err) {
 		t.Errorf("taking the lock gives %v", err)
 	}
 }

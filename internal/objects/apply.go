@@ -101,7 +101,7 @@ func rescue(ctx context.Context, client Writer, namespace string, servers []admi
 	pods, err := client.UnscheduledPods(ctx, namespace)
 	for _, pod := range pods {
 		if stranded(&pod, defaults) {
-			if deleteErr := client.DeletePod(ctx, pod); !kube.IsConflict(deleteErr) {
+			if deleteErr := client.DeletePod(ctx, pod); !kube.IsOvertaken(deleteErr) {
 				err = errors.Join(err, deleteErr)
 			}
 		}
