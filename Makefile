@@ -87,10 +87,11 @@ test-all: unit lab-test
 unit:
 	go test -timeout 30m ./...
 
-# The race detector needs a C compiler. It has nothing to find in the simulation, whose processes take turns.
+# The race detector needs a C compiler. It has nothing to find in the simulations, whose processes take turns.
 # Left to itself it sleeps for a second at each exit, and the command's tests start hundreds of processes.
+SIMULATIONS := TestSimulation|TestProtectionNeverFalls|TestAFileThatIsCutOff
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m -skip TestSimulation ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m -skip '$(SIMULATIONS)' ./...
 
 simulate:
 	go test -count=1 -timeout 0 -run TestSimulation ./internal/change -runs $(RUNS)
