@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -27,7 +28,7 @@ const (
 
 // Event is one line of the history.
 type Event struct {
-	// Number counts the node's events from 1. Earlier releases kept none.
+	// Number counts the node's events from 1. A state file need not have it: see numbered.
 	Number    int                 `json:"number,omitempty"`
 	Time      time.Time           `json:"time"`
 	Kind      Kind                `json:"kind"`
@@ -81,10 +82,11 @@ const LongestText = 2000
 
 // Log adds an event to the history, which keeps a hundred.
 func (s *State) Log(event Event) {
+	history := s.numbered()
 	s.Totals.Events++
 	event.Number = s.Totals.Events
 	event.Detail = finding.Clip(event.Detail, 2*LongestText)
-	s.History = withRoomFor(s.History, event)
+	s.History = withRoomFor(history, event)
 
 	if event.Restarted {
 		s.Totals.Restarts = counted(s.Totals.Restarts, event.Outcome)
@@ -98,6 +100,17 @@ func (s *State) Log(event Event) {
 	case event.Outcome == RolledBack, event.Kind == Rollback:
 		s.Totals.Rollbacks = counted(s.Totals.Rollbacks, Live)
 	}
+}
+
+// numbered returns a copy of the history in which each event has its Number.
+// A history that was stored without numbers has no gaps, and ends with the last event that was counted.
+func (s *State) numbered() []Event {
+	history := slices.Clone(s.History)
+	dropped := max(s.Totals.Events-len(history), 0)
+	for i := range history {
+		history[i].Number = cmp.Or(history[i].Number, dropped+i+1)
+	}
+	return history
 }
 
 // withRoomFor appends an event. Requests that led to no change make room first, so that a scheduled one pushes no change out.
@@ -134,10 +147,7 @@ func (t *Totals) Time(step string, took time.Duration) {
 
 // After returns the changes that were logged since Totals.Events was at a count, as far as the history has them.
 func (s *State) After(count int) []Event {
-	return slices.DeleteFunc(slices.Clone(s.History), func(event Event) bool {
-		isEarlier := count > 0 && event.Number <= count
-		return isEarlier || !event.IsChange()
-	})
+	return slices.DeleteFunc(s.numbered(), func(event Event) bool { return event.Number <= count || !event.IsChange() })
 }
 
 // Since returns the events after a moment that match.

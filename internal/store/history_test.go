@@ -19,3 +19,14 @@ func TestRequestsThatChangeNothingPushNoChangeOut(t *testing.T) {
 		t.Errorf("the changes since the fiftieth are %v", since)
 	}
 }
+
+func TestEventsThatWereStoredWithoutNumbersKeepTheirPlaces(t *testing.T) {
+	state := State{History: []Event{{Outcome: Live}, {Outcome: RolledBack}}, Totals: Totals{Events: 7}}
+	if since := state.After(6); len(since) != 1 || since[0].Outcome != RolledBack {
+		t.Errorf("the changes since the sixth are %v", since)
+	}
+	state.Log(Event{Outcome: Live})
+	if since := state.After(6); len(since) != 2 || since[0].Number != 7 || since[1].Number != 8 {
+		t.Errorf("after one more, the changes since the sixth are %v", since)
+	}
+}
