@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/gate"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/status"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 const alerts = "packaging/monitoring/alerts.yaml"
@@ -41,7 +41,7 @@ func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 	for _, name := range gate.Names() {
 		names["changes"] = append(names["changes"], string(name))
 	}
-	for _, match := range regexp.MustCompile(`# TYPE rke2_steward_(\w+)|alert: RKE2Steward(\w+)`).FindAllStringSubmatch(read(t, "internal/metrics/testdata/metrics.txt")+read(t, alerts), -1) {
+	for _, match := range regexp.MustCompile(`# TYPE rke2_steward_(\w+)|alert: RKE2Steward(\w+)`).FindAllStringSubmatch(read(t, "internal/show/metrics/testdata/metrics.txt")+read(t, alerts), -1) {
 		names["metrics"] = append(names["metrics"], match[1]+match[2])
 	}
 	for page, all := range names {
@@ -123,7 +123,7 @@ func TestWhatUsersReadHasNoOddWords(t *testing.T) {
 	for _, page := range pages() {
 		texts[page] = read(t, page)
 	}
-	for _, pattern := range []string{"cmd/*/*.go", "internal/*/*.go", "agent/*.go", "render/*.go"} {
+	for _, pattern := range []string{"cmd/*/*.go", "internal/*/*.go", "internal/*/*/*.go", "internal/*/*/*/*.go", "agent/*.go", "render/*.go"} {
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			if !strings.HasSuffix(path, "_test.go") {

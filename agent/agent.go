@@ -12,12 +12,12 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/metrics"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/metrics"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/systemd"
 	"github.com/rke2-steward/rke2-steward/watcher"
 )

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 // clusterWatch wakes the loop when a namespace, a server's Node or the lock changes.

@@ -105,7 +105,7 @@ func tablesCommand(lab *rig.Lab) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			dir := filepath.Join(module, "internal/known/tables")
+			dir := filepath.Join(module, "internal/node/known/tables")
 			for component, flags := range s.flags {
 				if err := flags.write(dir+"/"+component+".txt", flagLegend); err != nil {
 					return err

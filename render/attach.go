@@ -6,9 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rke2-steward/rke2-steward/internal/admission"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 // attach copies a plugin's kubeconfig, and the files that it names, into the revision, and mounts

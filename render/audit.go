@@ -3,9 +3,9 @@ package render
 import (
 	"cmp"
 
-	"github.com/rke2-steward/rke2-steward/internal/audit"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/format/audit"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // audit uses flags alone. They beat RKE2's own key and its profile in every release, and

@@ -6,10 +6,10 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/rke2-steward/rke2-steward/internal/authn"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/authn"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // authentication writes its file even where flags are used, since the proof and the checks go by it.

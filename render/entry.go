@@ -7,13 +7,13 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rke2-steward/rke2-steward/internal/block"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // These name the types of an Input and a Result for other modules. Their own fields and methods are not

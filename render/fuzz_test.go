@@ -7,10 +7,10 @@ import (
 
 	yamlv2 "gopkg.in/yaml.v2"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // FuzzAnyPolicyOnAnyConfig takes the reader, the renderer and the block editor together.

@@ -1,9 +1,9 @@
 package render
 
 import (
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 func (r *renderer) objects() deploy.Objects {

@@ -3,9 +3,9 @@ package render
 import (
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // The renderings that releases of the steward have had. A released one must give the same bytes for ever,

@@ -1,10 +1,10 @@
 package render
 
 import (
-	"github.com/rke2-steward/rke2-steward/internal/block"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 // sections are the parts of a policy that give the API server documents and flags of their own. Each does nothing if the policy lacks it.

@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/rke2-steward/rke2-steward/internal/authn"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/format/authn"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 func flagsOf(result Result) string {

@@ -6,11 +6,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/rke2-steward/rke2-steward/internal/admission"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 func (r *renderer) selectors(config admission.Config) admission.Config {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/adopt"
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/adopt"
 )
 
 func (a *app) adoptCommand() *cobra.Command {

@@ -3,8 +3,8 @@ package main
 import (
 	"testing"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/status"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 // A server with a block and neither a state nor a policy is live, and reports as one that the steward does not manage.

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 )
 
 func TestTheGuidesCIJobPassesAGoodRepositoryAndFailsABadOne(t *testing.T) {

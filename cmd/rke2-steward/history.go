@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 func (a *app) historyCommand() *cobra.Command {

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/protection"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
-	"github.com/rke2-steward/rke2-steward/internal/terminal"
+	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/show/terminal"
 )
 
 // job is a command that changes the node: it runs the engine until the request is done or refused, or has waited long enough.

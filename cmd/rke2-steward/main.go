@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // exitCode ends the program without a further word.

@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/cost"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/gate"
-	"github.com/rke2-steward/rke2-steward/internal/inspect"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/judge/cost"
+	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/protection"
-	"github.com/rke2-steward/rke2-steward/internal/status"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/show/inspect"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 type planReport struct {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/agent"
-	"github.com/rke2-steward/rke2-steward/internal/metrics"
+	"github.com/rke2-steward/rke2-steward/internal/show/metrics"
 )
 
 func (a *app) runCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 )
 
 func TestFilesAsPeopleSaveThemGiveTheSamePlan(t *testing.T) {

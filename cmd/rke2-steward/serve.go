@@ -15,7 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/rke2-steward/rke2-steward/agent"
-	"github.com/rke2-steward/rke2-steward/internal/metrics"
+	"github.com/rke2-steward/rke2-steward/internal/show/metrics"
 )
 
 func routes(collector *metrics.Collector, daemon *agent.Agent) http.Handler {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 )
 
 // signOffCommand is for the package's script, since a daemon cannot tell a removal from a stop.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
-	"github.com/rke2-steward/rke2-steward/internal/inspect"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/inspect"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
 

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/impact"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 )
 
 func (a *app) suggest(ctx context.Context) error {

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
 
-	"github.com/rke2-steward/rke2-steward/internal/authn"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/prove"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/authn"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
 func (a *app) testTokenCommand() *cobra.Command {

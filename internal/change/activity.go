@@ -1,8 +1,8 @@
 package change
 
 import (
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 // tellActivity says what a step that may take long is waiting for. After a short one, the last words still stand.

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/gate"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
-	"github.com/rke2-steward/rke2-steward/internal/prove"
-	"github.com/rke2-steward/rke2-steward/internal/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
 // request is what the plan is made for. Once a command has done what it names, that is what the daemon would do next.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"testing"
 
-	"github.com/rke2-steward/rke2-steward/internal/etcd"
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/node/etcd"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 func TestAnEtcdNodeServesWhileItsOwnMemberDoes(t *testing.T) {

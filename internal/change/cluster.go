@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 func (j *job) publish(ctx context.Context, node *observe.Node, report *kube.Report) error {

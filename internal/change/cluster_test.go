@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
 func TestAFailureHaltsTheOtherServersWhateverHappensToTheFileOnTheFirst(t *testing.T) {

@@ -3,9 +3,9 @@ package change
 import (
 	"context"
 
-	"github.com/rke2-steward/rke2-steward/internal/cost"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/cost"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 )
 
 // costOf estimates a plan's restart from the node's files, which is enough for the gates.

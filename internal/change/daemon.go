@@ -3,10 +3,10 @@ package change
 import (
 	"strings"
 
-	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/store"
 )
 
 // Watched lists the files and folders whose change is a reason for another pass, as this machine names them.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 )
 
 func TestAFileThatThePolicyNamesIsWatchedInsideTheTree(t *testing.T) {

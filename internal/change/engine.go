@@ -11,12 +11,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/nodelock"
-	"github.com/rke2-steward/rke2-steward/internal/objects"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
-	"github.com/rke2-steward/rke2-steward/internal/protection"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
+	"github.com/rke2-steward/rke2-steward/internal/node/nodelock"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // Engine works on one node. It is for one goroutine. The engine of a tree of files has only an Observer and a NodeLock.

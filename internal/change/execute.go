@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/nodelock"
+	"github.com/rke2-steward/rke2-steward/internal/node/nodelock"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 

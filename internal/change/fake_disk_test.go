@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 )
 
 // A disk is a machine's files, in memory. Those below /run are on another file system, which a power cut empties.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/fleet"
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 func (c connection) Nodes(context.Context) ([]kube.Node, error) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 // startDaemon plays the daemon's loop: a pass, and then a sleep that an event cuts short.

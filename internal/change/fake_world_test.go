@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // A world is a cluster of fake machines on which the real engine runs. Each steward process is a coroutine that gives way

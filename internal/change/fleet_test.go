@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/fleet"
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 const (

@@ -3,8 +3,8 @@ package change
 import (
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // longestStart is how long RKE2 waits for its static pods before it exits.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"github.com/rke2-steward/rke2-steward/internal/block"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // install does the writes, each with apply. It first saves what they would displace, and returns a note of where.

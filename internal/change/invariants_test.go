@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // A watchdog checks the invariants of docs/reference/architecture.md at every effect of every steward, in every test. It goes by

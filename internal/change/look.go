@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
-	"github.com/rke2-steward/rke2-steward/internal/protection"
-	"github.com/rke2-steward/rke2-steward/internal/prove"
-	"github.com/rke2-steward/rke2-steward/internal/rehearse"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
+	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 )
 
 // Look assesses the node as the daemon would, and has no effect. It needs no lock.

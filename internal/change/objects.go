@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/objects"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // nameOfChanges tells one set of changes from another, so that a new namespace need not wait for one whose update is refused.

@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/gate"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
-	"github.com/rke2-steward/rke2-steward/internal/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 // openChange takes the node's turn, and opens the journal of the planned change.

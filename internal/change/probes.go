@@ -3,9 +3,9 @@ package change
 import (
 	"context"
 
-	"github.com/rke2-steward/rke2-steward/internal/etcd"
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/etcd"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 )
 
 // probes answers the gates' questions about other machines.

@@ -10,9 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 func listing(root string) map[string]string {

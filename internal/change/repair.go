@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/plan"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 func (j *job) findRepair(facts *Facts) {

@@ -7,12 +7,12 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/rke2-steward/rke2-steward/internal/authn"
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/prove"
-	"github.com/rke2-steward/rke2-steward/internal/status"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/format/authn"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
 func TestWhatTheWatchFindsQualifiesLiveAndRestartsNothing(t *testing.T) {

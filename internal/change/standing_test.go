@@ -6,9 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // unlisted is a flag that the steward's tables lack, and that the fake RKE2 runs with.

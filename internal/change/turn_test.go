@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // liveEverywhere returns a world in which every node runs a policy.

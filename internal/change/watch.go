@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/observe"
-	"github.com/rke2-steward/rke2-steward/internal/prove"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
 // watchCache spares the issuers a request at every pass, of which a busy cluster causes many.

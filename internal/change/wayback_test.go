@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/kube"
-	"github.com/rke2-steward/rke2-steward/internal/store"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // inFatalChange returns a server whose fatal change has just been committed, and its config from before.

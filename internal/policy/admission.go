@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rke2-steward/rke2-steward/internal/admission"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 )
 
 var pluginName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)

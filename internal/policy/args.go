@@ -7,9 +7,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 var flagName = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/rke2-steward/rke2-steward/internal/audit"
-	"github.com/rke2-steward/rke2-steward/internal/finding"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 )
 
 var auditPresets = []string{string(audit.Recommended), string(audit.STIG)}

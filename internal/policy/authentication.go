@@ -3,8 +3,8 @@ package policy
 import (
 	"path/filepath"
 
-	"github.com/rke2-steward/rke2-steward/internal/authn"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 )
 
 var authenticationSchema = yamldoc.Object(yamldoc.Fields{

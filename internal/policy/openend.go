@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
 
 // OpenEnd is the value that a file ends with, if no line break follows it. Its Path is nil otherwise.

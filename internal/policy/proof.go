@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/rke2-steward/rke2-steward/internal/admission"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 )
 
 // TestPod is what the proof's dry-run pods need in order to get past the cluster's own rules. Its JSON form is stored.

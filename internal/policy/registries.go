@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rke2-steward/rke2-steward/internal/registries"
-	"github.com/rke2-steward/rke2-steward/internal/secret"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/secret"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 )
 
 // PasswordFile is the one key that the policy's registries have beside RKE2's own.

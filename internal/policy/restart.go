@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
 
 func (d *decoder) restart(section yamldoc.Node) Restart {

@@ -1,8 +1,8 @@
 package policy
 
 import (
-	"github.com/rke2-steward/rke2-steward/internal/registries"
-	"github.com/rke2-steward/rke2-steward/internal/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 )
 
 // JSONSchema describes the policy to editors, from the schema that Decode checks it against.

@@ -20,7 +20,7 @@ type admissionCase struct {
 }
 
 func admissionCases(t testing.TB) (cases []admissionCase) {
-	dir, err := filepath.Abs("../../internal/check/testdata/admission")
+	dir, err := filepath.Abs("../../internal/judge/check/testdata/admission")
 	must(t, err)
 	for _, row := range strings.Split(strings.TrimSpace(readFile(t, dir+"/verdicts.tsv")), "\n")[1:] {
 		fields := strings.Split(row, "\t")

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 )
 
 const builtBinary = "../../bin/rke2-steward"
@@ -17,7 +17,7 @@ const builtBinary = "../../bin/rke2-steward"
 func usualTree(b *testing.B, scale int) string {
 	files := testtree.Files{
 		"config.yaml":     "token: secret\npod-security-admission-config-file: /etc/rancher/rke2/admission.yaml\nkube-apiserver-arg: [event-ttl=2h]\n",
-		"admission.yaml":  readFile(b, "../../internal/check/testdata/admission/01-psa-valid.yaml"),
+		"admission.yaml":  readFile(b, "../../internal/judge/check/testdata/admission/01-psa-valid.yaml"),
 		"registries.yaml": "mirrors:\n  docker.io: {endpoint: ['https://cache.example.test']}\n",
 		"steward.yaml":    "podSecurity: {enforce: restricted, exempt: {presets: [rancher]}}\npodNodeSelector: {default: env=general}\nnamespaces:\n",
 	}

@@ -8,9 +8,9 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/rke2-steward/rke2-steward/internal/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 var (

@@ -1,0 +1,106 @@
+// Package fleet is what a command on one server does for the whole cluster: it waits for a rollout, or has every node
+// act on a request. It only marks Nodes and reads their reports. Each node's own daemon decides, and does the work.
+package fleet
+
+import (
+	"context"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+)
+
+// Cluster is a server's connection to the API servers. Package kube documents the methods.
+type Cluster interface {
+	kube.LockStore
+	Nodes(ctx context.Context) ([]kube.Node, error)
+	CallRoll(ctx context.Context, node string, call kube.RollCall) error
+	Ask(ctx context.Context, node kube.Node, request store.Request) error
+	Withdraw(ctx context.Context, node kube.Node) error
+}
+
+// Fleet is the cluster, as one command follows it.
+type Fleet struct {
+	Cluster Cluster
+	Clock   clock.Clock
+	// Say hears of each node's step when it is new.
+	Say func(node, step string)
+	// Await, if set, hears after each look which nodes are not done yet.
+	Await func(nodes []string)
+
+	said map[string]string
+}
+
+// Ending is how a wait or a request has come out.
+type Ending string
+
+// The endings.
+const (
+	Succeeded Ending = "succeeded"
+	Failed    Ending = "failed"
+	TimedOut  Ending = "timed-out"
+)
+
+// View is the cluster at one moment.
+type View struct {
+	Lock  kube.Lock
+	Nodes []kube.Node
+}
+
+// Look reads the cluster.
+func (f *Fleet) Look(ctx context.Context) (view View, err error) {
+	view.Lock, err = f.Cluster.Lock(ctx)
+	if err != nil {
+		return View{}, err
+	}
+	view.Nodes, err = f.Cluster.Nodes(ctx)
+	return view, err
+}
+
+// follow looks at the cluster until isOver says so, or the patience is used up. It outlasts API servers that restart.
+// It returns the last view, and fails only if it is interrupted or has never had one.
+func (f *Fleet) follow(ctx context.Context, patience time.Duration, isOver func(View) bool) (last View, inTime bool, err error) {
+	const wholeCluster = "cluster"
+	deadline := f.Clock.Uptime() + patience
+	for {
+		view, err := f.Look(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return last, false, ctx.Err()
+		case err != nil:
+			f.say(wholeCluster, "no API server answers just now")
+		default:
+			last = view
+			delete(f.said, wholeCluster)
+			if isOver(view) {
+				return last, true, nil
+			}
+		}
+		if f.Clock.Uptime() >= deadline {
+			if last.Nodes == nil {
+				return last, false, err
+			}
+			return last, false, nil
+		}
+		// A list of many Nodes is megabytes, so a large cluster is asked less often.
+		const pausePerNode = 4 * time.Millisecond
+		f.Clock.Sleep(ctx, time.Second+time.Duration(len(last.Nodes))*pausePerNode)
+	}
+}
+
+func (f *Fleet) say(node, step string) {
+	if f.said == nil {
+		f.said = map[string]string{}
+	}
+	if f.Say != nil && f.said[node] != step {
+		f.Say(node, step)
+	}
+	f.said[node] = step
+}
+
+func (f *Fleet) await(nodes []string) {
+	if f.Await != nil {
+		f.Await(nodes)
+	}
+}

@@ -1,0 +1,190 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+)
+
+// These results are the command's own, for nodes that have given none.
+const (
+	// Skipped is of a node without a steward.
+	Skipped store.RequestResult = "skipped"
+	// Unable is of one that cannot take a request, or does not answer.
+	Unable store.RequestResult = "unable"
+	// Unfinished is of one that was still to act when the time was up.
+	Unfinished store.RequestResult = "unfinished"
+)
+
+// silenceLimit is how long a node that makes no change may take to reply. A daemon's watch reconnects within half a minute.
+const silenceLimit = 2 * time.Minute
+
+// Summary is how a request has ended.
+type Summary struct {
+	Ending Ending
+	Nodes  []Result
+	// StillStands says that the request could not be withdrawn, so that a node may yet act on it before it expires.
+	StillStands bool
+}
+
+// Result is how it has ended on one node.
+type Result struct {
+	Name   string              `json:"name"`
+	Result store.RequestResult `json:"result"`
+	Reason string              `json:"reason"`
+}
+
+// Ask has every node act on a request, and follows them until all have ended it or it expires. It then withdraws the request,
+// as it does when it is interrupted. It calls prepare before the first node is asked.
+func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() error) (Summary, error) {
+	r := &round{Fleet: f, request: request, nodes: map[string]*progress{}}
+	var view View
+	var inTime bool
+	err := f.begin(ctx, request, prepare)
+	if err == nil {
+		view, inTime, err = f.follow(ctx, request.Expires.Sub(f.Clock.Now()), func(view View) bool { return r.isOver(ctx, view) })
+	}
+	// A write whose answer was lost may have got through, so this is done whatever has happened.
+	summary := Summary{Ending: Succeeded, StillStands: !f.withdraw(ctx, request.ID)}
+	if !inTime {
+		summary.Ending = TimedOut
+	}
+	for _, node := range view.Nodes {
+		result := r.nodes[node.Name].result
+		if result.Result == "" {
+			result = Result{node.Name, Unfinished, StandingOf(node).String()}
+		}
+		if result.Result == Unfinished && summary.Ending == Succeeded {
+			summary.Ending = TimedOut
+		}
+		if slices.Contains([]store.RequestResult{store.RequestFailed, store.RequestDeclined, Unable}, result.Result) {
+			summary.Ending = Failed
+		}
+		summary.Nodes = append(summary.Nodes, result)
+	}
+	return summary, err
+}
+
+// round is one request on its way through the cluster.
+type round struct {
+	*Fleet
+	request store.Request
+	nodes   map[string]*progress
+}
+
+// progress is what the command knows of one node.
+type progress struct {
+	wasAsked bool
+	// lastSign is the uptime at which the node was last seen to be at work.
+	lastSign time.Duration
+	result   Result
+}
+
+func (r *round) isOver(ctx context.Context, view View) bool {
+	failure := rollout.FailureOf(r.request.ID, view.Nodes)
+	if failure == "" {
+		r.deliver(ctx, view)
+	}
+	var awaited []string
+	var givenUp []kube.Node
+	for _, node := range view.Nodes {
+		known := r.progressOf(node)
+		result, reason := r.judge(node, view, failure)
+		// A node may act just as the command gives it up.
+		hasActed := result == store.RequestDone || result == store.RequestFailed
+		if known.result.Result == "" || hasActed {
+			known.result = Result{node.Name, result, reason}
+		}
+		switch known.result.Result {
+		case "":
+			awaited = append(awaited, node.Name)
+			r.sayStep(node)
+		case Unable:
+			givenUp = append(givenUp, node)
+			fallthrough
+		default:
+			r.say(node.Name, fmt.Sprintf("%s: %s", known.result.Result, known.result.Reason))
+		}
+	}
+	if failure != "" {
+		givenUp = view.Nodes
+	}
+	r.withdrawFrom(ctx, r.request.ID, givenUp) // What fails is tried again at the next look.
+	r.await(awaited)
+	return len(awaited) == 0
+}
+
+func (r *round) progressOf(node kube.Node) *progress {
+	if r.nodes[node.Name] == nil {
+		r.nodes[node.Name] = &progress{lastSign: r.Clock.Uptime()}
+	}
+	return r.nodes[node.Name]
+}
+
+// deliver puts the request on the Nodes that have not had it. It goes no further than a server that it cannot write to.
+func (r *round) deliver(ctx context.Context, view View) {
+	for _, node := range inOrderOfAsking(view.Nodes) {
+		known := r.progressOf(node)
+		known.wasAsked = known.wasAsked || node.HasRequest(r.request.ID)
+		hasLaterOne := node.HasOpenRequest(r.Clock.Now()) && node.Request.Made.After(r.request.Made)
+		if known.wasAsked || hasLaterOne || known.result.Result != "" || inability(node) != "" {
+			continue
+		}
+		node.ResourceVersion = ""
+		err := r.Cluster.Ask(ctx, node, r.request)
+		if err != nil {
+			r.say(node.Name, "the request cannot be put on its Node: "+err.Error())
+		}
+		if err != nil && node.IsServer() {
+			return
+		}
+	}
+}
+
+// judge returns the node's result, or "" while it is worth waiting for.
+func (r *round) judge(node kube.Node, view View, failure string) (store.RequestResult, string) {
+	known, reply, standing := r.progressOf(node), node.ReplyTo(r.request.ID), StandingOf(node)
+	hasTaken := reply.ID != ""
+	anotherRestarts := view.Lock.Holder != "" && view.Lock.Holder != node.Name
+	isWell := node.Ready && standing.State != status.Broken
+	awaitsTurn := hasTaken && node.TakesRequests() && (isWell || anotherRestarts)
+	if standing.State == status.Changing || awaitsTurn {
+		known.lastSign = r.Clock.Uptime()
+	}
+	isSilent := r.Clock.Uptime()-known.lastSign > silenceLimit
+	switch {
+	case reply.Result == store.RequestDeclined && !r.request.Lasts(r.Clock.Now()):
+		return Unfinished, reply.Reason
+	case reply.Result != "":
+		return reply.Result, reply.Reason
+	case !takesPart(node) && !hasTaken:
+		return Skipped, standing.Reason
+	case inability(node) != "" && (!hasTaken || isSilent):
+		return Unable, inability(node)
+	case !hasTaken && failure != "":
+		return store.RequestDeclined, failure
+	case !hasTaken && known.wasAsked && !node.HasRequest(r.request.ID):
+		return store.RequestDeclined, "the request was withdrawn"
+	case hasTaken && !node.IsServer() && standing.State == status.Waiting && isStoppedByLease(node, view.Lock):
+		return Unable, standing.String()
+	case isSilent && standing.State == status.Broken:
+		return Unable, "it is " + standing.String()
+	case isSilent:
+		return Unable, fmt.Sprintf("it has not answered for %s; its last report was %s", silenceLimit, standing)
+	}
+	return "", ""
+}
+
+// sayStep leaves out a report from before the node took the request.
+func (r *round) sayStep(node kube.Node) {
+	standing := StandingOf(node)
+	if node.ReplyTo(r.request.ID).ID != "" || standing.State == status.Changing {
+		r.say(node.Name, standing.String())
+	}
+}

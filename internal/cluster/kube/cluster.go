@@ -1,0 +1,68 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+)
+
+// Cluster is the cluster at one moment, as a server sees it. A worker may read only Self.
+type Cluster struct {
+	Self       Node
+	Servers    []Node
+	Namespaces map[string]Namespace
+	Lock       Lock
+	UpdatePSA  UpdatePSA
+}
+
+// Cluster reads all that a change depends on. The lock comes first: its last holder published before it let go.
+func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Cluster, error) {
+	var cluster Cluster
+	var err error
+	if isServer {
+		if cluster.Lock, err = c.Lock(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.Servers, err = c.Servers(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.UpdatePSA, err = c.updatePSA(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.Namespaces, err = c.Namespaces(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if cluster.Self, err = c.Node(ctx, self); IsNotFound(err) {
+		cluster.Self, err = Node{Name: self}, nil // not registered yet, or a server without a kubelet
+	}
+	cluster.Self.checkRequest(c.authorities)
+	return &cluster, err
+}
+
+// ID tells one cluster from another, and from an empty one.
+func (c *Cluster) ID() string { return string(c.Namespaces["kube-system"].UID) }
+
+// Peers are the other servers.
+func (c *Cluster) Peers() []Node {
+	return slices.DeleteFunc(slices.Clone(c.Servers), func(node Node) bool { return node.Name == c.Self.Name })
+}
+
+// PeerSelectors is what the other API servers have published of their PodNodeSelector settings.
+// A server with too many whitelists to publish is taken to have this server's own, if it runs the same policy.
+func (c *Cluster) PeerSelectors(own admission.Selectors) []admission.Selectors {
+	var all []admission.Selectors
+	for _, peer := range c.Peers() {
+		if !peer.APIServer || peer.Report == nil {
+			continue
+		}
+		selectors := peer.Report.Selectors
+		runsOurPolicy := c.Self.Report != nil && peer.Report.Live != "" && peer.Report.Live == c.Self.Report.Live
+		if selectors.Unlisted && runsOurPolicy {
+			selectors.Whitelists, selectors.Unlisted = own.Whitelists, false
+		}
+		all = append(all, selectors)
+	}
+	return all
+}

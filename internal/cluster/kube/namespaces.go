@@ -1,0 +1,153 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Namespace is as much of a namespace as the steward needs.
+type Namespace struct {
+	Name        string
+	UID         types.UID
+	Version     string
+	Terminating bool
+	Fields      deploy.Fields
+	// Owned are the Fields that the steward applied. Owners names another manager for each field that has one.
+	Owned  deploy.Fields
+	Owners map[string]string
+}
+
+// IsForeign reports whether a field is set, and not by the steward alone.
+func (n Namespace) IsForeign(key string) bool {
+	return n.Fields.Has(key) && (!n.Owned.Has(key) || n.Owners[key] != "")
+}
+
+func namespaceOf(meta metav1.ObjectMeta) Namespace {
+	namespace := Namespace{
+		Name: meta.Name, UID: meta.UID, Version: meta.ResourceVersion, Terminating: meta.DeletionTimestamp != nil,
+		Fields: deploy.Fields{}, Owned: deploy.Fields{}, Owners: map[string]string{},
+	}
+	for key, value := range meta.Labels {
+		if strings.HasPrefix(key, deploy.SecurityPrefix) {
+			namespace.Fields[key] = value
+		}
+	}
+	for _, key := range []string{deploy.SelectorAnnotation, deploy.LabelledAnnotation, deploy.DisplacedAnnotation} {
+		if value, annotated := meta.Annotations[key]; annotated {
+			namespace.Fields[key] = value
+		}
+	}
+	for _, managed := range meta.ManagedFields {
+		keys := managedKeys(managed)
+		// To the API server, an update in the steward's name is another manager's.
+		isOurs := managed.Manager == Manager && managed.Operation == metav1.ManagedFieldsOperationApply
+		for key, value := range namespace.Fields {
+			if _, manages := keys["f:"+key]; manages && isOurs {
+				namespace.Owned[key] = value
+			} else if manages {
+				namespace.Owners[key] = managed.Manager
+			}
+		}
+	}
+	return namespace
+}
+
+func managedKeys(managed metav1.ManagedFieldsEntry) map[string]struct{} {
+	var tree struct {
+		Metadata struct {
+			Labels      map[string]struct{} `json:"f:labels"`
+			Annotations map[string]struct{} `json:"f:annotations"`
+		} `json:"f:metadata"`
+	}
+	if raw, err := json.Marshal(managed.FieldsV1); err != nil || json.Unmarshal(raw, &tree) != nil {
+		return nil
+	}
+	keys := map[string]struct{}{}
+	maps.Copy(keys, tree.Metadata.Labels)
+	maps.Copy(keys, tree.Metadata.Annotations)
+	return keys
+}
+
+// Namespaces returns all namespaces, by name.
+func (c *Client) Namespaces(ctx context.Context) (map[string]Namespace, error) {
+	namespaces := map[string]Namespace{}
+	err := list(ctx, c, call{path: "/api/v1/namespaces", accept: metadataOnly}, func(item *metav1.PartialObjectMetadata) {
+		namespaces[item.Name] = namespaceOf(item.ObjectMeta)
+	})
+	return namespaces, err
+}
+
+// Own makes these the steward's fields of a namespace, by server-side apply, and so drops any others
+// that it had. It takes over nothing, and fails if the namespace changed after it was read.
+func (c *Client) Own(ctx context.Context, namespace Namespace, fields deploy.Fields) error {
+	return c.send(ctx, applyFields(namespace, fields))
+}
+
+// Reclaim is like Own, but it takes the fields over from whoever has them, and first removes some labels of theirs.
+// It returns the fields that were stored, which a webhook may have changed.
+func (c *Client) Reclaim(ctx context.Context, namespace Namespace, fields deploy.Fields, strayLabels []string) (deploy.Fields, error) {
+	var stored metav1.PartialObjectMetadata
+	apply := applyFields(namespace, fields)
+	if len(strayLabels) > 0 {
+		// An apply cannot remove what is someone else's.
+		patch := metadataPatch{Version: namespace.Version, Labels: map[string]*string{}}
+		for _, label := range strayLabels {
+			patch.Labels[label] = nil
+		}
+		if _, err := c.do(ctx, patch.to(apply.path), &stored); err != nil {
+			return nil, err
+		}
+		namespace.Version = stored.ResourceVersion
+		apply, stored = applyFields(namespace, fields), metav1.PartialObjectMetadata{}
+	}
+	apply.query.Set("force", "true")
+	_, err := c.do(ctx, apply, &stored)
+	return namespaceOf(stored.ObjectMeta).Fields, err
+}
+
+// GiveBack sets fields in another manager's name, so that they are no longer the steward's. It returns the namespace as it is then.
+func (c *Client) GiveBack(ctx context.Context, namespace Namespace, fields deploy.Fields, manager string) (Namespace, error) {
+	patch := metadataPatch{Version: namespace.Version, Labels: map[string]*string{}, Annotations: map[string]*string{}}
+	for key, value := range fields {
+		if strings.HasPrefix(key, deploy.SecurityPrefix) {
+			patch.Labels[key] = &value
+		} else {
+			patch.Annotations[key] = &value
+		}
+	}
+	update := patch.to("/api/v1/namespaces/" + namespace.Name)
+	update.query = url.Values{"fieldManager": {cmp.Or(manager, Manager)}}
+	var stored metav1.PartialObjectMetadata
+	_, err := c.do(ctx, update, &stored)
+	return namespaceOf(stored.ObjectMeta), err
+}
+
+func applyFields(namespace Namespace, fields deploy.Fields) call {
+	// Without the uid, applying to a namespace that is gone would create it.
+	object := metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.Version},
+	}
+	for key, value := range fields {
+		if !strings.HasPrefix(key, deploy.SecurityPrefix) {
+			metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
+		} else {
+			metav1.SetMetaDataLabel(&object.ObjectMeta, key, value)
+		}
+	}
+	return applyCall("/api/v1/namespaces/"+namespace.Name, object)
+}
+
+func applyCall[T any](path string, object T) call {
+	return call{verb: http.MethodPatch, path: path, query: url.Values{"fieldManager": {Manager}}, contentType: string(types.ApplyPatchType), body: object}
+}

@@ -1,0 +1,154 @@
+package objects
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Change makes some fields the steward's whole share of a namespace, or else is a Grant.
+type Change struct {
+	Namespace kube.Namespace
+	Fields    deploy.Fields
+	// Drifts are someone else's edits, which the change undoes.
+	Drifts []Drift
+	Grant  *Grant
+
+	// undoesLaterEdit says that the namespace has been as the policy wants it, so that the Drifts displace nothing of its own.
+	undoesLaterEdit bool
+	// forgets has the keys whose displaced value is no longer kept, and returns those of them that get that value back.
+	forgets, returns []string
+}
+
+// Restores reports whether the change undoes an edit of someone else's.
+func (c Change) Restores() bool { return len(c.Drifts) > 0 }
+
+// OtherManager is a manager whose edit the change undoes, or "" if none is known.
+func (c Change) OtherManager() string {
+	for _, drift := range c.Drifts {
+		if drift.Manager != "" {
+			return drift.Manager
+		}
+	}
+	return ""
+}
+
+func (c Change) isEmpty() bool {
+	return !c.Restores() && len(c.forgets) == 0 && maps.Equal(c.Fields, settingsOwned(c.Namespace))
+}
+
+func appendUnlessEmpty(changes []Change, change Change) []Change {
+	if change.isEmpty() {
+		return changes
+	}
+	return append(changes, change)
+}
+
+// without returns a change that leaves some fields as they are.
+func (c Change) without(keys ...string) Change {
+	if len(keys) == 0 {
+		return c
+	}
+	c.Fields = maps.Clone(c.Fields)
+	owned := settingsOwned(c.Namespace)
+	for _, key := range keys {
+		delete(c.Fields, key)
+		if value, isOwned := owned[key]; isOwned {
+			c.Fields[key] = value
+		}
+	}
+	c.Drifts = slices.DeleteFunc(slices.Clone(c.Drifts), func(drift Drift) bool { return slices.Contains(keys, drift.Key) })
+	// The record is one field, so what it gives back waits as a whole.
+	isLeft := func(key string) bool { return slices.Contains(keys, key) }
+	if isLeft(deploy.DisplacedAnnotation) || slices.ContainsFunc(c.returns, isLeft) {
+		for _, key := range c.returns {
+			if value, isOwned := owned[key]; isOwned {
+				c.Fields[key] = value
+			}
+		}
+		c.forgets, c.returns = nil, nil
+	}
+	return c
+}
+
+// strayLabels are those of someone else's that the change removes.
+func (c Change) strayLabels() []string {
+	var labels []string
+	for _, drift := range c.Drifts {
+		if !c.Fields.Has(drift.Key) {
+			labels = append(labels, drift.Key)
+		}
+	}
+	return labels
+}
+
+// Result returns the namespace's fields after the change.
+func (c Change) Result() deploy.Fields {
+	fields := deploy.Fields{}
+	strays := c.strayLabels()
+	for key, value := range c.Namespace.Fields {
+		if c.Namespace.IsForeign(key) && !slices.Contains(strays, key) {
+			fields[key] = value
+		}
+	}
+	returned, _ := c.returned()
+	maps.Copy(fields, returned)
+	maps.Copy(fields, c.Fields)
+	return fields
+}
+
+// Describe says what the change does, a line for each field.
+func (c Change) Describe() []string {
+	if c.Grant != nil {
+		return c.Grant.describe()
+	}
+	actions := map[string]string{}
+	for key, value := range c.Fields {
+		if old, isOwned := c.Namespace.Owned[key]; !isOwned || old != value {
+			actions[key] = fmt.Sprintf("set %s=%q", key, value)
+		}
+	}
+	for key := range settingsOwned(c.Namespace) {
+		if !c.Fields.Has(key) {
+			actions[key] = "remove " + key
+		}
+	}
+	for _, drift := range c.Drifts {
+		actions[drift.Key] = c.describeRestore(drift)
+	}
+	returned, _ := c.returned()
+	for key, value := range returned {
+		actions[key] = fmt.Sprintf("give back %s=%q, which it had before the policy", key, value)
+	}
+	delete(actions, deploy.LabelledAnnotation)
+	var lines []string
+	for _, action := range actions {
+		lines = append(lines, "namespace "+c.Namespace.Name+": "+action)
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// DescribeRestore says which edits the change undoes, for an Event.
+func (c Change) DescribeRestore() string {
+	var actions []string
+	for _, drift := range c.Drifts {
+		actions = append(actions, c.describeRestore(drift))
+	}
+	return strings.Join(actions, "; ")
+}
+
+func (c Change) describeRestore(drift Drift) string {
+	present, isSet := c.Namespace.Fields[drift.Key]
+	switch {
+	case !isSet:
+		return fmt.Sprintf("set %s=%q, which someone had removed", drift.Key, c.Fields[drift.Key])
+	case !c.Fields.Has(drift.Key):
+		return fmt.Sprintf("remove %s, which %s had set to %q", drift.Key, orSomeone(drift.Manager), present)
+	}
+	return fmt.Sprintf("set %s=%q, which %s had set to %q", drift.Key, c.Fields[drift.Key], orSomeone(drift.Manager), present)
+}

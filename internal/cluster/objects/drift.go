@@ -1,0 +1,127 @@
+package objects
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+	psa "k8s.io/pod-security-admission/api"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Drift is a field that someone else has changed, removed or added.
+type Drift struct {
+	Key string
+	// Manager is who did that. It is empty for a removal, of which the API server keeps no record.
+	Manager string
+}
+
+func orSomeone(manager string) string { return cmp.Or(manager, "someone else") }
+
+// wasRemoved reports whether a wanted label is missing although the steward's annotation says that it was set.
+func wasRemoved(namespace kube.Namespace, wanted deploy.Fields, key string) bool {
+	isMissing := strings.HasPrefix(key, deploy.SecurityPrefix) && wanted.Has(key) && !namespace.Fields.Has(key)
+	return isMissing && namespace.Owned[deploy.LabelledAnnotation] == wanted[deploy.LabelledAnnotation]
+}
+
+// strayVersions finds version labels beside levels for which the policy gives none. An old version turns a level's checks off.
+func strayVersions(namespace kube.Namespace, wanted deploy.Fields) []Drift {
+	var strays []Drift
+	for _, mode := range admission.Modes {
+		key := deploy.VersionLabel(mode)
+		wantsNone := wanted.Has(deploy.LevelLabel(mode)) && !wanted.Has(key)
+		if wantsNone && namespace.IsForeign(key) && namespace.Fields[key] != psa.VersionLatest {
+			strays = append(strays, Drift{Key: key, Manager: namespace.Owners[key]})
+		}
+	}
+	return strays
+}
+
+func stricterFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
+	return finding.FieldOwnedByOther.At(finding.In(policy.Path), "namespace %s has %s=%q from %s, which is stricter than the policy's %q",
+		namespace.Name, key, namespace.Fields[key], orSomeone(namespace.Owners[key]), wanted).
+		As(finding.Info).So("A stricter label stays.").
+		Do("nothing; or, for the policy's value, run `kubectl label --overwrite namespace %s %s=%s`", namespace.Name, key, wanted)
+}
+
+func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
+	place := finding.In(policy.Path)
+	present, isSet := namespace.Fields[key]
+	if !isSet {
+		return finding.FieldOwnedByOther.At(place, "someone has removed the label %s from namespace %s", key, namespace.Name).
+			So("The steward does not undo that, so the policy's value is not in force.").
+			Do("to have it set, run `kubectl annotate namespace %s %s-`; or write namespaceDrift: restore", namespace.Name, deploy.LabelledAnnotation)
+	}
+	// To remove the label would leave the namespace without a level until the steward acts, which may be never.
+	correct := fmt.Sprintf("correct it where it was set, or with `kubectl label --overwrite namespace %s %s=%s`", namespace.Name, key, wanted)
+	if key == deploy.SelectorAnnotation {
+		correct = "change or remove it where it was set"
+	}
+	return finding.FieldOwnedByOther.At(place, "namespace %s has %s=%q from %s, and the policy says %q",
+		namespace.Name, key, present, orSomeone(namespace.Owners[key]), wanted).
+		So("The steward does not take it over, so the policy's value is not in force.").
+		Do("%s; or take it out of the policy, or write namespaceDrift: restore", correct)
+}
+
+// Settled remembers the namespaces that have been seen as one deployment wants them. Whatever such a namespace lacks later
+// was removed by someone. The namespace itself cannot tell that for a selector, or once the steward's annotation is gone too.
+type Settled struct {
+	policy   deploy.PolicyDigest
+	revision deploy.Revision
+	uids     map[types.UID]bool
+}
+
+// Update brings the memory up to date with a comparison.
+func (s *Settled) Update(deployment deploy.Deployment, cluster *kube.Cluster, diff Diff) {
+	if deployment.Policy != s.policy || deployment.Revision != s.revision {
+		*s = Settled{policy: deployment.Policy, revision: deployment.Revision}
+	}
+	unsettled := map[string]bool{}
+	for _, change := range diff.All {
+		unsettled[change.Namespace.Name] = true
+	}
+	before := s.uids
+	s.uids = map[types.UID]bool{}
+	for name, namespace := range cluster.Namespaces {
+		if before[namespace.UID] || !unsettled[name] {
+			s.uids[namespace.UID] = true
+		}
+	}
+}
+
+// WithRemovals returns a diff whose Drifts also have what has gone from the settled namespaces. Nothing is displaced in those.
+func (s *Settled) WithRemovals(diff Diff) Diff {
+	withRemovals := func(changes []Change) []Change {
+		changes = slices.Clone(changes)
+		for i, change := range changes {
+			if s.uids[change.Namespace.UID] {
+				changes[i].undoesLaterEdit = true
+				changes[i].Drifts = slices.Concat(change.Drifts, change.unnotedRemovals())
+			}
+		}
+		return changes
+	}
+	diff.Expand = withRemovals(diff.Expand)
+	diff.Contract = withRemovals(diff.Contract)
+	diff.All = withRemovals(diff.All)
+	return diff
+}
+
+func (c Change) unnotedRemovals() []Drift {
+	var removals []Drift
+	for _, key := range slices.Sorted(maps.Keys(c.Fields)) {
+		removal := Drift{Key: key}
+		if !c.Namespace.Fields.Has(key) && !slices.Contains(c.Drifts, removal) {
+			removals = append(removals, removal)
+		}
+	}
+	return removals
+}

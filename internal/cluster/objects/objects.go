@@ -1,0 +1,107 @@
+// Package objects brings the cluster's objects to what a policy wants.
+//
+// Objects are shared by all servers, while files roll out one server at a time.
+// So what only adds goes first (expand), and what changes or removes waits until
+// every server runs the policy (contract). An addition that loosens waits until
+// every server has the policy in its file. Which fields are the steward's is
+// kept by the API server, as managed fields; someone else's is taken over only
+// if the policy asks to restore drift, and never if it is the stricter one.
+package objects
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Diff is the way from the cluster's objects to the wanted ones.
+type Diff struct {
+	Expand   []Change // additions that every server can take now
+	Contract []Change // all that every server can take now, additions included
+	All      []Change // all, once the servers are ready for it
+	Findings finding.List
+}
+
+// Compare works out the diff. servers is what PodNodeSelector does on each API server now.
+func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Selectors) Diff {
+	var diff Diff
+	diff.compareGrant(want.UpdatePSA, cluster.UpdatePSA)
+	for _, name := range slices.Sorted(maps.Keys(want.Namespaces)) {
+		if _, exists := cluster.Namespaces[name]; !exists {
+			diff.Findings.Add(finding.NamespaceMissing.At(finding.In(policy.Path), "namespace %s does not exist yet", name).
+				So("It gets its setting when it appears.").Do("create it, or take it out of the policy"))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Namespaces)) {
+		namespace := cluster.Namespaces[name]
+		if namespace.Terminating {
+			continue
+		}
+		all := diff.changeOf(namespace, want)
+		if all.isEmpty() {
+			continue
+		}
+		safe := all
+		if !admission.AllAdmit(servers, name, all.Result().Selector()) {
+			safe = all.without(deploy.SelectorAnnotation)
+		}
+		additions := safe.without(slices.Collect(maps.Keys(namespace.Owned))...)
+		diff.All = append(diff.All, all)
+		diff.Contract = appendUnlessEmpty(diff.Contract, safe)
+		diff.Expand = appendUnlessEmpty(diff.Expand, additions)
+	}
+	return diff
+}
+
+// WouldChange reports whether the steward has something to do in a namespace, to make it as is wanted.
+func WouldChange(want deploy.Objects, namespace kube.Namespace) bool {
+	return !new(Diff).changeOf(namespace, want).isEmpty()
+}
+
+// changeOf gives the steward those wanted fields of a namespace that are its to set.
+func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
+	wanted := want.For(namespace.Name)
+	change := Change{Namespace: namespace, Fields: maps.Clone(wanted)}
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		isSame := namespace.Fields.Has(key) && namespace.Fields[key] == wanted[key]
+		isOurs := isSame && namespace.Owned.Has(key)
+		hasDrifted := wasRemoved(namespace, wanted, key) || namespace.IsForeign(key) && !isOurs
+		switch {
+		case isStricter(namespace, wanted, key) && (want.Restore || !namespace.Fields.Has(key) || isOurs):
+			delete(change.Fields, key)
+			if namespace.IsForeign(key) {
+				d.Findings.Add(stricterFinding(namespace, key, wanted[key]))
+			}
+		case !hasDrifted:
+		case isSame || anyValueWillDo(want, namespace, key):
+			delete(change.Fields, key)
+		case want.Restore:
+			change.Drifts = append(change.Drifts, Drift{Key: key, Manager: namespace.Owners[key]})
+		default:
+			delete(change.Fields, key)
+			d.Findings.Add(driftFinding(namespace, key, wanted[key]))
+		}
+	}
+	if want.Restore {
+		change.Drifts = append(change.Drifts, strayVersions(namespace, wanted)...)
+	}
+	change.endRecords(want, wanted)
+	return change
+}
+
+// anyValueWillDo holds for a namespace that only has to be kept out of the default selector, as any annotation does.
+func anyValueWillDo(want deploy.Objects, namespace kube.Namespace, key string) bool {
+	return key == deploy.SelectorAnnotation && want.Protects(namespace.Name)
+}
+
+// Agreed reports whether every other API server with a steward runs the policy.
+func Agreed(cluster *kube.Cluster, policy deploy.PolicyDigest) bool {
+	return !slices.ContainsFunc(cluster.Peers(), func(peer kube.Node) bool {
+		return peer.APIServer && peer.HasSteward() && peer.Report.Live != policy
+	})
+}

@@ -1,0 +1,114 @@
+package rollout
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+)
+
+// Differences adds to the Disagreements those in what the nodes run, and in their own flags. Each may be meant, or may pass
+// with a rollout, so they are for a person who looks at the cluster, and are in no node's own status.
+func Differences(nodes []kube.Node) finding.List {
+	found := Disagreements(nodes)
+	atRest := those(nodes, func(node kube.Node) bool {
+		return node.HasSteward() && (node.Report.State == "live" || node.Report.State == "held")
+	})
+	found.Add(rollbacks(atRest)...)
+	found.Add(outdated(nodes)...)
+	for _, role := range []rke2.Role{rke2.Server, rke2.ControlPlane, rke2.EtcdOnly, rke2.Worker} {
+		hasRole := func(node kube.Node) bool { return RoleOf(node) == role }
+		found.Add(revisions(those(atRest, hasRole))...)
+		found.Add(flags(those(nodes, hasRole), role)...)
+	}
+	return found.Sorted()
+}
+
+// RoleOf goes by a Node's labels.
+func RoleOf(node kube.Node) rke2.Role {
+	switch {
+	case node.APIServer && node.Etcd:
+		return rke2.Server
+	case node.APIServer:
+		return rke2.ControlPlane
+	case node.Etcd:
+		return rke2.EtcdOnly
+	}
+	return rke2.Worker
+}
+
+// refusalOfNewKey matches the first release's words on a key that came after it.
+var refusalOfNewKey = regexp.MustCompile(`"(audit|authentication|namespaceDrift)" is not a key of the policy`)
+
+// outdated explains a refusal that reads like a typo.
+func outdated(nodes []kube.Node) (found finding.List) {
+	names := map[string][]string{}
+	for _, node := range those(nodes, kube.Node.RunsFirstRelease) {
+		if match := refusalOfNewKey.FindStringSubmatch(node.Report.Reason); match != nil {
+			names[match[1]] = append(names[match[1]], node.Name)
+		}
+	}
+	for key, some := range names {
+		found.Add(finding.StewardTooOld.At(finding.Place{}, "the first release of the steward does not know the policy's %s, and runs on %s", key, finding.Some(some)).
+			So("It refuses the whole policy, and changes nothing there.").Do("upgrade its package, which restarts nothing; it then applies the policy"))
+	}
+	return found
+}
+
+// rollbacks finds nodes that have one file, and run different policies.
+func rollbacks(nodes []kube.Node) (found finding.List) {
+	for file := range sidesOf(nodes, func(report *kube.Report) string { return string(report.Policy) }) {
+		alike := those(nodes, func(node kube.Node) bool { return string(node.Wants()) == file })
+		running := sidesOf(alike, func(report *kube.Report) string { return string(report.Live) })
+		if file != "" && len(running) > 1 {
+			found.Add(finding.ServersDiffer.At(finding.Place{}, "some nodes have rolled back from policy %s, and now run: %s", file, running.describe(policyWord)).
+				So("What a request or a pod meets depends on the node.").
+				Do("take the rest back with `rke2-steward rollback --cluster`, or go forward with `rke2-steward apply --retry --cluster`"))
+		}
+	}
+	return found
+}
+
+// revisions finds nodes of one role on which one policy has come to different files.
+func revisions(nodes []kube.Node) (found finding.List) {
+	for live := range sidesOf(nodes, func(report *kube.Report) string { return string(report.Live) }) {
+		alike := those(nodes, func(node kube.Node) bool { return string(node.Report.Live) == live })
+		rendered := sidesOf(alike, func(report *kube.Report) string { return string(report.Revision) })
+		if live != "" && len(rendered) > 1 {
+			found.Add(finding.ServersDiffer.At(finding.Place{}, "policy %s renders to different files: %s", live, rendered.describe(revisionWord)).
+				So("The nodes differ in RKE2's own admission or registry settings, in a file that the policy names, or in the release that rendered it.").
+				Do("compare `rke2-steward show` on them"))
+		}
+	}
+	return found
+}
+
+// flags finds the flags that nodes of one role do not all have alike. Pools of workers often differ on purpose.
+func flags(nodes []kube.Node, role rke2.Role) (found finding.List) {
+	const mostFindings = 10
+	telling := those(nodes, func(node kube.Node) bool {
+		return node.Said() != nil && !node.RunsFirstRelease() && node.Said().Daemon != kube.DaemonRemoved
+	})
+	names := map[string]string{}
+	for _, node := range telling {
+		maps.Copy(names, node.Said().Flags)
+	}
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		values := sidesOf(telling, func(report *kube.Report) string { return report.Flags[name] })
+		if len(values) == 1 {
+			continue
+		}
+		component, _, _ := strings.Cut(name, " ")
+		differs := finding.ServersDiffer.At(finding.Place{}, "nodes differ in their own flag %s: %s", name, values.describe(valueWord)).
+			Do("unless that is meant, compare `rke2-steward explain %s-arg` on them", component)
+		if role == rke2.Worker {
+			differs = differs.As(finding.Info)
+		}
+		found.Add(differs)
+	}
+	return found.Bounded(mostFindings, "compare `rke2-steward explain` on the nodes")
+}

@@ -1,0 +1,68 @@
+package check
+
+import (
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+)
+
+// readsFile matches the API server's flags whose value is a file that it reads.
+var readsFile = regexp.MustCompile(`(-file|-cafile|-certfile|-keyfile|-certificate|-certificate-authority|-client-key)$|^(authentication|authorization|cloud|encryption-provider)-config$`)
+
+// flagFiles finds files that a flag names and the API server will not find.
+func (c *checker) flagFiles() {
+	for _, flag := range c.server.Flags {
+		what := "the file of " + flag.Name
+		switch {
+		case !readsFile.MatchString(flag.Name) || flag.Name == "log-file" || flag.Value == "" || c.server.Creates(flag.Value):
+		case rke2.KubeAPIServer.TakesOneValue(flag.Name) && flag != c.server.Flags.Last(flag.Name):
+		case !filepath.IsAbs(flag.Value):
+			c.found.Add(finding.FileNotMounted.At(flag.Place, "%s, %s, is not an absolute path", what, flag.Value).
+				So("RKE2 would not mount it, and the API server would exit at start.").Do("write the whole path"))
+		case flag.Name == rke2.FlagAdmissionFile: // loadAdmission has read it
+		case strings.HasSuffix(flag.Name, "-webhook-config-file"):
+			c.kubeconfig(flag.Value, flag.Place, what)
+		default:
+			c.visible(flag.Value, flag.Place, what)
+		}
+	}
+}
+
+// visible reports whether a file exists and the pod sees it, and adds a finding if not.
+func (c *checker) visible(path string, place finding.Place, what string) bool {
+	host, seen := c.server.Sees(path)
+	file := c.Node.Files.Stat(host)
+	generated := hostfs.Within(host, c.config.DataPath("server/tls")) || hostfs.Within(host, c.config.DataPath("server/cred"))
+	switch {
+	case file.Missing() && generated && !c.Node.Files.Exists(filepath.Dir(host)): // RKE2 has yet to make it
+	case file.Err != nil:
+		c.found.Add(admission.Unreadable(place, what, file))
+	case file.Mode.IsDir():
+		c.found.Add(finding.FileMissing.At(place, "%s, %s, is a folder", what, path).So(apiServerExits).Do("name a file"))
+	case !seen:
+		c.found.Add(finding.FileNotMounted.At(place, "%s, %s, is not visible inside the API server's pod", what, path).
+			So("RKE2 mounts only files that a flag names, so the API server would exit at start.").
+			Do("put it in a folder of its own and add FOLDER:FOLDER:ro to %s, or move the settings into the policy", rke2.KeyAPIServerMount))
+	default:
+		return true
+	}
+	return false
+}
+
+func (c *checker) kubeconfig(path string, place finding.Place, what string) {
+	if !c.visible(path, place, what) {
+		return
+	}
+	doc, problems := yamldoc.Parse(path, c.server.Read(path).Data)
+	c.found.Add(problems...)
+	admission.MapKubeconfigFiles(doc.Node, func(key string, named yamldoc.Node) string {
+		c.visible(named.Text, named.Place, "the kubeconfig's "+key)
+		return named.Text
+	})
+}

@@ -1,0 +1,132 @@
+package check
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+)
+
+// values finds values that reach RKE2 as something other than what was written.
+func (c *checker) values() {
+	for _, key := range c.config.Keys() {
+		isDropped := key == keyTaint && c.dropsNodeTaint()
+		if !c.Node.Role.Uses(key) || isDropped {
+			continue
+		}
+		if c.Node.Version.Skips(key) {
+			c.keyOfLaterRelease(key)
+			continue
+		}
+		for _, value := range c.config.Given(key) {
+			c.value(key, value)
+		}
+	}
+}
+
+// neededFiles are the keys whose value is a file that RKE2 cannot start without.
+var neededFiles = []string{"token-file", "agent-token-file", "cloud-provider-config", "datastore-cafile", "datastore-certfile", "datastore-keyfile"}
+
+func (c *checker) value(key string, value rke2.Value) {
+	_, boolErr := strconv.ParseBool(value.Text)
+	_, intErr := strconv.Atoi(value.Text)
+	switch keyType := rke2.TypeOf(key); {
+	case value.Was == yamldoc.Map:
+		c.found.Add(finding.ItemIsMap.At(value.Place, "YAML reads a value of %s as a map%s", key, mapKey(key, value)).
+			So("RKE2 passes it on as garbled text.").Do("write name=value with no space after a colon, or put the whole item in quotes"))
+	case value.Was == yamldoc.List:
+		c.found.Add(finding.ValuesDiscarded.At(value.Place, "an item of %s is itself a list", key).
+			So("RKE2 keeps only its first item.").Do("write one flat list"))
+	case keyType == rke2.BoolKey && boolErr != nil:
+		c.found.Add(finding.WrongType.At(value.Place, "%s must be true or false", key).So(rke2Exits).Do("write true or false, with no quotes"))
+	case keyType == rke2.IntKey && intErr != nil:
+		c.found.Add(finding.WrongType.At(value.Place, "%s must be a whole number", key).So(rke2Exits).Do("write digits only"))
+	case slices.Contains(neededFiles, key) && value.Text != "" && !c.Node.Files.Exists(value.Text):
+		c.found.Add(finding.FileMissing.At(value.Place, "%s, %s, does not exist", key, rke2.Mask(key, value.Text)).
+			ForLackOf(value.Text).So("RKE2 would not start.").Do("put the file on this node, or correct the path"))
+	case value.Altered && keyType != rke2.IntKey && keyType != rke2.BoolKey:
+		c.found.Add(finding.WrongType.At(value.Place, "YAML reads the value of %s as a number", key).As(finding.Warning).
+			So("RKE2 gets %s.", rke2.Mask(key, value.Text)).Do("put it in quotes"))
+	case keyType != rke2.ListKey && !c.isInEffect(key, value):
+		// A later value replaces this one.
+	case value.Text == "":
+		c.emptyValue(key, value)
+	default:
+		c.valueOfKey(key, value)
+	}
+}
+
+// isInEffect is false for a value that a later one replaces.
+func (c *checker) isInEffect(key string, value rke2.Value) bool {
+	return !slices.Contains(c.config.Setting(key).Displaced, value) || c.config.Value(key) == value
+}
+
+// keyForms are the forms of the keys whose value RKE2 exits on.
+var keyForms = map[string]form{
+	"advertise-address":                ipAddress,
+	"bind-address":                     ipAddress,
+	"cluster-cidr":                     ipRange.list(),
+	"cluster-dns":                      ipAddress.list(),
+	"egress-selector-mode":             choice("a mode", "agent", "cluster", "disabled", "pod"),
+	"etcd-s3-timeout":                  timeSpan,
+	"etcd-snapshot-reconcile-interval": timeSpan,
+	"node-external-ip":                 ipAddress.list(),
+	"node-ip":                          ipAddress.list(),
+	"secrets-encryption-provider":      choice("a provider", "aescbc", "secretbox"),
+	"service-cidr":                     ipRange.list(),
+	"service-node-port-range":          portRange,
+}
+
+// valueOfKey judges what one value says by itself. Other files judge how keys go together.
+func (c *checker) valueOfKey(key string, value rke2.Value) {
+	if known, isKnown := keyForms[key]; isKnown {
+		c.judge(known, key, value, rke2Exits)
+		return
+	}
+	switch {
+	case key == "node-label":
+		c.labels(key, value)
+	case key == keyTaint:
+		c.nodeTaint(value)
+	case key == "node-name":
+		c.nodeName(value)
+	case key == "server":
+		c.serverURL(value)
+	case key == "cni":
+		c.cniNames(value)
+	case key == keyIngress:
+		c.ingress(value)
+	case key == "disable":
+		c.disabled(value)
+	case key == "system-default-registry":
+		c.defaultRegistry(value)
+	case key == "cloud-provider-name":
+		c.cloudProvider(key, value)
+	case key == "resolv-conf":
+		c.resolverFile(key, value)
+	case key == "tls-san":
+		c.subjectNames(value)
+	case key == "write-kubeconfig-mode":
+		c.fileMode(value)
+	case strings.HasSuffix(key, "-image"):
+		c.judge(imageName, key, value, rke2Exits)
+	case strings.HasSuffix(key, "-extra-env"):
+		c.variable(key, value)
+	case strings.HasSuffix(key, "-extra-mount"):
+		c.mountForm(key, value)
+	}
+}
+
+// mapKey names the flag of an item that was written name: value, which RKE2 turns into [{name value}].
+// Any other map may be a value in braces, and is not shown.
+func mapKey(key string, value rke2.Value) string {
+	name, rest, _ := strings.Cut(strings.TrimPrefix(value.Text, "[{"), " ")
+	hasValue := rest != "" && !strings.HasPrefix(rest, "<nil>")
+	if !strings.HasSuffix(key, "-arg") || !hasValue || strings.HasPrefix(name, "[") {
+		return ""
+	}
+	return ", with the key " + yamldoc.ShowKey(name)
+}

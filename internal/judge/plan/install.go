@@ -1,0 +1,208 @@
+package plan
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/format/authn"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/render"
+)
+
+// Install is the writes that put a deployment in place: first its Files, and then the Edits of RKE2's config.
+type Install struct {
+	Files []hostfs.Edit
+	render.Placement
+	// Displaced is what the writes would destroy of someone's work, by path.
+	Displaced map[string][]byte
+	// Restores are the operator's files that go back. They are among the Edits. Notes say what could not be restored.
+	Restores []hostfs.Edit
+	Notes    []string
+	Problems finding.List // why the block would not win
+	// Obstacle is why nothing may be written at all.
+	Obstacle error
+	After    *rke2.Snapshot
+}
+
+// Done reports whether all is in place already.
+func (i Install) Done() bool { return len(i.Files)+len(i.Edits) == 0 && i.Obstacle == nil }
+
+// Paths are the files that would be written.
+func (i Install) Paths() []string {
+	var paths []string
+	for _, edit := range slices.Concat(i.Files, i.Edits) {
+		paths = append(paths, edit.Path)
+	}
+	return paths
+}
+
+// For returns the writes that the journalled change needs now. Going back, by a
+// failure or on request, also restores the operator's files as they were last proven.
+func For(node *observe.Node, record store.Record) Install {
+	var restores []hostfs.Edit
+	var notes []string
+	if record.GoingBack() {
+		restores, notes = restorable(node, record)
+	}
+	if err := unpairedMarks(node.With(restores...), notes); err != nil {
+		return Install{Obstacle: err, Notes: notes, After: node.Snapshot}
+	}
+	goal := record.Goal()
+	install := installOver(node, goal, restores)
+	if record.GoingBack() && install.Problems != nil && goal.Target == string(policy.ConfigYAML) {
+		goal.Target = string(policy.Auto) // the way back matters more than the file that it takes
+		install = installOver(node, goal, restores)
+	}
+	install.Notes, install.Restores = notes, restores
+	return install
+}
+
+// unpairedMarks fails for a file in which the block's lines cannot be told from the operator's. Any edit of it could lose theirs.
+func unpairedMarks(node *rke2.Snapshot, notes []string) error {
+	for _, problem := range node.Base.Problems {
+		if problem.Code == finding.BlockDamaged && !node.Config.Source(problem.File).Block.Present() {
+			return errors.New(strings.Join(slices.Concat([]string{problem.Summary(), problem.Fix}, notes), "; "))
+		}
+	}
+	return nil
+}
+
+func installOver(node *observe.Node, deployment deploy.Deployment, restores []hostfs.Edit) Install {
+	install := Install{Displaced: map[string][]byte{}}
+	for _, name := range slices.Sorted(maps.Keys(deployment.Files)) {
+		path, data := deployment.Revision.Path(name), deployment.Files[name]
+		if present := node.Files.Read(path).Data; !hostfs.Same(present, data) {
+			install.Files = append(install.Files, hostfs.Edit{Path: path, Before: present, After: data})
+			if present != nil {
+				install.Displaced[path] = present
+			}
+		}
+	}
+	restored := node.With(restores...)
+	install.Placement, install.Problems = render.Place(restored, deployment, node.State.Overwritten)
+	for _, restore := range restores {
+		if restore.Before != nil {
+			install.Displaced[restore.Path] = restore.Before
+		}
+		// One swap for each file, from what is on the disk to what it is to be.
+		if i := slices.IndexFunc(install.Edits, func(edit hostfs.Edit) bool { return edit.Path == restore.Path }); i >= 0 {
+			install.Edits[i].Before = restore.Before
+		} else {
+			install.Edits = append(install.Edits, restore)
+		}
+	}
+	install.After = node.With(slices.Concat(install.Files, install.Edits)...)
+	return install
+}
+
+// Expect is what must be true once RKE2 has loaded a node's config.
+func Expect(node *rke2.Snapshot) store.Expectation {
+	var expect store.Expectation
+	if node.Config.Ours(node.Config.Value(rke2.KeyPrivateRegistry).Place) && node.WritesHostsFiles() {
+		config, _ := node.Registries(node.Config)
+		expect.Registries = config.Endpoints()
+	}
+	expect.AuxiliaryArgs = auxiliaryArgs(node)
+	if !node.Role.HasAPIServer() {
+		return expect
+	}
+	server := node.APIServer(node.Config)
+	switches := server.Flags.Switches()
+	expect.AdmissionFile = server.Flags.Last(rke2.FlagAdmissionFile).Value
+	for _, flag := range server.Flags {
+		if node.Config.Ours(flag.Place) && flag.Name != rke2.FlagAdmissionFile {
+			expect.Args = append(expect.Args, flag.String())
+		}
+	}
+	config, _ := server.Admission()
+	if switches.On(admission.PodSecurity) {
+		expect.Security = config.Security()
+	}
+	if expect.Selects = switches.On(admission.PodNodeSelector); expect.Selects {
+		expect.Selectors = config.Selectors()
+	}
+	expect.PullsAlways = switches.On(admission.AlwaysPullImages)
+	return expect
+}
+
+func auxiliaryArgs(node *rke2.Snapshot) map[rke2.Program][]string {
+	var args map[rke2.Program][]string
+	for _, component := range node.Components() {
+		flags := node.Config.Flags(component.ArgKey)
+		if !component.Auxiliary || len(flags) == 0 {
+			continue
+		}
+		if args == nil {
+			args = map[rke2.Program][]string{}
+		}
+		args[component.Name] = flags.Args()
+	}
+	return args
+}
+
+// Repair is what puts the deployment in force back, with no restart, after its block was lost,
+// edited or outranked, or its files were. lost says that config.yaml has been overwritten.
+func Repair(node *observe.Node) (install Install, lost bool) {
+	current := node.State.Current
+	if !node.State.Managed() || node.State.Released() {
+		return Install{}, false
+	}
+	lost = current.BlockFile == node.Base.Path && !node.Config.Source(current.BlockFile).Block.Present()
+	seen := *node
+	seen.State = &store.State{Overwritten: node.State.Overwritten || lost}
+	install = installOver(&seen, current, nil)
+	if node.Base.Problems.HasErrors() || install.Problems != nil || clashesWithOwnSignOn(node, current) {
+		install.Placement = render.Placement{File: current.BlockFile} // in doubt; the findings say why
+		return install, false
+	}
+	if settings, file := node.Config.Block(); file != "" && !slices.Equal(block.Lines(settings), block.Lines(current.Settings)) {
+		install.Displaced[file] = node.Files.Read(file).Data
+	}
+	return install, lost
+}
+
+// clashesWithOwnSignOn reports whether the API server would exit on the block beside the operator's oidc flags, which a restored backup may bring.
+func clashesWithOwnSignOn(node *observe.Node, deployment deploy.Deployment) bool {
+	hasFile := deployment.Files[deploy.AuthenticationFile] != nil && ourFlags(deployment).Has(authn.FlagFile)
+	return hasFile && len(node.Base.Flags(rke2.KeyAPIServerArg).OIDC()) > 0
+}
+
+// withBlock gives a snapshot of the operator's files the block that RKE2 loaded with them, as far as that is known.
+// The revision's files are as they were rendered, so that a proof expects what the policy says even if they were edited.
+func withBlock(node *rke2.Snapshot, inForce deploy.Deployment, running deploy.Revision) *rke2.Snapshot {
+	if running != inForce.Revision {
+		inForce = deploy.Deployment{}
+	}
+	placement, _ := render.Place(node, inForce, false)
+	edits := placement.Edits
+	for name, data := range inForce.Files {
+		if path := inForce.Revision.Path(name); !hostfs.Same(node.Files.Read(path).Data, data) {
+			edits = append(edits, hostfs.Edit{Path: path, After: data})
+		}
+	}
+	return node.With(edits...)
+}
+
+// NextRepair is when the daemon may repair again, or the zero time if it may now. It does not
+// keep up with another program that undoes each repair at once.
+func NextRepair(node *observe.Node) time.Time {
+	const mostRepairs, period = 5, 5 * time.Minute
+	recent := node.State.Since(node.Now.Add(-period), func(event store.Event) bool {
+		return event.Kind == store.Repair && !event.Time.After(node.Now)
+	})
+	if len(recent) < mostRepairs {
+		return time.Time{}
+	}
+	return recent[len(recent)-mostRepairs].Time.Add(period)
+}

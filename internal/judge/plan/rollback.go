@@ -1,0 +1,211 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/render"
+)
+
+// Rollback plans the way back: to a named revision; or else, for a broken node, to
+// its last proven state; or else to the deployment before the one in force.
+func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
+	p := &Plan{Kind: store.Rollback, From: InForce(node)}
+	target, err := previous(node, p.From, broken)
+	// Edits that RKE2 has not been seen healthy with came after the last change that the state knows of.
+	undoesUnproven := request.Last && PendingSince(node, node.State.Inputs).Any()
+	switch {
+	case request.OfCluster != nil:
+		target, err = askedFor(node, p.From, *request.OfCluster)
+		if err == nil && target.Is(p.From) {
+			p.To = p.From
+			return p, nil
+		}
+	case request.Revision != "":
+		target, err = Named(node.State, p.From, request.Revision)
+	case undoesUnproven && !broken:
+		target, err = store.Earlier{Deployment: p.From}, nil
+	case request.Last && !undoesUnproven:
+		target, p.Restore, err = beforeLastChange(node.State, p.From)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.To, err = target.Recall(node.FS); err != nil {
+		return nil, err
+	}
+	if p.To, err = withCredentials(node, p.To); err != nil {
+		return nil, err
+	}
+	if stranded := strandedBy(node, p.To); stranded != "" {
+		var rendered bool
+		if p.To, rendered = renderAgain(node, p.To); !rendered {
+			return nil, fmt.Errorf("that revision's whitelist would refuse every pod in namespace %s; put its policy back in %s instead", stranded, policy.Path)
+		}
+	}
+	unloadsEdits := len(p.Restore) > 0 || undoesUnproven && !node.Verified()
+	p.Restart = !node.BeforeFirstStart() && (broken || unloadsEdits || node.Running() != p.To.Revision)
+	switch damaged := damage(node); {
+	case p.Restart || undoesUnproven:
+		p.Install = For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept, Restore: p.Restore})
+	case len(damaged) > 0:
+		return nil, errors.New(damaged[0].String())
+	default:
+		p.Install = installOver(node, p.To, nil)
+	}
+	if request.Last && p.To.Is(p.From) && len(p.Restores) == 0 && p.Obstacle == nil {
+		return nil, fmt.Errorf("the last change cannot be undone: %s", cmp.Or(strings.Join(p.Notes, "; "), "its files are as they were before it"))
+	}
+	p.To.BlockFile = p.File
+	return p, p.Obstacle
+}
+
+// previous is where a rollback goes that names no revision.
+func previous(node *observe.Node, inForce deploy.Deployment, broken bool) (store.Earlier, error) {
+	// A block that was only found on the disk has no proof of its own, and may have been seen healthy all the same.
+	wasHealthy := !inForce.Unproven() || inForce.Policy == "" && node.State.Inputs.Revision == inForce.Revision
+	if broken && wasHealthy {
+		return store.Earlier{Deployment: inForce}, nil
+	}
+	for _, earlier := range node.State.Earlier {
+		// To a broken node, anything that is known to work is better than what it has.
+		isBehind := broken || !node.State.IsUndone(earlier)
+		if isBehind && (node.BeforeFirstStart() || !earlier.Unproven()) {
+			return earlier, nil
+		}
+	}
+	if broken {
+		return store.Earlier{}, nil // nothing is known to work, so the node is left to its own config
+	}
+	if slices.ContainsFunc(node.State.Earlier, node.State.IsUndone) {
+		return store.Earlier{}, errors.New("there is nothing further to go back to; `rke2-steward apply --retry` brings back the policy in the file, " +
+			"and `rke2-steward rollback REVISION` one from `rke2-steward history`")
+	}
+	return store.Earlier{}, errors.New("there is nothing to go back to: the node is as it was last proven, and had no policy before")
+}
+
+// beforeLastChange is where `rollback --last` goes, and the files that it takes back there.
+func beforeLastChange(state *store.State, inForce deploy.Deployment) (store.Earlier, map[string]store.Input, error) {
+	switch last := state.Last; {
+	case last == nil || last.OfPolicy && len(state.Earlier) == 0:
+		return store.Earlier{}, nil, errors.New("there is no last change to undo: it has been undone, or is not on record; see `rke2-steward history`")
+	case last.OfPolicy:
+		return state.Earlier[0], last.Files, nil
+	default:
+		return store.Earlier{Deployment: inForce}, last.Files, nil
+	}
+}
+
+// askedFor is where a rollback of the whole cluster takes this node. It goes by the policy, since revisions differ between nodes.
+func askedFor(node *observe.Node, inForce deploy.Deployment, request store.Request) (store.Earlier, error) {
+	state := node.State
+	stay := store.Earlier{Deployment: inForce}
+	proven := slices.DeleteFunc(slices.Clone(state.Earlier), store.Earlier.Unproven)
+	isGoal := func(earlier store.Earlier) bool { return earlier.Policy == request.Policy }
+	isSameRevision := func(earlier store.Earlier) bool {
+		return isGoal(earlier) && earlier.Revision.Name() == request.Revision
+	}
+	switch {
+	case request.Revision == deploy.NoRevision:
+		return Named(state, inForce, deploy.NoRevision)
+	case request.Revision == "" && !isGoal(stay):
+		return stay, nil
+	case request.Revision == "":
+		if others := slices.DeleteFunc(slices.DeleteFunc(proven, isGoal), state.IsUndone); len(others) > 0 {
+			return others[0], nil
+		}
+		return store.Earlier{}, fmt.Errorf("this node remembers nothing from before policy %s; `rollback --cluster none` takes the block out", request.Policy)
+	}
+	known := slices.Concat([]store.Earlier{stay}, proven)
+	for _, matches := range []func(store.Earlier) bool{isSameRevision, isGoal} {
+		if i := slices.IndexFunc(known, matches); i >= 0 {
+			return known[i], nil
+		}
+	}
+	if !state.Managed() && node.PolicyDigest() == "" {
+		return stay, nil
+	}
+	return store.Earlier{}, fmt.Errorf("policy %s is not one of the last ten that were live on this node", request.Policy)
+}
+
+// Named finds the newest deployment whose revision begins as typed.
+func Named(state *store.State, inForce deploy.Deployment, typed string) (store.Earlier, error) {
+	withoutBlock := store.Earlier{}
+	known := slices.Concat([]store.Earlier{{Deployment: inForce}}, state.Earlier, []store.Earlier{withoutBlock})
+	matches := slices.DeleteFunc(known, func(candidate store.Earlier) bool {
+		if typed == deploy.NoRevision {
+			return candidate.Revision != ""
+		}
+		return !strings.HasPrefix(string(candidate.Revision), typed)
+	})
+	if len(matches) == 0 {
+		return store.Earlier{}, fmt.Errorf("%q is not one of the last ten revisions that were live here; see `rke2-steward history`", typed)
+	}
+	if slices.ContainsFunc(matches, func(other store.Earlier) bool { return other.Revision != matches[0].Revision }) {
+		return store.Earlier{}, fmt.Errorf("several revisions begin with %s; give more of it", typed)
+	}
+	return matches[0], nil
+}
+
+// withCredentials gives an earlier deployment back the files that were deleted when it was left.
+func withCredentials(node *observe.Node, earlier deploy.Deployment) (deploy.Deployment, error) {
+	current, complete := node.State.Current, true
+	earlier.Files = maps.Clone(earlier.Files)
+	if earlier.Files == nil {
+		earlier.Files = map[string][]byte{}
+	}
+	for name, digest := range earlier.Secrets {
+		if earlier.Files[name] == nil {
+			earlier.Files[name] = current.SecretFor(name, digest)
+		}
+		complete = complete && earlier.Files[name] != nil
+	}
+	if complete {
+		return earlier, nil
+	}
+	if again, rendered := renderAgain(node, earlier); rendered {
+		return again, nil
+	}
+	return earlier, fmt.Errorf("revision %s had credentials, which were deleted when it was left; put that policy back in %s instead", earlier.Revision, policy.Path)
+}
+
+// renderAgain renders a deployment's own policy for the node and the cluster as they are now.
+func renderAgain(node *observe.Node, deployment deploy.Deployment) (deploy.Deployment, bool) {
+	source, _ := policy.Decode(policy.Path, deployment.Source)
+	if source == nil {
+		return deployment, false
+	}
+	rendered := render.For(render.Input{Policy: source, Node: node.Snapshot, Cluster: node.Cluster, InForce: deployment})
+	if rendered.Findings.HasFaults() || rendered.Deployment.Policy != deployment.Policy {
+		return deployment, false
+	}
+	// The issuer's CA is read anew, and nobody has accepted another.
+	if !bytes.Equal(rendered.Deployment.Files[deploy.AuthenticationFile], deployment.Files[deploy.AuthenticationFile]) {
+		return deployment, false
+	}
+	rendered.Deployment.Accepted, rendered.Deployment.BlockFile = deployment.Accepted, deployment.BlockFile
+	rendered.Deployment.Losses = deployment.Losses
+	return rendered.Deployment, true
+}
+
+// strandedBy names a namespace whose annotation has moved to where a deployment's whitelist would refuse it, or is "".
+func strandedBy(node *observe.Node, deployment deploy.Deployment) string {
+	config, _ := admission.Parse("", deployment.Files[deploy.AdmissionFile], 0, node.Files.Read)
+	selectors := config.Selectors()
+	for _, name := range slices.Sorted(maps.Keys(selectors.Whitelists)) {
+		if node.Cluster != nil && node.Cluster.Namespaces[name].Owned.Selector() != nil && !selectors.Admits(name, node.Cluster.Namespaces[name].Fields.Selector()) {
+			return name
+		}
+	}
+	return ""
+}

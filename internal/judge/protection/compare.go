@@ -1,0 +1,159 @@
+package protection
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/secret"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Topic is the kind of thing that a Change is of.
+type Topic string
+
+// The topics.
+const (
+	OfDefaultLevel Topic = "pod-security"
+	OfNamespaces   Topic = "namespaces"
+	OfExemptions   Topic = "exemption"
+	OfSelectors    Topic = "selector"
+	OfPlugins      Topic = "plugin"
+	OfAuditing     Topic = "audit"
+	OfFlags        Topic = "flag"
+	OfSignOn       Topic = "sign-on"
+	OfRegistries   Topic = "registry"
+	OfFile         Topic = "file"
+)
+
+// Change is one difference between two protections. Its JSON form is promised to users.
+type Change struct {
+	Topic   Topic  `json:"topic"`
+	Subject string `json:"subject"`
+	Before  string `json:"before"`
+	After   string `json:"after"`
+	// Loss is set if the change needs an acceptance.
+	Loss deploy.LossID `json:"loss,omitempty"`
+
+	// Setting is set if the change is of one as a whole.
+	Setting finding.Setting `json:"-"`
+	// Effect is what follows from a loss, as a sentence. Place has a line only if something there brings the loss about.
+	Effect string        `json:"-"`
+	Place  finding.Place `json:"-"`
+	// detail is what the words leave out, and what still tells one loss from another.
+	detail []string
+}
+
+// SignOnSetting is the policy's section authentication.
+const SignOnSetting finding.Setting = "sign-on"
+
+// LevelSetting is the default level of a mode of Pod Security.
+func LevelSetting(mode string) finding.Setting { return finding.Setting("level " + mode) }
+
+// PluginSetting is whether an admission plugin runs.
+func PluginSetting(name string) finding.Setting { return finding.Setting("plugin " + name) }
+
+// FlagSetting is a flag of a program.
+func FlagSetting(program rke2.Program, name string) finding.Setting {
+	return finding.Setting(string(program) + " --" + name)
+}
+
+func (c Change) String() string { return c.Subject + ": " + c.Before + " -> " + c.After }
+
+// IsLoss reports whether the change needs an acceptance.
+func (c Change) IsLoss() bool { return c.Loss != "" }
+
+// Scope is what a comparison knows beside the two protections.
+type Scope struct {
+	// Namespaces are those of the cluster. It is nil if they are not known, and then every namespace is taken to exist.
+	Namespaces map[string]kube.Namespace
+	// IsRisk reports whether a flag of the API server is itself a risk, so that taking it out loses nothing.
+	IsRisk func(rke2.Flag) bool
+}
+
+func (s Scope) mayExist(namespace string) bool {
+	_, exists := s.Namespaces[namespace]
+	return exists || s.Namespaces == nil || deploy.IsPattern(namespace)
+}
+
+type comparison struct {
+	Scope
+	before, after Protection
+	changes       []Change
+	orphans       sets.Set[setting]
+}
+
+// Compare lists what differs, the losses first.
+func Compare(before, after Protection, scope Scope) []Change {
+	c := comparison{Scope: scope, before: before, after: after}
+	c.fileEnd()
+	c.defaultLevels()
+	c.exemptions()
+	c.defaultSelector()
+	c.namespaces()
+	c.whitelists()
+	c.guards()
+	c.auditing()
+	c.plugins()
+	c.signOn()
+	c.flags()
+	c.registries()
+	losses := slices.DeleteFunc(slices.Clone(c.changes), func(change Change) bool { return !change.IsLoss() })
+	return append(losses, slices.DeleteFunc(c.changes, Change.IsLoss)...)
+}
+
+// note adds a change that needs no acceptance.
+func (c *comparison) note(change Change) {
+	change.Subject = secret.Mask(change.Subject)
+	change.Before = cmp.Or(secret.Mask(change.Before), none)
+	change.After = cmp.Or(secret.Mask(change.After), none)
+	change.Place = cmp.Or(change.Place, finding.In(c.after.policy.File))
+	c.changes = append(c.changes, change)
+}
+
+// lose adds a loss. Its name comes from its masked words, so it is the same on every node and tells no secret.
+func (c *comparison) lose(change Change, effect string) {
+	c.note(change)
+	loss := &c.changes[len(c.changes)-1]
+	sum := sha256.Sum256([]byte(loss.String() + "\n" + strings.Join(change.detail, "\n")))
+	loss.Loss = deploy.LossID(fmt.Sprintf("%s-%x", loss.Topic, sum[:4]))
+	loss.Effect = effect
+}
+
+func (c *comparison) add(change Change, isLoss bool, effect string) {
+	if isLoss {
+		c.lose(change, effect)
+	} else {
+		c.note(change)
+	}
+}
+
+const none = "none"
+
+func onOrOff(isOn bool) string {
+	if isOn {
+		return "on"
+	}
+	return "off"
+}
+
+// fileEnd finds a file that breaks off inside a value. The beginning of a number, a name or a version is often valid too.
+func (c *comparison) fileEnd() {
+	last := c.after.policy.OpenEnd
+	if last.Path == nil {
+		return
+	}
+	// The policy in force is stored without its credentials, and the rendered file has them.
+	inForce := c.before.policy.Document().With(c.before.registries.Node, "registries")
+	if last.IsCutFrom(inForce) {
+		change := Change{Topic: OfFile, Subject: "The file's last value, " + strings.Join(last.Path, "."), Before: "whole", After: "cut short", Place: last.Place}
+		c.lose(change, "The file has no final line break, so a copy may have broken off here.")
+	}
+}

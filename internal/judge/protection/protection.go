@@ -1,0 +1,101 @@
+// Package protection says what a node protects, as one value, and what a change would gain and lose of that.
+package protection
+
+import (
+	"cmp"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/format/audit"
+	"github.com/rke2-steward/rke2-steward/internal/format/registries"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Protection is what a node refuses, records and checks under one config. On a node with no API server, most of it is empty.
+type Protection struct {
+	// admission is the file in which the levels, exemptions and selectors have their places.
+	admission admission.Config
+	// security has no levels, and selectors is empty, if their plugin is off.
+	security  admission.Security
+	selectors admission.Selectors
+	// plugins has the settings of each admission plugin that runs.
+	plugins map[string]yamldoc.Node
+	objects deploy.Objects
+	// auditRules is nil if nothing is recorded.
+	auditRules audit.Policy
+	flags      map[rke2.Program]rke2.Reading
+	registries registries.Config
+
+	// These tell what was asked for by name, and what came from the policy.
+	policy *policy.Policy
+	config rke2.Config
+	minor  int
+}
+
+// Source is all that a Protection is computed from.
+type Source struct {
+	// Node has the steward's block in its config, and the revision's files.
+	Node    *rke2.Snapshot
+	Objects deploy.Objects
+	// Policy is the one that the block and the objects were rendered from, or nil.
+	Policy *policy.Policy
+	// Admission, if set, stands in for the node's admission file, so that a loss points at the line that it came from.
+	Admission *admission.Config
+}
+
+// Of computes what a node protects.
+func Of(source Source) Protection {
+	node := source.Node
+	p := Protection{
+		flags:  map[rke2.Program]rke2.Reading{},
+		policy: cmp.Or(source.Policy, &policy.Policy{File: policy.Path}),
+		config: node.Config,
+		minor:  node.Version.Minor,
+	}
+	p.registries, _ = node.Registries(node.Config)
+	p.flags[rke2.Kubelet] = kubeletSettings(node)
+	for _, program := range []rke2.Program{rke2.ControllerManager, rke2.Scheduler} {
+		if node.Runs(program) {
+			p.flags[program] = program.Read(node.ItemsOf(rke2.ComponentNamed(program)).AsPassed())
+		}
+	}
+	if node.Role.HasAPIServer() {
+		server := node.APIServer(node.Config)
+		p.objects = source.Objects
+		p.flags[rke2.KubeAPIServer] = apiServerSettings(server)
+		p.auditRules = auditRulesOf(server)
+		p.addAdmission(server, source.Admission)
+	}
+	return p
+}
+
+func (p *Protection) addAdmission(server rke2.APIServer, rendered *admission.Config) {
+	if rendered != nil {
+		p.admission = *rendered
+	} else {
+		p.admission, _ = server.Admission()
+	}
+	switches := server.Flags.Switches()
+	p.plugins = map[string]yamldoc.Node{}
+	for name := range admission.Plugins() {
+		if switches.On(name) {
+			p.plugins[name] = p.admission.Entry(name).Settings
+		}
+	}
+	if p.runs(admission.PodSecurity) {
+		p.security = p.admission.Security()
+	}
+	if p.runs(admission.PodNodeSelector) {
+		p.selectors = p.admission.Selectors()
+	}
+}
+
+func (p Protection) runs(plugin string) bool {
+	_, isOn := p.plugins[plugin]
+	return isOn
+}
+
+// Enforce is the Pod Security level of a namespace that has no labels.
+func (p Protection) Enforce() admission.Level { return p.security.Enforce() }

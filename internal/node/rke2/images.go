@@ -1,0 +1,59 @@
+package rke2
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+)
+
+var archiveName = regexp.MustCompile(`(?i)\.(tar(\.(lz4|bz2|gz|zst))?|tbz|tgz|tzst)$`)
+
+// IsArchive reports whether RKE2 takes a file for an archive of images. A .txt file lists images to pull, and is none.
+func IsArchive(name string) bool { return archiveName.MatchString(name) }
+
+// ImagesDir has the archives of images that RKE2 imports at a start.
+func (c Config) ImagesDir() string { return c.DataPath("agent/images") }
+
+// ImageCache is the file in which RKE2 notes what it has imported, provided that someone has created it.
+func (c Config) ImageCache() string { return filepath.Join(c.ImagesDir(), ".cache.json") }
+
+// archivesIn lists the archives of images in a folder and below it, without their content.
+func archivesIn(tree hostfs.Reader, dir string) []hostfs.File {
+	var archives []hostfs.File
+	entries, _ := tree.List(dir) // RKE2 imports nothing from a folder that it cannot read either.
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name)
+		if entry.Dir {
+			archives = append(archives, archivesIn(tree, path)...)
+		} else if IsArchive(entry.Name) {
+			archives = append(archives, tree.Stat(path))
+		}
+	}
+	return archives
+}
+
+// NextImports lists the archives that RKE2's next start would import.
+func (s *Snapshot) NextImports(tree hostfs.Reader) []hostfs.File {
+	if s.Base.Text("container-runtime-endpoint") != "" {
+		return nil // RKE2 imports only into its own containerd.
+	}
+	var cache map[string]struct {
+		Size    int64     `json:"size"`
+		ModTime time.Time `json:"modTime"`
+	}
+	if s.Version.Has(CachesImports) {
+		_ = json.Unmarshal(tree.Read(s.Base.ImageCache()).Data, &cache) // RKE2 skips nothing by a cache that is empty or damaged.
+	}
+	var imports []hostfs.File
+	for _, archive := range archivesIn(tree, s.Base.ImagesDir()) {
+		noted, isNoted := cache[archive.Path]
+		isSkipped := isNoted && noted.Size == archive.Size && noted.ModTime.Unix() == archive.Modified.Unix()
+		if archive.Err == nil && !isSkipped {
+			imports = append(imports, archive)
+		}
+	}
+	return imports
+}

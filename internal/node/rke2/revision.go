@@ -1,0 +1,51 @@
+package rke2
+
+import (
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Revision is the one that the manifest's API server runs, or "".
+func (m Manifest) Revision() deploy.Revision {
+	return deploy.RevisionIn(m.Flags.Last(FlagAdmissionFile).Value)
+}
+
+// RevisionFile returns the content of a revision's file as it is on the disk, or nil if there is none.
+func (s *Snapshot) RevisionFile(revision deploy.Revision, name string) []byte {
+	if revision == "" {
+		return nil
+	}
+	return s.Files.Read(revision.Path(name)).Data
+}
+
+// Settings are those of the file's block.
+func (s Source) Settings() []block.Setting {
+	var settings []block.Setting
+	for _, entry := range s.Entries {
+		if s.Ours(entry.Place) && len(entry.Values) > 0 {
+			settings = append(settings, block.Setting{Key: entry.Written, Values: texts(entry.Values)})
+		}
+	}
+	return settings
+}
+
+// Block returns the settings of the steward's block and its file. If there are several, it is the last.
+func (c Config) Block() (settings []block.Setting, file string) {
+	for _, source := range c.Sources {
+		if source.Block.Present() {
+			settings, file = source.Settings(), source.Path
+		}
+	}
+	return settings, file
+}
+
+// Revision is the one that the steward's block names, or "".
+func (c Config) Revision() deploy.Revision {
+	settings, _ := c.Block()
+	for _, setting := range settings {
+		if revision := deploy.RevisionIn(setting.Values[0]); revision != "" {
+			return revision
+		}
+	}
+	return ""
+}

@@ -1,0 +1,101 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// RequestID tells one request from every other.
+type RequestID string
+
+// Request is what a person on one server asks of every node. It has names only, and no content of any file.
+type Request struct {
+	ID     RequestID `json:"id"`
+	Kind   Kind      `json:"kind"`
+	By     Actor     `json:"by"`
+	Server string    `json:"server"`
+	// Policy is the only one that an apply or a restart may load. A rollback goes to it if it has a Revision, and else leaves it.
+	Policy deploy.PolicyDigest `json:"policy,omitempty"`
+	// Revision is the name that a rollback's goal has on the server that asks. Other nodes may render the Policy otherwise.
+	Revision string `json:"revision,omitempty"`
+	Accept   bool   `json:"accept,omitempty"`
+	// Risks are the kinds of risk that the person was shown. An acceptance covers no other.
+	Risks []finding.Code `json:"risks,omitempty"`
+	// Losses are the particular losses of protection that the person was shown.
+	Losses  []deploy.LossID `json:"losses,omitempty"`
+	Retry   bool            `json:"retry,omitempty"`
+	Made    time.Time       `json:"made"`
+	Expires time.Time       `json:"expires"`
+}
+
+const (
+	// LongestRequest is the most time that a request can be given.
+	LongestRequest = 24 * time.Hour
+	// mostSkew is how far a node's clock may be behind that of the server that asks. A request would last that much longer there.
+	mostSkew = 5 * time.Minute
+)
+
+// Lasts reports whether a node may still begin to act on the request.
+func (r Request) Lasts(now time.Time) bool {
+	return now.Before(r.Expires) && now.After(r.Made.Add(-mostSkew)) && r.Expires.Sub(r.Made) <= LongestRequest
+}
+
+// Actor is who the history names for all that is done on this request, and for nothing else.
+func (r Request) Actor() Actor {
+	return Actor(fmt.Sprintf("%s on %s (request %s)", r.By, r.Server, r.ID))
+}
+
+// Reply is how far a node has got with a request.
+type Reply struct {
+	ID RequestID `json:"id"`
+	// Result is empty until the node has ended the request.
+	Result RequestResult `json:"result,omitempty"`
+	Reason string        `json:"reason,omitempty"`
+}
+
+// RequestResult is how a request has ended on one node.
+type RequestResult string
+
+// The results. Only a failure stops the other nodes.
+const (
+	RequestDone      RequestResult = "done"
+	RequestUnchanged RequestResult = "unchanged"
+	RequestDeclined  RequestResult = "declined"
+	RequestFailed    RequestResult = "failed"
+)
+
+// TakenRequest is the last request that a node has taken.
+type TakenRequest struct {
+	Request
+	// Shown is the content that an acceptance covers: the node's files as they were when it took the request.
+	Shown deploy.InputsDigest `json:"shown,omitempty"`
+	Reply Reply               `json:"reply"`
+}
+
+// OpenRequest is the request that the node has taken and not yet ended, or nil.
+func (s *State) OpenRequest() *TakenRequest {
+	if s.Request == nil || s.Request.Reply.Result != "" {
+		return nil
+	}
+	return s.Request
+}
+
+// Take opens a request, and remembers it so that it is never taken again.
+func (s *State) Take(request Request, shown deploy.InputsDigest) {
+	const mostRemembered = 200
+	s.Request = &TakenRequest{Request: request, Shown: shown, Reply: Reply{ID: request.ID}}
+	s.Taken = append(s.Taken[max(0, len(s.Taken)+1-mostRemembered):], request.ID)
+}
+
+// ChangesFor returns the events of the changes that were made on a request.
+func (s *State) ChangesFor(request Request) []Event {
+	actor := request.Actor()
+	return slices.DeleteFunc(slices.Clone(s.History), func(event Event) bool { return event.By != actor || event.Kind == Repair })
+}
+
+// AcceptsPolicy reports whether the request is an `apply --accept`.
+func (r Request) AcceptsPolicy() bool { return r.Accept && r.Kind == Apply }

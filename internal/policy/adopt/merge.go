@@ -1,0 +1,127 @@
+package adopt
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+)
+
+// merge returns the text of a policy with a change in it, and its comments kept.
+func merge(text string, change func(root *yaml.Node) error) (string, error) {
+	text = string(yamldoc.ToUTF8([]byte(text)))
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(text, "\r\n", "\n")), &document); err != nil {
+		return "", err
+	}
+	var head string
+	if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
+		head, document = comments(text), yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
+	}
+	if err := change(document.Content[0]); err != nil {
+		return "", err
+	}
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := errors.Join(encoder.Encode(&document), encoder.Close()); err != nil {
+		return "", err
+	}
+	if strings.Contains(text, "\r\n") {
+		return strings.ReplaceAll(head+out.String(), "\n", "\r\n"), nil
+	}
+	return head + out.String(), nil
+}
+
+// comments are those of a file with nothing else in it, which the library would drop.
+func comments(text string) (kept string) {
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") {
+			kept += strings.TrimRight(line, "\r\n") + "\n"
+		}
+	}
+	return kept
+}
+
+func apply(root *yaml.Node, edit store.HandEdit) error {
+	switch edit.Kind {
+	case store.EnablesPlugin, store.DisablesPlugin:
+		add(at(root, "admission", string(edit.Kind)), edit.Name)
+	case store.SetsFlag:
+		if args := at(root, "apiServer", "args"); args.Kind == yaml.SequenceNode || args.Value != "" {
+			add(args, edit.Name+"="+edit.Value)
+		} else {
+			at(args, edit.Name).SetString(edit.Value)
+		}
+	case store.SetsLevel:
+		at(root, "podSecurity", edit.Name).SetString(strings.TrimSuffix(edit.Value, ":latest"))
+	case store.Exempts:
+		add(at(root, "podSecurity", "exempt", edit.Name), edit.Value)
+	case store.Unexempts:
+		add(at(root, "podSecurity", "exempt", "remove"), edit.Name)
+	case store.SetsSelector:
+		if edit.Name == admission.DefaultSelectorKey {
+			at(root, "podNodeSelector", "default").SetString(edit.Value)
+		} else {
+			at(root, "namespaces", edit.Name, "allowedSelectors").SetString(edit.Value)
+		}
+	case store.Configures:
+		return replace(at(root, "admission", "configure", edit.Name), []byte(edit.Value))
+	default:
+		return errors.New("a policy cannot say that; " + edit.Instead)
+	}
+	return nil
+}
+
+// replace puts a YAML document in the place of a value.
+func replace(value *yaml.Node, text []byte) error {
+	var document yaml.Node
+	if err := yaml.Unmarshal(text, &document); err != nil {
+		return err
+	}
+	*value = *document.Content[0]
+	return nil
+}
+
+// at returns the value at the end of a path of keys, and makes what is missing on the way.
+func at(node *yaml.Node, path ...string) *yaml.Node {
+	for _, key := range path {
+		if node.Kind != yaml.MappingNode {
+			node.Kind, node.Tag, node.Value = yaml.MappingNode, "", ""
+		}
+		i := 0
+		for i < len(node.Content) && node.Content[i].Value != key {
+			i += 2
+		}
+		if i == len(node.Content) {
+			node.Content = append(node.Content, scalar(key), &yaml.Node{})
+		}
+		node = node.Content[i+1]
+	}
+	return node
+}
+
+// add puts an item in a list, which may so far be a single value or nothing.
+func add(list *yaml.Node, item string) {
+	if list.Kind != yaml.SequenceNode {
+		if list.Value != "" && list.Tag != "!!null" {
+			list.Content = []*yaml.Node{scalar(list.Value)}
+		}
+		list.Kind, list.Style, list.Tag, list.Value = yaml.SequenceNode, yaml.FlowStyle, "", ""
+	}
+	if !slices.ContainsFunc(list.Content, func(present *yaml.Node) bool { return present.Value == item }) {
+		list.Content = append(list.Content, scalar(item))
+	}
+}
+
+func scalar(text string) *yaml.Node {
+	var node yaml.Node
+	node.SetString(text)
+	return &node
+}

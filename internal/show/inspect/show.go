@@ -1,0 +1,179 @@
+package inspect
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/secret"
+	"github.com/rke2-steward/rke2-steward/internal/format/registries"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// Revision is a deployment as `show` prints it. It holds no secret.
+type Revision struct {
+	Revision deploy.Revision     `json:"revision"`
+	Policy   deploy.PolicyDigest `json:"policy"`
+	InForce  bool                `json:"inForce"`
+	Files    []ShownFile         `json:"files"`
+}
+
+// ShownFile is the policy, the block or a rendered file. Note says why its Content is not the file's, or is missing.
+type ShownFile struct {
+	Name    string `json:"name"`
+	Content string `json:"content"`
+	Note    string `json:"note,omitempty"`
+}
+
+// The names of what is no file of the revision's folder.
+const (
+	policyName = "steward.yaml"
+	blockName  = "block"
+)
+
+// Show finds a deployment by the beginning of its revision or of its policy's digest. With no name it is the one in force.
+func Show(node *observe.Node, name string) (Revision, error) {
+	inForce := plan.InForce(node)
+	found, err := find(node.State, inForce, name)
+	if err != nil {
+		return Revision{}, err
+	}
+	deployment, err := found.Recall(node.FS)
+	if err != nil {
+		return Revision{}, err
+	}
+	shown := Revision{Revision: deployment.Revision, Policy: deployment.Policy, InForce: deployment.Is(inForce), Files: []ShownFile{}}
+	if deployment.Policy != "" || deployment.Revision != "" {
+		shown.Files = append(shown.Files, shownPolicy(node, deployment))
+	}
+	if len(deployment.Settings) > 0 {
+		shown.Files = append(shown.Files, ShownFile{Name: blockName, Content: shownSettings(deployment.Settings)})
+	}
+	for _, file := range slices.Sorted(maps.Keys(namesIn(deployment))) {
+		shown.Files = append(shown.Files, shownFile(node, deployment, file))
+	}
+	return shown, nil
+}
+
+// find also takes a policy's digest, since policies that differ only in the cluster's objects have one revision.
+func find(state *store.State, inForce deploy.Deployment, name string) (store.Earlier, error) {
+	if name == "" {
+		return store.Earlier{Deployment: inForce}, nil
+	}
+	found, err := plan.Named(state, inForce, name)
+	if err == nil {
+		return found, nil
+	}
+	known := slices.Concat([]store.Earlier{{Deployment: inForce}}, state.Earlier)
+	matches := slices.DeleteFunc(known, func(candidate store.Earlier) bool { return !strings.HasPrefix(string(candidate.Policy), name) })
+	if len(matches) == 0 {
+		return store.Earlier{}, err
+	}
+	if slices.ContainsFunc(matches, func(other store.Earlier) bool { return other.Policy != matches[0].Policy }) {
+		return store.Earlier{}, fmt.Errorf("several policies begin with %s; give more of it", name)
+	}
+	return matches[0], nil
+}
+
+// namesIn has the names of a deployment's files, also of those whose content was deleted.
+func namesIn(deployment deploy.Deployment) map[string]bool {
+	names := map[string]bool{}
+	for name := range deployment.Files {
+		names[name] = true
+	}
+	for name := range deployment.Secrets {
+		names[name] = true
+	}
+	return names
+}
+
+func shownPolicy(node *observe.Node, deployment deploy.Deployment) ShownFile {
+	switch {
+	case deployment.Source != nil:
+		return ShownFile{Name: policyName, Content: masked(node, string(deployment.Source))}
+	case deployment.MaskedSource != nil:
+		return ShownFile{Name: policyName, Content: masked(node, string(deployment.MaskedSource))}
+	case deployment.Policy == "":
+		return ShownFile{Name: policyName, Note: "not known, since the block was found on the disk"}
+	}
+	return ShownFile{Name: policyName, Note: "not kept, since it had credentials in it"}
+}
+
+// ShowPolicy returns the node's policy file without its comments, and with secrets masked.
+func ShowPolicy(node *observe.Node) (string, error) {
+	switch {
+	case node.Policy == nil && node.HasPolicyFile():
+		return "", errors.New("it is not valid, so its secrets cannot be told from the rest; the findings name each line")
+	case node.Policy == nil:
+		return "", errors.New("the node has no policy")
+	case node.Policy.Source == nil:
+		return masked(node, string(node.Policy.MaskedSource)), nil
+	}
+	return masked(node, string(node.Policy.Source)), nil
+}
+
+func shownFile(node *observe.Node, deployment deploy.Deployment, name string) ShownFile {
+	data := deployment.Files[name]
+	switch {
+	case deployment.Secrets[name] == "":
+		return ShownFile{Name: name, Content: masked(node, string(data))}
+	case data == nil:
+		return ShownFile{Name: name, Note: "deleted when the revision was left, since it may have had credentials"}
+	case name == deploy.RegistriesFile:
+		config, _ := registries.Parse(name, data)
+		return ShownFile{Name: name, Content: config.Shown(), Note: "summed up, since it may have credentials"}
+	}
+	return ShownFile{Name: name, Note: "not shown, since it may have credentials"}
+}
+
+// masked has the filter learn the text first, since an earlier policy's secrets are in no file that has been read.
+func masked(node *observe.Node, text string) string {
+	node.Secrets.Learn(text)
+	return node.Secrets.Scrub(secret.MaskYAML(text))
+}
+
+// Compare returns a diff for each file that differs between two revisions, or that cannot be compared.
+func Compare(from, to Revision) []FileChange {
+	changes := []FileChange{}
+	if from.Revision == to.Revision && from.Policy == to.Policy {
+		return changes
+	}
+	var names []string
+	for _, file := range slices.Concat(from.Files, to.Files) {
+		if !slices.Contains(names, file.Name) {
+			names = append(names, file.Name)
+		}
+	}
+	for _, name := range names {
+		before, after := from.file(name), to.file(name)
+		oldPath, newPath := from.Revision.Name()+"/"+name, to.Revision.Name()+"/"+name
+		diff := unified(oldPath, newPath, before.Content, after.Content)
+		if missing := cmp.Or(before.whyMissing(), after.whyMissing()); missing != "" {
+			diff = fmt.Sprintf("--- %s\n+++ %s\n(cannot be compared: %s)\n", oldPath, newPath, missing)
+		}
+		if diff != "" {
+			changes = append(changes, FileChange{name, diff})
+		}
+	}
+	return changes
+}
+
+func (r Revision) file(name string) ShownFile {
+	if i := slices.IndexFunc(r.Files, func(file ShownFile) bool { return file.Name == name }); i >= 0 {
+		return r.Files[i]
+	}
+	return ShownFile{}
+}
+
+func (f ShownFile) whyMissing() string {
+	if f.Content != "" {
+		return ""
+	}
+	return f.Note
+}

@@ -1,0 +1,163 @@
+// Package status sums up what was found on a node as its state, and the reason for that.
+package status
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
+)
+
+// State is a node's condition in a word.
+type State string
+
+// The states. docs/reference/commands.md says what each means.
+const (
+	NoPolicy State = "no-policy"
+	Live     State = "live"
+	Staged   State = "staged"
+	Starting State = "starting"
+	Stopped  State = "stopped"
+	Waiting  State = "waiting"
+	Changing State = "changing"
+	Refused  State = "refused"
+	Held     State = "held"
+	Released State = "released"
+	Broken   State = "broken"
+	Stuck    State = "stuck"
+)
+
+// States lists them all.
+func States() []State {
+	return []State{NoPolicy, Live, Staged, Starting, Stopped, Waiting, Changing, Refused, Held, Released, Broken, Stuck}
+}
+
+// Status is what is true of a node now. Its JSON form is promised to users.
+type Status struct {
+	State  State     `json:"state"`
+	Reason string    `json:"reason"`
+	Role   rke2.Role `json:"role"`
+	RKE2   string    `json:"rke2Version"`
+
+	Policy    deploy.PolicyDigest `json:"policy"`   // the digest of steward.yaml
+	Revision  deploy.Revision     `json:"revision"` // the one that RKE2's config names
+	Running   deploy.Revision     `json:"running"`  // the one that RKE2 has loaded
+	Wanted    deploy.Revision     `json:"wanted"`   // the one that the policy gives
+	BlockFile string              `json:"blockFile"`
+
+	RestartPending bool           `json:"restartPending"`
+	HandEdits      int            `json:"handEdits"`
+	Paused         bool           `json:"paused"`
+	Waits          []gate.Verdict `json:"waits"`
+	Rehearsal      *Rehearsal     `json:"rehearsal,omitempty"`
+	Began          time.Time      `json:"began,omitzero"` // the change that is under way, or stuck
+	Proven         time.Time      `json:"proven,omitzero"`
+	Proof          *Proof         `json:"proof,omitempty"`
+	Last           *store.Event   `json:"last,omitempty"`
+	Findings       finding.List   `json:"findings"`
+	// Loosened counts the namespaces that someone has taken below their level. It is nil where that cannot be seen.
+	Loosened *int `json:"loosenedNamespaces,omitempty"`
+	// Issuers are those of the policy in force. AuditLog is there for any audit log, the operator's own too.
+	Issuers  []prove.IssuerState `json:"issuers,omitempty"`
+	AuditLog *prove.LogSpace     `json:"auditLog,omitempty"`
+
+	LockHolder string    `json:"lockHolder,omitempty"`
+	LockSince  time.Time `json:"lockSince,omitzero"`
+
+	// Again is when to look again although nothing has happened, and Poll says to do so now and then.
+	Again time.Time `json:"-"`
+	Poll  bool      `json:"-"`
+	// Blocker is a workload that keeps the change refused. To look again is worthwhile as soon as that changes.
+	Blocker *kube.Source `json:"-"`
+	// Turn is the one that the node asks for, or has.
+	Turn string `json:"-"`
+	// GoesBack says that this turn is for a rollback.
+	GoesBack bool `json:"-"`
+	// Disputes is for the report, which documents it.
+	Disputes bool `json:"-"`
+}
+
+// Rehearsal is how it went with the files as they are now, or else why none could run.
+type Rehearsal struct {
+	Result store.RehearsalResult `json:"result"`
+	Detail string                `json:"detail"`
+	Cause  store.Obstacle        `json:"cause,omitempty"` // of one that was unavailable
+}
+
+// Line is the status in one line.
+func (s *Status) Line() string {
+	if s.Reason == "" {
+		return string(s.State)
+	}
+	return finding.Printable(string(s.State) + ": " + s.Reason)
+}
+
+// Condition is the part of the status that the other nodes see.
+func (s *Status) Condition() rollout.Condition {
+	return rollout.Condition{
+		State:       string(s.State),
+		Reason:      s.Reason,
+		Turn:        s.Turn,
+		NeedsPerson: s.State == Waiting && slices.ContainsFunc(s.Waits, func(wait gate.Verdict) bool { return wait.Person }),
+		GoesBack:    s.GoesBack,
+		Disputes:    s.Disputes,
+	}
+}
+
+// Describe says how a change ended.
+func Describe(event store.Event) string {
+	what := fmt.Sprintf("%s of revision %s", event.Kind, event.Revision.Name())
+	switch {
+	case event.Kind == store.Release:
+		what = string(event.Kind)
+	case event.Kind == store.Rollback && event.Revision == "" && event.Policy == "":
+		what = "rollback to RKE2's own config"
+	case event.Kind == store.Rollback:
+		what = "rollback to revision " + event.Revision.Name()
+	}
+	text := what + ": " + event.OutcomeInWords()
+	if event.Detail != "" {
+		text += ": " + event.Detail
+	}
+	return text
+}
+
+// DescribeStep names the step of a change in progress, in a few words.
+func DescribeStep(node *observe.Node, record store.Record) string {
+	phase := record.Phase
+	if phase == store.Proving && node.Up() && !node.Service.Running() {
+		phase = store.Restarting // The journal moves on as soon as systemd has begun.
+	}
+	return fmt.Sprintf("%s revision %s", phase, record.Goal().Revision.Name())
+}
+
+// DescribeChange says where a change in progress stands.
+func DescribeChange(node *observe.Node, record store.Record) string {
+	text := DescribeStep(node, record)
+	switch {
+	case record.Phase == store.Stuck:
+		text = fmt.Sprintf("the change failed (%s), and so did its rollback (%s)", record.Failure, record.RollbackError)
+		for _, note := range record.Notes {
+			text += "; " + note
+		}
+		return text
+	case record.Undoing():
+		text = fmt.Sprintf("rolling back, since %s; %s", record.Failure, text)
+	}
+	if record.Delay != "" {
+		text += "; waiting, since " + record.Delay
+	}
+	if node.ServiceErr == nil && node.Service.Stopped() && !node.Service.GaveUp {
+		text += "; RKE2 is stopped, and the steward never starts it"
+	}
+	return text
+}

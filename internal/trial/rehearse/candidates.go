@@ -1,0 +1,98 @@
+package rehearse
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+)
+
+// candidate is a component that is to be rehearsed.
+type candidate struct {
+	rke2.Component
+	// changed has the settings of the change, and live those that the component runs with.
+	changed, live trial
+	suspects      []suspect
+	refusal       string
+}
+
+// choose returns the components to rehearse, and a result for each that should be rehearsed and cannot be.
+func choose(after, loaded *rke2.Snapshot) (candidates []candidate, absent []store.Rehearsal) {
+	always := rke2.Kubelet
+	if after.Runs(rke2.KubeAPIServer) {
+		always = rke2.KubeAPIServer
+	}
+	for _, component := range after.Components() {
+		process, err := after.ProcessOf(component.Name)
+		var candidate candidate
+		if err == nil {
+			candidate = candidateOf(component, process, after, loaded)
+			if component.Name != always && !candidate.hasChanged() {
+				continue
+			}
+			err = candidate.openProgram(after)
+		}
+		if err == nil {
+			candidates = append(candidates, candidate)
+			continue
+		}
+		hasItems := len(after.Config.Given(component.ArgKey)) > 0
+		switch {
+		case component.Name != always && (!hasItems || after.IsTurnedOffByServers(component)):
+		case errors.Is(err, rke2.ErrHidden):
+			absent = append(absent, unavailable(component.Name, ProcessHidden, "%v", err))
+		case errors.Is(err, rke2.ErrNoProcess):
+			absent = append(absent, unavailable(component.Name, NoProcess, "no %s runs here to take the binary from", component.Name))
+		default:
+			absent = append(absent, unavailable(component.Name, NoProcess, "it is not known which process is %s, since %v", component.Name, err))
+		}
+	}
+	return candidates, absent
+}
+
+// openProgram gives both trials the component's program. The caller closes it.
+func (c *candidate) openProgram(node *rke2.Snapshot) error {
+	program, err := node.OpenProgram(c.Name)
+	c.changed.program = program
+	c.live.program = program
+	return err
+}
+
+func (c candidate) hasChanged() bool { return len(c.suspects) > 0 || !c.changed.sameAs(c.live) }
+
+func candidateOf(component rke2.Component, process rke2.Process, after, loaded *rke2.Snapshot) candidate {
+	c := candidate{Component: component}
+	if component.Name == rke2.Etcd {
+		c.changed, c.live, c.suspects = etcdTrials(process, after, loaded)
+		return c
+	}
+	flagsOf := func(node *rke2.Snapshot) rke2.Flags {
+		if component.Name == rke2.KubeAPIServer {
+			return node.WholeAPIServer(node.Config, loaded.Config).Flags
+		}
+		return process.Flags.Replacing(loaded.ItemsOf(component), node.ItemsOf(component))
+	}
+	flags := flagsOf(after)
+	c.changed = trialOf(component, process, after, loaded, flags)
+	c.live = trialOf(component, process, loaded, loaded, asRunning(flagsOf(loaded), process))
+	c.suspects = slices.Concat(newItems(flags, process), editedFiles(component, process, after, loaded))
+	return c
+}
+
+// isNew reports whether a flag is an item of the operator's that the process was not started with.
+func isNew(flag rke2.Flag, process rke2.Process) bool {
+	return flag.File != "" && !slices.Contains(process.Flags.All(flag.Name).Values(), flag.Value)
+}
+
+// asRunning takes back the items that the process does not have. There are such where the steward never saw the
+// config that RKE2 started on, and has only the edited one to go by.
+func asRunning(flags rke2.Flags, process rke2.Process) rke2.Flags {
+	running := slices.Clone(flags)
+	for _, item := range flags {
+		if isNew(item, process) {
+			running = append(running.Without(item.Name), process.Flags.All(item.Name)...)
+		}
+	}
+	return running
+}

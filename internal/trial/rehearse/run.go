@@ -1,0 +1,119 @@
+package rehearse
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/systemd"
+)
+
+const (
+	scratchDir = store.RuntimeDir
+	// limit is ten times what a busy node takes. A PodNodeSelector file can make the API server hang for ever.
+	limit        = 30 * time.Second
+	pollInterval = 100 * time.Millisecond
+	// exitGrace is how long the controller manager gets to exit all the same, since it starts things side by side.
+	exitGrace = 300 * time.Millisecond
+)
+
+// outcome is what a component made of a trial. It has accepted it if both fields are empty.
+type outcome struct {
+	refusal string // its reason for not starting
+	err     error  // what kept us from asking
+}
+
+// runAll runs the trials side by side, each in a sandbox of its own.
+func runAll(ctx context.Context, trials []trial) []outcome {
+	sweep()
+	outcomes := make([]outcome, len(trials))
+	var running sync.WaitGroup
+	for i, trial := range trials {
+		name := "rke2-steward-rehearsal-" + strings.ToLower(rand.Text()[:8])
+		dir := filepath.Join(scratchDir, name)
+		// This reads the node's files, which only one goroutine may do.
+		sandbox, err := trial.sandbox(name, dir)
+		running.Go(func() {
+			defer os.RemoveAll(dir)
+			if err != nil {
+				outcomes[i] = outcome{err: err}
+				return
+			}
+			outcomes[i] = trial.run(ctx, sandbox)
+		})
+		if selinuxEnforces() {
+			running.Wait() // Each has a copy of its binary in /run, which may be small.
+		}
+	}
+	running.Wait()
+	return outcomes
+}
+
+// sweep removes what a rehearsal that was killed left behind.
+func sweep() {
+	dirs, _ := filepath.Glob(scratchDir + "/rke2-steward-rehearsal-*")
+	for _, dir := range dirs {
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 2*limit {
+			_ = os.RemoveAll(dir)
+		}
+	}
+}
+
+func (t trial) run(ctx context.Context, sandbox systemd.Sandbox) outcome {
+	if err := sandbox.Start(ctx); err != nil {
+		return outcome{err: fmt.Errorf("systemd cannot start it: %w", err)}
+	}
+	defer sandbox.Stop(context.WithoutCancel(ctx))
+
+	var acceptedAt time.Time
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
+		unit, err := systemd.Look(ctx, sandbox.Name)
+		if err != nil {
+			return outcome{err: err}
+		}
+		output, _ := os.ReadFile(sandbox.Output)
+		if acceptedAt.IsZero() && t.accepts != nil && t.accepts.Match(output) {
+			acceptedAt = time.Now()
+		}
+		// Whatever the API server does next is about the etcd that it lacks.
+		isAPIServer := t.name == rke2.KubeAPIServer
+		hasSurvived := !unit.Stopped() && time.Since(acceptedAt) > exitGrace
+		switch {
+		case !acceptedAt.IsZero() && (isAPIServer || hasSurvived):
+			return outcome{}
+		case unit.Stopped():
+			written, _ := os.ReadFile(sandbox.Root + writtenConfig)
+			return t.ended(string(output), len(written) > 0)
+		}
+		select {
+		case <-ctx.Done():
+			return outcome{err: ctx.Err()}
+		case <-time.After(pollInterval):
+		}
+	}
+	return outcome{refusal: fmt.Sprintf("it neither gets through its start nor exits within %s", limit)}
+}
+
+// ended judges the output of a component that has exited.
+func (t trial) ended(output string, hasWrittenConfig bool) outcome {
+	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' })
+	words, hasError := rke2.LastError(lines)
+	if !hasError && len(lines) > 0 {
+		words = lines[len(lines)-1]
+	}
+	switch {
+	case hasWrittenConfig, t.stopsAt != nil && t.stopsAt.MatchString(words):
+		return outcome{}
+	case words == "":
+		return outcome{err: errors.New("it ended with no output; see `journalctl -u 'rke2-steward-rehearsal-*'`")}
+	}
+	return outcome{refusal: words}
+}
