@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 var pluginName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
@@ -17,26 +18,26 @@ var ownSections = map[string]string{admission.PodSecurity: "podSecurity", admiss
 
 func (d *decoder) admission(p *Policy, section yamldoc.Node) {
 	p.Enable, p.Disable = d.plugins(section.Get("enable")), d.plugins(section.Get("disable"))
-	p.Configure = map[string]Value{}
+	p.Configure = map[string]decode.Value{}
 	for _, field := range section.Get("configure").Fields {
 		name, at := canonicalPlugin(field.Key), yamldoc.Node{Place: field.Place}
 		switch {
 		case ownSections[name] != "":
-			d.invalid(at, "use the policy's "+ownSections[name], "%s is not configured here", name)
+			d.Invalid(at, "use the policy's "+ownSections[name], "%s is not configured here", name)
 		case !slices.Contains(admission.Configurable(), name):
 			fix := finding.Suggest(name, admission.Configurable(), "list it under admission.enable instead")
-			d.invalid(at, fix, "%q is not a plugin that takes settings", name)
+			d.Invalid(at, fix, "%q is not a plugin that takes settings", name)
 		case field.Value.Kind == yamldoc.Null:
-			d.invalid(at, "give its settings, or remove the line", "%s has no settings", name)
+			d.Invalid(at, "give its settings, or remove the line", "%s has no settings", name)
 		case !p.Configure[name].IsZero() && name != field.Key:
-			d.found.Add(finding.RepeatedKey.At(field.Place, "%s is configured twice", name).Do("merge the two into one"))
+			d.Found.Add(finding.RepeatedKey.At(field.Place, "%s is configured twice", name).Do("merge the two into one"))
 		default:
 			p.Configure[name] = d.settings(name, field.Value)
 		}
 	}
 	for _, plugin := range p.Disable.Items {
 		if slices.Contains(p.Plugins(), plugin.Text) || plugin.Text == admission.PodSecurity && len(p.Levels) > 0 {
-			d.found.Add(finding.PluginConflict.At(plugin.Place, "%s is disabled here, and enabled or configured elsewhere in the policy", plugin.Text).
+			d.Found.Add(finding.PluginConflict.At(plugin.Place, "%s is disabled here, and enabled or configured elsewhere in the policy", plugin.Text).
 				Do("keep one of the two"))
 		}
 	}
@@ -53,18 +54,18 @@ func canonicalPlugin(name string) string {
 }
 
 // plugins checks only the form of the names. Whether they exist depends on the release.
-func (d *decoder) plugins(list yamldoc.Node) Value {
-	names := words(list)
+func (d *decoder) plugins(list yamldoc.Node) decode.Value {
+	names := decode.Words(list)
 	for i, name := range names {
 		names[i].Text = canonicalPlugin(name.Text)
 		if !pluginName.MatchString(name.Text) {
-			d.invalid(name, "write one name for each item, such as AlwaysPullImages", "%q is not the name of an admission plugin", name.Text)
+			d.Invalid(name, "write one name for each item, such as AlwaysPullImages", "%q is not the name of an admission plugin", name.Text)
 		}
 	}
-	return set(names)
+	return decode.Set(names)
 }
 
-func (d *decoder) settings(plugin string, settings yamldoc.Node) Value {
+func (d *decoder) settings(plugin string, settings yamldoc.Node) decode.Value {
 	shape := admission.Schema(plugin)
 	settings = shape.Loosen(settings)
 	mistakes := shape.Check(settings, plugin+"'s settings")
@@ -74,8 +75,8 @@ func (d *decoder) settings(plugin string, settings yamldoc.Node) Value {
 		anyServer := admission.Server{Minor: admission.NewestMinor, Switches: admission.Switches{Disable: []string{admission.DefaultTolerationSeconds}}}
 		mistakes = admission.Entry{Name: plugin, Settings: settings}.Judge(anyServer).With(finding.Error)
 	}
-	d.found.Add(mistakes...)
-	return Value{settings}
+	d.Found.Add(mistakes...)
+	return decode.Value{Node: settings}
 }
 
 // Plugins lists those that the policy turns on, by name or by configuring them.

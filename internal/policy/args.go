@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 var flagName = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)
@@ -23,28 +24,28 @@ var flagSections = map[string]string{
 }
 
 // args reads a map of flags, or RKE2's own form, a list of name=value.
-func (d *decoder) args(section yamldoc.Node) map[string]Value {
-	args := map[string]Value{}
+func (d *decoder) args(section yamldoc.Node) map[string]decode.Value {
+	args := map[string]decode.Value{}
 	for _, field := range argFields(section) {
 		name := strings.TrimPrefix(strings.TrimSpace(field.Key), "--")
 		if !d.allowedFlag(name, field.Place) {
 			continue
 		}
 		if earlier, given := args[name]; given {
-			d.found.Add(finding.RepeatedKey.At(field.Place, "%s is given twice; the first is on line %d", name, earlier.Line).
+			d.Found.Add(finding.RepeatedKey.At(field.Place, "%s is given twice; the first is on line %d", name, earlier.Line).
 				Do("keep one, or give a list of values"))
 		}
 		values := yamldoc.Node{Kind: yamldoc.List, Place: field.Place}
 		for _, value := range field.Value.Elements() {
 			if value.Kind != yamldoc.Scalar || strings.ContainsFunc(strings.TrimSpace(value.Text), unicode.IsControl) {
-				d.invalid(value, "write it as the API server's command line takes it, such as A=true,B=false", "the value of %s is not one line of text", name)
+				d.Invalid(value, "write it as the API server's command line takes it, such as A=true,B=false", "the value of %s is not one line of text", name)
 			}
 			values.Items = append(values.Items, yamldoc.String(strings.TrimSpace(value.Text), value.Place))
 		}
 		if len(values.Items) == 0 {
-			d.invalid(field.Value, `give it one, or "" for an empty one`, "%s has no value", name)
+			d.Invalid(field.Value, `give it one, or "" for an empty one`, "%s has no value", name)
 		}
-		args[name] = Value{values}
+		args[name] = decode.Value{Node: values}
 	}
 	return args
 }
@@ -69,16 +70,16 @@ func (d *decoder) allowedFlag(name string, place finding.Place) bool {
 	refused := finding.FlagRefused.At(place, "the policy may not set %s", name)
 	switch {
 	case !flagName.MatchString(name):
-		d.found.Add(finding.InvalidValue.At(place, "%s is not the name of a flag", yamldoc.ShowKey(name)).Do("write name: value, such as request-timeout: 2m"))
+		d.Found.Add(finding.InvalidValue.At(place, "%s is not the name of a flag", yamldoc.ShowKey(name)).Do("write name: value, such as request-timeout: 2m"))
 	case flagSections[name] != "":
-		d.found.Add(refused.Do("use %s", flagSections[name]))
+		d.Found.Add(refused.Do("use %s", flagSections[name]))
 	case rke2.IsStorageFlag(name):
-		d.found.Add(refused.So("A wrong storage or encryption flag can pass every probe, on an empty cluster.").
+		d.Found.Add(refused.So("A wrong storage or encryption flag can pass every probe, on an empty cluster.").
 			Do("set it in RKE2's own config, by RKE2's own procedure"))
 	case name == "service-cluster-ip-range":
-		d.found.Add(refused.So("Every server and component must agree on it.").Do("set service-cidr in RKE2's own config"))
+		d.Found.Add(refused.So("Every server and component must agree on it.").Do("set service-cidr in RKE2's own config"))
 	case name == "secure-port":
-		d.found.Add(refused.So("RKE2 and its probes expect the API server on port 6443.").Do("remove it"))
+		d.Found.Add(refused.So("RKE2 and its probes expect the API server on port 6443.").Do("remove it"))
 	default:
 		return true
 	}
@@ -89,7 +90,7 @@ func (d *decoder) allowedFlag(name string, place finding.Place) bool {
 func (d *decoder) refuseArgs(p *Policy, section string, owns func(flag string) bool) {
 	for _, name := range slices.Sorted(maps.Keys(p.Args)) {
 		if owns(name) {
-			d.found.Add(finding.FlagRefused.At(p.Args[name].Place, "%s is set here, and is for the section %s to set", name, section).
+			d.Found.Add(finding.FlagRefused.At(p.Args[name].Place, "%s is set here, and is for the section %s to set", name, section).
 				Do("say it under %s, or remove that section", section))
 		}
 	}

@@ -5,10 +5,11 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 var authenticationSchema = yamldoc.Object(yamldoc.Fields{
-	"jwt": yamldoc.ListOf(authn.JWTSchema().Adding(setting.About("A PEM file on each server with the issuer's CA."), "issuer", authn.KeyCAFile)).
+	"jwt": yamldoc.ListOf(authn.JWTSchema().Adding(decode.Setting.About("A PEM file on each server with the issuer's CA."), "issuer", authn.KeyCAFile)).
 		About("The issuers whose tokens log in, in upstream's own form."),
 }).About("Single sign-on.")
 
@@ -21,20 +22,20 @@ func (d *decoder) authentication(p *Policy, section yamldoc.Node) {
 	list := section.Get("jwt")
 	switch {
 	case len(list.Items) == 0:
-		d.invalid(list, "list an issuer under jwt, or remove the section", "authentication has no issuer")
+		d.Invalid(list, "list an issuer under jwt, or remove the section", "authentication has no issuer")
 	case len(list.Items) > mostIssuers:
-		d.invalid(list.Items[mostIssuers], "remove some", "the API server takes at most %d issuers", mostIssuers)
+		d.Invalid(list.Items[mostIssuers], "remove some", "the API server takes at most %d issuers", mostIssuers)
 	}
 	for _, jwt := range list.Items {
 		issuer := jwt.Get("issuer")
 		switch file := issuer.Get(authn.KeyCAFile); {
 		case file.Kind != yamldoc.Scalar:
 		case issuer.Has(authn.KeyCA):
-			d.invalid(file, "keep one", "the issuer has both %s and %s", authn.KeyCA, authn.KeyCAFile)
+			d.Invalid(file, "keep one", "the issuer has both %s and %s", authn.KeyCA, authn.KeyCAFile)
 		case !filepath.IsAbs(file.Text):
-			d.invalid(file, "write the whole path, or put the PEM text under "+authn.KeyCA, "%s is not an absolute path", authn.KeyCAFile)
+			d.Invalid(file, "write the whole path, or put the PEM text under "+authn.KeyCA, "%s is not an absolute path", authn.KeyCAFile)
 		}
 	}
-	p.JWT = Value{list}
+	p.JWT = decode.Value{Node: list}
 	d.refuseArgs(p, "authentication", authn.OwnsFlag)
 }

@@ -3,12 +3,13 @@ package policy
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 // Decode reads a policy and reports all its mistakes at once. It returns no policy
@@ -22,20 +23,20 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 		return nil, finding.List{*doc.More.Mistake}
 	}
 	root := schema.Loosen(doc.Node)
-	d := decoder{found: schema.Check(root, "the policy")}
+	d := decoder{decode.Decoder{Found: schema.Check(root, "the policy")}}
 	if doc.More != nil {
-		d.found.Add(finding.ExtraDocument.At(doc.More.Place, "a policy is one YAML document, and a second begins here").As(finding.Error).
+		d.Found.Add(finding.ExtraDocument.At(doc.More.Place, "a policy is one YAML document, and a second begins here").As(finding.Error).
 			Do("remove the --- line, and merge the two"))
 	}
 	if version := root.Get("version"); version.Kind == yamldoc.Scalar && version.Text != "1" {
-		d.invalid(version, "write version: 1, or upgrade the steward", "this steward does not know policy version %q", version.Text)
+		d.Invalid(version, "write version: 1, or upgrade the steward", "this steward does not know policy version %q", version.Text)
 	}
 
 	p := &Policy{File: file, Source: root.AsText().Bytes(), OpenEnd: openEndOf(root, data)}
 	d.podSecurity(p, root.Get("podSecurity"))
 	d.selectors(p, root.Get("podNodeSelector"))
 	d.namespaces(p, root.Get("namespaces"))
-	p.RestoresDrift = d.choice(root, "namespaceDrift", driftModes...) == restoreDrift
+	p.RestoresDrift = d.Choice(root, "namespaceDrift", driftModes...) == restoreDrift
 	d.admission(p, root.Get("admission"))
 	p.Args = d.args(root.Get("apiServer", "args"))
 	d.audit(p, root.Get("audit"))
@@ -45,70 +46,35 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	if p.Source == nil {
 		p.MaskedSource = withMaskedLogins(root.AsText()).Bytes()
 	}
-	p.Restart = d.restart(root.Get("restart"))
+	p.Restart = restart.Decode(&d.Decoder, root.Get("restart"))
 	p.Proof = d.proof(root.Get("proof"))
 	p.Waive = d.waivers(root.Get("waive"))
 	p.Accept = d.acceptances(root.Get("accept"))
-	if target := d.choice(root, "target", targets...); target != "auto" {
+	if target := d.Choice(root, "target", targets...); target != "auto" {
 		p.Target = Target(target)
 	}
 
 	// Headings with nothing under them are what is left of a file that was cut short.
 	saysNothing := !slices.ContainsFunc(root.Fields, func(f yamldoc.Field) bool { return f.Value.Kind != yamldoc.Null })
-	if d.found.HasErrors() || saysNothing {
-		return nil, d.found.Sorted()
+	if d.Found.HasErrors() || saysNothing {
+		return nil, d.Found.Sorted()
 	}
 	p.digest = digestOfContent(p)
-	return p, d.found.Sorted()
+	return p, d.Found.Sorted()
 }
 
-type decoder struct{ found finding.List }
-
-func (d *decoder) invalid(at yamldoc.Node, fix, format string, args ...any) {
-	d.found.Add(finding.InvalidValue.At(at.Place, format, args...).Do("%s", fix))
-}
-
-// choice returns one of the choices, in whatever letter case it was typed, or "".
-func (d *decoder) choice(parent yamldoc.Node, key string, choices ...string) string {
-	value := parent.Get(key)
-	if chosen := strings.ToLower(value.Text); value.Kind != yamldoc.Scalar || slices.Contains(choices, chosen) {
-		return chosen
-	}
-	d.invalid(value, finding.Suggest(value.Text, choices, "write one of "+strings.Join(choices, ", ")), "%q is not a value of %s", value.Text, key)
-	return ""
-}
-
-// set returns a list sorted and without repeats. An empty list is the same as none.
-func set(items []yamldoc.Node) Value {
-	if len(items) == 0 {
-		return Value{}
-	}
-	return Value{admission.SortedSet(items)}
-}
-
-// words splits items at commas, for lists of names that can hold none.
-func words(list yamldoc.Node) []yamldoc.Node {
-	var split []yamldoc.Node
-	for _, item := range list.Items {
-		for word := range strings.SplitSeq(item.Text, ",") {
-			if word = strings.TrimSpace(word); word != "" {
-				split = append(split, yamldoc.String(word, item.Place))
-			}
-		}
-	}
-	return split
-}
+type decoder struct{ decode.Decoder }
 
 // names decodes a list of one of admission.ExemptionKinds.
-func (d *decoder) names(kind string, list yamldoc.Node) Value {
+func (d *decoder) names(kind string, list yamldoc.Node) decode.Value {
 	items := list.Items
 	if kind != "usernames" {
-		items = words(list)
+		items = decode.Words(list)
 	}
 	for _, item := range items {
-		d.found.Add(admission.CheckName(kind, item)...)
+		d.Found.Add(admission.CheckName(kind, item)...)
 	}
-	return set(items)
+	return decode.Set(items)
 }
 
 func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
@@ -121,13 +87,13 @@ func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
 		code, at := finding.Code(field.Key), yamldoc.Node{Place: field.Place}
 		switch {
 		case !code.Known():
-			d.invalid(at, finding.Suggest(field.Key, known, "use the code in brackets at the end of a finding"), "%q is not a finding code", code)
+			d.Invalid(at, finding.Suggest(field.Key, known, "use the code in brackets at the end of a finding"), "%q is not a finding code", code)
 		case code == finding.ProtectionLost:
-			d.invalid(at, "name the one loss under accept, as `rke2-steward plan` shows", "%s cannot be waived, since that would cover every later loss", code)
+			d.Invalid(at, "name the one loss under accept, as `rke2-steward plan` shows", "%s cannot be waived, since that would cover every later loss", code)
 		case !code.Waivable():
-			d.invalid(at, "fix what the finding says instead", "%s cannot be waived", code)
+			d.Invalid(at, "fix what the finding says instead", "%s cannot be waived", code)
 		case field.Value.Text == "":
-			d.invalid(at, "say why, for whoever reads this next", "the waiver of %s gives no reason", code)
+			d.Invalid(at, "say why, for whoever reads this next", "the waiver of %s gives no reason", code)
 		}
 		waivers[code] = field.Value.Text
 	}
@@ -139,16 +105,16 @@ var lossName = regexp.MustCompile(`^[a-z][a-z-]*-[0-9a-f]{8}$`)
 func (d *decoder) acceptances(section yamldoc.Node) map[deploy.LossID]string {
 	const mostEntries = 1000 // as many as a node remembers
 	if len(section.Fields) > mostEntries {
-		d.invalid(section, "remove the entries whose change is live", "accept has more than %d entries", mostEntries)
+		d.Invalid(section, "remove the entries whose change is live", "accept has more than %d entries", mostEntries)
 	}
 	reasons := map[deploy.LossID]string{}
 	for _, field := range section.Fields {
 		at := yamldoc.Node{Place: field.Place}
 		switch {
 		case !lossName.MatchString(field.Key):
-			d.invalid(at, "copy the name from the fix that `rke2-steward plan` gives for protection-lost", "%s is not the name of a loss", yamldoc.ShowKey(field.Key))
+			d.Invalid(at, "copy the name from the fix that `rke2-steward plan` gives for protection-lost", "%s is not the name of a loss", yamldoc.ShowKey(field.Key))
 		case field.Value.Kind == yamldoc.Scalar && field.Value.Text == "":
-			d.invalid(at, "say why, for whoever reads this next", "the acceptance of %s gives no reason", field.Key)
+			d.Invalid(at, "say why, for whoever reads this next", "the acceptance of %s gives no reason", field.Key)
 		}
 		reasons[deploy.LossID(field.Key)] = field.Value.Text
 	}

@@ -7,14 +7,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
-
-// oneOf is a setting that takes one of a few words.
-func oneOf(choices []string) yamldoc.Schema {
-	return setting.WithLazy(func() yamldoc.Hints {
-		return yamldoc.Hints{Examples: choices, Pattern: yamldoc.AnyOf(choices...)}
-	})
-}
 
 func levelHints() yamldoc.Hints {
 	version := yamldoc.AnyOf("latest") + `|[vV]?1\.\d+`
@@ -44,7 +38,7 @@ func waiverHints() yamldoc.Hints {
 	codes := yamldoc.Fields{}
 	for _, code := range finding.Codes() {
 		if code.Waivable() {
-			codes[string(code)] = setting
+			codes[string(code)] = decode.Setting
 		}
 	}
 	return yamldoc.Hints{Keys: codes}

@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -18,11 +19,11 @@ const restoreDrift = "restore"
 // Namespace is what the policy says of one namespace, or of those that match a pattern.
 type Namespace struct {
 	finding.Place    `json:"-"`
-	NodeSelector     Value  `json:"nodeSelector,omitzero"`
-	PodSecurity      *Level `json:"podSecurity,omitempty"` // the one that is enforced
-	AllowedSelectors Value  `json:"allowedSelectors,omitzero"`
-	Audit            *Level `json:"audit,omitempty"`
-	Warn             *Level `json:"warn,omitempty"`
+	NodeSelector     decode.Value `json:"nodeSelector,omitzero"`
+	PodSecurity      *Level       `json:"podSecurity,omitempty"` // the one that is enforced
+	AllowedSelectors decode.Value `json:"allowedSelectors,omitzero"`
+	Audit            *Level       `json:"audit,omitempty"`
+	Warn             *Level       `json:"warn,omitempty"`
 }
 
 // Levels returns those that the entry has, by mode.
@@ -68,12 +69,12 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 
 		selector := namespace.NodeSelector
 		if selector.Text != "" && exempt.Has(name) {
-			d.invalid(selector.Node, "take it out of podNodeSelector.exempt; its own selector replaces the default anyway",
+			d.Invalid(selector.Node, "take it out of podNodeSelector.exempt; its own selector replaces the default anyway",
 				"%s has a node selector, and is also listed as having none", name)
 		}
 		whitelist := admission.Selectors{Whitelists: map[string]string{name: namespace.AllowedSelectors.Text}}
 		if !whitelist.Admits(name, &selector.Text) {
-			d.found.Add(finding.SelectorNotAllowed.At(namespace.AllowedSelectors.Place, "allowedSelectors of %s leaves out its own nodeSelector, %s", name, selector.Text).
+			d.Found.Add(finding.SelectorNotAllowed.At(namespace.AllowedSelectors.Place, "allowedSelectors of %s leaves out its own nodeSelector, %s", name, selector.Text).
 				So("Every pod in %s would be refused.", name).Do("add %s to allowedSelectors", selector.Text))
 		}
 	}
@@ -88,7 +89,7 @@ func (d *decoder) namespaceLevels(namespace *Namespace, levels yamldoc.Node) {
 		return
 	}
 	if levels.Kind == yamldoc.Map && len(levels.Fields) == 0 {
-		d.invalid(levels, "give enforce, audit or warn a level, or remove the line", "podSecurity has no level")
+		d.Invalid(levels, "give enforce, audit or warn a level, or remove the line", "podSecurity has no level")
 	}
 	levelOf := func(mode string) *Level {
 		if value := levels.Get(mode); value.Kind == yamldoc.Scalar {
@@ -102,9 +103,9 @@ func (d *decoder) namespaceLevels(namespace *Namespace, levels yamldoc.Node) {
 }
 
 // selector reads "a=b,c=d", a list of pairs or a map. whose is a namespace or admission.DefaultSelectorKey.
-func (d *decoder) selector(value yamldoc.Node, whose string) Value {
+func (d *decoder) selector(value yamldoc.Node, whose string) decode.Value {
 	if value.Kind == yamldoc.Null {
-		return Value{}
+		return decode.Value{}
 	}
 	var pairs []string
 	for _, element := range value.Elements() {
@@ -113,30 +114,30 @@ func (d *decoder) selector(value yamldoc.Node, whose string) Value {
 		}
 		for _, field := range element.Fields {
 			if field.Value.Kind != yamldoc.Scalar || strings.ContainsAny(field.Key+field.Value.Text, ",=") {
-				d.invalid(field.Value, "write label: value, with one value for each label", "%q has no single label value", field.Key)
-				return Value{}
+				d.Invalid(field.Value, "write label: value, with one value for each label", "%q has no single label value", field.Key)
+				return decode.Value{}
 			}
 			pairs = append(pairs, field.Key+"="+field.Value.Text)
 		}
 		if element.Kind == yamldoc.List {
-			d.invalid(element, "write label=value,label=value", "a node selector cannot contain a list inside a list")
-			return Value{}
+			d.Invalid(element, "write label=value,label=value", "a node selector cannot contain a list inside a list")
+			return decode.Value{}
 		}
 	}
 	pairs = slices.DeleteFunc(pairs, func(pair string) bool { return strings.TrimSpace(pair) == "" })
 	written := yamldoc.String(strings.TrimSpace(strings.Join(pairs, ",")), value.Place)
 	parsed, err := admission.ParseSelector(written.Text)
 	if err != nil {
-		d.found.Add(admission.NotASelector(written, whose))
-		return Value{}
+		d.Found.Add(admission.NotASelector(written, whose))
+		return decode.Value{}
 	}
 	for _, pair := range pairs {
 		if label, given, _ := strings.Cut(pair, "="); parsed[strings.TrimSpace(label)] != strings.TrimSpace(given) {
-			d.invalid(value, "keep one value; Kubernetes has no \"either\" here, and would use only the last",
+			d.Invalid(value, "keep one value; Kubernetes has no \"either\" here, and would use only the last",
 				"label %s is given two values", strings.TrimSpace(label))
 		}
 	}
-	return Value{yamldoc.String(parsed.String(), value.Place)}
+	return decode.Value{Node: yamldoc.String(parsed.String(), value.Place)}
 }
 
 // HasWhitelists reports whether the policy sets, or clears, the whitelist of any namespace.

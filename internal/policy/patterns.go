@@ -22,12 +22,12 @@ func (d *decoder) namespaceKey(field yamldoc.Field) {
 	isPattern := deploy.IsPattern(key.Text)
 	switch {
 	case !isWellFormed(key.Text):
-		d.invalid(key, "use lower-case letters, digits and dashes, and a single * for any text, as in team-*",
+		d.Invalid(key, "use lower-case letters, digits and dashes, and a single * for any text, as in team-*",
 			"%q is not a namespace name or a pattern", key.Text)
 	case isPattern && deploy.IsSystem(key.Text):
-		d.invalid(key, "name each namespace in full", "%s matches only system namespaces, which no pattern covers", key.Text)
+		d.Invalid(key, "name each namespace in full", "%s matches only system namespaces, which no pattern covers", key.Text)
 	case isPattern && field.Value.Has("allowedSelectors"):
-		d.invalid(field.Value.Get("allowedSelectors"), "name each namespace that needs it in full",
+		d.Invalid(field.Value.Get("allowedSelectors"), "name each namespace that needs it in full",
 			"a pattern cannot have allowedSelectors, since the API server reads those by name, and only as it starts")
 	}
 }
@@ -65,7 +65,7 @@ func (p *Policy) EntryOf(namespace string) Namespace {
 func (d *decoder) comparePatterns(patterns []deploy.Pattern, namespaces map[string]Namespace) {
 	if len(patterns) > mostPatterns {
 		place := namespaces[string(patterns[mostPatterns])].Place
-		d.found.Add(finding.InputTooLarge.At(place, "the policy has %d patterns, and may have %d", len(patterns), mostPatterns).
+		d.Found.Add(finding.InputTooLarge.At(place, "the policy has %d patterns, and may have %d", len(patterns), mostPatterns).
 			Do("use wider patterns, or name the namespaces"))
 		return
 	}
@@ -77,7 +77,7 @@ func (d *decoder) comparePatterns(patterns []deploy.Pattern, namespaces map[stri
 			}
 			ours, theirs := namespaces[string(wider)], namespaces[string(other)]
 			if setting := disagreement(ours, theirs); setting != "" {
-				d.found.Add(finding.PatternsOverlap.At(ours.Place, "%s and %s (line %d) both match names such as %s, and %s",
+				d.Found.Add(finding.PatternsOverlap.At(ours.Place, "%s and %s (line %d) both match names such as %s, and %s",
 					wider, other, theirs.Line, shared, setting).
 					So("Neither lies within the other, so neither wins.").
 					Do("make them agree, or narrow one until it lies within the other or apart from it"))

@@ -2,27 +2,22 @@
 package policy
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
-	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 // Path is where a node keeps its policy.
 const Path = "/etc/rancher/rke2/steward.yaml"
-
-// DefaultRestart holds where there is no valid policy, and for what a policy leaves out.
-func DefaultRestart() Restart {
-	return Restart{Timeout: 10 * time.Minute, MaxPerHour: 12, MaxUnavailable: Share{Number: 1}}
-}
 
 // Target says which file the block goes in.
 type Target string
@@ -33,15 +28,6 @@ const (
 	ConfigYAML Target = "config.yaml"
 	DropIn     Target = "drop-in"
 )
-
-// Value is a value of the policy in its one canonical spelling, with the place where it was written.
-type Value struct{ yamldoc.Node }
-
-// IsZero reports whether the policy leaves the value out.
-func (v Value) IsZero() bool { return v.Kind == yamldoc.Null }
-
-// MarshalJSON gives the meaning without the place.
-func (v Value) MarshalJSON() ([]byte, error) { return json.Marshal(v.Value()) }
 
 // Policy is a valid policy. Its JSON form is what Digest hashes, so a field
 // that is added must be left out when empty, and none may be renamed.
@@ -54,34 +40,34 @@ type Policy struct {
 	MaskedSource []byte  `json:"-"`
 	OpenEnd      OpenEnd `json:"-"`
 
-	Levels  map[string]Level `json:"levels,omitempty"` // by mode
-	Exempt  map[string]Value `json:"exempt,omitempty"` // lists, by kind
-	Presets Value            `json:"presets,omitzero"`
-	Remove  Value            `json:"remove,omitzero"` // namespaces
+	Levels  map[string]Level        `json:"levels,omitempty"` // by mode
+	Exempt  map[string]decode.Value `json:"exempt,omitempty"` // lists, by kind
+	Presets decode.Value            `json:"presets,omitzero"`
+	Remove  decode.Value            `json:"remove,omitzero"` // namespaces
 
-	DefaultSelector Value `json:"defaultSelector,omitzero"`
-	SelectorExempt  Value `json:"selectorExempt,omitzero"`
+	DefaultSelector decode.Value `json:"defaultSelector,omitzero"`
+	SelectorExempt  decode.Value `json:"selectorExempt,omitzero"`
 
 	Namespaces    map[string]Namespace `json:"namespaces,omitempty"` // by name or pattern
 	RestoresDrift bool                 `json:"restoresDrift,omitempty"`
 	// Patterns are the keys of Namespaces that are no names, the narrowest first.
 	Patterns []deploy.Pattern `json:"-"`
 
-	Enable    Value            `json:"enable,omitzero"`
-	Disable   Value            `json:"disable,omitzero"`
-	Configure map[string]Value `json:"configure,omitempty"` // by plugin
+	Enable    decode.Value            `json:"enable,omitzero"`
+	Disable   decode.Value            `json:"disable,omitzero"`
+	Configure map[string]decode.Value `json:"configure,omitempty"` // by plugin
 
-	Args map[string]Value `json:"args,omitempty"` // lists, by flag
+	Args map[string]decode.Value `json:"args,omitempty"` // lists, by flag
 
-	Audit *Audit `json:"audit,omitempty"`
-	JWT   Value  `json:"jwt,omitzero"` // a list of upstream's authenticators
+	Audit *Audit       `json:"audit,omitempty"`
+	JWT   decode.Value `json:"jwt,omitzero"` // a list of upstream's authenticators
 
-	UpdatePSA Value `json:"updatePSA,omitzero"` // service accounts, as namespace/name
+	UpdatePSA decode.Value `json:"updatePSA,omitzero"` // service accounts, as namespace/name
 
-	Registries Value `json:"registries,omitzero"`
+	Registries decode.Value `json:"registries,omitzero"`
 
-	Restart Restart                 `json:"-"`
-	Proof   TestPod                 `json:"-"`
+	Restart restart.Rules           `json:"-"`
+	Proof   store.TestPod           `json:"-"`
 	Waive   map[finding.Code]string `json:"-"`
 	// Accept has a reason for each particular loss that may go through.
 	Accept map[deploy.LossID]string `json:"-"`
@@ -97,7 +83,7 @@ func OfDeployment(deployment deploy.Deployment) *Policy {
 }
 
 // Flag returns the value that the policy gives a flag of the API server in so many words.
-func (p *Policy) Flag(name string) (value Value, isGiven bool) {
+func (p *Policy) Flag(name string) (value decode.Value, isGiven bool) {
 	value, isGiven = p.Args[name]
 	if !isGiven && p.Audit != nil {
 		value, isGiven = p.Audit.Log[name]
@@ -109,37 +95,6 @@ func (p *Policy) Flag(name string) (value Value, isGiven bool) {
 type Level struct {
 	admission.Level
 	finding.Place `json:"-"`
-}
-
-// Restart says when and how RKE2 may be restarted. Its JSON form is stored.
-type Restart struct {
-	Manual         bool          `json:"manual,omitempty"`
-	Windows        []Window      `json:"windows,omitempty"`
-	Timeout        time.Duration `json:"timeout"`
-	MaxPerHour     int           `json:"maxPerHour"`
-	OnConfigChange bool          `json:"onConfigChange,omitempty"`
-	MaxUnavailable Share         `json:"maxUnavailable"` // of the workers
-}
-
-// Equal reports whether two restart sections say the same.
-func (r Restart) Equal(other Restart) bool {
-	ours, _ := json.Marshal(r) // numbers and text always marshal
-	theirs, _ := json.Marshal(other)
-	return bytes.Equal(ours, theirs)
-}
-
-// Share is a number, or a percentage.
-type Share struct {
-	Number  int  `json:"number"`
-	Percent bool `json:"percent,omitempty"`
-}
-
-// Of rounds a percentage of a total down, though never to nothing.
-func (s Share) Of(total int) int {
-	if s.Percent {
-		return max(1, total*s.Number/100)
-	}
-	return s.Number
 }
 
 // Digest names what the policy asks for: the same on every node, and whatever its comments, order

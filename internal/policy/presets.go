@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 // Preset is the namespaces that some software needs exempt from Pod Security.
@@ -42,14 +43,14 @@ var presets = map[string]Preset{
 // PresetNamed returns a preset that a valid policy names.
 func PresetNamed(name string) Preset { return presets[name] }
 
-func (d *decoder) presets(list yamldoc.Node) Value {
-	names, known := words(list), slices.Sorted(maps.Keys(presets))
+func (d *decoder) presets(list yamldoc.Node) decode.Value {
+	names, known := decode.Words(list), slices.Sorted(maps.Keys(presets))
 	for i, name := range names {
 		if names[i].Text = strings.ToLower(name.Text); !slices.Contains(known, names[i].Text) {
-			d.invalid(name, finding.Suggest(name.Text, known, "use one of "+strings.Join(known, ", ")), "%q is not a preset", name.Text)
+			d.Invalid(name, finding.Suggest(name.Text, known, "use one of "+strings.Join(known, ", ")), "%q is not a preset", name.Text)
 		}
 	}
-	return set(names)
+	return decode.Set(names)
 }
 
 // PresetWith returns the smallest preset that has a namespace, or "".

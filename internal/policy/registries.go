@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 // PasswordFile is the one key that the policy's registries have beside RKE2's own.
@@ -18,21 +19,21 @@ var loginKeys = []string{"password", "auth", "identity_token"}
 
 func (d *decoder) registries(p *Policy, section yamldoc.Node) {
 	if auths := section.Get("auths"); auths.Kind != yamldoc.Null {
-		d.invalid(auths, "write configs.HOST.auth", "RKE2 no longer uses auths")
+		d.Invalid(auths, "write configs.HOST.auth", "RKE2 no longer uses auths")
 	}
 	for _, host := range section.Get("configs").Fields {
 		auth := host.Value.Get("auth")
 		if file := auth.Get(PasswordFile); file.Text != "" && !filepath.IsAbs(file.Text) {
-			d.invalid(file, "write the whole path", "%s is not an absolute path", PasswordFile)
+			d.Invalid(file, "write the whole path", "%s is not an absolute path", PasswordFile)
 		} else if file.Text != "" && auth.Has("password") {
-			d.invalid(file, "keep one", "both password and %s are given", PasswordFile)
+			d.Invalid(file, "keep one", "both password and %s are given", PasswordFile)
 		}
 		if slices.ContainsFunc(loginKeys, auth.Has) {
 			p.Source = nil
 		}
 	}
 	if !(registries.Config{Node: section}).Empty() {
-		p.Registries = Value{section}
+		p.Registries = decode.Value{Node: section}
 	}
 }
 

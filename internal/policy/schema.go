@@ -3,6 +3,8 @@ package policy
 import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 // JSONSchema describes the policy to editors, from the schema that Decode checks it against.
@@ -10,30 +12,22 @@ import (
 func JSONSchema() ([]byte, error) { return schema.JSONSchema() }
 
 var (
-	levelNames   = []string{"privileged", "baseline", "restricted"}
-	restartModes = []string{"auto", "manual"}
-	driftModes   = []string{"report", restoreDrift}
-	targets      = []string{"auto", string(ConfigYAML), string(DropIn)}
+	levelNames = []string{"privileged", "baseline", "restricted"}
+	driftModes = []string{"report", restoreDrift}
+	targets    = []string{"auto", string(ConfigYAML), string(DropIn)}
 )
 
 var (
-	text  = yamldoc.Text
-	texts = yamldoc.ListOf(text)
 	// custom marks values that have several forms, and are checked where they are decoded.
 	custom   = yamldoc.Anything
 	selector = custom.NeedsValue()
 
-	// These are the steward's own single settings. Upstream's forms take an empty key for none, as upstream does.
-	setting = text.NeedsValue()
-	number  = yamldoc.Integer.NeedsValue()
-	toggle  = yamldoc.Boolean.NeedsValue()
-
 	amounts = yamldoc.Object(yamldoc.Fields{
-		"cpu": setting.About("Such as 100m."), "memory": setting.About("Such as 64Mi."), "ephemeral-storage": setting.About("Such as 1Gi."),
+		"cpu": decode.Setting.About("Such as 100m."), "memory": decode.Setting.About("Such as 64Mi."), "ephemeral-storage": decode.Setting.About("Such as 1Gi."),
 	})
 
-	level   = setting.WithLazy(levelHints)
-	plugins = yamldoc.ListOf(text.WithLazy(pluginHints))
+	level   = decode.Setting.WithLazy(levelHints)
+	plugins = yamldoc.ListOf(yamldoc.Text.WithLazy(pluginHints))
 )
 
 var (
@@ -43,22 +37,22 @@ var (
 )
 
 var schema = yamldoc.Object(yamldoc.Fields{
-	"version": text.With(yamldoc.Hints{Pattern: "1", Least: 1, Most: 1}).About("The version of this format: 1."),
+	"version": yamldoc.Text.With(yamldoc.Hints{Pattern: "1", Least: 1, Most: 1}).About("The version of this format: 1."),
 	"podSecurity": yamldoc.Object(yamldoc.Fields{
 		"enforce": enforceLevel,
 		"audit":   auditLevel,
 		"warn":    warnLevel,
 		"exempt": yamldoc.Object(yamldoc.Fields{
-			"presets":        yamldoc.ListOf(text.WithLazy(presetHints)).About("Software whose namespaces are exempt."),
-			"namespaces":     texts.About("Namespaces that are exempt, each named in full."),
-			"usernames":      texts.About("Users whose own requests are exempt."),
-			"runtimeClasses": texts.About("Runtime classes whose pods are exempt."),
-			"remove":         texts.About("Namespaces taken out of RKE2's own exemptions and those of the presets."),
+			"presets":        yamldoc.ListOf(yamldoc.Text.WithLazy(presetHints)).About("Software whose namespaces are exempt."),
+			"namespaces":     decode.Texts.About("Namespaces that are exempt, each named in full."),
+			"usernames":      decode.Texts.About("Users whose own requests are exempt."),
+			"runtimeClasses": decode.Texts.About("Runtime classes whose pods are exempt."),
+			"remove":         decode.Texts.About("Namespaces taken out of RKE2's own exemptions and those of the presets."),
 		}).About("What Pod Security leaves alone, beside what RKE2's own config exempts."),
 	}).About("The cluster's default Pod Security levels."),
 	"podNodeSelector": yamldoc.Object(yamldoc.Fields{
 		"default": selector.About("The node selector, as label=value, of namespaces that have none of their own."),
-		"exempt":  texts.About("Namespaces kept out of the default, beside the system's."),
+		"exempt":  decode.Texts.About("Namespaces kept out of the default, beside the system's."),
 	}).About("The cluster's default node selector."),
 	"namespaces": yamldoc.MapOf(yamldoc.Object(yamldoc.Fields{
 		"nodeSelector":     selector.About("Given to every new pod here, as label=value,label=value."),
@@ -66,7 +60,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 		"podSecurity": yamldoc.Object(yamldoc.Fields{"enforce": enforceLevel, "audit": auditLevel, "warn": warnLevel}).
 			OrShort(enforceLevel).NeedsValue().About("The levels here, instead of the defaults. A level by itself is enforced."),
 	}).NeedsValue()).About("Settings of namespaces, by name or by a pattern such as team-*."),
-	"namespaceDrift": oneOf(driftModes).About("With restore, a namespace's label or annotation that someone else changes is put back."),
+	"namespaceDrift": decode.OneOf(driftModes).About("With restore, a namespace's label or annotation that someone else changes is put back."),
 	"admission": yamldoc.Object(yamldoc.Fields{
 		"enable":    plugins.About("Admission plugins to turn on."),
 		"disable":   plugins.About("Admission plugins to turn off."),
@@ -78,27 +72,20 @@ var schema = yamldoc.Object(yamldoc.Fields{
 	"audit":          auditSchema,
 	"authentication": authenticationSchema,
 	"rancher": yamldoc.Object(yamldoc.Fields{
-		"updatePSA": texts.About("Service accounts, as namespace/name, that may set Pod Security labels."),
+		"updatePSA": decode.Texts.About("Service accounts, as namespace/name, that may set Pod Security labels."),
 	}).About("For clusters that Rancher manages."),
-	"registries": registries.Schema(yamldoc.Fields{PasswordFile: setting}).About("RKE2's own registries.yaml schema, plus auth.password_file. It is merged with that file."),
-	"restart": yamldoc.Object(yamldoc.Fields{
-		"mode":           oneOf(restartModes).About("With manual, only a command restarts RKE2."),
-		"windows":        texts.NeedsValue().About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
-		"timeout":        setting.With(yamldoc.Hints{Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}).About("For one restart and its proof, such as 10m."),
-		"maxPerHour":     number.With(yamldoc.Hints{Least: 1}).About("Changes that may restart a node in an hour."),
-		"maxUnavailable": setting.With(yamldoc.Hints{Pattern: `\d+ *%?`, Least: 1}).About("Workers at once: a number, or a share such as 10%."),
-		"onConfigChange": toggle.About("Whether the daemon makes your own edits of RKE2's config live too."),
-	}).About("When and how RKE2 may be restarted."),
+	"registries": registries.Schema(yamldoc.Fields{PasswordFile: decode.Setting}).About("RKE2's own registries.yaml schema, plus auth.password_file. It is merged with that file."),
+	"restart":    restart.Schema,
 	"proof": yamldoc.Object(yamldoc.Fields{
-		"image":     setting.About("An image that the cluster's own rules allow. It is never pulled."),
-		"labels":    yamldoc.MapOf(text).About("Labels that those rules require."),
-		"namespace": setting.About("A namespace with no level or selector of its own, in which the defaults are tried."),
+		"image":     decode.Setting.About("An image that the cluster's own rules allow. It is never pulled."),
+		"labels":    yamldoc.MapOf(yamldoc.Text).About("Labels that those rules require."),
+		"namespace": decode.Setting.About("A namespace with no level or selector of its own, in which the defaults are tried."),
 		"resources": yamldoc.Object(yamldoc.Fields{
 			"requests": amounts.About("As in a pod."),
 			"limits":   amounts.About("As in a pod."),
 		}).About("Resources that those rules, or a quota, require."),
 	}).About("The dry-run pods with which a change is proven."),
-	"accept": yamldoc.MapOf(setting).About("Losses of protection that may go through once, each by the name that plan gives it, with your reason."),
-	"waive":  yamldoc.MapOf(text).WithLazy(waiverHints).About("Findings that become advice, each with your reason."),
-	"target": oneOf(targets).About("The file that gets the steward's block."),
+	"accept": yamldoc.MapOf(decode.Setting).About("Losses of protection that may go through once, each by the name that plan gives it, with your reason."),
+	"waive":  yamldoc.MapOf(yamldoc.Text).WithLazy(waiverHints).About("Findings that become advice, each with your reason."),
+	"target": decode.OneOf(targets).About("The file that gets the steward's block."),
 }).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")

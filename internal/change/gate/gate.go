@@ -12,8 +12,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/cost"
 	"github.com/rke2-steward/rke2-steward/internal/node/etcd"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 // Situation is what the gates are asked about.
@@ -160,7 +160,7 @@ func OfRestartInForce(node *observe.Node) []Gate {
 	if inForce == nil || node.BeforeFirstStart() || node.Policy.Restart.AddsRestraintTo(*inForce) {
 		return gates
 	}
-	under := func(ask func(Situation, policy.Restart) Verdict) func(context.Context, Situation) Verdict {
+	under := func(ask func(Situation, restart.Rules) Verdict) func(context.Context, Situation) Verdict {
 		return func(_ context.Context, s Situation) Verdict { return ask(s, *inForce) }
 	}
 	gates = append(gates, Gate{Name: "manual", Ask: under(manualUnder), Always: true}, Gate{Name: "window", Ask: under(windowUnder), Always: true})

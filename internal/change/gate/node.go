@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 func stopped(_ context.Context, s Situation) Verdict {
@@ -77,7 +78,7 @@ func manual(_ context.Context, s Situation) Verdict {
 	return verdict
 }
 
-func manualUnder(s Situation, restart policy.Restart) Verdict {
+func manualUnder(s Situation, restart restart.Rules) Verdict {
 	if s.Unattended && restart.Manual {
 		return closed("restart.mode is manual; run `rke2-steward apply`").forPerson()
 	}
@@ -97,7 +98,7 @@ func window(_ context.Context, s Situation) Verdict {
 	return cmp.Or(windowUnder(s, s.Node.Restart()), verdict)
 }
 
-func windowUnder(s Situation, restart policy.Restart) Verdict {
+func windowUnder(s Situation, restart restart.Rules) Verdict {
 	var next time.Time
 	for _, window := range restart.Windows {
 		if opens := window.Next(s.Now); next.IsZero() || opens.Before(next) {
@@ -155,7 +156,7 @@ func upgrade(_ context.Context, s Situation) Verdict {
 
 func limit(_ context.Context, s Situation) Verdict { return limitUnder(s, s.Node.Restart()) }
 
-func limitUnder(s Situation, restart policy.Restart) Verdict {
+func limitUnder(s Situation, restart restart.Rules) Verdict {
 	most := restart.MaxPerHour
 	restarts := s.State.Since(s.Now.Add(-time.Hour), func(event store.Event) bool {
 		return event.Restarted && !event.Time.After(s.Now) // a later one is from before the clock was set back

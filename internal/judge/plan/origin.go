@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 // OriginOfItem is origin for the place of an item of kube-apiserver-arg.
@@ -77,7 +78,7 @@ var aboutNamespace = regexp.MustCompile(`\bnamespace ([a-z0-9-]+)`)
 
 // placeOfSelector finds the node selector that a message ends with.
 func placeOfSelector(asked *policy.Policy, message string) finding.Place {
-	selectors := []policy.Value{asked.DefaultSelector}
+	selectors := []decode.Value{asked.DefaultSelector}
 	for _, name := range slices.Sorted(maps.Keys(asked.Namespaces)) {
 		selectors = append(selectors, asked.Namespaces[name].NodeSelector)
 	}

@@ -1,9 +1,9 @@
 package observe
 
-import "github.com/rke2-steward/rke2-steward/internal/policy"
+import "github.com/rke2-steward/rke2-steward/internal/policy/restart"
 
 // RestartInForce is the restart section that the steward has taken on, or nil if it has taken on none.
-func (n *Node) RestartInForce() *policy.Restart {
+func (n *Node) RestartInForce() *restart.Rules {
 	if n.State.Released() {
 		return nil
 	}
@@ -11,7 +11,7 @@ func (n *Node) RestartInForce() *policy.Restart {
 }
 
 // Restart is the restart section that applies now: the file's, as far as it allows no more than the one in force.
-func (n *Node) Restart() policy.Restart {
+func (n *Node) Restart() restart.Rules {
 	inForce := n.RestartInForce()
 	switch {
 	case n.Policy != nil && inForce != nil:
@@ -21,7 +21,7 @@ func (n *Node) Restart() policy.Restart {
 	case inForce != nil:
 		return *inForce
 	}
-	return policy.DefaultRestart()
+	return restart.Default()
 }
 
 // HasNewRestart reports whether the file has another restart section than the one in force.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 // format is the one that this release writes. Within a format, fields are only ever added.
@@ -57,8 +57,6 @@ func migrateFormat1(data []byte, state *State) error {
 	default:
 		state.Held.Cause = PersonWentBack
 	}
-	if inForce, _ := policy.Decode(policy.Path, state.Current.Source); inForce != nil {
-		state.Restart = &inForce.Restart
-	}
+	state.Restart = restart.InSource(state.Current.Source)
 	return nil
 }

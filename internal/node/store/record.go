@@ -8,7 +8,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -144,7 +143,7 @@ type Expectation struct {
 type Baseline struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Pod is what the dry-run pods were made of. Admitted names those that got through, and Refused has the cause for the others.
-	Pod      *policy.TestPod   `json:"pod,omitempty"`
+	Pod      *TestPod          `json:"pod,omitempty"`
 	Admitted []string          `json:"admitted,omitempty"`
 	Refused  map[string]string `json:"refused,omitempty"`
 	// Webhooks is a digest of the settings by which the API server calls them.

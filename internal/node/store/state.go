@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
 )
 
 // State is all that the steward remembers of a node.
@@ -23,7 +23,7 @@ type State struct {
 	// It ends when someone asks for another try, when that policy goes live here after all, and on release.
 	Failure *Failure `json:"failure,omitempty"`
 	// Restart is the restart section in force. It governs the change that loosens it, and applies while there is no valid policy.
-	Restart *policy.Restart `json:"restart,omitempty"`
+	Restart *restart.Rules `json:"restart,omitempty"`
 
 	// Spent are the entries under accept that have come with a change. None of them covers a later loss, also after a rollback.
 	Spent []deploy.Consent `json:"spent,omitempty"`

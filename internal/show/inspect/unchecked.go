@@ -11,7 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
 // Unchecked says what Check could not judge on a node, and why. Each line is a subject, a colon and the reason.
@@ -45,7 +45,7 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 	return lines
 }
 
-func argsOf(node *observe.Node) map[string]policy.Value {
+func argsOf(node *observe.Node) map[string]decode.Value {
 	if node.Policy == nil {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // probe is a dry-run pod that meets one Pod Security level and no stricter one.
@@ -72,14 +72,14 @@ func (p probe) pod(s Subject) *corev1.Pod {
 }
 
 // testPod stays as it was for the baseline, whatever happens to the policy's file during the change.
-func (s Subject) testPod() policy.TestPod {
+func (s Subject) testPod() store.TestPod {
 	switch {
 	case s.Before.Pod != nil:
 		return *s.Before.Pod
 	case s.Policy != nil:
 		return s.Policy.Proof
 	}
-	return policy.TestPod{}
+	return store.TestPod{}
 }
 
 func (s Subject) send(ctx context.Context, p probe) answer {

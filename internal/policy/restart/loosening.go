@@ -1,4 +1,4 @@
-package policy
+package restart
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 )
 
 // Loosening says in what a restart section allows more than an earlier one, or is "". The timeout allows nothing.
-func (r Restart) Loosening(earlier Restart) string {
+func (r Rules) Loosening(earlier Rules) string {
 	switch {
 	case earlier.Manual && !r.Manual:
 		return "ends restart.mode: manual"
@@ -23,13 +23,13 @@ func (r Restart) Loosening(earlier Restart) string {
 }
 
 // AddsRestraintTo reports whether a section loosens nothing of an earlier one, and brings manual mode or the first windows.
-func (r Restart) AddsRestraintTo(earlier Restart) bool {
+func (r Rules) AddsRestraintTo(earlier Rules) bool {
 	adds := r.Manual && !earlier.Manual || len(r.Windows) > 0 && len(earlier.Windows) == 0
 	return adds && r.Loosening(earlier) == ""
 }
 
 // Under returns the section with nothing in it that allows more than the one in force. Where both have windows, it has its own.
-func (r Restart) Under(inForce Restart) Restart {
+func (r Rules) Under(inForce Rules) Rules {
 	r.Manual = r.Manual || inForce.Manual
 	r.MaxPerHour = min(r.MaxPerHour, inForce.MaxPerHour)
 	r.OnConfigChange = r.OnConfigChange && inForce.OnConfigChange
