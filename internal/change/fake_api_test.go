@@ -170,9 +170,6 @@ func (c connection) Cluster(ctx context.Context, _ string, isServer bool) (*kube
 	}
 	return read(c, "Nodes and namespaces", func() *kube.Cluster {
 		cluster.Self = c.node(c.from)
-		if c.from.runsFirstRelease {
-			cluster.Self = c.from.selfAsFirstReleaseSeesIt(cluster.Self)
-		}
 		if isServer {
 			cluster.Namespaces = maps.Clone(c.namespaces)
 			for _, server := range c.world.servers {
@@ -232,10 +229,6 @@ func (c connection) CountWorkers(context.Context) (int, error) { return len(c.wo
 func (c connection) FailClosedWebhooks(context.Context) ([]string, error) { return nil, nil }
 
 func (c connection) Publish(_ context.Context, name string, update kube.Publication) error {
-	whole := update.Report
-	if c.from.runsFirstRelease {
-		update.Report = asOfFirstRelease(whole)
-	}
 	report := encoded(update.Report)
 	return c.call(nodeWrite, fmt.Sprintf("%s %.200s", name, report), func() error {
 		c.world.checkPublished("a report", report)
@@ -243,8 +236,6 @@ func (c connection) Publish(_ context.Context, name string, update kube.Publicat
 		object.report, object.queued, object.version = report, update.Queued, c.changed()
 		object.unmanaged = update.Report != nil && update.Report.Unmanaged
 		c.nodeWrites++
-		c.from.wholeReport = encoded(whole)
-		c.from.wasUnmanaged = whole != nil && whole.Unmanaged
 		if update.DropAnswer {
 			object.answer = nil
 		}

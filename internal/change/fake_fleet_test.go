@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -44,40 +43,6 @@ func (c connection) Ask(_ context.Context, node kube.Node, request store.Request
 
 func (c connection) Withdraw(_ context.Context, node kube.Node) error {
 	return c.mark(node, "is no longer asked", func(object *nodeObject) { object.request = nil })
-}
-
-// firstRelease makes a machine look to the others as one with that release does: it publishes only the fields that release had,
-// and sees no request and no roll call. Its engine is today's. The lab runs the real one.
-type firstRelease struct {
-	runsFirstRelease bool
-	wholeReport      []byte
-	wasUnmanaged     bool
-}
-
-func asOfFirstRelease(report *kube.Report) *kube.Report {
-	if report == nil || report.Unmanaged {
-		return nil
-	}
-	return &kube.Report{
-		Policy: report.Policy, Live: report.Live, Revision: report.Revision, State: report.State, Reason: report.Reason,
-		Turn: report.Turn, Failed: report.Failed, Selectors: report.Selectors, Settings: report.Settings,
-	}
-}
-
-func (f firstRelease) selfAsFirstReleaseSeesIt(self kube.Node) kube.Node {
-	self.Request, self.RollCall, self.Report, self.Unmanaged = nil, "", nil, nil
-	_ = json.Unmarshal(f.wholeReport, &self.Report)
-	if f.wasUnmanaged {
-		self.Report, self.Unmanaged = nil, self.Report
-		self.Unmanaged.Unmanaged = true
-	}
-	return self
-}
-
-// downgrade is for a machine that has no policy yet.
-func (m *machine) downgrade() {
-	m.runsFirstRelease = true
-	*m.world.api.nodes[m.name] = nodeObject{version: m.world.api.changed()}
 }
 
 // A clusterCommand is one with --cluster, and how it ended.

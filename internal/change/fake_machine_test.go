@@ -45,7 +45,6 @@ type machine struct {
 	watched prove.Watched
 	watches int
 
-	firstRelease
 	optedOut bool
 
 	daemon         *process

@@ -245,7 +245,6 @@ func TestARequestSentFromEveryServerAtOnceIsCarriedOutOnce(t *testing.T) {
 
 func TestNodesThatCannotTakeARequestAreNamedAndNotWaitedFor(t *testing.T) {
 	w := newWorld(t, 1, 3, 4)
-	w.servers[1].downgrade()
 	w.workers[0].optedOut = true
 	w.workers[0].stopDaemon()
 	w.workers[0].startDaemon()
@@ -257,8 +256,8 @@ func TestNodesThatCannotTakeARequestAreNamedAndNotWaitedFor(t *testing.T) {
 
 	began := w.elapsed
 	restart := w.servers[0].ask(restartAll)
-	restart.gives(fleet.Failed, done, fleet.Unable, fleet.Unable, fleet.Unable, fleet.Unable, fleet.Skipped, done)
-	restart.says("first release", "has not answered", "opted out", "daemon is not running", "was removed")
+	restart.gives(fleet.Failed, done, done, fleet.Unable, fleet.Unable, fleet.Unable, fleet.Skipped, done)
+	restart.says("has not answered", "opted out", "daemon is not running", "was removed")
 	if took := w.elapsed - began; took > 4*time.Minute {
 		t.Errorf("it took %s", took)
 	}
@@ -279,7 +278,7 @@ func TestEachKindOfNodeShowsAsWhatItIs(t *testing.T) {
 		equal(t, "the state", string(fleet.StandingOf(w.api.node(m)).State), state)
 	}
 	shows("no-policy")
-	equal(t, "the first release sees a report", w.api.node(m).Report != nil, false)
+	equal(t, "it counts as a server with a policy", w.api.node(m).Report != nil, false)
 	w.saveEverywhere(pinned)
 	w.settle()
 	m.signOff(kube.DaemonStopped)
@@ -376,17 +375,16 @@ func TestSeveralWaitsAtOnceAllEnd(t *testing.T) {
 	equal(t, "the second", second.await().rollout.Ending, fleet.Succeeded)
 }
 
-func TestAWaitTakesTheFirstReleaseAtItsWordOnlyForAPolicyThatAnotherNodeConfirms(t *testing.T) {
-	w := newWorld(t, 1, 3, 0)
+func TestAReportThatSaysNothingOfItsDaemonIsNotBelieved(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, pinned)
 	old := w.servers[2]
-	old.downgrade()
-	w.saveEverywhere(pinned)
-	w.servers[0].waitEnds(fleet.Succeeded)
-	old.is("live")
-
 	old.stopDaemon()
-	w.saveEverywhere(withTTL(2))
-	w.servers[0].waitEnds(fleet.TimedOut).says("server-3", "first release")
+	said := w.api.node(old).Report
+	bare := &kube.Report{Policy: said.Policy, Live: said.Live, Revision: said.Revision, State: said.State}
+	w.api.nodes[old.name].report = encoded(bare)
+
+	w.servers[0].waitEnds(fleet.TimedOut).says("server-3", "has not confirmed")
+	w.servers[0].ask(restartAll).gives(fleet.Failed, done, done, fleet.Unable)
 }
 
 func TestANodeThatStaysBrokenIsGivenUp(t *testing.T) {

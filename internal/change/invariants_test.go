@@ -114,7 +114,7 @@ func (w *world) checkRequest(m *machine, record store.Record) {
 	first, hasActed := w.actedOn[key]
 	loadsAnother := record.Kind != store.Rollback && record.To.Policy != request.Policy && record.To.Policy != m.state().Current.Policy
 	switch {
-	case !wasAsked || m.runsFirstRelease || m.optedOut:
+	case !wasAsked || m.optedOut:
 		w.violate(2, "%s acts on a request that it must not have taken", m.name)
 	case record.Began.After(request.Expires):
 		w.violate(2, "%s acts on a request that has expired", m.name)

@@ -56,9 +56,6 @@ func simulate(t *testing.T, seed uint64) {
 	for i := range 3 {
 		s.policies = append(s.policies, s.newPolicy(i+1))
 	}
-	if len(s.machines) > 1 && s.oneIn(3) {
-		pick(s.random, s.machines[1:]...).downgrade()
-	}
 	s.fault, s.after = s.strikeBefore, s.strikeAfter
 
 	s.saveEverywhere(s.policies[0])
@@ -156,7 +153,7 @@ func (s *storm) act(m *machine) {
 			holder.suspend()
 		}
 	case 10, 11, 12, 13, 14:
-		if server := pick(s.random, s.servers...); !server.isOff && !server.runsFirstRelease {
+		if server := pick(s.random, s.servers...); !server.isOff {
 			server.beginAsking(s.newRequest(server), pick(s.random, 20*time.Second, 3*time.Minute))
 		}
 	case 15, 16, 17:
@@ -249,7 +246,7 @@ func (s *storm) recover() {
 func (s *storm) checkWait() {
 	wait := s.servers[0].beginWaiting(3 * time.Minute).await()
 	for _, m := range s.machines {
-		isCounted := s.api.node(m).Said() != nil && !m.runsFirstRelease
+		isCounted := s.api.node(m).Said() != nil
 		if wait.rollout.Ending == fleet.Succeeded && isCounted {
 			m.is("live")
 		}

@@ -120,7 +120,6 @@ const (
 	IssuerUnusable     Code = "issuer-unusable"
 	OwnSettingReplaced Code = "own-setting-replaced"
 	ReleaseTooOld      Code = "release-too-old"
-	StewardTooOld      Code = "steward-too-old"
 )
 
 // The node's own settings, and its other components.
@@ -254,7 +253,6 @@ var catalog = map[Code]struct {
 	IssuerUnusable:     {Warning, waivable},
 	OwnSettingReplaced: {Info, waivable},
 	ReleaseTooOld:      {Error, firm},
-	StewardTooOld:      {Warning, firm},
 	AnonymousOpen:      {Warning, waivable},
 	AuthConflict:       {Error, waivable},
 	HostPrerequisite:   {Error, waivable},

@@ -105,8 +105,6 @@ func (f *Fleet) requestUnderWay(view View) *store.Request {
 // inability is why a node that has a steward cannot take a request, or "".
 func inability(node kube.Node) string {
 	switch said := node.Said(); {
-	case node.RunsFirstRelease():
-		return "it runs the first release of the steward, which cannot take a request; upgrade it, or run the command there"
 	case said.Daemon != kube.DaemonRunning:
 		return "its daemon is not running; start that, or run the command there"
 	case said.OptedOut:

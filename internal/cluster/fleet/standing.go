@@ -31,7 +31,7 @@ func (s Standing) String() string {
 func StandingOf(node kube.Node) Standing {
 	said := node.Said()
 	if said == nil {
-		return Standing{NoSteward, "no steward reports here: there is none, it was released, or it is of the first release and has no policy"}
+		return Standing{NoSteward, "no steward reports here: there is none, or it was released"}
 	}
 	reported := Standing{status.State(said.State), said.Reason}
 	if said.Daemon == kube.DaemonStopped {
@@ -56,7 +56,7 @@ func needsPerson(node kube.Node, lock kube.Lock) bool {
 	return true
 }
 
-// isStoppedByLease is for workers and for the first release, whose reports do not tell a halt or a pause from any other wait.
+// isStoppedByLease reads the Lease, since a worker's report does not tell a halt or a pause from any other wait.
 func isStoppedByLease(node kube.Node, lock kube.Lock) bool {
 	halts := lock.Halts
 	if !node.IsServer() {

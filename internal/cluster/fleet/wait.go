@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
-// settleTime is how long a daemon gets to report by itself: after it was installed, or if it knows no roll call.
+// settleTime is how long a daemon gets to report by itself after it was installed or restarted.
 // A bad state has to last as long, since a node may be unwell for a moment while another restarts.
 const settleTime = 5 * time.Second
 
@@ -118,7 +117,7 @@ func (w *waiter) callRoll(ctx context.Context, node kube.Node) {
 func (w *waiter) judge(node kube.Node, view View) {
 	standing := StandingOf(node)
 	hasHadTime := w.Clock.Uptime()-w.began >= settleTime
-	isFresh := w.answered[node.Name] || hasHadTime && (node.RunsFirstRelease() || standing.State == DaemonStopped)
+	isFresh := w.answered[node.Name] || hasHadTime && standing.State == DaemonStopped
 	isAtRest := standing.State == status.Live || standing.State == status.NoPolicy
 	waitFor := func(reason string) { w.pending = append(w.pending, Remark{node.Name, reason}) }
 
@@ -140,14 +139,5 @@ func (w *waiter) judge(node kube.Node, view View) {
 		w.troubled = append(w.troubled, Remark{node.Name, standing.String()})
 	case !isAtRest || node.HasOpenRequest(w.Clock.Now()):
 		waitFor(standing.String())
-	case node.RunsFirstRelease() && !w.isConfirmed(node, view):
-		waitFor("it runs the first release, which cannot confirm its file, and no other node has that policy")
 	}
-}
-
-// isConfirmed reports whether a node that has answered the roll call has the policy that this one reports.
-func (w *waiter) isConfirmed(node kube.Node, view View) bool {
-	return slices.ContainsFunc(view.Nodes, func(other kube.Node) bool {
-		return w.answered[other.Name] && other.Wants() == node.Wants()
-	})
 }

@@ -43,7 +43,7 @@ type Report struct {
 	Presence
 
 	// Unmanaged says that the steward there has no policy, and has never had one. Such a report has an annotation of its own,
-	// since the first release takes any report for a server whose agreement it must wait for.
+	// since a server with the usual annotation counts as one whose agreement the others must wait for.
 	Unmanaged bool `json:"-"`
 }
 
@@ -59,7 +59,7 @@ func (r *Report) SetLevels(levels map[string]admission.Level) {
 
 // Presence is the part of a report that only the daemon can speak for. Commands leave it as they find it.
 type Presence struct {
-	// Daemon is empty in a report of the first release.
+	// Daemon is empty if the report does not say. Such a node gets no request, and no wait takes its word.
 	Daemon DaemonState `json:"daemon,omitempty"`
 	// OptedOut says that it takes no request.
 	OptedOut bool `json:"optedOut,omitempty"`
@@ -93,9 +93,6 @@ func (n Node) Said() *Report { return cmp.Or(n.Report, n.Unmanaged) }
 
 // HasSteward reports whether a steward there has had a policy, and has not been removed since.
 func (n Node) HasSteward() bool { return n.Report != nil && n.Report.Daemon != DaemonRemoved }
-
-// RunsFirstRelease reports whether the node's steward knows neither roll calls nor requests.
-func (n Node) RunsFirstRelease() bool { return n.Report != nil && n.Report.Daemon == "" }
 
 // Asks is the turn that the node waits for or has, or "".
 func (n Node) Asks() string {

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,7 +18,6 @@ func Differences(nodes []kube.Node) finding.List {
 		return node.HasSteward() && (node.Report.State == "live" || node.Report.State == "held")
 	})
 	found.Add(rollbacks(atRest)...)
-	found.Add(outdated(nodes)...)
 	for _, role := range []rke2.Role{rke2.Server, rke2.ControlPlane, rke2.EtcdOnly, rke2.Worker} {
 		hasRole := func(node kube.Node) bool { return RoleOf(node) == role }
 		found.Add(revisions(those(atRest, hasRole))...)
@@ -39,24 +37,6 @@ func RoleOf(node kube.Node) rke2.Role {
 		return rke2.EtcdOnly
 	}
 	return rke2.Worker
-}
-
-// refusalOfNewKey matches the first release's words on a key that came after it.
-var refusalOfNewKey = regexp.MustCompile(`"(audit|authentication|namespaceDrift)" is not a key of the policy`)
-
-// outdated explains a refusal that reads like a typo.
-func outdated(nodes []kube.Node) (found finding.List) {
-	names := map[string][]string{}
-	for _, node := range those(nodes, kube.Node.RunsFirstRelease) {
-		if match := refusalOfNewKey.FindStringSubmatch(node.Report.Reason); match != nil {
-			names[match[1]] = append(names[match[1]], node.Name)
-		}
-	}
-	for key, some := range names {
-		found.Add(finding.StewardTooOld.At(finding.Place{}, "the first release of the steward does not know the policy's %s, and runs on %s", key, finding.Some(some)).
-			So("It refuses the whole policy, and changes nothing there.").Do("upgrade its package, which restarts nothing; it then applies the policy"))
-	}
-	return found
 }
 
 // rollbacks finds nodes that have one file, and run different policies.
@@ -91,7 +71,7 @@ func revisions(nodes []kube.Node) (found finding.List) {
 func flags(nodes []kube.Node, role rke2.Role) (found finding.List) {
 	const mostFindings = 10
 	telling := those(nodes, func(node kube.Node) bool {
-		return node.Said() != nil && !node.RunsFirstRelease() && node.Said().Daemon != kube.DaemonRemoved
+		return node.Said() != nil && node.Said().Daemon != kube.DaemonRemoved
 	})
 	names := map[string]string{}
 	for _, node := range telling {

@@ -99,21 +99,11 @@ func (q Queue) Service() Service {
 	}
 	var service Service
 	for _, worker := range q.Workers {
-		if answer := answers[worker.Name]; answer != nil && q.isNews(worker, answer) {
+		if answer := answers[worker.Name]; answer != nil && !worker.Knows(answer) {
 			service.Replies = append(service.Replies, Reply{worker, answer})
 		}
 	}
 	return service
-}
-
-// isNews lets a reason for waiting stand beside a server of the first release, which would put its own words back without end.
-func (q Queue) isNews(worker kube.Node, answer *kube.Answer) bool {
-	given := worker.Answer
-	stillWaits := given != nil && given.Turn == answer.Turn && given.Wait != "" && answer.Wait != ""
-	if stillWaits && slices.ContainsFunc(q.Cluster.Servers, kube.Node.RunsFirstRelease) {
-		return false
-	}
-	return !worker.Knows(answer)
 }
 
 // TurnName names one request for a turn. No later change has the same name, so an old answer cannot pass for a new one.

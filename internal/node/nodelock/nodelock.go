@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// diskFile is what the package's scripts and the first release lock.
+	// diskFile is the only lock under --root, and the one that the package's scripts take.
 	diskFile = store.Dir + "/lock"
 	// liveFile is locked as well on a live node, since the state folder may be removed under a holder. It holds the heartbeat.
 	liveFile = store.RuntimeDir + "/.lock"

@@ -64,7 +64,7 @@ func TestTheLockOutlivesTheStateFolder(t *testing.T) {
 	}
 }
 
-func TestTheLockOfTheFirstReleaseCountsAndHasNoHolderToEnd(t *testing.T) {
+func TestTheLockOfAPackageScriptCountsAndHasNoHolderToEnd(t *testing.T) {
 	tree := hostfs.New(t.TempDir())
 	unlock, err := Lock{Tree: tree}.TryLock()
 	if err != nil {
