@@ -46,6 +46,7 @@ func TestAcceptance(t *testing.T) {
 		contains(t, n.sh("rke2-steward check"), "0 errors, ")
 	})
 	n = asServer(t, host)
+	n.lookout = lookoutOver(host)
 	config := n.sh("cat " + configPath)
 	// The CIS profile enforces restricted, and has an audit policy of its own.
 	const policy = pinned + often + "waive: {weaker-than-base: a test, own-setting-replaced: a test}\n"

@@ -116,19 +116,19 @@ func auditAndSignOn(t *testing.T, l lab, flag string) {
 		}
 	})
 	l.step("an issuer that goes down is a finding and a metric, and rolls no other change back", func() {
-		n.eventually(metrics + " | grep -x 'rke2_steward_issuer_up{.*} 1'")
+		n.patiently().eventually(metrics + " | grep -x 'rke2_steward_issuer_up{.*} 1'")
 		sso.stop()
-		n.await("live", "issuer-unusable", "the issuer cannot be reached")
+		n.patiently().await("live", "issuer-unusable", "the issuer cannot be reached")
 		n.exits(1, "rke2-steward status --verify")
 
 		n.write("/root/stig.yaml", level+"audit: {preset: stig}\n"+signOn)
 		contains(t, n.sh("rke2-steward plan -f /root/stig.yaml"), "If the audit log's disk fills, the API server refuses requests")
 		contains(t, n.sh("rke2-steward apply -f /root/stig.yaml"), "the issuer cannot be reached")
 		equal(t, "the outcome", n.await("live", "not proven", "connection refused").Last.Outcome, "live")
-		n.eventually(metrics + " | grep -x 'rke2_steward_issuer_up{.*} 0'")
+		n.patiently().eventually(metrics + " | grep -x 'rke2_steward_issuer_up{.*} 0'")
 
 		sso.start()
-		n.eventually(metrics + " | grep -x 'rke2_steward_issuer_up{.*} 1'")
+		n.patiently().eventually(metrics + " | grep -x 'rke2_steward_issuer_up{.*} 1'")
 		contains(t, n.evidence().raw, "a dry-run ClusterRole is in the audit log at RequestResponse", "TokenReview of a random token is in the audit log at Metadata")
 		contains(t, n.sh(metrics), "rke2_steward_audit_log_free_bytes ")
 	})

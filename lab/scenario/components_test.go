@@ -12,7 +12,7 @@ const unguarded = "waive: {flag-unknown: a test, invalid-value: a test, rehearsa
 
 func TestEveryComponentIsProven(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Workers: 1})
-	n, worker := l.server(1), node{Node: l.Node("worker-1"), t: t}
+	n, worker := l.server(1), l.worker(1)
 	n.sh("kubectl create namespace test")
 	n.save(pinned + unguarded)
 	worker.save(pinned + unguarded)
@@ -44,7 +44,7 @@ func TestEveryComponentIsProven(t *testing.T) {
 	})
 	l.step("a scheduler that someone else's restart broke makes the node broken, and a person's restart may fix it", func() {
 		n.write(configPath, "kube-scheduler-arg: [leader-elekt=true]\n"+config)
-		n.sh("systemctl restart rke2-server")
+		n.patiently().sh("systemctl restart rke2-server") // The node is broken before the start has ended.
 		n.await("broken", "the scheduler exited: unknown flag: --leader-elekt")
 		lacks(t, n.exits(1, "rke2-steward status --verify"), "is verified")
 		n.eventually("rke2-steward status --cluster | grep -E 'broken +the scheduler exited'") // It is starting at each of the kubelet's tries.
@@ -93,13 +93,13 @@ func TestNamedFilesAndHandEditedFlags(t *testing.T) {
 	l.step("an edit that the API server reloads stops being pending, with no restart", func() {
 		n.write("/root/edited", strings.Replace(authz, "{type: Node, name: node}, {type: RBAC, name: rbac}", "{type: RBAC, name: rbac}, {type: Node, name: node}", 1))
 		n.sh("cat /root/edited >" + authzPath) // in place, since the pod has the file itself mounted
-		n.eventually("journalctl -u rke2-steward | grep '" + authzPath + " has been loaded'")
+		n.patiently().eventually("journalctl -u rke2-steward | grep '" + authzPath + " has been loaded'")
 		n.await("live", `"restartPending": false`)
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
 
 		n.sh("rke2-steward rollback --last")
 		equal(t, "the file", n.sh("cat "+authzPath), authz)
-		n.eventually("kubectl get --raw /metrics | grep $(sha256sum <" + authzPath + " | cut -c1-64)")
+		n.patiently().eventually("kubectl get --raw /metrics | grep $(sha256sum <" + authzPath + " | cut -c1-64)")
 	})
 	l.step("a draft that is not rehearsed shows no earlier result", func() {
 		n.write("/root/draft.yaml", pinned+"apiServer: {args: {oidc-issuer-url: 'http://id.example.test', oidc-client-id: a}}\n")

@@ -27,12 +27,14 @@ const (
 	fatal      = "apiServer:\n  args: {proxy-client-cert-file: /etc/hostname, proxy-client-key-file: /etc/hostname}\n"
 	fatalWords = "failed to find any PEM data"
 
-	patience = 6 * time.Minute // several labs share the machine
+	// patience ends a wait on a lab that stays at work. Several labs share the machine.
+	patience = 6 * time.Minute
 )
 
 type lab struct {
 	rig.Lab
-	t testing.TB
+	t       testing.TB
+	cluster *cluster
 	// steps, if set, gets the result of each step.
 	steps *[]stepResult
 }
@@ -50,27 +52,38 @@ func upAs(t testing.TB, name string, options rig.Options) lab {
 	// A worker costs too little to count.
 	needLab(t, options.Servers)
 	l := lab{Lab: rig.Lab{Name: strings.ToLower(strings.ReplaceAll(name, "/", "-")), Progress: io.Discard}, t: t}
-	must(t, l.Down())
-	t.Cleanup(func() {
-		for i := 1; t.Failed() && i <= options.Servers+options.Workers; i++ {
-			name := fmt.Sprint("server-", i)
-			if i > options.Servers {
-				name = fmt.Sprint("worker-", i-options.Servers)
-			}
-			log, _ := l.Node(name).Sh(context.Background(), "journalctl -u rke2-steward -o short-precise --no-hostname | grep -v step=prove | tail -60; rke2-steward status")
-			t.Logf("%s:\n%s", name, log)
-		}
-		must(t, l.Down())
-	})
 	if options.Kubernetes == "" {
 		options.Kubernetes = rig.DefaultKubernetes
 	}
 	_, isBenchmark := t.(*testing.B)
 	options.QuickPoll = !isBenchmark && !slices.Contains(atRKE2sPace, t.Name())
+	l.cluster = &cluster{options: options}
+	for i := range options.Servers {
+		l.cluster.machines = append(l.cluster.machines, l.Node(fmt.Sprint("server-", i+1)))
+	}
+	for i := range options.Workers {
+		l.cluster.machines = append(l.cluster.machines, l.Node(fmt.Sprint("worker-", i+1)))
+	}
+	// The looks would show in a benchmark's figures.
+	if !isBenchmark {
+		l.cluster.lookout = lookoutOver(l.cluster.machines...)
+	}
+
+	must(t, l.Down())
+	t.Cleanup(func() {
+		if t.Failed() && !l.cluster.hasShownLogs {
+			l.showLogs()
+		}
+		must(t, l.Down())
+	})
+	l.boot()
+	return l
+}
+
+func (l lab) boot() {
 	booting <- struct{}{}
 	defer func() { <-booting }()
-	must(t, l.Up(t.Context(), options))
-	return l
+	must(l.t, l.Up(l.t.Context(), l.cluster.options))
 }
 
 // step runs one part of a story. The parts build on each other, so the first to fail ends it.
@@ -128,18 +141,31 @@ func readFile(t testing.TB, path string) string {
 
 type node struct {
 	rig.Node
-	t   testing.TB
-	api rig.API
+	t       testing.TB
+	api     rig.API
+	lookout lookout
 }
 
 func (l lab) server(n int) node {
-	return asServer(l.t, l.Node(fmt.Sprint("server-", n)))
+	server := asServer(l.t, l.Node(fmt.Sprint("server-", n)))
+	server.lookout = l.cluster.lookout
+	return server
+}
+
+func (l lab) worker(n int) node {
+	return node{Node: l.Node(fmt.Sprint("worker-", n)), t: l.t, lookout: l.cluster.lookout}
+}
+
+// patiently is for a wait on another program's timer, which may leave the lab idle for a minute or more.
+func (n node) patiently() node {
+	n.lookout = nil
+	return n
 }
 
 func asServer(t testing.TB, machine rig.Node) node {
 	api, err := machine.API("lab", "system:masters")
 	must(t, err)
-	return node{machine, t, api}
+	return node{Node: machine, t: t, api: api}
 }
 
 const namespacePath = "/api/v1/namespaces/default"
@@ -158,9 +184,18 @@ func (n node) reader() rig.API {
 
 func (n node) sh(script string) string {
 	n.t.Helper()
-	output, err := n.Sh(n.t.Context(), script)
+	output, err := n.run(script)
 	must(n.t, err)
 	return output
+}
+
+// run is sh for a script that may fail, or that runs beside the test's own goroutine.
+func (n node) run(script string) (output string, err error) {
+	err = n.lookout.command(n.t.Context(), func(ctx context.Context) error {
+		output, err = n.Sh(ctx, script)
+		return err
+	})
+	return output, err
 }
 
 // exits runs a command that must end with a status.
@@ -175,7 +210,7 @@ func (n node) exits(status int, command string) string {
 func (n node) eventually(script string) {
 	n.t.Helper()
 	n.until(func() error {
-		_, err := n.Sh(n.t.Context(), script)
+		_, err := n.run(script)
 		return err
 	})
 }
@@ -184,7 +219,7 @@ func (n node) eventually(script string) {
 func (n node) eventuallyLacks(script, text string) {
 	n.t.Helper()
 	n.until(func() error {
-		output, err := n.Sh(n.t.Context(), script)
+		output, err := n.run(script)
 		if err == nil && strings.Contains(output, text) {
 			return fmt.Errorf("%q in:\n%s", text, output)
 		}
@@ -194,7 +229,7 @@ func (n node) eventuallyLacks(script, text string) {
 
 func (n node) until(try func() error) {
 	n.t.Helper()
-	must(n.t, rig.Until(n.t.Context(), patience, try))
+	must(n.t, n.lookout.until(n.t.Context(), try))
 }
 
 func (n node) write(path, content string) {
@@ -218,6 +253,7 @@ type status struct {
 	State, Reason, Revision, Running, BlockFile string
 	RestartPending                              bool
 	Rehearsal                                   struct{ Result, Detail string }
+	Waits                                       []closedGate
 	Last                                        event
 	Findings                                    []struct{ Code, Severity, Message string }
 	raw                                         string

@@ -40,7 +40,7 @@ func TestIPv6Nodes(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Workers: 1, IPv6: true, Files: map[string]string{
 		"/etc/rancher/rke2/registries.yaml": "mirrors:\n  localhost:5000: {endpoint: ['http://localhost:5000']}\n",
 	}})
-	server, worker := l.server(1), node{Node: l.Node("worker-1"), t: t}
+	server, worker := l.server(1), l.worker(1)
 	const policy = pinned + "registries: {mirrors: {docker.io: {endpoint: 'https://cache.example.test'}}}\n"
 	l.mainScenario(server, policy)
 

@@ -25,7 +25,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 	server := l.server(1)
 	var workers servers
 	for i := range 3 {
-		workers = append(workers, node{Node: l.Node(fmt.Sprint("worker-", i+1)), t: t})
+		workers = append(workers, l.worker(i+1))
 	}
 	all := append(servers{server}, workers...)
 	server.sh("systemd-run docker-registry serve /srv/open.yml; systemd-run docker-registry serve /srv/login.yml")

@@ -144,7 +144,7 @@ func (l lab) goodValuesRun(n node) {
 func TestEveryComponentIsRehearsed(t *testing.T) {
 	const kubeletDropIn = "/var/lib/rancher/rke2/agent/etc/kubelet.conf.d/50-site.conf"
 	l := up(t, rig.Options{Servers: 1, Workers: 1})
-	n, worker := l.server(1), node{Node: l.Node("worker-1"), t: t}
+	n, worker := l.server(1), l.worker(1)
 	n.awaitEveryComponent()
 	worker.awaitEveryComponent()
 

@@ -83,7 +83,7 @@ func TestWhatARestartCosts(t *testing.T) {
 
 func TestKubeProxyOfAWorker(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Workers: 1})
-	server, worker := l.server(1), node{Node: l.Node("worker-1"), t: t}
+	server, worker := l.server(1), l.worker(1)
 	worker.save("restart: {timeout: 1m, maxPerHour: 100}\n")
 	worker.awaitEveryComponent()
 	// RKE2 cannot write the manifest while a folder has the name of its temporary file.

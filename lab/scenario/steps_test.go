@@ -12,8 +12,8 @@ import (
 )
 
 type journal struct {
-	Phase, Failure string
-	Requested      bool
+	Phase, Failure, Delay string
+	Requested             bool
 }
 
 // journal reads the change under way straight from the node's disk, so also while the node is off.

@@ -153,6 +153,7 @@ func Every(ctx context.Context, pause, limit time.Duration, try func() error) er
 }
 
 func repeat(ctx context.Context, pause func() time.Duration, limit time.Duration, try func() error) error {
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
@@ -162,7 +163,7 @@ func repeat(ctx context.Context, pause func() time.Duration, limit time.Duration
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("still so after %s: %w", limit, err)
+			return fmt.Errorf("still so after %s: %w", time.Since(began).Round(time.Second), err)
 		case <-time.After(pause()):
 		}
 	}

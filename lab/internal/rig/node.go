@@ -129,6 +129,8 @@ func (n Node) Sh(ctx context.Context, script string) (string, error) {
 		return "", err
 	}
 	command.SysProcAttr = ownSession()
+	// The script's processes are children of nsenter, and would outlive it.
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	return output(command)
 }
 
