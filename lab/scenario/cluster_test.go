@@ -3,7 +3,6 @@ package scenario_test
 import (
 	"errors"
 	"os"
-	"strings"
 	"sync"
 	"testing"
 
@@ -11,6 +10,14 @@ import (
 )
 
 type servers []node
+
+// servers returns the lab's first servers.
+func (l lab) servers(count int) (first servers) {
+	for i := range count {
+		first = append(first, l.server(i+1))
+	}
+	return first
+}
 
 func (s servers) save(policy string) {
 	var group sync.WaitGroup
@@ -30,7 +37,7 @@ func (s servers) awaitLive() {
 
 // watch checks, while do runs, that two servers are always ready, that a client that fails over
 // loses no request, and that no ready server refuses a valid pod or gives a system pod a selector.
-func (s servers) watch(t *testing.T, do func()) {
+func (s servers) watch(t testing.TB, do func()) {
 	samples := meanwhile(func() {
 		ready, served := 0, false
 		for _, n := range s {
@@ -54,105 +61,6 @@ func (s servers) watch(t *testing.T, do func()) {
 		}
 	}, do)
 	t.Logf("  %d samples", samples)
-}
-
-// upgradesWithNoRestart has the first release make a policy live on every server, and then upgrades them all.
-func (s servers) upgradesWithNoRestart(t *testing.T) {
-	for _, n := range s {
-		n.sh("dpkg -i /root/released.deb")
-	}
-	// The next step's whitelist allows this selector. Any other would cost that step a second restart.
-	s.save("podSecurity: {enforce: baseline}\nnamespaces:\n  test: {nodeSelector: env=a}\n")
-	s.awaitLive()
-	// The API server's process shows a restart of the pod, which need not come from one of RKE2.
-	state := func(n node) string {
-		return n.invocation() + n.sh("pgrep -x kube-apiserver; find /etc/rancher -type f | sort | xargs sha256sum")
-	}
-	var before []string
-	for _, n := range s {
-		before = append(before, state(n))
-	}
-	s.watch(t, func() {
-		for _, n := range s {
-			n.sh("dpkg -i /root/today.deb")
-		}
-		s[0].sh("rke2-steward status --cluster --wait")
-	})
-	for i, n := range s {
-		contains(t, n.sh("curl -s 127.0.0.1:9847/metrics; rke2-steward apply"), `build_info{version="1.0.0"}`, "Nothing was changed")
-		n.sh("rke2-steward status --verify")
-		equal(t, "RKE2's invocation, the API server and the files of "+n.Name, state(n), before[i])
-		equal(t, "restarts in the history", n.restarts(), 1)
-	}
-}
-
-func TestClusterRollout(t *testing.T) {
-	l := up(t, rig.Options{Servers: 3, NoSteward: true, Files: withBothPackages(t, nil)})
-	all := servers{l.server(1), l.server(2), l.server(3)}
-	all[0].sh("kubectl create namespace test")
-
-	l.step("the first release's package upgrades to this one on every server, and restarts nothing", func() { all.upgradesWithNoRestart(t) })
-
-	// From here on one of the servers runs the first release again, as in the middle of an upgrade.
-	all[2].sh("dpkg -P rke2-steward; dpkg -i /root/released.deb")
-	all.awaitLive()
-	saveEverywhere := func(policy string) {
-		accepted := all[:2].accepting(policy)
-		all[2].save(policy) // It knows no key accept.
-		all[:2].save(accepted)
-	}
-	l.step("one policy, saved on all at once, goes live one server at a time", func() {
-		all.watch(t, func() {
-			saveEverywhere("podNodeSelector: {default: env=general}\nnamespaces:\n  test: {nodeSelector: env=a, allowedSelectors: env=a}\n")
-			all.awaitLive()
-		})
-		for _, n := range all {
-			n.gives("test", `{"env":"a"}`)
-			n.gives("default", `{"env":"general"}`)
-			equal(t, "starts of RKE2", n.sh("journalctl -u rke2-server | grep -c 'up and running'"), "3\n")
-		}
-	})
-	l.step("the default is removed, and a namespace moves under its whitelist", func() {
-		all.watch(t, func() {
-			saveEverywhere("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\n")
-			all.awaitLive()
-		})
-		for _, n := range all {
-			n.gives("test", `{"env":"b"}`)
-			n.gives("default", "")
-			contains(t, n.sh("rke2-steward explain podNodeSelector"), "env=b")
-		}
-		lacks(t, all[0].sh("kubectl get namespace kube-system -o yaml"), "node-selector")
-		all[0].sh("rke2-steward status --cluster --wait") // A report follows its node's status by a moment.
-		equal(t, "live nodes", strings.Count(all[1].sh("rke2-steward status --cluster"), " live "), 3)
-	})
-	l.step("the first release is named as unable to take a request, and is not waited for", func() {
-		contains(t, all[0].exits(1, "rke2-steward apply --cluster"), "it runs the first release", "Of 3 nodes: 1 unable, 2 unchanged.")
-	})
-	l.step("the first release changes nothing when it is given the new sections, and the cluster's status says why", func() {
-		old := all[2]
-		policy, before := old.sh("cat "+policyPath), old.invocation()+old.sh("cat "+configPath)
-		for key, section := range map[string]string{"audit": "audit: {preset: recommended}\n", "authentication": signOn} {
-			old.save(policy + section)
-			all[0].eventually(`rke2-steward status --cluster | grep "does not know the policy's ` + key + `, and runs on server-3"`)
-		}
-		equal(t, "RKE2's invocation and config", old.invocation()+old.sh("cat "+configPath), before)
-		old.save(policy)
-		old.await("live")
-	})
-	l.step("an upgrade takes over the first release's change, and frees its lock", func() {
-		old := all[2]
-		restarts := old.restarts()
-		old.freezeAt("proving", func() {
-			old.save("namespaces:\n  test: {nodeSelector: env=b, allowedSelectors: env=b}\nadmission: {enable: AlwaysPullImages}\n")
-		})
-		contains(t, old.sh("cat /var/lib/rke2-steward/state.json"), `"format": 1`)
-		contains(t, all[0].sh("rke2-steward status --cluster"), "server-3 has held the lock")
-		old.sh("dpkg -i /root/today.deb")
-		equal(t, "the outcome", old.await("live").Last.Outcome, "live")
-		equal(t, "restarts", old.restarts(), restarts+1)
-		all[0].eventually("rke2-steward status --cluster | grep 'The lock is free'")
-	})
 }
 
 func TestClusterFaults(t *testing.T) {

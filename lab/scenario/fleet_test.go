@@ -59,7 +59,7 @@ func (s servers) prepareAnsible() string {
 }
 
 func TestWholeClusterFromOnePlace(t *testing.T) {
-	l := up(t, rig.Options{Servers: 3, Workers: 1, Files: withBothPackages(t, nil)})
+	l := up(t, rig.Options{Servers: 3, Workers: 1, Files: packages(t, todaysPackage)})
 	all := servers{l.server(1), l.server(2), l.server(3)}
 	first, worker := all[0], l.worker(1)
 	nodes := append(slices.Clone(all), worker)

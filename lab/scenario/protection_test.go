@@ -36,7 +36,7 @@ func (s servers) saveAccepted(policy string) { s.save(s.accepting(policy)) }
 func (n node) saveAccepted(policy string)    { servers{n}.saveAccepted(policy) }
 
 func TestProtectionIsNeverLostByAccident(t *testing.T) {
-	files := withBothPackages(t, map[string]string{"/root/second.deb": packageOf(t, secondRelease, "0.2.0")})
+	files := packages(t, secondPackage, todaysPackage)
 	l := up(t, rig.Options{Servers: 1, NoSteward: true, Files: files})
 	n := l.server(1)
 	const (

@@ -19,7 +19,7 @@ var room = semaphore.NewWeighted(7)
 // to run alone at the end. The one at the head uses the time in which the clusters wait for a restart.
 var longestFirst = []string{
 	"TestCheckAgreesWithRealAPIServers",
-	"TestWholeClusterFromOnePlace", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestClusterRollout", "TestDelaysAreNoEvidence",
+	"TestWholeClusterFromOnePlace", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestClusterUpgrade", "TestDelaysAreNoEvidence",
 	"TestClusterFaults", "TestServerThatStartsBeforeTheFirst", "TestPolicyHolds", "TestSplitRoles",
 	"TestAuditAndSignOnOnTheOldest", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestAuditAndSignOn", "TestNoEvidenceNoClaim",
 	"TestPowerCutAfterTheCommit", "TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
