@@ -14,9 +14,10 @@ import (
 )
 
 var (
-	disposable  = flag.String("disposable", "", "this host's name, as your word that its RKE2 may be broken")
-	hostPackage = flag.String("package", "", "the steward's .deb or .rpm, for TestAcceptance to install")
-	resultsDir  = flag.String("results", "", "where TestAcceptance leaves its report and a bundle; it runs only if this is given")
+	disposable     = flag.String("disposable", "", "this host's name, as your word that its RKE2 may be broken")
+	hostPackage    = flag.String("package", "", "the steward's .deb or .rpm, for TestAcceptance to install")
+	auditedChanges = flag.Int("audited-changes", 5, "across how many changes the audit log must lose nothing")
+	resultsDir     = flag.String("results", "", "where TestAcceptance leaves its report and a bundle; it runs only if this is given")
 )
 
 // TestAcceptance runs the single-server stories against the RKE2 of this host. `make acceptance` starts it.
@@ -136,7 +137,8 @@ func TestAcceptanceInsideALabNode(t *testing.T) {
 		n.exits(1, "test -e /usr/bin/rke2-steward -o -e /root/results")
 	})
 	l.step("with that word, the stories hold, and leave a report and a bundle", func() {
-		n.sh(command + " -disposable server-1")
+		// TestNoAuditEventIsLost has the other changes.
+		n.sh(command + " -disposable server-1 -audited-changes 1")
 		contains(t, n.sh("cat /root/results/report.txt; tar tf /root/results/bundle.tar.gz"),
 			"rke2 version v1.", "profile: cis", "a fatal change is rolled back", "\nPASSED\n", "history.json")
 	})

@@ -90,16 +90,16 @@ func (n node) hasAudited(ids []string) {
 	n.t.Logf("  all %d answered requests are in the log", len(ids))
 }
 
-// auditLosesNothing makes five changes on top of a policy, and leaves the node live.
+// auditLosesNothing makes several changes on top of a policy, and leaves the node live.
 func (l lab) auditLosesNothing(n node, policy string) {
-	l.step("with an audit log that has rotated, every answered request is in it across five changes", func() {
+	l.step("with an audit log that has rotated, every answered request is in it across changes", func() {
 		apply := func(more string) {
 			n.write("/root/draft.yaml", policy+rotating+more)
 			contains(l.t, n.sh("rke2-steward apply --accept -f /root/draft.yaml"), " is live.")
 		}
 		apply("")
 		var answered []string
-		for change := range 5 {
+		for change := range *auditedChanges {
 			n.rotateAuditLog()
 			answered = append(answered, n.answeredDuring(fmt.Sprint("change-", change), func() {
 				// From the third on, the old API server goes on serving after SIGTERM, as it does behind many load balancers.

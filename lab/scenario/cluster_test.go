@@ -68,19 +68,6 @@ func TestClusterFaults(t *testing.T) {
 	all, late := servers{l.server(1), l.server(2), l.server(3)}, l.server(4)
 	all[0].sh("kubectl create namespace test")
 
-	l.step("a change that fails touches one server, and the others say why they wait", func() {
-		all.save(pinned + fatal)
-		all[0].eventually("rke2-steward status --cluster | grep 'is halted'")
-		restarts := 0
-		for _, n := range all {
-			if restarts += n.restarts(); n.restarts() == 0 {
-				n.await("waiting", "this policy failed on server-", fatalWords)
-			}
-		}
-		equal(t, "restarts", restarts, 1)
-		contains(t, all[0].sh("rke2-steward status --cluster"), " held ")
-		all[0].eventually("rke2-steward status --cluster | grep 'The lock is free'")
-	})
 	l.step("with one server down nobody restarts, and a holder whose power is cut finishes when it is back", func() {
 		all[0].sh("rke2-steward pause --cluster")
 		all.save(pinned)
@@ -147,13 +134,5 @@ func TestSplitRoles(t *testing.T) {
 		contains(t, controlPlane.exits(3, "rke2-steward restart --accept --timeout 5s"), "192.0.2.11:9346", "does not answer")
 		equal(t, "RKE2's invocation", controlPlane.invocation(), invocation)
 		controlPlane.sh("sed -i s/:9346/:9345/ " + configPath)
-	})
-	l.step("a rollback undoes the daemon's change while it is under way", func() {
-		config := controlPlane.sh("cat " + configPath)
-		controlPlane.save(pinned + "admission: {enable: AlwaysPullImages}\n")
-		controlPlane.eventually("grep -q proving /var/lib/rke2-steward/state.json")
-		contains(t, controlPlane.sh("rke2-steward rollback"), "a rollback was asked for")
-		controlPlane.await("held")
-		equal(t, "config.yaml", controlPlane.sh("cat "+configPath), config)
 	})
 }

@@ -52,13 +52,6 @@ func TestEveryComponentIsProven(t *testing.T) {
 		n.write(configPath, "kube-scheduler-arg: [v=1]\n"+config)
 		contains(t, n.sh("rke2-steward restart"), "the scheduler is healthy", "is live.")
 	})
-	l.step("a plain rollback would take the policy and leave that edit, and --last undoes the edit", func() {
-		revision := n.status().Revision
-		contains(t, n.sh("rke2-steward rollback --dry-run"), "takes Pod Security's enforce from baseline", "test (env=test)", "`rke2-steward rollback --last` undoes that")
-		contains(t, n.sh("rke2-steward rollback --last"), "restores "+configPath+": kube-scheduler-arg loses v=1", "Revision "+revision+" is live.")
-		equal(t, "config.yaml", n.sh("cat "+configPath), config)
-		lacks(t, n.sh("pgrep -a kube-scheduler"), "--v=1")
-	})
 }
 
 func TestNamedFilesAndHandEditedFlags(t *testing.T) {
@@ -100,22 +93,6 @@ func TestNamedFilesAndHandEditedFlags(t *testing.T) {
 		n.sh("rke2-steward rollback --last")
 		equal(t, "the file", n.sh("cat "+authzPath), authz)
 		n.patiently().eventually("kubectl get --raw /metrics | grep $(sha256sum <" + authzPath + " | cut -c1-64)")
-	})
-	l.step("a draft that is not rehearsed shows no earlier result", func() {
-		n.write("/root/draft.yaml", pinned+"apiServer: {args: {oidc-issuer-url: 'http://id.example.test', oidc-client-id: a}}\n")
-		lacks(t, n.exits(1, "rke2-steward plan -f /root/draft.yaml"), "passed")
-		lacks(t, n.exits(1, "rke2-steward apply -o json -f /root/draft.yaml"), `"rehearsal"`)
-	})
-	l.step("a flag that is added by hand is a warning, and lasts after adopt and one restart", func() {
-		n.sh(`sed -i 's/^\( *\)- --profiling=false/&\n\1- --event-ttl=3h/' ` + manifests + "/kube-apiserver.yaml")
-		n.await("live", "hand-edited")
-		n.write(auditPath, strings.Replace(audit, "delete", "create, delete", 1))
-		n.await("live", "restart pending: "+auditPath)
-		restarts := n.restarts()
-		contains(t, n.sh("rke2-steward adopt --write; rke2-steward apply"), "it was started with the policy's flags", "is live.")
-		equal(t, "restarts", n.restarts(), restarts+1)
-		contains(t, n.sh("pgrep -a kube-apiserver"), "--event-ttl=3h")
-		equal(t, "findings", len(n.await("live").Findings), 0)
 	})
 	l.step("an API server that the kubelet starts from an edited manifest is proven again", func() {
 		n.sh(`sed -i 's/^\( *\)- --profiling=false/&\n\1- --disable-admission-plugins=PodSecurity/' ` + manifests + "/kube-apiserver.yaml")

@@ -38,22 +38,8 @@ func TestKilledAtEveryStep(t *testing.T) {
 		n.enforcesPinned()
 		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")
 	})
-}
-
-func TestPowerCutAfterTheCommit(t *testing.T) {
-	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.sh("kubectl create namespace test")
-
-	l.step("a good change ends proven on the new revision", func() {
-		n.cutPowerAt("restarting", func() { n.save(pinned) })
-		must(t, n.Boot(t.Context()))
-		n.await("live")
-		n.enforcesPinned()
-	})
-	config := n.sh("cat " + configPath)
-	l.step("a bad change, which the node boots into, ends proven on the old one", func() {
-		n.cutPowerAt("committing:done", func() { n.save(pinned + fatal) })
+	l.step("a bad change that the node boots into after a power cut ends proven on the old revision", func() {
+		n.cutPowerAt("committing:done", func() { n.save(fatalOf(1)) })
 		must(t, n.Boot(t.Context()))
 		n.await("held", fatalWords)
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)

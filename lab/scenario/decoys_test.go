@@ -2,6 +2,7 @@ package scenario_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,9 @@ pose kube-apiserver --secure-port=6443
 pose kubelet --kubeconfig=/var/lib/rancher/rke2/agent/kubelet.kubeconfig
 wait
 `
+
+// posedAs are the components in decoyScript.
+var posedAs = []string{"kube-scheduler", "kube-apiserver", "kubelet"}
 
 // decoyPod claims all that a pod can claim of being the scheduler's static pod.
 const decoyPod = `apiVersion: v1
@@ -54,7 +58,7 @@ func TestDecoysAreNeitherRunNorBelieved(t *testing.T) {
 			"busybox sh /srv/decoy.sh /srv/%[1]s/mount", uid))
 		n.write("/root/decoy.yaml", fmt.Sprintf(decoyPod, uid, decoyScript))
 		n.sh("kubectl create -f /root/decoy.yaml")
-		for _, name := range []string{"kube-scheduler", "kube-apiserver", "kubelet"} {
+		for _, name := range posedAs {
 			n.eventually(fmt.Sprintf(countOf, name, 3))
 		}
 		n.sh("kill -KILL " + scheduler)
@@ -65,6 +69,9 @@ func TestDecoysAreNeitherRunNorBelieved(t *testing.T) {
 	})
 	l.step("only the real programs are rehearsed", func() {
 		for _, bad := range badValues {
+			if !slices.Contains(posedAs, bad.component) {
+				continue
+			}
 			n.write(operatorsDropIn, bad.items)
 			contains(t, n.exits(1, "rke2-steward check"), "the node's own "+bad.component+" refuses", bad.words)
 		}

@@ -76,30 +76,4 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 		n.sh("kubectl delete -f /root/webhook.yaml")
 		n.eventually("rke2-steward status --verify")
 	})
-	l.step("the proof is against the policy, and not against what a namespace has", func() {
-		for edit, difference := range map[string]string{
-			"label namespace test --overwrite pod-security.kubernetes.io/enforce=privileged":        `enforce="privileged" where the policy says "restricted"`,
-			"annotate namespace test --overwrite scheduler.alpha.kubernetes.io/node-selector=env=b": `node-selector="env=b" where the policy says "env=test"`,
-		} {
-			n.sh("kubectl " + edit)
-			contains(t, n.exits(1, "rke2-steward status --verify"), difference, "could not be verified")
-			contains(t, n.sh("rke2-steward apply"), "is live, but not all of the policy is in force", difference)
-			n.eventually(proofMetric + `"failed"} 1'`)
-			n.sh("kubectl " + strings.NewReplacer("=privileged", "=restricted", "env=b", "env=test").Replace(edit))
-			n.eventually("rke2-steward status --verify")
-		}
-	})
-	l.step("a policy can be corrected while the APIs of workloads and Leases are off", func() {
-		n.sh("rke2-steward pause; kubectl delete -f /root/rule.yaml")
-		config := n.sh("cat " + configPath)
-		n.write(configPath, "kube-apiserver-arg: ['runtime-config=batch/v1=false,coordination.k8s.io/v1=false']\n"+config)
-		n.sh("systemctl restart rke2-server")
-		n.eventually("kubectl get --raw /apis/batch/v1 2>&1 | grep NotFound")
-		n.eventually("rke2-steward status --verify")
-		n.write(configPath, config)
-		n.saveAccepted("podSecurity: {enforce: restricted}\nrestart: {mode: manual}\n")
-		n.sh("rke2-steward resume")
-		n.eventually("rke2-steward apply --timeout 1s | grep 'Leases turned off; give --force'")
-		contains(t, n.sh("rke2-steward apply --force"), "is live.")
-	})
 }

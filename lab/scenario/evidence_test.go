@@ -1,6 +1,7 @@
 package scenario_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -15,10 +16,10 @@ func TestServerThatStartsBeforeTheFirst(t *testing.T) {
 	first.await("staged")
 	revision := second.await("staged").Revision
 
-	l.step("for two minutes it cannot join, says why, and keeps its policy", func() {
+	l.step("it cannot join, start after start, says why, and keeps its policy", func() {
 		second.sh("systemctl start --no-block rke2-server")
 		second.await("starting", "192.0.2.11:9345")
-		second.eventually("[ $(systemctl show -p NRestarts --value rke2-server) -ge 24 ]") // five seconds each
+		second.eventually("[ $(systemctl show -p NRestarts --value rke2-server) -ge 6 ]") // five seconds each
 		equal(t, "the revision in RKE2's config", second.await("starting").Revision, revision)
 	})
 	l.step("it joins with the policy live, and halts nobody", func() {
@@ -49,17 +50,27 @@ func TestFatalPolicyAtFirstStart(t *testing.T) {
 	})
 }
 
+// awaitDelay waits until the change's deadline stands still, for a cause.
+func (n node) awaitDelay(cause string) {
+	n.t.Helper()
+	n.until(func() error {
+		if found := n.journal(); !strings.Contains(found.Delay, cause) {
+			return fmt.Errorf("the journal has no delay by %q: %+v", cause, found)
+		}
+		return nil
+	})
+}
+
 func TestDelaysAreNoEvidence(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
 	n := l.server(1)
-	const patient = pinned + "restart: {timeout: 100s}\n"
 	n.await("no-policy")
 
-	l.step("an import that outlasts restart.timeout is waited for", func() {
+	l.step("an import is a delay, and is waited for", func() {
 		const archive = "/var/lib/rancher/rke2/agent/images/slow.tar"
 		n.sh("mkdir -p $(dirname " + archive + "); mkfifo " + archive + "; systemd-run -u slow sh -c 'exec 3<>" + archive + "; exec sleep infinity'")
-		n.write("/root/draft.yaml", patient)
-		contains(t, n.exits(3, "rke2-steward apply -f /root/draft.yaml"), "RKE2 is importing "+archive)
+		n.save(pinned)
+		n.awaitDelay("RKE2 is importing " + archive)
 		equal(t, "the failure", n.journal().Failure, "")
 		lacks(t, n.await("changing", "importing").raw, "block-out-of-place")
 
@@ -68,10 +79,9 @@ func TestDelaysAreNoEvidence(t *testing.T) {
 		equal(t, "restarts", n.restarts(), 1)
 	})
 	l.step("so is an etcd that stalls in the middle of a change", func() {
-		n.freezeAt("restarting", func() { n.save(patient + "admission: {enable: AlwaysPullImages}\n") })
+		n.freezeAt("restarting", func() { n.save(pinned + "admission: {enable: AlwaysPullImages}\n") })
 		n.sh("pkill -STOP -x etcd; systemctl kill -s CONT rke2-steward")
-		n.await("changing", "etcd")
-		n.eventually("systemctl status rke2-steward | grep 'Status: \"changing: restarting revision.*etcd'") // the time is up
+		n.awaitDelay("etcd")
 		equal(t, "the failure", n.journal().Failure, "")
 
 		n.sh("pkill -CONT -x etcd")

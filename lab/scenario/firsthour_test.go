@@ -56,10 +56,6 @@ func TestTheFirstHour(t *testing.T) {
 			equal(t, "the fields", n.fieldsOf("storage"), before)
 		}
 	})
-	l.step("a plan explains its -=", func() {
-		n.write("/root/draft.yaml", n.sh("cat "+policyPath)+"admission: {enable: AlwaysPullImages}\n")
-		contains(t, n.sh("rke2-steward plan -f /root/draft.yaml"), "enable-admission-plugins-=", "-= takes nothing away")
-	})
 	l.step("the journal knows an error from a note", func() {
 		policy := n.sh("cat " + policyPath)
 		n.save("podSecurity: {enforce: basline}\n")

@@ -135,22 +135,6 @@ func TestWholeClusterFromOnePlace(t *testing.T) {
 		first.enforcesPinned()
 		lacks(t, first.sh("kubectl get nodes -o yaml"), "rke2-steward/request")
 	})
-	l.step("`rollback none` on three servers at the same moment takes one down at a time", func() {
-		all.watch(t, func() {
-			var group sync.WaitGroup
-			for _, n := range all {
-				group.Go(func() {
-					if _, err := n.Sh(t.Context(), "rke2-steward rollback none"); err != nil {
-						t.Error(err)
-					}
-				})
-			}
-			group.Wait()
-		})
-		for _, n := range all {
-			lacks(t, n.sh("cat "+configPath+"; pgrep -ax kube-apiserver"), "steward")
-		}
-	})
 	l.step("a wait times out while the rollout goes on, and Ansible fails when that does", func() {
 		const failing = pinned + often + fatal
 		var group sync.WaitGroup

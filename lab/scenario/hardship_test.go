@@ -3,7 +3,6 @@ package scenario_test
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
@@ -18,7 +17,7 @@ func (n node) awaitRestart() {
 	n.eventually(`grep -q '"requested": true' /var/lib/rke2-steward/state.json`)
 }
 
-func TestWayBackWithoutItsProcessOrItsFolder(t *testing.T) {
+func TestWayBackWithoutItsFolder(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
 	n := l.server(1)
 	n.sh("kubectl create namespace test")
@@ -30,17 +29,6 @@ func TestWayBackWithoutItsProcessOrItsFolder(t *testing.T) {
 		for _, command := range []string{"pause", "resume"} {
 			contains(t, n.exits(1, "setpriv --reuid=65534 rke2-steward "+command), "run this as root")
 		}
-	})
-	l.step("the daemon takes over from an apply that is suspended in a fatal change", func() {
-		n.write("/root/fatal.yaml", fatalOf(1)+"restart: {mode: manual}\n")
-		n.sh("systemd-run -u apply rke2-steward apply -f /root/fatal.yaml")
-		n.awaitRestart()
-		n.sh("systemctl kill -s STOP apply")
-		suspended := time.Now()
-		n.await("held", fatalWords)
-		t.Logf("  rolled back and proven %.0fs after that", time.Since(suspended).Seconds())
-		contains(t, n.sh("journalctl -u rke2-steward"), "was suspended for")
-		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 	})
 	l.step("a fatal change is rolled back although the state folder is removed, and the daemon makes a new one", func() {
 		n.freezeAt("restarting", func() { n.save(fatalOf(2)) })

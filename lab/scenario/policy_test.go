@@ -10,7 +10,21 @@ import (
 )
 
 func TestPolicyHolds(t *testing.T) {
-	policyHolds(up(t, rig.Options{Servers: 1}), "/var/lib/rancher/rke2")
+	l := up(t, rig.Options{Servers: 1})
+	n := l.server(1)
+	original := n.sh("cat " + configPath)
+	policyHolds(l, "/var/lib/rancher/rke2")
+	l.step("a default selector leaves the system alone, and what the policy drops is pruned", func() {
+		n.saveAccepted("podNodeSelector: {default: env=general}\n")
+		n.await("live")
+		n.gives("default", `{"env":"general"}`)
+		n.gives("test", `{"env":"general"}`)
+		n.gives("kube-system", "")
+		n.saveAccepted("version: 1\n")
+		n.await("live")
+		lacks(t, n.sh("kubectl get namespaces -o yaml --show-managed-fields"), "node-selector", "rke2-steward")
+		equal(t, "config.yaml", n.sh("cat "+configPath), original)
+	})
 }
 
 func TestPolicyHoldsOnOldestReleaseWithOwnDataDir(t *testing.T) {
@@ -88,17 +102,6 @@ func policyHolds(l lab, dataDir string) {
 		n.sh("echo '# please' >>" + policyPath + "; systemctl restart rke2-steward")
 		contains(t, n.exits(1, "rke2-steward apply"), "held", fatalWords)
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
-	})
-	l.step("a default selector leaves the system alone, and what the policy drops is pruned", func() {
-		n.saveAccepted("podNodeSelector: {default: env=general}\n")
-		n.await("live")
-		n.gives("default", `{"env":"general"}`)
-		n.gives("test", `{"env":"general"}`)
-		n.gives("kube-system", "")
-		n.saveAccepted("version: 1\n")
-		n.await("live")
-		lacks(t, n.sh("kubectl get namespaces -o yaml --show-managed-fields"), "node-selector", "rke2-steward")
-		equal(t, "config.yaml", n.sh("cat "+configPath), original)
 	})
 }
 

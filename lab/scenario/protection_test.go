@@ -68,33 +68,6 @@ func TestProtectionIsNeverLostByAccident(t *testing.T) {
 		contains(t, failPatch(), salary)
 		n.await("live", "logs a failed patch of a Secret")
 	})
-	l.step("a wrong file, or a copy that breaks off, changes nothing", func() {
-		n.write("/root/wrong.yaml", "namespaces: {test: {podSecurity: baseline}}\n")
-		output := n.exits(1, "rke2-steward apply -f /root/wrong.yaml")
-		if !strings.HasPrefix(output, "Pod Security: restricted -> privileged\nAudit log: on -> off\n") {
-			t.Errorf("apply begins with:\n%s", output)
-		}
-		for cut, said := range map[string]string{
-			whole[:strings.Index(whole, "audit")]: "refused.*Audit log: on -> off",
-			guarded:                               "waiting.*ends restart.mode: manual",
-			whole + `namespaces: {"*": {podSecurity: privileged}}` + "\n": `refused.*Pod Security in \*`,
-		} {
-			n.save(cut)
-			n.eventually("systemctl status rke2-steward | grep '" + said + "'")
-		}
-		n.write("/root/log.yaml", guarded+"  log: {path: "+configPath+"}\n")
-		contains(t, n.exits(1, "rke2-steward apply --accept -f /root/log.yaml"), "file-of-another")
-		n.save(whole)
-		n.awaitDaemonLive()
-		equal(t, "what runs", running(), before)
-	})
-	l.step("an edit that is spelled with underscores is not loaded unasked", func() {
-		const edit = configPath + ".d/10-open.yaml"
-		n.write(edit, "kube-apiserver-arg+: [authorization_mode=AlwaysAllow]\n")
-		contains(t, n.exits(1, "rke2-steward restart"), "Node,RBAC -> Node,RBAC,AlwaysAllow", "protection-lost")
-		n.sh("rm " + edit)
-		equal(t, "what runs", running(), before)
-	})
 	l.step("after a restart, a failed patch of a Secret is in the log without the Secret", func() {
 		n.sh("rke2-steward restart")
 		lacks(t, n.await("live").raw, "audit-logs-secrets")

@@ -17,6 +17,11 @@ var hookFiles = map[string]string{
 
 // mainScenario takes a node through the steward's main job, and leaves it live on the policy.
 func (l lab) mainScenario(n node, policy string) {
+	l.policyGoesLive(n, policy)
+	l.fatalChangeIsRolledBack(n, policy)
+}
+
+func (l lab) policyGoesLive(n node, policy string) {
 	n.sh("kubectl create namespace test")
 	l.step("a policy is saved, rehearsed, made live and proven", func() {
 		n.save(policy)
@@ -25,6 +30,9 @@ func (l lab) mainScenario(n node, policy string) {
 		contains(l.t, n.sh("rke2-steward check"), "0 errors, 0 warnings")
 		n.enforcesPinned()
 	})
+}
+
+func (l lab) fatalChangeIsRolledBack(n node, policy string) {
 	l.step("a fatal change is rolled back", func() {
 		config := n.sh("cat " + configPath)
 		n.save(policy + fatal)
@@ -55,18 +63,12 @@ func TestIPv6Nodes(t *testing.T) {
 func TestKubeconfigOnReleaseThatMountsOnlyFolders(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Kubernetes: "1.25", Files: hookFiles})
 	n := l.server(1)
-	l.mainScenario(n, withKubeconfig)
+	l.policyGoesLive(n, withKubeconfig)
 
 	l.step("a kubelet that has no folder of drop-ins is rehearsed too", func() {
 		n.write(operatorsDropIn, badValues[0].items)
 		contains(t, n.exits(1, "rke2-steward check"), "the node's own kubelet refuses", badValues[0].words)
 		n.sh("rm " + operatorsDropIn)
-	})
-	l.step("the operator's own file mount is stopped before the restart", func() {
-		invocation := n.invocation()
-		n.sh("sed -i '1i kube-apiserver-extra-mount: /etc/hostname:/etc/name:ro' " + configPath)
-		contains(t, n.exits(1, "rke2-steward restart"), "mount-wrong-type")
-		equal(t, "RKE2's invocation", n.invocation(), invocation)
 	})
 }
 

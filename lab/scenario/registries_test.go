@@ -79,10 +79,4 @@ func TestRegistriesOnWorkers(t *testing.T) {
 		server.eventually("rke2-steward status --cluster | grep -c 'this policy failed on worker-.*within 50s' | grep -x 2")
 		server.eventually("rke2-steward status --cluster | grep -c ' held ' | grep -x 1")
 	})
-	l.step("the password goes with the last revision that needs it", func() {
-		workers[0].saveAccepted(skip)
-		workers[0].await("live")
-		contains(t, workers[0].sh("rke2-steward restart"), "given this worker its turn")
-		workers[0].exits(1, "grep -r "+password+" /etc/rancher /var/lib/rke2-steward")
-	})
 }

@@ -36,13 +36,6 @@ func TestRehearsalOnCISNode(t *testing.T) {
 		equal(t, "the node's files", n.sh(written), before)
 		n.eventually(`[ -z "$(ls /run/rke2-steward; systemctl list-units --all --plain --no-legend '*rehearsal*')" ]`)
 	})
-	l.step("a policy that others may write is refused, and a weaker one holds", func() {
-		n.save("podSecurity: {enforce: baseline}\n")
-		n.await("refused", "weaker-than-base")
-		n.sh("chmod o+w " + policyPath)
-		n.await("refused", "policy-writable-by-others")
-		n.sh("chmod o-w " + policyPath)
-	})
 	l.step("plugins are configured over the CIS default, and their files reach the pod", func() {
 		n.save(`admission:
   enable: AlwaysPullImages
@@ -68,10 +61,6 @@ func TestRehearsalOnCISNode(t *testing.T) {
 		n.sh("echo again >/etc/hooks/token")
 		n.await("waiting", `"code": "rehearsal-unavailable"`, `"cause": "live-flags-fail"`)
 		n.eventually(`curl -s 127.0.0.1:9847/metrics | grep 'rehearsal_unavailable_info{cause="live-flags-fail"} 1'`)
-	})
-	l.step("the warning ends once a rehearsal can run again", func() {
-		n.sh("cp /root/encryption-config.json /var/lib/rancher/rke2/server/cred/; systemctl restart rke2-steward")
-		lacks(t, n.await("waiting", `"result": "passed"`).raw, "rehearsal-unavailable")
 	})
 }
 

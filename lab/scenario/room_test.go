@@ -22,7 +22,7 @@ var longestFirst = []string{
 	"TestWholeClusterFromOnePlace", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestClusterUpgrade", "TestDelaysAreNoEvidence",
 	"TestClusterFaults", "TestServerThatStartsBeforeTheFirst", "TestPolicyHolds", "TestSplitRoles",
 	"TestAuditAndSignOnOnTheOldest", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestAuditAndSignOn", "TestNoEvidenceNoClaim",
-	"TestPowerCutAfterTheCommit", "TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
+	"TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
 	"TestNamedFilesAndHandEditedFlags", "TestProtectionIsNeverLostByAccident", "TestUpgradeAndUninstall", "TestPackages", "TestWayBack", "TestTheFirstHour",
 }
 

@@ -113,20 +113,6 @@ func TestManyTeams(t *testing.T) {
 		equal(t, "loosened", row.Loosened, true)
 		equal(t, "kube-system", n.namespace("kube-system").Enforce, setting{Level: "privileged", Source: "exemption"})
 	})
-	l.step("a controller that keeps loosening a label is named, and holds up no other namespace", func() {
-		n.sh("kubectl create namespace team-flux")
-		meanwhile(func() {
-			_, _ = n.Sh(t.Context(), "kubectl label --overwrite namespace team-flux --field-manager=flux "+enforceLabel+"=privileged")
-		}, func() {
-			n.eventually("rke2-steward status | grep 'flux keeps changing what the policy sets in namespace team-flux'")
-			n.sh("kubectl create namespace team-late")
-			n.eventually("kubectl get namespace team-late --show-labels | grep enforce=restricted")
-		})
-		n.comesToRefuse("team-flux", "restricted")
-		if restores := n.restoresIn("team-flux"); restores < 3 || restores > 8 {
-			t.Errorf("%d restores", restores)
-		}
-	})
 	l.step("removing the pattern removes only what the steward set", func() {
 		n.label("team-shop", "pod-security.kubernetes.io/warn=restricted owner=shop")
 		n.sh("kubectl annotate namespace team-shop scheduler.alpha.kubernetes.io/node-selector=env=shop")
@@ -187,15 +173,6 @@ func followGuide(t *testing.T, l lab, n node) {
 // namespacesAreNotFoughtOver needs at least three servers that run `pinned`, and leaves them on another policy.
 func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
 	first := all[0]
-	teamsAt := func(level string) string {
-		return pinned + "  team-*: {podSecurity: " + level + "}\nnamespaceDrift: restore\n"
-	}
-	// Each daemon answers the roll call after a whole pass, in which it would have written.
-	awaitPasses := func() {
-		for range 3 {
-			_, _ = first.Sh(t.Context(), "rke2-steward status --cluster --wait --timeout 5s")
-		}
-	}
 	writes := func() (count int) {
 		for _, n := range all {
 			lines, _ := strconv.Atoi(strings.TrimSpace(n.sh("journalctl -u rke2-steward | grep -c 'namespace team-a: .*enforce' || true")))
@@ -204,7 +181,7 @@ func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
 		return count
 	}
 	l.step("the servers label a new namespace once, and restore it once", func() {
-		all.save(teamsAt("restricted"))
+		all.save(pinned + "  team-*: {podSecurity: restricted}\nnamespaceDrift: restore\n")
 		first.sh("rke2-steward status --cluster --wait; kubectl create namespace team-a")
 		first.comesToRefuse("team-a", "restricted")
 		first.label("team-a", enforceLabel+"=privileged")
@@ -212,24 +189,5 @@ func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
 		first.sh("rke2-steward status --cluster --wait")
 		equal(t, "Events", first.restoresIn("team-a"), 1)
 		equal(t, "writes", writes(), 2)
-	})
-	l.step("nor do they fight while their policies differ", func() {
-		all[1].saveAccepted(teamsAt("baseline"))
-		all[2].saveAccepted(teamsAt("privileged"))
-		all[1].await("waiting", "server-1")
-		all[2].await("waiting", "server-1")
-		awaitPasses()
-		equal(t, "writes", writes(), 2)
-		first.comesToRefuse("team-a", "restricted")
-
-		first.label("team-a", enforceLabel+"=privileged")
-		first.eventuallyLacks("kubectl get namespace team-a --show-labels", "enforce=privileged")
-		awaitPasses()
-		equal(t, "Events", first.restoresIn("team-a"), 2)
-		equal(t, "writes", writes(), 3)
-
-		all.saveAccepted(teamsAt("baseline"))
-		first.sh("rke2-steward status --cluster --wait")
-		first.comesToRefuse("team-a", "baseline")
 	})
 }

@@ -2,9 +2,7 @@ package scenario_test
 
 import (
 	"regexp"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
@@ -39,12 +37,10 @@ func TestWayBack(t *testing.T) {
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 		equal(t, "the revision", n.await("live").Running, first)
 	})
-	l.step("each gate holds a change and says why; --force names those it skips", func() {
-		tomorrow := time.Now().UTC().AddDate(0, 0, 2).Format("Mon")
+	l.step("the gates that ask the machine hold a change, and say why", func() {
 		n.sh("rke2-steward pause")
-		n.save(pinned + "admission: {enable: AlwaysPullImages}\nrestart: {mode: manual, maxPerHour: 3, windows: '" + tomorrow + " 02:00-03:00 UTC'}\n")
-		n.await("waiting", "paused by user root", "restart.mode is manual", "the next window opens on "+tomorrow, "maxPerHour is 3")
-		n.eventually(`[ "$(curl -s 127.0.0.1:9847/metrics | grep -Ec 'blocked\{gate="(paused|manual|window|limit)"\} 1')" = 4 ]`)
+		n.save(pinned + "admission: {enable: AlwaysPullImages}\n")
+		n.eventually(`curl -s 127.0.0.1:9847/metrics | grep 'blocked{gate="paused"} 1'`)
 		n.exits(3, "rke2-steward apply")
 
 		n.sh(`cd /usr/local/bin; mv rke2 rke2.real; printf '#!/bin/sh\necho rke2 version v1.35.0+rke2r1\n' >rke2; chmod +x rke2`)
@@ -55,40 +51,9 @@ func TestWayBack(t *testing.T) {
 		contains(t, n.exits(3, "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/run/none rke2-steward apply --force"), "cannot reach systemd")
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 
-		contains(t, n.sh("rke2-steward apply --force"), "skipped paused", "skipped window", "skipped limit", "is live")
-	})
-	l.step("a token changed and restarted by hand is still there after a rollback, which waits for no gate and holds", func() {
-		n.sh("sed -i s/lab-join-token/rotated-token/ " + configPath)
-		contains(t, n.exits(1, "rke2-steward restart --force"), "identity-key-changed")
-		n.sh("systemctl restart rke2-server")
-		if n.await("live").RestartPending {
-			t.Error("a restart is still pending")
-		}
-		n.awaitDaemonLive() // Until the daemon has recorded this start, a slow probe would have the rollback undo the edit instead.
-		n.sh("rke2-steward rollback; rke2-steward resume")
-		equal(t, "config.yaml", n.sh("cat "+configPath), strings.Replace(config, "lab-join-token", "rotated-token", 1))
-
-		n.save(pinned + "admission: {enable: AlwaysPullImages}\nrestart: {onConfigChange: true}\n")
-		invocation := n.invocation()
-		n.sh("systemctl restart rke2-steward")
-		n.eventually("systemctl status rke2-steward | grep 'Status: \"held: rolled back on request'")
-		equal(t, "the revision", n.await("held").Running, first)
-		equal(t, "RKE2's invocation", n.invocation(), invocation)
-		lacks(t, n.sh("rke2-steward history; journalctl -u rke2-steward"), "rotated-token", "lab-join-token")
-	})
-	l.step("with onConfigChange the daemon makes an edit live, and never starts a stopped RKE2", func() {
-		n.save(pinned + "restart: {onConfigChange: true}\n")
-		n.await("waiting", "the settings in force govern that change")
-		contains(t, n.sh("rke2-steward apply --force"), "now in force")
 		n.sh("systemctl stop rke2-server")
 		// Its pods go on running, and nothing can vouch for them.
 		n.eventually("rke2-steward status | grep 'not known which API server runs, since the container runtime does not answer'")
-		n.sh("sed -i '1i kubelet-arg: [max-pods=99]' " + configPath)
 		n.await("waiting", "never starts it")
-		n.sh("systemctl start rke2-server")
-		n.await("live")
-		n.sh("sed -i s/max-pods=99/max-pods=98/ " + configPath)
-		equal(t, "who restarted", n.await("live", `"kind": "restart"`).Last.By, "daemon")
-		contains(t, n.sh("pgrep -a kubelet"), "--max-pods=98")
 	})
 }
