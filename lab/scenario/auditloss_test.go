@@ -113,10 +113,10 @@ func (l lab) auditLosesNothing(n node, policy string) {
 
 func TestNoAuditEventIsLost(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	l.auditLosesNothing(n, often)
+	l.story("five changes", func(l lab) { l.auditLosesNothing(l.server(1), often) })
 
-	l.step("a port that is shared, as earlier revisions have it, loses none either, also in a restart by hand", func() {
+	l.story("a port that is shared, as earlier revisions have it, loses none either, also in a restart by hand", func(l lab) {
+		n := l.server(1)
 		sharing := func(ttl string) string {
 			return often + rotating + "apiServer: {args: {permit-port-sharing: true, event-ttl: " + ttl + "}}\n"
 		}

@@ -19,6 +19,14 @@ func (l lab) servers(count int) (first servers) {
 	return first
 }
 
+// workers returns the lab's first workers.
+func (l lab) workers(count int) (first servers) {
+	for i := range count {
+		first = append(first, l.worker(i+1))
+	}
+	return first
+}
+
 func (s servers) save(policy string) {
 	var group sync.WaitGroup
 	for _, n := range s {
@@ -65,10 +73,13 @@ func (s servers) watch(t testing.TB, do func()) {
 
 func TestClusterFaults(t *testing.T) {
 	l := up(t, rig.Options{Servers: 4, Unstarted: []string{"server-4"}})
-	all, late := servers{l.server(1), l.server(2), l.server(3)}, l.server(4)
-	all[0].sh("kubectl create namespace test")
+	l.setUp(func(l lab) {
+		l.server(1).sh("kubectl create namespace test")
+	})
 
-	l.step("with one server down nobody restarts, and a holder whose power is cut finishes when it is back", func() {
+	l.story("with one server down nobody restarts, and a holder whose power is cut finishes when it is back", func(l lab) {
+		t := l.t
+		all := l.servers(3)
 		all[0].sh("rke2-steward pause --cluster")
 		all.save(pinned)
 		all[2].await("waiting", "the cluster was paused")
@@ -93,7 +104,10 @@ func TestClusterFaults(t *testing.T) {
 		all[0].eventually("rke2-steward status --cluster | grep 'The lock is free'")
 		all[1].enforcesPinned()
 	})
-	l.step("a server that joins with the policy on its disk enforces it from its first request", func() {
+	l.story("a server that joins with the policy on its disk enforces it from its first request", func(l lab) {
+		t := l.t
+		l.servers(3).needPolicy(pinned)
+		late := l.server(4)
 		late.sh("systemctl stop rke2-steward")
 		late.save(pinned)
 		must(t, late.PowerOff())
@@ -108,16 +122,17 @@ func TestClusterFaults(t *testing.T) {
 		late.gives("test", `{"env":"test"}`)
 		equal(t, "starts of RKE2", late.sh("journalctl -u rke2-server | grep -c 'up and running'"), "1\n")
 	})
-	namespacesAreNotFoughtOver(t, l, append(all, late))
+	l.story("the servers label a new namespace once, and restore it once", namespacesAreNotFoughtOver)
 }
 
 func TestSplitRoles(t *testing.T) {
 	l := up(t, rig.Options{Servers: 3, ConfigOf: map[string]string{"server-2": "disable-etcd: true\n", "server-3": "disable-apiserver: true\n"}})
-	full, controlPlane, etcdOnly := l.server(1), l.server(2), l.server(3)
-	all := servers{full, controlPlane, etcdOnly}
-	full.sh("kubectl create namespace test")
 
-	l.step("a member of a two-member etcd needs a waiver, and a node with no API server never restarts", func() {
+	l.story("a member of a two-member etcd needs a waiver, and a node with no API server never restarts", func(l lab) {
+		t := l.t
+		all := l.servers(3)
+		full, controlPlane, etcdOnly := all[0], all[1], all[2]
+		full.sh("kubectl create namespace test")
 		all.save(pinned)
 		controlPlane.await("live")
 		full.await("waiting", "etcd has two members")
@@ -128,7 +143,9 @@ func TestSplitRoles(t *testing.T) {
 		equal(t, "restarts of the etcd-only server", etcdOnly.restarts(), 0)
 		contains(t, etcdOnly.sh("rke2-steward status --cluster"), " server ", " control-plane ", " etcd ")
 	})
-	l.step("a stale server URL, which would fail the change and its rollback, is found before the restart", func() {
+	l.story("a stale server URL, which would fail the change and its rollback, is found before the restart", func(l lab) {
+		t := l.t
+		controlPlane := l.server(2)
 		invocation := controlPlane.invocation()
 		controlPlane.sh("sed -i s/:9345/:9346/ " + configPath)
 		contains(t, controlPlane.exits(3, "rke2-steward restart --accept --timeout 5s"), "192.0.2.11:9346", "does not answer")

@@ -10,10 +10,11 @@ import (
 
 func TestKilledAtEveryStep(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.sh("kubectl create namespace test")
+	l.setUp(func(l lab) {
+		l.server(1).sh("kubectl create namespace test")
+	})
 	kill := func(_ string, pid int) { _ = syscall.Kill(pid, syscall.SIGKILL) }
-	killedAt := func(got []string, want ...string) {
+	killedAt := func(t testing.TB, got []string, want ...string) {
 		for _, step := range want {
 			if !slices.Contains(got, step) || !slices.Contains(got, step+":done") {
 				t.Errorf("not killed before and after %s, only at %v", step, got)
@@ -21,24 +22,30 @@ func TestKilledAtEveryStep(t *testing.T) {
 		}
 	}
 
-	l.step("a good change ends proven on the new revision", func() {
+	l.story("a good change ends proven on the new revision", func(l lab) {
+		t, n := l.t, l.server(1)
 		stop := n.atSteps(kill)
 		n.save(pinned)
 		n.await("live")
-		killedAt(stop(), "preparing", "committing", "restarting", "proving")
+		killedAt(t, stop(), "preparing", "committing", "restarting", "proving")
 		n.enforcesPinned()
 	})
-	config := n.sh("cat " + configPath)
-	l.step("a bad change ends proven on the old one", func() {
+	l.story("a bad change ends proven on the old one", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(pinned)
+		config := n.sh("cat " + configPath)
 		stop := n.atSteps(kill)
 		n.save(pinned + fatal)
 		n.await("held", fatalWords)
-		killedAt(stop(), "preparing", "committing", "restarting", "proving", "back:reverting", "back:restarting", "back:proving")
+		killedAt(t, stop(), "preparing", "committing", "restarting", "proving", "back:reverting", "back:restarting", "back:proving")
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 		n.enforcesPinned()
 		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")
 	})
-	l.step("a bad change that the node boots into after a power cut ends proven on the old revision", func() {
+	l.story("a bad change that the node boots into after a power cut ends proven on the old revision", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(pinned)
+		config := n.sh("cat " + configPath)
 		n.cutPowerAt("committing:done", func() { n.save(fatalOf(1)) })
 		must(t, n.Boot(t.Context()))
 		n.await("held", fatalWords)

@@ -46,52 +46,57 @@ spec:
 
 func TestDecoysAreNeitherRunNorBelieved(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.awaitEveryComponent()
-	uid := strings.TrimSpace(n.sh("sed -n 's/^  uid: //p' " + manifests + "/kube-scheduler.yaml"))
+	l.setUp(func(l lab) {
+		l.server(1).awaitEveryComponent()
+	})
 	const countOf = "[ $(pgrep -cx %s) = %d ]"
 
-	l.step("a user and a pod pose as the components, and are older than the real scheduler", func() {
-		scheduler := strings.TrimSpace(n.sh("pgrep -x kube-scheduler"))
-		n.write("/srv/decoy.sh", decoyScript)
-		n.sh(fmt.Sprintf("mkdir -p /srv/%[1]s/mount; systemd-run -u decoy -p User=nobody -p TemporaryFileSystem=/srv/%[1]s/mount:mode=777,exec "+
-			"busybox sh /srv/decoy.sh /srv/%[1]s/mount", uid))
-		n.write("/root/decoy.yaml", fmt.Sprintf(decoyPod, uid, decoyScript))
-		n.sh("kubectl create -f /root/decoy.yaml")
-		for _, name := range posedAs {
-			n.eventually(fmt.Sprintf(countOf, name, 3))
-		}
-		n.sh("kill -KILL " + scheduler)
-		n.eventually("pgrep -n -a -x kube-scheduler | grep -e --kubeconfig | grep -v '^" + scheduler + " '")
-		n.sh("pkill -KILL -o -x kubelet")
-		n.eventually("pgrep -n -a -x kubelet | grep -e --hostname-override")
-		n.awaitEveryComponent()
-	})
-	l.step("only the real programs are rehearsed", func() {
-		for _, bad := range badValues {
-			if !slices.Contains(posedAs, bad.component) {
-				continue
+	l.story("decoys", func(l lab) {
+		t, n := l.t, l.server(1)
+		uid := strings.TrimSpace(n.sh("sed -n 's/^  uid: //p' " + manifests + "/kube-scheduler.yaml"))
+		l.step("a user and a pod pose as the components, and are older than the real scheduler", func() {
+			scheduler := strings.TrimSpace(n.sh("pgrep -x kube-scheduler"))
+			n.write("/srv/decoy.sh", decoyScript)
+			n.sh(fmt.Sprintf("mkdir -p /srv/%[1]s/mount; systemd-run -u decoy -p User=nobody -p TemporaryFileSystem=/srv/%[1]s/mount:mode=777,exec "+
+				"busybox sh /srv/decoy.sh /srv/%[1]s/mount", uid))
+			n.write("/root/decoy.yaml", fmt.Sprintf(decoyPod, uid, decoyScript))
+			n.sh("kubectl create -f /root/decoy.yaml")
+			for _, name := range posedAs {
+				n.eventually(fmt.Sprintf(countOf, name, 3))
 			}
-			n.write(operatorsDropIn, bad.items)
-			contains(t, n.exits(1, "rke2-steward check"), "the node's own "+bad.component+" refuses", bad.words)
-		}
-		n.sh("rm " + operatorsDropIn)
+			n.sh("kill -KILL " + scheduler)
+			n.eventually("pgrep -n -a -x kube-scheduler | grep -e --kubeconfig | grep -v '^" + scheduler + " '")
+			n.sh("pkill -KILL -o -x kubelet")
+			n.eventually("pgrep -n -a -x kubelet | grep -e --hostname-override")
+			n.awaitEveryComponent()
+		})
+		l.step("only the real programs are rehearsed", func() {
+			for _, bad := range badValues {
+				if !slices.Contains(posedAs, bad.component) {
+					continue
+				}
+				n.write(operatorsDropIn, bad.items)
+				contains(t, n.exits(1, "rke2-steward check"), "the node's own "+bad.component+" refuses", bad.words)
+			}
+			n.sh("rm " + operatorsDropIn)
+		})
+		l.step("no proof waits for a decoy, and the handover stops none", func() {
+			n.write("/root/draft.yaml", pinned+"restart: {timeout: 3m}\n")
+			contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), "the API server that answers runs that manifest", " is live.")
+			n.sh(fmt.Sprintf(countOf, "kube-apiserver", 3))
+		})
+		l.step("a user who answers on a component's port does not make it healthy", func() {
+			n.sh("systemctl stop rke2-steward")
+			n.sh("mkdir -p /srv/www; echo ok >/srv/www/healthz; pkill -STOP -x rke2; pkill -KILL -P $(pgrep -x rke2) -x kubelet")
+			n.sh("systemd-run -u squatter -p User=nobody -p Restart=always busybox httpd -f -p 127.0.0.1:10248 -h /srv/www")
+			n.eventually("curl -sf 127.0.0.1:10248/healthz")
+			contains(t, n.exits(1, "rke2-steward status --verify"), "the kubelet is not running")
+			n.sh("pkill -CONT -x rke2")
+			n.eventually("rke2-steward status | grep 'the kubelet is not healthy: it does not listen on port 10248'")
+		})
 	})
-	l.step("no proof waits for a decoy, and the handover stops none", func() {
-		n.write("/root/draft.yaml", pinned+"restart: {timeout: 3m}\n")
-		contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), "the API server that answers runs that manifest", " is live.")
-		n.sh(fmt.Sprintf(countOf, "kube-apiserver", 3))
-	})
-	l.step("a user who answers on a component's port does not make it healthy", func() {
-		n.sh("systemctl stop rke2-steward")
-		n.sh("mkdir -p /srv/www; echo ok >/srv/www/healthz; pkill -STOP -x rke2; pkill -KILL -P $(pgrep -x rke2) -x kubelet")
-		n.sh("systemd-run -u squatter -p User=nobody -p Restart=always busybox httpd -f -p 127.0.0.1:10248 -h /srv/www")
-		n.eventually("curl -sf 127.0.0.1:10248/healthz")
-		contains(t, n.exits(1, "rke2-steward status --verify"), "the kubelet is not running")
-		n.sh("pkill -CONT -x rke2")
-		n.eventually("rke2-steward status | grep 'the kubelet is not healthy: it does not listen on port 10248'")
-	})
-	l.step("an rke2 that a user may write is not run, and no restart would run it", func() {
+	l.story("an rke2 that a user may write is not run, and no restart would run it", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.sh(`cd /usr/local/bin; mv rke2 rke2.real; printf '#!/bin/sh\ntouch /root/was-run\n' >rke2; chmod +x rke2; chown nobody rke2`)
 		n.write("/root/draft.yaml", pinned+"admission: {enable: AlwaysPullImages}\n")
 		contains(t, n.sh("rke2-steward plan -f /root/draft.yaml"), "It would wait: others than root may write /usr/local/bin/rke2")

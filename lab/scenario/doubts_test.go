@@ -33,13 +33,16 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Files: map[string]string{
 		"/root/rule.yaml": registryRule, "/root/webhook.yaml": deadWebhook, "/etc/hooks/backend": deadBackend,
 	}})
-	n := l.server(1)
 	const policy = "podSecurity: {enforce: baseline}\nnamespaces:\n  test: {podSecurity: restricted, nodeSelector: env=test}\n"
 	const proofMetric = "curl -s 127.0.0.1:9847/metrics | grep -x 'rke2_steward_proof{result="
-	n.sh("kubectl create namespace test; kubectl apply -f /root/rule.yaml")
-	n.eventually("kubectl run web --image=web --dry-run=server 2>&1 | grep house-rules")
+	l.setUp(func(l lab) {
+		n := l.server(1)
+		n.sh("kubectl create namespace test; kubectl apply -f /root/rule.yaml")
+		n.eventually("kubectl run web --image=web --dry-run=server 2>&1 | grep house-rules")
+	})
 
-	l.step("a change whose test pods are refused goes live unproven, and frees the lock", func() {
+	l.story("a change whose test pods are refused goes live unproven, and frees the lock", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.write("/root/draft.yaml", policy)
 		const cause = `ValidatingAdmissionPolicy "house-rules" refuses the test pod`
 		contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), "is live, but not proven: "+cause)
@@ -50,11 +53,15 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 		contains(t, n.sh("rke2-steward status --cluster"), "but not proven", "The lock is free")
 		n.eventually(proofMetric + `"inconclusive"} 1'`)
 	})
-	l.step("a dead image backend behind that rule is still found, and blamed", func() {
+	l.story("a dead image backend behind that rule is still found, and blamed", func(l lab) {
+		n := l.server(1)
+		n.needsPolicy(policy)
 		n.save(policy + "admission:\n  configure:\n    ImagePolicyWebhook: {imagePolicy: {kubeConfigFile: /etc/hooks/backend, retryBackoff: 1, defaultAllow: false}}\n")
 		n.await("held", "refused for another reason than before the change", "127.0.0.1:2")
 	})
-	l.step("a test pod that meets the rule, and a quota, gives a real proof with no restart", func() {
+	l.story("a test pod that meets the rule, and a quota, gives a real proof with no restart", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(policy)
 		invocation := n.invocation()
 		n.sh("kubectl create quota cpu -n test --hard=requests.cpu=1")
 		n.save(policy + strings.Replace(testPod, "  resources: {requests: {cpu: 10m}}\n", "", 1))
@@ -65,7 +72,9 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 		n.eventually(proofMetric + `"passed"} 1'`)
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
 	})
-	l.step("a webhook that goes down in mid-change is not blamed on the policy", func() {
+	l.story("a webhook that goes down in mid-change is not blamed on the policy", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(policy + testPod)
 		restarts := n.restarts()
 		n.freezeAt("restarting", func() { n.save(policy + testPod + "apiServer: {args: {event-ttl: 2h}}\n") })
 		n.sh("kubectl apply -f /root/webhook.yaml; systemctl kill -s CONT rke2-steward")

@@ -63,10 +63,12 @@ func (n node) awaitDelay(cause string) {
 
 func TestDelaysAreNoEvidence(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.await("no-policy")
+	l.setUp(func(l lab) {
+		l.server(1).await("no-policy")
+	})
 
-	l.step("an import is a delay, and is waited for", func() {
+	l.story("an import is a delay, and is waited for", func(l lab) {
+		t, n := l.t, l.server(1)
 		const archive = "/var/lib/rancher/rke2/agent/images/slow.tar"
 		n.sh("mkdir -p $(dirname " + archive + "); mkfifo " + archive + "; systemd-run -u slow sh -c 'exec 3<>" + archive + "; exec sleep infinity'")
 		n.save(pinned)
@@ -78,7 +80,9 @@ func TestDelaysAreNoEvidence(t *testing.T) {
 		equal(t, "the outcome", n.await("live").Last.Outcome, "live")
 		equal(t, "restarts", n.restarts(), 1)
 	})
-	l.step("so is an etcd that stalls in the middle of a change", func() {
+	l.story("an etcd that stalls in the middle of a change is a delay, and is waited for", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(pinned)
 		n.freezeAt("restarting", func() { n.save(pinned + "admission: {enable: AlwaysPullImages}\n") })
 		n.sh("pkill -STOP -x etcd; systemctl kill -s CONT rke2-steward")
 		n.awaitDelay("etcd")
@@ -88,7 +92,9 @@ func TestDelaysAreNoEvidence(t *testing.T) {
 		equal(t, "the outcome", n.await("live").Last.Outcome, "live")
 		equal(t, "restarts", n.restarts(), 2)
 	})
-	l.step("a node that an upgrade job restarts by SIGTERM, time after time, is never broken", func() {
+	l.story("a node that an upgrade job restarts by SIGTERM, time after time, is never broken", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(pinned)
 		for range 3 {
 			const mainPID = "systemctl show -p MainPID --value rke2-server"
 			before := strings.TrimSpace(n.sh(mainPID))

@@ -19,18 +19,22 @@ func (n node) awaitRestart() {
 
 func TestWayBackWithoutItsFolder(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.sh("kubectl create namespace test")
-	n.save(pinned)
-	n.await("live")
-	config := n.sh("cat " + configPath)
+	l.setUp(func(l lab) {
+		n := l.server(1)
+		n.sh("kubectl create namespace test")
+		n.save(pinned)
+		n.await("live")
+	})
 
-	l.step("another user than root is told that nothing was paused", func() {
+	l.story("another user than root is told that nothing was paused", func(l lab) {
+		t, n := l.t, l.server(1)
 		for _, command := range []string{"pause", "resume"} {
 			contains(t, n.exits(1, "setpriv --reuid=65534 rke2-steward "+command), "run this as root")
 		}
 	})
-	l.step("a fatal change is rolled back although the state folder is removed, and the daemon makes a new one", func() {
+	l.story("a fatal change is rolled back although the state folder is removed, and the daemon makes a new one", func(l lab) {
+		t, n := l.t, l.server(1)
+		config := n.sh("cat " + configPath)
 		n.freezeAt("restarting", func() { n.save(fatalOf(2)) })
 		n.sh("rm -r /var/lib/rke2-steward; systemctl kill -s CONT rke2-steward")
 		n.await("held", fatalWords)
@@ -38,7 +42,8 @@ func TestWayBackWithoutItsFolder(t *testing.T) {
 		n.eventually("grep -q '\"cause\": \"failed\"' /var/lib/rke2-steward/state.json; ! test -e /run/rke2-steward/.state.json")
 		n.enforcesPinned()
 	})
-	l.step("so it does when the folder is removed while it is idle", func() {
+	l.story("the daemon makes a new state folder when it is removed between changes", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.save(pinned)
 		n.awaitDaemonLive()
 		invocation := n.invocation()
@@ -52,23 +57,28 @@ func TestWayBackWithoutItsFolder(t *testing.T) {
 
 func TestWayBackOnAFullDiskOrAFailedUnit(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.sh("kubectl create namespace test")
-	n.sh(`systemctl stop rke2-steward; mkdir /small; mount -t tmpfs -o size=8m tmpfs /small
+	l.setUp(func(l lab) {
+		n := l.server(1)
+		n.sh("kubectl create namespace test")
+		n.sh(`systemctl stop rke2-steward; mkdir /small; mount -t tmpfs -o size=8m tmpfs /small
 		cp -a /etc/rancher /var/lib/rke2-steward /small
 		mount --bind /small/rancher /etc/rancher; mount --bind /small/rke2-steward /var/lib/rke2-steward
 		mount --bind ` + configPath + " " + configPath + "; systemctl start rke2-steward")
+	})
 
-	l.step("a config.yaml that is a bind mount gets a drop-in", func() {
+	l.story("a config.yaml that is a bind mount gets a drop-in", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.save(pinned + "target: config.yaml\n")
 		n.await("refused", "config.yaml is a mount point")
 		n.save(pinned)
 		contains(t, n.await("live").BlockFile, "config.yaml.d/")
 	})
 	const dropIn = "cat " + configPath + ".d/*.yaml"
-	block := n.sh(dropIn)
 
-	l.step("a fatal change is rolled back although the disk fills after its commit", func() {
+	l.story("a fatal change is rolled back although the disk fills after its commit", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(pinned)
+		block := n.sh(dropIn)
 		n.save(fatalOf(1))
 		n.awaitRestart()
 		n.sh("systemctl kill -s STOP rke2-steward")
@@ -80,7 +90,10 @@ func TestWayBackOnAFullDiskOrAFailedUnit(t *testing.T) {
 		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")
 		n.sh("rm /small/filler")
 	})
-	l.step("a change on which systemd gives up starting RKE2 is rolled back", func() {
+	l.story("a change on which systemd gives up starting RKE2 is rolled back", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(pinned)
+		block := n.sh(dropIn)
 		n.write("/usr/local/bin/picky", "! grep -qs event-ttl "+configPath+".d/*.yaml\n")
 		n.write("/etc/systemd/system/rke2-server.service.d/limit.conf",
 			"[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=1\n[Service]\nExecStartPre=/bin/sh /usr/local/bin/picky\n")

@@ -39,7 +39,7 @@ func newIssuer(l lab) *issuer {
 	must(l.t, pki.NewCA(i.stem+"-ca"))
 	must(l.t, pki.Issue(i.stem, i.stem+"-ca", pki.Leaf{Hosts: []string{rig.BridgeAddress}}))
 	i.start()
-	l.t.Cleanup(i.stop)
+	l.cluster.owner.Cleanup(i.stop) // A later story may keep the policy that names the issuer.
 	return i
 }
 

@@ -57,7 +57,7 @@ func upAs(t testing.TB, name string, options rig.Options) lab {
 	}
 	_, isBenchmark := t.(*testing.B)
 	options.QuickPoll = !isBenchmark && !slices.Contains(atRKE2sPace, t.Name())
-	l.cluster = &cluster{options: options}
+	l.cluster = &cluster{owner: t, options: options}
 	for i := range options.Servers {
 		l.cluster.machines = append(l.cluster.machines, l.Node(fmt.Sprint("server-", i+1)))
 	}

@@ -63,10 +63,12 @@ func TestPackages(t *testing.T) {
 	other := build(t, url, "chmod -R go= .; umask 077; "+older)
 
 	l := up(t, rig.Options{Servers: 1, NoSteward: true, Files: map[string]string{"/root/built.tar": readFile(t, clone+"/built.tar")}})
-	n := l.server(1)
-	n.sh("kubectl create namespace test; tar xf /root/built.tar -C /root")
+	l.setUp(func(l lab) {
+		l.server(1).sh("kubectl create namespace test; tar xf /root/built.tar -C /root")
+	})
 
-	l.step("another clone, with another umask, builds the same bytes, and the binary is static", func() {
+	l.story("another clone, with another umask, builds the same bytes, and the binary is static", func(l lab) {
+		t := l.t
 		onHost(t, clone, "diff -r older "+other+"/older")
 		binary, err := elf.Open(clone + "/bin/rke2-steward")
 		must(t, err)
@@ -74,7 +76,8 @@ func TestPackages(t *testing.T) {
 		equal(t, "it needs a loader", slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }), false)
 	})
 
-	l.step("the packages have the licence of every linked module, and the files that `make install` has", func() {
+	l.story("the packages have the licence of every linked module, and the files that `make install` has", func(l lab) {
+		t, n := l.t, l.server(1)
 		licences := n.sh("dpkg-deb --extract /root/older/*.deb /root/deb; cat /root/deb/usr/share/doc/rke2-steward/THIRD-PARTY-LICENSES")
 		linked, err := buildinfo.ReadFile(clone + "/bin/rke2-steward")
 		must(t, err)
@@ -87,62 +90,72 @@ func TestPackages(t *testing.T) {
 		equal(t, "the .deb's files", n.sh("find /root/deb"+names), n.sh("find /root/stage"+names))
 	})
 
-	starts := func() int { return strings.Count(n.sh("journalctl -u rke2-server"), "up and running") }
 	const running = "systemctl is-enabled rke2-steward; systemctl is-active rke2-steward"
 	changes := 0
 	// change saves a policy that restarts RKE2, and freezes the daemon in the middle of that.
-	change := func() {
+	change := func(n node) {
 		changes++
 		n.freezeAt("proving", func() { n.save(fmt.Sprintf("%sapiServer: {args: {event-ttl: %dh}}\n", pinned, changes+1)) })
 	}
 
 	for _, p := range packagers {
 		first, next := "/root/older/*."+p.kind, "/root/newer/*."+p.kind
-		before := starts()
 
-		l.step("the ."+p.kind+" passes its linter, and installs a running daemon, its manual and its completions", func() {
-			n.sh(p.lint + " " + first)
-			n.sh(p.install + " " + first + "; " + running)
-			lacks(t, n.sh("systemd-analyze verify rke2-steward.service 2>&1"), "rke2-steward") // it also looks for the man pages
-			contains(t, n.sh("man 5 steward.yaml; cat /usr/share/bash-completion/completions/rke2-steward"), "restart.windows", "complete -o default")
-			n.sh("rke2-steward schema | cmp - /usr/share/rke2-steward/steward.schema.json; rke2-steward check --config-dir /usr/share/doc/rke2-steward/examples")
-			n.eventually("rke2-steward status")
-			equal(t, "starts of RKE2", starts(), before)
-		})
+		l.story("the ."+p.kind+" passes its linter", func(l lab) { l.server(1).sh(p.lint + " " + first) })
 
-		l.step("an upgrade in the middle of a change finishes it, with no second restart", func() {
-			change()
-			n.sh(p.install + " " + next + "; " + running)
-			equal(t, "the outcome", n.await("live").Last.Outcome, "live")
-			contains(t, n.sh("curl -s 127.0.0.1:9847/metrics"), `build_info{version="1.0.0+1"}`)
-			equal(t, "starts of RKE2", starts(), before+1)
-		})
+		l.story("the life of the ."+p.kind, func(l lab) {
+			t, n := l.t, l.server(1)
+			before := n.starts()
+			l.step("it installs a running daemon, its manual and its completions", func() {
+				n.sh(p.install + " " + first + "; " + running)
+				lacks(t, n.sh("systemd-analyze verify rke2-steward.service 2>&1"), "rke2-steward") // it also looks for the man pages
+				contains(t, n.sh("man 5 steward.yaml; cat /usr/share/bash-completion/completions/rke2-steward"), "restart.windows", "complete -o default")
+				n.sh("rke2-steward schema | cmp - /usr/share/rke2-steward/steward.schema.json; rke2-steward check --config-dir /usr/share/doc/rke2-steward/examples")
+				n.eventually("rke2-steward status")
+				equal(t, "starts of RKE2", n.starts(), before)
+			})
 
-		l.step("a removal waits for the change that is under way, and the policy stays in force", func() {
-			change()
-			n.sh("(" + p.remove + "; echo exit $?) >/root/removal 2>&1 &")
-			n.eventually("grep 'is at work' /root/removal")
-			n.sh("systemctl kill -s CONT rke2-steward")
-			n.eventually("grep 'exit 0' /root/removal")
-			n.exits(1, "grep Warning /root/removal")
-			equal(t, "the journal", n.journal(), journal{})
-			equal(t, "the lock's holder", n.sh("kubectl get lease -n kube-system rke2-steward --ignore-not-found -o jsonpath='{.spec.holderIdentity}'"), "")
-			n.exits(1, "pgrep -x rke2-steward")
-			lacks(t, n.sh("ls /etc/systemd/system/*.wants"), "steward")
-			n.enforcesPinned()
-		})
+			l.step("an upgrade in the middle of a change finishes it, with no second restart", func() {
+				change(n)
+				n.sh(p.install + " " + next + "; " + running)
+				equal(t, "the outcome", n.await("live").Last.Outcome, "live")
+				contains(t, n.sh("curl -s 127.0.0.1:9847/metrics"), `build_info{version="1.0.0+1"}`)
+				equal(t, "starts of RKE2", n.starts(), before+1)
+			})
 
-		l.step("it comes back with its history, and a purge leaves nothing but what RKE2 needs", func() {
-			n.sh(p.install + " " + next + "; " + running)
-			equal(t, "restarts", n.restarts(), 2)
-			n.sh(p.purge)
-			equal(t, "what is left", n.sh("find /usr /var/lib/rke2-steward -name '*steward*' 2>/dev/null || true"), "")
-			n.sh("ls /etc/rancher/rke2/steward/*/admission.yaml")
-			equal(t, "starts of RKE2", starts(), before+2)
+			l.step("a removal waits for the change that is under way, and the policy stays in force", func() {
+				change(n)
+				n.sh("(" + p.remove + "; echo exit $?) >/root/removal 2>&1 &")
+				n.eventually("grep 'is at work' /root/removal")
+				n.sh("systemctl kill -s CONT rke2-steward")
+				n.eventually("grep 'exit 0' /root/removal")
+				n.exits(1, "grep Warning /root/removal")
+				equal(t, "the journal", n.journal(), journal{})
+				equal(t, "the lock's holder", n.sh("kubectl get lease -n kube-system rke2-steward --ignore-not-found -o jsonpath='{.spec.holderIdentity}'"), "")
+				n.exits(1, "pgrep -x rke2-steward")
+				lacks(t, n.sh("ls /etc/systemd/system/*.wants"), "steward")
+				n.enforcesPinned()
+			})
+
+			l.step("it comes back with its history, and a purge leaves nothing but what RKE2 needs", func() {
+				n.sh(p.install + " " + next + "; " + running)
+				equal(t, "restarts", n.restarts(), 2)
+				n.sh(p.purge)
+				equal(t, "what is left", n.sh("find /usr /var/lib/rke2-steward -name '*steward*' 2>/dev/null || true"), "")
+				n.sh("ls /etc/rancher/rke2/steward/*/admission.yaml")
+				equal(t, "starts of RKE2", n.starts(), before+2)
+			})
 		})
 	}
 
-	l.step("`make install` gives a daemon that takes up the block that it finds, and `make uninstall` leaves no file", func() {
+	l.story("`make install` gives a daemon that takes up the block that it finds, and `make uninstall` leaves no file", func(l lab) {
+		t, n := l.t, l.server(1)
+		if n.sh("grep -c 'BEGIN rke2-steward' "+configPath+" || true") == "0\n" {
+			// A new cluster has no block yet.
+			n.sh("dpkg -i /root/newer/*.deb")
+			n.needsPolicy(pinned)
+			n.sh("dpkg -P rke2-steward")
+		}
 		n.sh("systemctl restart rke2-server")
 		n.sh("cp -r /root/stage/usr/local /usr; systemctl enable --now /usr/local/lib/systemd/system/rke2-steward.service")
 		equal(t, "RKE2 was restarted", n.await("live").Last.Restarted, false)

@@ -42,15 +42,18 @@ func rancherWebhook(api rig.API) http.HandlerFunc {
 
 func TestPodSecurityWithoutSurprises(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
 	const capi = "cattle-provisioning-capi-system"
-	n.sh("kubectl create namespace " + capi + "; kubectl create namespace trident")
-	n.write("/root/job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: upgrade, namespace: "+capi+"}, spec: {suspend: true, template: {spec: "+
-		"{restartPolicy: Never, containers: [{name: c, image: c, securityContext: {privileged: true}}]}}}}")
-	n.sh("kubectl apply -f /root/job.yaml")
+	l.setUp(func(l lab) {
+		n := l.server(1)
+		n.sh("kubectl create namespace " + capi + "; kubectl create namespace trident")
+		n.write("/root/job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: upgrade, namespace: "+capi+"}, spec: {suspend: true, template: {spec: "+
+			"{restartPolicy: Never, containers: [{name: c, image: c, securityContext: {privileged: true}}]}}}}")
+		n.sh("kubectl apply -f /root/job.yaml")
+	})
 	const policy = "podSecurity: {enforce: restricted, exempt: {presets: [rancher]}}\n"
 
-	l.step("a privileged Job holds `restricted`, and the preset lets both through", func() {
+	l.story("a privileged Job holds `restricted`, and the preset lets both through", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.save("podSecurity: {enforce: restricted}\n")
 		n.await("refused", "would-refuse-workloads")
 		contains(t, n.exits(1, "rke2-steward plan"), "namespace "+capi+": Job/upgrade would be refused", "forbids privileged", "presets: [rancher]")
@@ -64,44 +67,48 @@ func TestPodSecurityWithoutSurprises(t *testing.T) {
 		contains(t, n.sh("rke2-steward status --verify -o json"), `"verified": true`, `a privileged pod in \"default\" is refused under restricted:latest`)
 	})
 
-	stem := t.TempDir() + "/webhook"
-	must(t, pki.NewCA(stem+"-ca"))
-	must(t, pki.Issue(stem, stem+"-ca", pki.Leaf{Hosts: []string{rig.BridgeAddress}}))
-	ca, _ := os.ReadFile(stem + "-ca.crt")
-	n.write("/root/webhook.yaml", fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: rancher.cattle.io},
+	l.story("Rancher's webhook", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(policy)
+		stem := t.TempDir() + "/webhook"
+		must(t, pki.NewCA(stem+"-ca"))
+		must(t, pki.Issue(stem, stem+"-ca", pki.Leaf{Hosts: []string{rig.BridgeAddress}}))
+		ca, _ := os.ReadFile(stem + "-ca.crt")
+		n.write("/root/webhook.yaml", fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: rancher.cattle.io},
 webhooks: [{name: rancher.cattle.io.namespaces, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: "https://%s:9443/", caBundle: %s},
 rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [namespaces]}]}]}`, rig.BridgeAddress, base64.StdEncoding.EncodeToString(ca)))
-	n.sh("kubectl apply -f /root/webhook.yaml")
-	const labelled = policy + "namespaces: {default: {podSecurity: baseline}}\n"
+		n.sh("kubectl apply -f /root/webhook.yaml")
+		const labelled = policy + "namespaces: {default: {podSecurity: baseline}}\n"
 
-	l.step("a label waits for Rancher's webhook, needs no restart, and is not changed back", func() {
-		n.eventually("kubectl annotate namespace default probe=1 --dry-run=server 2>&1 | grep 'failed calling webhook'")
-		n.save(labelled)
-		n.eventually(`journalctl -u rke2-steward | grep "Rancher's webhook is down"`)
-		listener, err := l.Listen(9443)
-		must(t, err)
-		t.Cleanup(func() { _ = listener.Close() })
-		go func() { _ = http.ServeTLS(listener, rancherWebhook(n.api), stem+".crt", stem+".key") }()
-		n.eventually("kubectl get namespace default --show-labels | grep enforce=baseline")
+		l.step("a label waits for Rancher's webhook, needs no restart, and is not changed back", func() {
+			n.eventually("kubectl annotate namespace default probe=1 --dry-run=server 2>&1 | grep 'failed calling webhook'")
+			n.save(labelled)
+			n.eventually(`journalctl -u rke2-steward | grep "Rancher's webhook is down"`)
+			listener, err := l.Listen(9443)
+			must(t, err)
+			t.Cleanup(func() { _ = listener.Close() })
+			go func() { _ = http.ServeTLS(listener, rancherWebhook(n.api), stem+".crt", stem+".key") }()
+			n.eventually("kubectl get namespace default --show-labels | grep enforce=baseline")
 
-		n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce-")
-		n.await("live", "someone has removed the label")
-		n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce=privileged; rke2-steward apply")
-		n.await("live", "field-owned-by-other", "kubectl-label")
-		contains(t, n.sh("kubectl get namespace default --show-labels"), "enforce=privileged")
-		equal(t, "restarts", n.restarts(), 1)
-	})
-	l.step("a service account may set its label only while the policy names it", func() {
-		n.sh("kubectl create clusterrole namespaces --verb=get,patch --resource=namespaces; " +
-			"kubectl create clusterrolebinding trident --clusterrole=namespaces --serviceaccount=trident:trident-operator")
-		const label = "kubectl label namespace trident pod-security.kubernetes.io/enforce=privileged --dry-run=server --as system:serviceaccount:trident:trident-operator"
-		const refused = label + " 2>&1 | grep 'rancher.cattle.io.namespaces. denied'"
-		n.eventually(refused)
-		n.saveAccepted(labelled + "rancher: {updatePSA: trident/trident-operator}\n")
-		n.eventually(label)
-		n.save(labelled)
-		n.eventually(refused)
-		n.eventuallyLacks("kubectl get clusterroles,clusterrolebindings", "steward")
+			n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce-")
+			n.await("live", "someone has removed the label")
+			n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce=privileged; rke2-steward apply")
+			n.await("live", "field-owned-by-other", "kubectl-label")
+			contains(t, n.sh("kubectl get namespace default --show-labels"), "enforce=privileged")
+			equal(t, "restarts", n.restarts(), 1)
+		})
+		l.step("a service account may set its label only while the policy names it", func() {
+			n.sh("kubectl create clusterrole namespaces --verb=get,patch --resource=namespaces; " +
+				"kubectl create clusterrolebinding trident --clusterrole=namespaces --serviceaccount=trident:trident-operator")
+			const label = "kubectl label namespace trident pod-security.kubernetes.io/enforce=privileged --dry-run=server --as system:serviceaccount:trident:trident-operator"
+			const refused = label + " 2>&1 | grep 'rancher.cattle.io.namespaces. denied'"
+			n.eventually(refused)
+			n.saveAccepted(labelled + "rancher: {updatePSA: trident/trident-operator}\n")
+			n.eventually(label)
+			n.save(labelled)
+			n.eventually(refused)
+			n.eventuallyLacks("kubectl get clusterroles,clusterrolebindings", "steward")
+		})
 	})
 }
 

@@ -48,11 +48,12 @@ func TestIPv6Nodes(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Workers: 1, IPv6: true, Files: map[string]string{
 		"/etc/rancher/rke2/registries.yaml": "mirrors:\n  localhost:5000: {endpoint: ['http://localhost:5000']}\n",
 	}})
-	server, worker := l.server(1), l.worker(1)
 	const policy = pinned + "registries: {mirrors: {docker.io: {endpoint: 'https://cache.example.test'}}}\n"
-	l.mainScenario(server, policy)
+	l.story("the main job", func(l lab) { l.mainScenario(l.server(1), policy) })
 
-	l.step("a worker reaches the cluster, and a registry that is its own mirror needs no hosts.toml", func() {
+	l.story("a worker reaches the cluster, and a registry that is its own mirror needs no hosts.toml", func(l lab) {
+		t := l.t
+		worker := l.worker(1)
 		worker.save(policy)
 		worker.await("live")
 		equal(t, "the hosts files", worker.sh("ls /var/lib/rancher/rke2/agent/etc/containerd/certs.d"), "docker.io\n")
@@ -62,10 +63,10 @@ func TestIPv6Nodes(t *testing.T) {
 
 func TestKubeconfigOnReleaseThatMountsOnlyFolders(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Kubernetes: "1.25", Files: hookFiles})
-	n := l.server(1)
-	l.policyGoesLive(n, withKubeconfig)
+	l.story("a policy with a kubeconfig goes live", func(l lab) { l.policyGoesLive(l.server(1), withKubeconfig) })
 
-	l.step("a kubelet that has no folder of drop-ins is rehearsed too", func() {
+	l.story("a kubelet that has no folder of drop-ins is rehearsed too", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.write(operatorsDropIn, badValues[0].items)
 		contains(t, n.exits(1, "rke2-steward check"), "the node's own kubelet refuses", badValues[0].words)
 		n.sh("rm " + operatorsDropIn)
@@ -82,15 +83,19 @@ kubelet-arg: node-ip=192.0.2.77
 kube-apiserver-extra-mount: /etc/hostname:/etc/name:ro
 kube-apiserver-arg: [api-audiences+=sts.example.test, service-account-issuer-=https://oidc.example.test]
 `})
-	n := l.server(1)
-	equal(t, "the cgroup file system", n.sh("stat -fc %T /sys/fs/cgroup"), "cgroup2fs\n")
-	contains(t, n.sh("kubectl get nodes -o wide"), "192.0.2.77")
-	// Before Linux 5.8 the daemon's /proc has the host's options. Here it has its own.
-	n.sh("nsenter -m -t $(systemctl show -p MainPID --value rke2-steward) mount -o remount,hidepid=2,gid=4242 /proc")
-	l.mainScenario(n, withKubeconfig)
+	l.setUp(func(l lab) {
+		t, n := l.t, l.server(1)
+		equal(t, "the cgroup file system", n.sh("stat -fc %T /sys/fs/cgroup"), "cgroup2fs\n")
+		contains(t, n.sh("kubectl get nodes -o wide"), "192.0.2.77")
+		// Before Linux 5.8 the daemon's /proc has the host's options. Here it has its own.
+		n.sh("nsenter -m -t $(systemctl show -p MainPID --value rke2-steward) mount -o remount,hidepid=2,gid=4242 /proc")
+	})
+	l.story("the main job", func(l lab) { l.mainScenario(l.server(1), withKubeconfig) })
+	const draft = withKubeconfig + "apiServer: {args: {event-ttl: 2h}}\n"
 
-	l.step("the rehearsal runs a labelled copy where SELinux says that it enforces", func() {
-		n.write("/root/draft.yaml", withKubeconfig+"apiServer: {args: {event-ttl: 2h}}\n")
+	l.story("the rehearsal runs a labelled copy where SELinux says that it enforces", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.write("/root/draft.yaml", draft)
 		const plan = `unshare -m sh -ec 'mount -t tmpfs tmpfs /sys/fs; mkdir /sys/fs/selinux; echo 1 >/sys/fs/selinux/enforce
 			rke2-steward plan -f /root/draft.yaml'`
 		contains(t, n.sh(plan), "Rehearsal passed")
@@ -98,7 +103,9 @@ kube-apiserver-arg: [api-audiences+=sts.example.test, service-account-issuer-=ht
 		contains(t, n.sh(plan), "rehearsal-unavailable", "SELinux is enforcing", "noexec")
 		n.sh("umount /run/rke2-steward")
 	})
-	l.step("a proxy in the operator's shell does not come between the steward and etcd", func() {
+	l.story("a proxy in the operator's shell does not come between the steward and etcd", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.write("/root/draft.yaml", draft)
 		planned := n.sh("HTTPS_PROXY=http://127.0.0.1:1 rke2-steward plan -f /root/draft.yaml")
 		contains(t, planned, "RKE2 would restart")
 		lacks(t, planned, "would wait")

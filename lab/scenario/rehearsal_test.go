@@ -13,10 +13,10 @@ func TestRehearsalOnCISNode(t *testing.T) {
 			"client-certificate: /usr/local/share/rke2-lab/service.crt, client-key: /usr/local/share/rke2-lab/service.key}\n",
 		"/etc/hooks/token": "planted-secret",
 	}})
-	n := l.server(1)
-	invocation := n.invocation()
 
-	l.step("a value that no table knows is stopped, and no request fails", func() {
+	l.story("a value that no table knows is stopped, and no request fails", func(l lab) {
+		t, n := l.t, l.server(1)
+		invocation := n.invocation()
 		contains(t, n.sh("rke2-steward check --strict"), "0 errors, 0 warnings")
 		const written = "find /etc/rancher /var/lib/rancher/rke2/server/tls /var/lib/rancher/rke2/server/cred -type f ! -name steward.yaml | sort | xargs stat -c '%n %z'"
 		before := n.sh(written)
@@ -36,8 +36,10 @@ func TestRehearsalOnCISNode(t *testing.T) {
 		equal(t, "the node's files", n.sh(written), before)
 		n.eventually(`[ -z "$(ls /run/rke2-steward; systemctl list-units --all --plain --no-legend '*rehearsal*')" ]`)
 	})
-	l.step("plugins are configured over the CIS default, and their files reach the pod", func() {
-		n.save(`admission:
+	l.story("plugins and their files", func(l lab) {
+		t, n := l.t, l.server(1)
+		l.step("plugins are configured over the CIS default, and their files reach the pod", func() {
+			n.save(`admission:
   enable: AlwaysPullImages
   configure:
     EventRateLimit: {limits: [{type: Server, qps: 50, burst: 100}]}
@@ -45,22 +47,23 @@ func TestRehearsalOnCISNode(t *testing.T) {
     ResourceQuota: {limitedResources: [{resource: services, matchContains: [services.loadbalancers]}]}
     PodTolerationRestriction: {default: [{key: pool, operator: Exists}]}
 `)
-		live := n.await("live")
-		equal(t, "the rehearsal", live.Rehearsal.Result, "passed")
-		contains(t, n.exits(1, "kubectl run web --image=web"), `violates PodSecurity "restricted:latest"`)
-		contains(t, n.sh("cat /proc/$(pgrep -x kube-apiserver)/root/etc/rancher/rke2/steward/*/mounted/*tokenfile"), "planted-secret")
+			live := n.await("live")
+			equal(t, "the rehearsal", live.Rehearsal.Result, "passed")
+			contains(t, n.exits(1, "kubectl run web --image=web"), `violates PodSecurity "restricted:latest"`)
+			contains(t, n.sh("cat /proc/$(pgrep -x kube-apiserver)/root/etc/rancher/rke2/steward/*/mounted/*tokenfile"), "planted-secret")
 
-		n.sh("rke2-steward pause; echo rotated >/etc/hooks/token")
-		contains(t, n.sh("rke2-steward plan"), "RKE2 would restart")
-		lacks(t, n.sh("rke2-steward plan; rke2-steward explain; rke2-steward history; journalctl -u rke2-steward"), "planted-secret", "rotated", "lab-join-token")
-	})
-	l.step("a rehearsal that the live flags fail too is unavailable, and no refusal", func() {
-		n.sh("cd /var/lib/rancher/rke2/server/cred; cp encryption-config.json /root/; echo broken >encryption-config.json")
-		contains(t, n.sh("rke2-steward plan"), "Rehearsal unavailable: the flags that it runs with now fail it too", "RKE2 would restart", "(rehearsal-unavailable)")
-		contains(t, n.exits(1, "rke2-steward check --strict"), "(rehearsal-unavailable)", "encryption-config.json")
-		n.sh("echo again >/etc/hooks/token")
-		n.await("waiting", `"code": "rehearsal-unavailable"`, `"cause": "live-flags-fail"`)
-		n.eventually(`curl -s 127.0.0.1:9847/metrics | grep 'rehearsal_unavailable_info{cause="live-flags-fail"} 1'`)
+			n.sh("rke2-steward pause; echo rotated >/etc/hooks/token")
+			contains(t, n.sh("rke2-steward plan"), "RKE2 would restart")
+			lacks(t, n.sh("rke2-steward plan; rke2-steward explain; rke2-steward history; journalctl -u rke2-steward"), "planted-secret", "rotated", "lab-join-token")
+		})
+		l.step("a rehearsal that the live flags fail too is unavailable, and no refusal", func() {
+			n.sh("cd /var/lib/rancher/rke2/server/cred; cp encryption-config.json /root/; echo broken >encryption-config.json")
+			contains(t, n.sh("rke2-steward plan"), "Rehearsal unavailable: the flags that it runs with now fail it too", "RKE2 would restart", "(rehearsal-unavailable)")
+			contains(t, n.exits(1, "rke2-steward check --strict"), "(rehearsal-unavailable)", "encryption-config.json")
+			n.sh("echo again >/etc/hooks/token")
+			n.await("waiting", `"code": "rehearsal-unavailable"`, `"cause": "live-flags-fail"`)
+			n.eventually(`curl -s 127.0.0.1:9847/metrics | grep 'rehearsal_unavailable_info{cause="live-flags-fail"} 1'`)
+		})
 	})
 }
 
@@ -133,19 +136,22 @@ func (l lab) goodValuesRun(n node) {
 func TestEveryComponentIsRehearsed(t *testing.T) {
 	const kubeletDropIn = "/var/lib/rancher/rke2/agent/etc/kubelet.conf.d/50-site.conf"
 	l := up(t, rig.Options{Servers: 1, Workers: 1})
-	n, worker := l.server(1), l.worker(1)
-	n.awaitEveryComponent()
-	worker.awaitEveryComponent()
+	l.setUp(func(l lab) {
+		l.server(1).awaitEveryComponent()
+		l.worker(1).awaitEveryComponent()
+	})
 
-	l.badValuesAreRefused(n)
-	l.step("so it is on a worker, and in a drop-in of the kubelet's", func() {
+	l.story("bad values", func(l lab) { l.badValuesAreRefused(l.server(1)) })
+	l.story("bad values are refused on a worker, and in a drop-in of the kubelet's", func(l lab) {
+		worker := l.worker(1)
 		for _, bad := range badValues[:2] {
 			worker.refuses(operatorsDropIn, bad.items, operatorsDropIn+":3: error: the node's own "+bad.component+" refuses", bad.words)
 		}
 		worker.refuses(kubeletDropIn, "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 99\nnodeLeaseDurationSeconds: -5\n",
 			kubeletDropIn+":4: error", "nodeLeaseDurationSeconds")
 	})
-	l.step("check finds the same where no daemon has ever seen the node", func() {
+	l.story("check finds the same where no daemon has ever seen the node", func(l lab) {
+		t, n := l.t, l.server(1)
 		n.sh("systemctl stop rke2-steward; mv /var/lib/rke2-steward /root/state")
 		for _, bad := range badValues {
 			n.write(operatorsDropIn, bad.items)
@@ -153,5 +159,5 @@ func TestEveryComponentIsRehearsed(t *testing.T) {
 		}
 		n.sh("rm " + operatorsDropIn + "; mv /root/state /var/lib/rke2-steward; systemctl start rke2-steward")
 	})
-	l.goodValuesRun(n)
+	l.story("good values", func(l lab) { l.goodValuesRun(l.server(1)) })
 }

@@ -13,6 +13,8 @@ import (
 
 // A cluster is what the stories of one test share.
 type cluster struct {
+	// owner is the test, which outlasts its stories.
+	owner    testing.TB
 	options  rig.Options
 	machines []rig.Node
 	lookout  lookout

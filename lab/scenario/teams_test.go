@@ -24,7 +24,7 @@ const teamsWorkloads = `
 `
 
 // guideBlocks returns the policies and the commands of the guide, each in their order.
-func guideBlocks(t *testing.T) (policies, commands []string) {
+func guideBlocks(t testing.TB) (policies, commands []string) {
 	for _, block := range regexp.MustCompile("(?s)```(yaml|sh)\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../docs/guides/restricted.md"), -1) {
 		if block[1] == "yaml" {
 			policies = append(policies, block[2])
@@ -80,15 +80,17 @@ func (n node) restoresIn(namespace string) int {
 
 func TestManyTeams(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
-	n := l.server(1)
-	n.sh("kubectl create namespace team-shop; kubectl create namespace team-storage; kubectl create namespace outside")
-	n.write("/root/workloads.yaml", teamsWorkloads)
-	n.sh("kubectl apply -f /root/workloads.yaml")
-	n.eventually("kubectl get pods -n team-shop | grep web-")
-	followGuide(t, l, n)
+	l.setUp(func(l lab) {
+		l.server(1).sh("kubectl create namespace team-shop; kubectl create namespace team-storage; kubectl create namespace outside")
+	})
+	l.story("the guide", followGuide)
+	policies, _ := guideBlocks(t)
+	guidesLastPolicy := policies[2]
 
 	const metrics = "curl -s 127.0.0.1:9847/metrics"
-	l.step("a loosened label comes back, with an Event that says who did it", func() {
+	l.story("a loosened label comes back, with an Event that says who did it", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(guidesLastPolicy)
 		for i, edit := range []string{enforceLabel + "=privileged", enforceLabel + "-", enforceLabel + "-version=v1.0"} {
 			namespace := fmt.Sprint("team-", i)
 			n.sh("kubectl create namespace " + namespace)
@@ -101,7 +103,9 @@ func TestManyTeams(t *testing.T) {
 		contains(t, n.sh("kubectl get events -n team-0"), `which kubectl-label had set to "privileged"`)
 		n.comesToRefuse("team-0", "restricted")
 	})
-	l.step("a loosened namespace outside the policy is reported, and left as it is", func() {
+	l.story("a loosened namespace outside the policy is reported, and left as it is", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(guidesLastPolicy)
 		n.eventually(metrics + " | grep -x 'rke2_steward_loosened_namespaces 0'")
 		n.label("outside", enforceLabel+"=privileged")
 		n.await("live", "namespace-loosened", "namespace outside has enforce privileged", "kubectl-label")
@@ -113,7 +117,9 @@ func TestManyTeams(t *testing.T) {
 		equal(t, "loosened", row.Loosened, true)
 		equal(t, "kube-system", n.namespace("kube-system").Enforce, setting{Level: "privileged", Source: "exemption"})
 	})
-	l.step("removing the pattern removes only what the steward set", func() {
+	l.story("removing the pattern removes only what the steward set", func(l lab) {
+		t, n := l.t, l.server(1)
+		n.needsPolicy(guidesLastPolicy)
 		n.label("team-shop", "pod-security.kubernetes.io/warn=restricted owner=shop")
 		n.sh("kubectl annotate namespace team-shop scheduler.alpha.kubernetes.io/node-selector=env=shop")
 		n.write("/root/own.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: team-own, labels: {"+enforceLabel+": restricted}}}")
@@ -128,7 +134,11 @@ func TestManyTeams(t *testing.T) {
 	})
 }
 
-func followGuide(t *testing.T, l lab, n node) {
+func followGuide(l lab) {
+	t, n := l.t, l.server(1)
+	n.write("/root/workloads.yaml", teamsWorkloads)
+	n.sh("kubectl apply -f /root/workloads.yaml")
+	n.eventually("kubectl get pods -n team-shop | grep web-")
 	policies, commands := guideBlocks(t)
 	look, planWarning, install, fix, lookAgain, plan := commands[0], commands[1], commands[2], commands[3], commands[4], commands[5]
 	invocation := n.invocation()
@@ -170,8 +180,14 @@ func followGuide(t *testing.T, l lab, n node) {
 	})
 }
 
-// namespacesAreNotFoughtOver needs at least three servers that run `pinned`, and leaves them on another policy.
-func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
+// namespacesAreNotFoughtOver is the last story of TestClusterFaults.
+func namespacesAreNotFoughtOver(l lab) {
+	t, all := l.t, l.servers(3)
+	all.needPolicy(pinned)
+	// A new cluster has not started its fourth server.
+	if late := l.server(4); late.status().State == "live" {
+		all = append(all, late)
+	}
 	first := all[0]
 	writes := func() (count int) {
 		for _, n := range all {
@@ -180,14 +196,12 @@ func namespacesAreNotFoughtOver(t *testing.T, l lab, all servers) {
 		}
 		return count
 	}
-	l.step("the servers label a new namespace once, and restore it once", func() {
-		all.save(pinned + "  team-*: {podSecurity: restricted}\nnamespaceDrift: restore\n")
-		first.sh("rke2-steward status --cluster --wait; kubectl create namespace team-a")
-		first.comesToRefuse("team-a", "restricted")
-		first.label("team-a", enforceLabel+"=privileged")
-		first.comesToRefuse("team-a", "restricted")
-		first.sh("rke2-steward status --cluster --wait")
-		equal(t, "Events", first.restoresIn("team-a"), 1)
-		equal(t, "writes", writes(), 2)
-	})
+	all.save(pinned + "  team-*: {podSecurity: restricted}\nnamespaceDrift: restore\n")
+	first.sh("rke2-steward status --cluster --wait; kubectl create namespace team-a")
+	first.comesToRefuse("team-a", "restricted")
+	first.label("team-a", enforceLabel+"=privileged")
+	first.comesToRefuse("team-a", "restricted")
+	first.sh("rke2-steward status --cluster --wait")
+	equal(t, "Events", first.restoresIn("team-a"), 1)
+	equal(t, "writes", writes(), 2)
 }
