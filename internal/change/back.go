@@ -123,17 +123,14 @@ func (j *job) openRollback(ctx context.Context, facts Facts) error {
 		return nil
 	case !planned.Changes() && len(planned.Restores) == 0:
 		return nil
-	case !planned.Restart:
-		return j.applyWithoutRestart(ctx, node, planned)
 	}
 	record := j.recordOf(node, planned)
-	record.Phase = store.Committing
 	record.Note(j.tellSkipped(skipped))
-	// It waits for no probe of an API server that is unwell.
-	if found.Health.Obstacle(false) == "" && node.Up() {
+	// Skip the baseline if the API server is unhealthy.
+	if planned.Restart && found.Health.Obstacle(false) == "" && node.Up() {
 		record.Before = j.Prober.Baseline(ctx, node, plan.Expect(planned.After))
 	}
-	j.open(ctx, node, record)
+	j.open(ctx, node, planned, record)
 	return nil
 }
 
@@ -182,7 +179,7 @@ func (j *job) releaseWithoutRestart(ctx context.Context, node *observe.Node) err
 		return nil
 	}
 	if !j.intent.Keep {
-		hold(state, store.Record{Kind: store.Release})
+		state.Release()
 		return nil
 	}
 	planned, err := plan.Keep(node)
@@ -196,10 +193,9 @@ func (j *job) releaseWithoutRestart(ctx context.Context, node *observe.Node) err
 	if node.Verified() && !plan.PendingSince(node, state.Inputs).Any() {
 		maps.Copy(state.Inputs.Files, observe.InputsOf(node.With(planned.Edits...)))
 	}
-	planned.Install = plan.Install{}
-	if err := j.applyWithoutRestart(ctx, node, planned); err != nil {
-		return err
-	}
-	state.Held.Cause = store.NodeReleasedAsIs
+	// The files are the operator's now, so there is nothing to prove and no way back.
+	j.finish(ctx, node, j.recordOf(node, planned), prove.Verdict{})
+	j.announce(ctx, node, state.History[len(state.History)-1])
+	state.ReleaseAsIs()
 	return nil
 }

@@ -62,10 +62,7 @@ func (j *job) findServerChores(ctx context.Context, facts *Facts) {
 	facts.Work.LostHolder = j.lostHolder(ctx, node)
 	facts.want(store.SettleLock, facts.Work.LostHolder != "" || !rollout.IsSettled(node.Cluster.Lock, node))
 	facts.want(store.TakeLock, found.Next().Restart)
-	facts.Chores[store.AddObjects] = nameOfChanges(found.Objects.Add)
-	if changes := nameOfChanges(found.Objects.Change); changes != facts.Chores[store.AddObjects] { // additions alone need no lock
-		facts.Chores[store.ChangeObjects] = changes
-	}
+	facts.wantObjects(found.Objects)
 
 	queue, err := j.readQueue(ctx, node)
 	facts.Work.Workers, facts.Work.QueueErr = queue.Service(), err

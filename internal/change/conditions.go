@@ -40,7 +40,7 @@ func (f Facts) fateOfChange() fate {
 	for _, event := range f.State.After(f.EventsAtBegin) {
 		switch {
 		case event.Kind == store.Repair:
-		case event.Outcome == store.Live && event.Kind != store.Rollback:
+		case event.Kind != store.Rollback && (event.Outcome == store.Live || event.Outcome == store.Staged):
 			return wentLive
 		default:
 			return undone

@@ -21,9 +21,3 @@ func (j *job) wholeCostOf(ctx context.Context, node *observe.Node, planned *plan
 	}
 	return cost.Of(node, restart)
 }
-
-func (j *job) tellCost(ctx context.Context, node *observe.Node, planned *plan.Plan) {
-	for _, item := range j.wholeCostOf(ctx, node, planned).Items {
-		j.say(Message{Name: "cost", Detail: item.String()})
-	}
-}

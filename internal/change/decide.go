@@ -37,7 +37,6 @@ const (
 	ReleaseAsIs       Task = "release with no restart"
 	RehearseLiveFlags Task = "rehearse the live flags"
 	RememberRequest   Task = "remember the request"
-	ApplyAtOnce       Task = "apply with no restart"
 	OpenChange        Task = "open a change"
 	Refuse            Task = "refuse"
 	StartOver         Task = "start over"
@@ -86,6 +85,8 @@ func Decide(intent Intent, facts Facts) Step {
 	changing := facts.State.ChangeInProgress()
 	// A change is parked for the rest of a pass once it is stuck, or RKE2 is stopped or held up.
 	drivesChange := changing && installed && !facts.ChangeIsParked
+	// Files for RKE2's first start need no running node, so a tree and the pass at boot can finish their change.
+	needsLiveNode := changing && !facts.State.Journal.Staged
 	// A draft stands in for the policy until it is installed, and nothing else is done on its word.
 	judgesDraft := facts.judgesDraft(intent)
 	keepsHouse := installed && !changing && !judgesDraft
@@ -109,13 +110,16 @@ func Decide(intent Intent, facts Facts) Step {
 		return refuse(facts.GivenUp)
 	case !installed && isCommand:
 		return refuse(status.WhatIsMissing(node) + ", so nothing was changed; see `rke2-steward status`")
-	case intent.AtBoot && (changing || !installed):
+	case intent.AtBoot && (needsLiveNode || !installed):
 		// AtBoot is one extra pass as the daemon starts, which RKE2 waits for. Its first ordinary pass follows.
 		return do(End)
-	case changing && !node.Live:
+	case needsLiveNode && !node.Live:
 		return refuse("this tree is of a node in the middle of a change, which only the node itself can finish")
 	case drivesChange && facts.Seen == nil:
 		return do(ObserveChange)
+	case drivesChange && facts.clusterChore(intent) != "":
+		// A change with no restart writes its objects before its proof, with the chores and their back-off.
+		return chore(facts.clusterChore(intent))
 	case drivesChange:
 		// A change in progress is always finished first, whoever opened it and whatever the policy says now.
 		// Next takes it one phase on: commit, restart, prove, or else roll back.
@@ -207,20 +211,8 @@ func Decide(intent Intent, facts Facts) Step {
 
 	// These bring the cluster up to date with this node.
 	switch {
-	case facts.isDue(store.PublishReport, intent):
-		// The report on the Node goes first, so that the next holder of the lock sees it. If it is refused, the lock is freed all the same.
-		return chore(store.PublishReport)
-	case facts.isDue(store.SettleLock, intent):
-		// One update of the Lease frees the lock, if this node holds it, and halts a policy that has failed here.
-		return chore(store.SettleLock)
-	case facts.isDue(store.ServeWorkers, intent):
-		// A server hands out the workers' turns.
-		return chore(store.ServeWorkers)
-	case facts.isDue(store.AddObjects, intent):
-		return chore(store.AddObjects)
-	case facts.isDue(store.ChangeObjects, intent) && node.Cluster.Lock.Holder == "":
-		// Labels and other objects are changed or removed once every server runs this policy. The chore takes the free lock for that.
-		return chore(store.ChangeObjects)
+	case facts.clusterChore(intent) != "":
+		return chore(facts.clusterChore(intent))
 	case facts.isDue(store.TidyUp, intent):
 		// Files of old revisions are deleted.
 		return chore(store.TidyUp)
@@ -246,10 +238,8 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(Rehearse)
 	case !gatesAreOpen:
 		// The change waits: for files that are still being written, a pause, a halt, restart.mode, a window, or another server.
-	case !planned.Restart:
-		return do(ApplyAtOnce)
-	case !facts.isBackingOff(store.TakeLock, intent):
-		// This takes the cluster's lock, and opens the journal.
+	case !planned.Restart || !facts.isBackingOff(store.TakeLock, intent):
+		// This opens the journal. A restart takes the cluster's lock first.
 		return do(OpenChange)
 	}
 
@@ -262,4 +252,25 @@ func Decide(intent Intent, facts Facts) Step {
 		return endRequest("")
 	}
 	return do(End)
+}
+
+// clusterChore is the first chore that is due to bring the cluster up to date with this node, or "".
+func (f Facts) clusterChore(intent Intent) store.Chore {
+	switch {
+	case f.isDue(store.PublishReport, intent):
+		// The report on the Node goes first, so that the next holder of the lock sees it. If it is refused, the lock is freed all the same.
+		return store.PublishReport
+	case f.isDue(store.SettleLock, intent):
+		// One update of the Lease frees the lock, if this node holds it, and halts a policy that has failed here.
+		return store.SettleLock
+	case f.isDue(store.ServeWorkers, intent):
+		// A server hands out the workers' turns.
+		return store.ServeWorkers
+	case f.isDue(store.AddObjects, intent):
+		return store.AddObjects
+	case f.isDue(store.ChangeObjects, intent) && f.Node.Cluster.Lock.Holder == "":
+		// Labels and other objects are changed or removed once every server runs this policy. The chore takes the free lock for that.
+		return store.ChangeObjects
+	}
+	return ""
 }

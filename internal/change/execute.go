@@ -15,7 +15,7 @@ import (
 func (j *job) execute(ctx context.Context, step Step, facts *Facts) (factsStillHold bool, err error) {
 	switch step.Task {
 	case ObserveChange:
-		facts.Seen = j.observeChange(ctx, facts.Node)
+		j.observeChange(ctx, facts)
 		return true, ctx.Err() // what was seen after that is of our own cancellation
 	case Assess:
 		j.assess(ctx, facts, j.request(*facts))
@@ -32,7 +32,8 @@ func (j *job) execute(ctx context.Context, step Step, facts *Facts) (factsStillH
 		j.rememberRequest(*facts)
 		return true, nil
 	case DoChore:
-		return j.doChore(ctx, step.Chore, facts)
+		factsStillHold, err = j.doChore(ctx, step.Chore, facts)
+		return factsStillHold && facts.Seen == nil, err // a change's proof comes after its chores
 	}
 	return false, j.change(ctx, step, *facts)
 }
@@ -63,9 +64,9 @@ func (j *job) change(ctx context.Context, step Step, facts Facts) error {
 	case Retry:
 		return j.retry(ctx, facts.Node)
 	case ForgetFailure:
-		forgetFailure(facts.State)
+		facts.State.ForgetFailure()
 	case LiftHold:
-		facts.State.Held = nil
+		facts.State.LiftHold()
 	case TakeOnRestart:
 		j.takeOnRestart(facts.Assessment)
 	case RecordHealth:
@@ -80,8 +81,6 @@ func (j *job) change(ctx context.Context, step Step, facts Facts) error {
 		return j.openRollback(ctx, facts)
 	case ReleaseAsIs:
 		return j.releaseWithoutRestart(ctx, facts.Node)
-	case ApplyAtOnce:
-		return j.applyAtOnce(ctx, facts.Assessment)
 	case OpenChange:
 		return j.openChange(ctx, facts)
 	case Refuse:

@@ -48,12 +48,13 @@ type Facts struct {
 	Status     *status.Status
 }
 
-// Work is what the chores would write, besides the objects in the Assessment.
+// Work is what the chores would write.
 type Work struct {
 	Repair    plan.Install
 	LostBlock bool // config.yaml was overwritten
 	HandEdits handEdits
 	Report    *kube.Report
+	Objects   rollout.ObjectWork
 	Workers   rollout.Service
 	// LostHolder holds the cluster's lock, and has no Node any more.
 	LostHolder string

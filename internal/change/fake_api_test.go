@@ -302,6 +302,7 @@ func (c connection) applyFields(seen kube.Namespace, fields deploy.Fields, stray
 		namespace.Owned, namespace.Version = maps.Clone(fields), c.changed()
 		c.namespaces[namespace.Name] = namespace
 		c.namespaceWrites++
+		c.world.checkObjectWrite(c.from)
 		if c.afterApply != nil {
 			c.afterApply(namespace.Name)
 		}

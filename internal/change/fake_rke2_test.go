@@ -30,6 +30,8 @@ const (
 	schedulerTypo = "kube-scheduler-arg: [master=typo]\n"
 	// kubeletIsDown is an ailment through which the API server goes on serving.
 	kubeletIsDown = "the kubelet is down"
+	// fatalVersion is a version of the audit level, under which a webhook refuses every pod.
+	fatalVersion = "v1.13"
 	// unrehearsable is a value that the rehearsal refuses.
 	unrehearsable = "event-ttl=13h"
 )
@@ -148,8 +150,8 @@ func (m *machine) Health(_ context.Context, subject prove.Subject) prove.Verdict
 			return prove.Verdict{Result: prove.Inconclusive, Reason: "the scheduler is down, as it was before", About: rke2.Scheduler}
 		}
 		return prove.Verdict{Reason: "the scheduler is not running", About: rke2.Scheduler}
-	case m.world.podsRefusedBy != "":
-		return prove.Doubtful(m.world.podsRefusedBy, "a restricted pod")
+	case m.world.podRefuser() != "":
+		return prove.Doubtful(m.world.podRefuser(), "a restricted pod")
 	}
 	return prove.Verdict{Result: prove.Passed, Started: m.podStarted}
 }
@@ -185,10 +187,10 @@ func (m *machine) Baseline(context.Context, *observe.Node, store.Expectation) st
 	if strings.Contains(m.loaded, schedulerTypo) {
 		return store.Baseline{Down: map[rke2.Program]string{rke2.Scheduler: "uid"}}
 	}
-	if m.world.podsRefusedBy != "" {
-		return store.Baseline{}
+	if m.world.podRefuser() != "" {
+		return store.Baseline{Pod: &store.TestPod{}}
 	}
-	return store.Baseline{Admitted: []string{"test/restricted"}}
+	return store.Baseline{Pod: &store.TestPod{}, Admitted: []string{"test/restricted"}}
 }
 
 func (m *machine) InUse(_ context.Context, _ *observe.Node, files rke2.NamedFiles) []string {
@@ -225,4 +227,14 @@ func (m *machine) rehearse(_ context.Context, after, _ *rke2.Snapshot) store.Reh
 		return store.Rehearsal{Result: "failed", Detail: "13 is unlucky"}
 	}
 	return store.Rehearsal{Result: "passed"}
+}
+
+// podRefuser is what refuses the test pods now, or "".
+func (w *world) podRefuser() string {
+	for _, namespace := range w.api.namespaces {
+		if namespace.Fields[deploy.LevelLabel("audit")+"-version"] == fatalVersion {
+			return "a webhook refuses pods in " + namespace.Name
+		}
+	}
+	return w.podsRefusedBy
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -13,21 +14,27 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
-// finish closes the journal of a change whose goal is proven.
+// finish closes the journal of a change whose goal is in place, and proven as far as it can be.
 func (j *job) finish(ctx context.Context, node *observe.Node, record store.Record, proof prove.Verdict) {
 	state, goal := node.State, record.Goal()
-	goal.Proven, goal.Doubt = node.Now, finding.Clip(proof.Doubt(), store.LongestText)
-	if _, file := node.Config.Block(); file != "" {
+	goal.Proven, goal.Doubt = provenBy(proof, node, record)
+	if _, file := node.Config.Block(); file != "" && record.Kind != store.Release {
 		goal.BlockFile = file
 	}
+	if record.NoRestart {
+		state.Current = record.From // which may be a block that was only found on the disk
+	}
 	promote(state, record, goal)
+	state.Commit(goal.Revision)
 	// Files under which a component is down must not take the place of the last good ones.
 	hasEdits := false
-	if proof.About == "" {
+	if !record.NoRestart && proof.About == "" {
 		hasEdits = replaceInputs(node, j.loadedInputs(ctx, node))
 	}
+	if !record.NoRestart {
+		state.Inputs.Revision = goal.Revision
+	}
 	noteLastChange(state, record, hasEdits)
-	state.Inputs.Revision = goal.Revision
 	state.Journal, state.Backoff, state.Accepted = nil, store.Backoff{}, store.Acceptance{}
 
 	event := eventOf(node, record, store.Live, record.Notes...)
@@ -42,9 +49,30 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 		event = eventOf(node, record, store.RolledBack, slices.Concat([]string{record.Failure}, record.Notes)...)
 	case record.By == store.FirstStart:
 		event.Restarted = false
+	case record.Staged:
+		event.Outcome = store.Staged
 	}
 	state.Log(event.WithDoubt(goal.Doubt))
-	hold(state, record)
+	state.EndChange(record)
+}
+
+// provenBy returns when the goal of a change was proven, and the doubt that is left. A doubt brings a new proof at the next look.
+func provenBy(proof prove.Verdict, node *observe.Node, record store.Record) (time.Time, string) {
+	if proof.Healthy() {
+		return node.Now, finding.Clip(proof.Doubt(), store.LongestText)
+	}
+	// Only a change with no restart ends without a proof. RKE2 runs what it ran before.
+	from := record.From
+	switch {
+	case record.Staged:
+		return time.Time{}, ""
+	case node.Verified() && from.Unproven():
+		// RKE2 was seen healthy before the steward knew what to expect of it.
+		return node.State.Inputs.Taken, "no test pod has been sent yet"
+	case record.Before.Pod != nil:
+		return from.Proven, finding.Clip(cmp.Or(proof.Reason, "no test pod could be sent"), store.LongestText)
+	}
+	return from.Proven, from.Doubt
 }
 
 // promote makes the goal of a change the current deployment.
@@ -60,58 +88,17 @@ func promote(state *store.State, record store.Record, goal deploy.Deployment) {
 	}
 }
 
-const wentBackOnRequest = "rolled back on request"
-
-// hold keeps the daemon from trying again what a change has just left.
-func hold(state *store.State, record store.Record) {
-	wentBack := record.Kind == store.Rollback && !record.Undoing() && !record.To.Is(record.From)
-	switch {
-	case record.Kind == store.Release && record.Undoing():
-	case record.Kind == store.Release:
-		state.Held = &store.Hold{Cause: store.NodeReleased, Reason: "this node has been released; `rke2-steward apply` puts the policy back"}
-		state.Failure = nil
-	case wentBack || record.Aborted:
-		state.Held = &store.Hold{Cause: store.PersonWentBack, Policy: policyLeft(record), Reason: wentBackOnRequest}
-	case isPolicysFault(record):
-		state.Held = &store.Hold{Cause: store.PolicyFailed, Policy: policyLeft(record), Reason: record.Failure}
-		noteFailure(state, record)
-	case !record.GoingBack() && state.Held == nil && state.HasFailed(record.To.Policy):
-		state.Failure = nil
-	}
-}
-
-func policyLeft(record store.Record) deploy.PolicyDigest {
-	return cmp.Or(record.Asked, record.From.Policy)
-}
-
-func isPolicysFault(record store.Record) bool {
-	loadedPolicy := record.Kind == store.Apply || record.Kind == store.Restart
-	// If the node failed in the same way without the policy, the policy is tried again once the node is well.
-	failedWithoutItToo := record.By == store.FirstStart && record.RollbackError == record.Failure
-	// Edits that a person's `restart` failed on have been set aside, and the policy had no part in it.
-	onlyLoadedEdits := record.To.Is(record.From) && record.By != store.Daemon
-	return record.Undoing() && !record.Aborted && loadedPolicy && !failedWithoutItToo && !record.Cleared && !onlyLoadedEdits
-}
-
-func noteFailure(state *store.State, record store.Record) {
-	if policy := policyLeft(record); policy != "" {
-		state.Failure = &store.Failure{Policy: policy, Reason: record.Failure}
-	}
-}
-
 // noteStuck records the failure now, since the journal may never be closed.
 func noteStuck(node *observe.Node, record store.Record) {
 	details := slices.Concat([]string{record.Failure, "then: " + record.RollbackError}, record.Notes)
 	node.State.Log(eventOf(node, record, store.Failed, details...))
-	if isPolicysFault(record) {
-		noteFailure(node.State, record)
-	}
+	node.State.NoteFailure(record)
 }
 
 func eventOf(node *observe.Node, record store.Record, outcome store.Outcome, details ...string) store.Event {
 	return store.Event{
 		Time: node.Now, Kind: record.Kind, By: record.By, Policy: record.To.Policy, Revision: record.To.Revision,
-		Outcome: outcome, Restarted: true, Detail: strings.Join(details, "; "),
+		Outcome: outcome, Restarted: !record.NoRestart, Detail: strings.Join(details, "; "),
 	}
 }
 
@@ -120,7 +107,7 @@ func abandon(node *observe.Node, record store.Record) {
 	state := node.State
 	state.Journal = nil
 	if record.Aborted {
-		hold(state, record)
+		state.EndChange(record)
 		event := eventOf(node, record, store.RolledBack, record.RollbackError)
 		event.Restarted = false
 		state.Log(event)

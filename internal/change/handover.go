@@ -27,7 +27,7 @@ func needsHandover(node *observe.Node) bool {
 		return false
 	}
 	journal := node.State.Journal
-	isOwnRestart := journal != nil && (journal.Phase == store.Restarting || journal.Phase == store.Proving)
+	isOwnRestart := node.State.RestartInProgress() && (journal.Phase == store.Restarting || journal.Phase == store.Proving)
 	if isOwnRestart {
 		return true
 	}

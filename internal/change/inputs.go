@@ -86,7 +86,9 @@ func noteLastChange(state *store.State, record store.Record, hasEdits bool) {
 	leavesEdit := record.Kind == store.Rollback && leftDeployment && !hasEdits && state.Last != nil && !state.Last.OfPolicy
 	// The second of two restarts is part of the change before it.
 	narrows := record.From.Widened && record.To.Policy == record.From.Policy
+	changedNothing := record.NoRestart && record.KeepsEdits && !leftDeployment
 	switch {
+	case changedNothing:
 	case record.Undoing() || record.Kind == store.Release:
 		state.Last = nil
 	case leavesEdit || narrows && !hasEdits:

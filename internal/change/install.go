@@ -8,8 +8,17 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
+
+// installOf returns the writes that a journalled change needs now.
+func installOf(node *observe.Node, record store.Record) plan.Install {
+	if record.KeepsEdits {
+		record = store.Record{Kind: store.Apply, To: record.Goal()}
+	}
+	return plan.For(node, record)
+}
 
 // install does the writes, each with apply. It first saves what they would displace, and returns a note of where.
 func (j *job) install(node *observe.Node, install plan.Install, apply func(hostfs.Edit) error) (note string, err error) {

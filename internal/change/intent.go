@@ -67,7 +67,7 @@ type Progress struct {
 	Change store.Record
 	// EventsBefore is the count of the history's events when the request came, and EventsAtBegin when its change began.
 	EventsBefore, EventsAtBegin int
-	// GivenUp is why a rollback that was opened could not be carried out.
+	// GivenUp is why a rollback, or a change with no restart, could not be carried out.
 	GivenUp string
 	// Wrote is set once something has been written that the history does not show.
 	Wrote bool

@@ -180,6 +180,9 @@ func (w *world) checkRestart(m *machine) {
 		return
 	}
 	record := *state.Journal
+	if record.NoRestart {
+		w.violate(2, "%s restarts for a change that needs no restart", m.name)
+	}
 	w.checkRequest(m, record)
 	forced := record.Force || m.lostJournal
 	if record.Undoing() {
@@ -233,6 +236,14 @@ func (w *world) checkUndo(m *machine, record store.Record, forced bool) {
 	}
 	if m.isServer && !record.Aborted && !forced && record.Kind != store.Release && record.To.Policy != record.From.Policy {
 		w.failedOn[record.To.Policy] = m
+	}
+}
+
+// checkObjectWrite holds a change with no restart to evidence before it takes objects back.
+func (w *world) checkObjectWrite(m *machine) {
+	record := m.state().Journal
+	if record != nil && record.NoRestart && record.Undoing() && !record.Aborted && !m.sawFailure {
+		w.violate(7, "%s takes objects back with nothing against the change: %s", m.name, record.Failure)
 	}
 }
 

@@ -47,19 +47,10 @@ func (j *job) retry(ctx context.Context, node *observe.Node) error {
 	if state.Released() {
 		state.Restart = nil // Nothing has been in force since the release.
 	}
-	state.Held, state.Rehearsal, state.Backoff = nil, store.Rehearsal{}, store.Backoff{}
-	if state.HasFailed(node.PolicyDigest()) {
-		state.Failure = nil
-	}
+	state.Rehearsal, state.Backoff = store.Rehearsal{}, store.Backoff{}
+	state.Retry(node.PolicyDigest())
 	j.progress.Retried = true
 	return j.retryEverywhere(ctx, node)
-}
-
-func forgetFailure(state *store.State) {
-	if state.HeldFor(store.PolicyFailed) && state.HasFailed(state.Held.Policy) {
-		state.Held = nil
-	}
-	state.Failure = nil
 }
 
 // recordHealth takes the last proven state anew.

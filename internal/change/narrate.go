@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,6 +32,8 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 		j.say(Message{Name: name, Detail: detail, Took: took, Trouble: trouble})
 	}
 	switch {
+	case after.NoRestart:
+		j.narrateWithoutRestart(ctx, node, before, action, proof)
 	case action.Effect == Abandon:
 		tell("give up", after.RollbackError, true)
 	case action.Effect == Finish:
@@ -50,6 +53,25 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 		tell("roll back", strings.Join(slices.Concat([]string{describeBlock(node)}, after.Notes), "; "), true)
 	case before.Phase == store.Restarting:
 		tell("restart", strings.TrimSuffix(node.Unit.Name, ".service"), false)
+	}
+}
+
+// narrateWithoutRestart times nothing, since the metrics of the steps are about restarts.
+func (j *job) narrateWithoutRestart(ctx context.Context, node *observe.Node, before store.Record, action Action, proof prove.Verdict) {
+	after, history := action.Record, node.State.History
+	switch {
+	case action.Effect == Abandon:
+		j.say(Message{Name: "give up", Detail: after.RollbackError, Trouble: true})
+	case action.Effect == Finish:
+		if proof.Result == prove.Passed {
+			j.say(Message{Name: "prove", Detail: "the node passes its checks, and test pods are treated as they should be"})
+		}
+		j.announce(ctx, node, history[len(history)-1])
+	case after.Phase == store.Reverting:
+		j.say(Message{Name: "fail", Detail: after.Failure, Trouble: true})
+	case before.Writes > 0 && after.KeepsEdits:
+		goal := after.Goal()
+		j.say(Message{Name: "write", Detail: cmp.Or(goal.BlockFile, "RKE2's config") + " names revision " + goal.Revision.Name()})
 	}
 }
 

@@ -43,7 +43,9 @@ type Observation struct {
 	WayBack *deploy.Deployment
 	// Failure is the error of the effect that was tried last.
 	Failure string
-	Proof   prove.Verdict
+	// ObjectsLeft says that a change with no restart has objects yet to write, or cannot read them.
+	ObjectsLeft bool
+	Proof       prove.Verdict
 }
 
 // Effect is something for the executor to do.
@@ -81,6 +83,8 @@ func (a Action) needsPause() bool {
 //	                 reverting ──> restarting ──> proving ──> (finish, rolled back)
 //	                     │             │             │
 //	                     └─────────────┴─────────────┴──> stuck ──> (finish, once it is proven after all)
+//
+// A change with no restart begins at committing, skips restarting both ways, and is never stuck.
 func Next(r store.Record, o Observation) Action {
 	clockWasSet := !r.Epoch.IsZero() && r.Epoch.Sub(o.Epoch).Abs() > clockTolerance
 	switch {
@@ -92,6 +96,8 @@ func Next(r store.Record, o Observation) Action {
 		return undo(r, o)
 	case r.Phase == store.Stuck:
 		return stuck(r, o)
+	case r.Phase == store.Proving && r.NoRestart:
+		return awaitObjects(r, o)
 	case r.Phase != store.Reverting && o.Stopped:
 		// Whoever stopped it gets the whole time again when they start it.
 		return Action{Suspend, withoutClocks(r)}
@@ -174,6 +180,9 @@ func commit(r store.Record, o Observation) Action {
 
 // installed notes which start of RKE2 is too early to have read the files.
 func installed(r store.Record, o Observation) Action {
+	if r.NoRestart {
+		return to(store.Proving, withoutClocks(r))
+	}
 	r.Invocation, r.Requested = o.Invocation, false
 	return to(store.Restarting, withoutClocks(r))
 }
@@ -183,6 +192,8 @@ func revert(r store.Record, o Observation) Action {
 	switch {
 	case o.Installed:
 		return installed(r, o)
+	case hasTried && r.NoRestart:
+		return installed(r, o) // RKE2 runs the right revision already, and a repair sees to the files
 	case hasTried && o.Now.After(r.Deadline):
 		return fail(r, cmp.Or(o.Failure, keepsUndoing))
 	case o.Failure != "":
@@ -235,6 +246,29 @@ func await(r store.Record, o Observation) Action {
 		return fail(r, fmt.Sprintf("not proven within %s: %s", r.Timeout, o.Proof.Reason))
 	}
 	return Action{Poll, r}
+}
+
+// awaitObjects is the proof of a change with no restart. Objects cannot stop a component, so the only evidence
+// against them is a pod that is newly refused. With any other fault the change ends unproven, and the chores go on.
+func awaitObjects(r store.Record, o Observation) Action {
+	isWrong := o.Proof.Result == prove.Wrong
+	isStillRefused := o.Proof.HasDoubt(r.Suspect)
+	mayCatchUp := isWrong || r.Undoing() && (isStillRefused || o.ObjectsLeft)
+	if r.Wrong.IsZero() || r.Wrong.After(o.Now) {
+		r.Wrong = o.Now
+	}
+	switch {
+	case mayCatchUp && o.Now.Sub(r.Wrong) < wrongGrace:
+		return Action{Poll, r}
+	case r.Undoing() && o.ObjectsLeft:
+		r.Note("some objects could not be taken back yet")
+	case r.Undoing():
+		r.Cleared = isStillRefused
+	case isWrong && o.Proof.Suspect != "":
+		r.Suspect = o.Proof.Suspect
+		return fail(r, o.Proof.Reason)
+	}
+	return Action{Finish, r}
 }
 
 // delayed never fails a change, since its rollback would be held up in the same way. After

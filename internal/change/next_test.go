@@ -55,7 +55,7 @@ func TestNext(t *testing.T) {
 func TestAFirstStartThatFailsWithoutThePolicyTooHoldsNothing(t *testing.T) {
 	for rollbackError, holds := range map[string]bool{"": true, "another error": true, "the error": false} {
 		state := &store.State{}
-		hold(state, store.Record{Kind: store.Apply, By: store.FirstStart, To: deploy.Deployment{Policy: "p"}, Failure: "the error", RollbackError: rollbackError})
+		state.EndChange(store.Record{Kind: store.Apply, By: store.FirstStart, To: deploy.Deployment{Policy: "p"}, Failure: "the error", RollbackError: rollbackError})
 		if (state.Held != nil) != holds {
 			t.Errorf("after the rollback's error %q: %v", rollbackError, state.Held)
 		}

@@ -25,12 +25,21 @@ func nameOfChanges(changes []objects.Change) string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
+func (f *Facts) wantObjects(work rollout.ObjectWork) {
+	f.Work.Objects = work
+	f.Chores[store.AddObjects] = nameOfChanges(work.Add)
+	// Additions alone need no lock.
+	if changes := nameOfChanges(work.Change); changes != f.Chores[store.AddObjects] {
+		f.Chores[store.ChangeObjects] = changes
+	}
+}
+
 // mostObjectRounds bounds the rounds of one pass, so that a stream of new namespaces cannot keep it from its other work.
 const mostObjectRounds = 5
 
 // syncObjects does the chore AddObjects or ChangeObjects. Work that comes back within a pass counts as refused.
 func (j *job) syncObjects(ctx context.Context, name store.Chore, facts Facts) (err error) {
-	work, changes := facts.Chores[name], facts.Assessment.Objects.Add
+	work, changes := facts.Chores[name], facts.Work.Objects.Add
 	switch {
 	case j.written[work]:
 		delete(j.written, work)
@@ -38,7 +47,7 @@ func (j *job) syncObjects(ctx context.Context, name store.Chore, facts Facts) (e
 	case name == store.AddObjects:
 		err = j.applyObjects(ctx, facts.Node, changes)
 	default:
-		changes = facts.Assessment.Objects.Change
+		changes = facts.Work.Objects.Change
 		err = j.changeObjects(ctx, facts.Node)
 	}
 	j.progress.ObjectRounds++
@@ -56,7 +65,7 @@ func (j *job) changeObjects(ctx context.Context, node *observe.Node) error {
 	if node.Cluster == nil {
 		return node.ClusterErr
 	}
-	return j.applyObjects(ctx, node, rollout.ObjectsOf(node, &j.settled).Change)
+	return j.applyObjects(ctx, node, j.objectsOf(node).Change)
 }
 
 func (j *job) applyObjects(ctx context.Context, node *observe.Node, changes []objects.Change) error {

@@ -12,8 +12,8 @@ import (
 )
 
 // observeChange asks only what the phase needs. Going back asks nothing of the cluster until the proof.
-func (j *job) observeChange(ctx context.Context, node *observe.Node) *Observation {
-	record := *node.State.Journal
+func (j *job) observeChange(ctx context.Context, facts *Facts) {
+	node, record := facts.Node, *facts.State.Journal
 	seen := &Observation{
 		Boot:       node.Boot,
 		Failure:    j.progress.EffectError,
@@ -32,14 +32,22 @@ func (j *job) observeChange(ctx context.Context, node *observe.Node) *Observatio
 	case store.Preparing:
 		seen.Blocked = j.secondLook(ctx, node, record)
 	case store.Committing:
-		seen.Installed = plan.For(node, record).Done()
+		seen.Installed = installOf(node, record).Done()
 		if !seen.Installed && record.Kind != store.Rollback {
 			seen.Blocked = j.secondLook(ctx, node, record)
 		}
 	case store.Reverting:
-		seen.Installed = plan.For(node, record).Done()
+		seen.Installed = installOf(node, record).Done()
 	case store.Proving, store.Stuck:
 		j.connect(ctx, node)
+		if record.NoRestart {
+			j.findChoresOfChange(facts)
+			isUnread := node.Cluster == nil && record.Before.Pod != nil
+			seen.ObjectsLeft = isUnread || len(facts.Work.Objects.Add) > 0
+			if record.Staged || !canProveObjects(node) || facts.clusterChore(j.intent) != "" {
+				break
+			}
+		}
 		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, OnlyPolicy: record.OnlyPolicy, Undoing: record.Undoing()}
 		subject.Coming = new(record.Goal().Objects)
 		if record.Phase == store.Stuck {
@@ -55,7 +63,7 @@ func (j *job) observeChange(ctx context.Context, node *observe.Node) *Observatio
 	}
 	seen.Now = j.Observer.Clock.Now()
 	seen.Epoch = seen.Now.Add(-j.uptime())
-	return seen
+	facts.Seen = seen
 }
 
 // secondLook asks every gate again, now that the turn is ours. It returns why the change cannot go on, or "".
@@ -63,14 +71,17 @@ func (j *job) secondLook(ctx context.Context, node *observe.Node, record store.R
 	if plan.InputsDigest(node, record.To) != record.Inputs {
 		return "the policy or RKE2's config changed after it was checked"
 	}
+	if record.Staged && !node.BeforeFirstStart() {
+		return "RKE2 has started in the meantime"
+	}
 	j.connect(ctx, node)
 	situation := gate.Situation{
 		Node:       node,
 		Unattended: !record.By.IsPerson(),
-		Restart:    true,
+		Restart:    !record.NoRestart,
 		Locked:     true,
 		Turn:       record.Turn,
-		Paths:      plan.For(node, record).Paths(),
+		Paths:      installOf(node, record).Paths(),
 		Probes:     probes{j.Engine, node, j.cluster},
 	}
 	if node.Up() {

@@ -1,11 +1,9 @@
 package change
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
@@ -27,8 +25,17 @@ func (j *job) openChange(ctx context.Context, facts Facts) error {
 	}
 	j.tellProtection(planned)
 	record := j.recordOf(node, planned)
-	record.Phase = store.Preparing
 	record.Note(j.tellSkipped(skipped))
+	if planned.Restart {
+		record.Phase = store.Preparing
+		j.tellOfRestart(ctx, node, planned, &record)
+	}
+	j.markBegun(node)
+	j.open(ctx, node, planned, record)
+	return nil
+}
+
+func (j *job) tellOfRestart(ctx context.Context, node *observe.Node, planned *plan.Plan, record *store.Record) {
 	for _, note := range planned.Findings {
 		// These end with the restart, and so would be in no status.
 		if note.Code == finding.PolicyNotRunning || note.Code == finding.NoNodeMatches || note.Code == finding.RehearsalUnavailable {
@@ -36,17 +43,16 @@ func (j *job) openChange(ctx context.Context, facts Facts) error {
 			j.say(Message{Name: "note", Detail: note.Message + ". " + note.Effect, Trouble: true})
 		}
 	}
-	j.tellCost(ctx, node, planned)
-	j.markBegun(node)
-	j.open(ctx, node, record)
-	return nil
+	for _, item := range j.wholeCostOf(ctx, node, planned).Items {
+		j.say(Message{Name: "cost", Detail: item.String()})
+	}
 }
 
 // takeTurn takes the cluster's lock, once the gates are open. It returns the gates that --force has skipped.
 func (j *job) takeTurn(ctx context.Context, facts Facts) (skipped []gate.Verdict, hasTurn bool) {
 	node := facts.Node
 	skipped = facts.Assessment.Skipped
-	if node.Cluster == nil || gate.Among(skipped, gate.Lock) {
+	if !facts.Assessment.Next().Restart || node.Cluster == nil || gate.Among(skipped, gate.Lock) {
 		return skipped, true
 	}
 	switch err := j.takeLock(ctx, node); {
@@ -94,8 +100,17 @@ func (j *job) recordOf(node *observe.Node, planned *plan.Plan) store.Record {
 		Accept:  j.intent.Accept && planned.Kind == store.Rollback,
 		Force:   j.intent.Force,
 		Restore: planned.Restore,
+		Phase:   store.Committing,
 		Began:   node.Now,
 		Timeout: node.Restart().Timeout,
+	}
+	if !planned.Restart {
+		record.NoRestart = true
+		record.Staged = node.BeforeFirstStart()
+		record.KeepsEdits = len(planned.Restores) == 0
+		record.OnlyPolicy = true
+		record.Turn = ""
+		return record
 	}
 	// Where RKE2 was restarted while the block was lost, the way back is to what runs.
 	if node.Running() == "" && planned.From.Revision != "" && planned.Kind != store.Rollback {
@@ -105,12 +120,16 @@ func (j *job) recordOf(node *observe.Node, planned *plan.Plan) store.Record {
 }
 
 // open starts a journal. The next step finds it exactly as it would after a crash.
-func (j *job) open(ctx context.Context, node *observe.Node, record store.Record) {
+func (j *job) open(ctx context.Context, node *observe.Node, planned *plan.Plan, record store.Record) {
+	if record.NoRestart && canProveObjects(node) {
+		record.Expect = plan.Expect(plan.PendingNow(node).Loaded)
+		record.Before = j.baselineOfObjects(ctx, node, planned, record.Expect)
+	}
 	node.State.Journal, node.State.Asking = &record, store.Asking{}
 	j.progress.Pass, j.phaseBegan = Pass{}, j.uptime()
 	clear(j.written)
 	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node, record), Turn: record.Turn}
-	if report, isNews := rollout.NewReport(node, changing, j.presence(node)); isNews {
+	if report, isNews := rollout.NewReport(node, changing, j.presence(node)); isNews && !record.NoRestart {
 		_ = j.publish(ctx, node, report) // the change does not depend on it
 	}
 }
@@ -132,50 +151,5 @@ func (j *job) proveFirstStart(ctx context.Context, found *status.Assessment) {
 	if back, err := plan.Rollback(node, plan.Request{}, true); err == nil {
 		record.From = back.To
 	}
-	j.open(ctx, node, record)
-}
-
-func (j *job) applyAtOnce(ctx context.Context, found *status.Assessment) error {
-	j.tellProtection(found.Plan)
-	j.tellSkipped(found.Skipped)
-	j.markBegun(found.Node)
-	return j.applyWithoutRestart(ctx, found.Node, found.Plan)
-}
-
-// applyWithoutRestart makes a change that needs no journal: of objects alone, or of a node that is yet to start.
-// If the steward is killed before the state is saved, its next pass takes the files back as a repair.
-func (j *job) applyWithoutRestart(ctx context.Context, node *observe.Node, planned *plan.Plan) error {
-	record := j.recordOf(node, planned)
-	note, err := j.install(node, planned.Install, j.Observer.FS.Apply)
-	if err != nil {
-		return err
-	}
-	state, next := node.State, planned.To
-	event := store.Event{Time: node.Now, Kind: planned.Kind, By: record.By, Policy: next.Policy, Revision: next.Revision, Outcome: store.Live}
-	if len(planned.Restores) > 0 {
-		event.Detail = note
-	}
-	next.Proven, next.Doubt = planned.From.Proven, planned.From.Doubt
-	if node.BeforeFirstStart() {
-		event.Outcome, next.Proven, next.Doubt = store.Staged, time.Time{}, ""
-	}
-	event = event.WithDoubt(next.Doubt)
-	if node.Verified() && next.Proven.IsZero() {
-		// RKE2 was seen healthy before the steward knew what to expect of it. The next look sends the pods.
-		next.Proven, next.Doubt = state.Inputs.Taken, "no test pod has been sent yet"
-	}
-	if !next.Is(planned.From) || len(planned.Restores) > 0 {
-		noteLastChange(state, record, false)
-	}
-	state.Current = planned.From
-	promote(state, record, next)
-	state.Commit(next.Revision)
-	state.Log(event)
-	state.Accepted = store.Acceptance{}
-	hold(state, record)
-	if !planned.Done() && len(planned.Restores) == 0 {
-		j.say(Message{Name: "write", Detail: cmp.Or(next.BlockFile, "RKE2's config") + " names revision " + next.Revision.Name()})
-	}
-	j.announce(ctx, node, event)
-	return nil
+	j.open(ctx, node, found.Plan, record)
 }

@@ -68,7 +68,7 @@ func (f Facts) mustHearRollCall(intent Intent) bool {
 // publishStep tells the cluster how far a change has got. The rest of the report stays, since the old API server may still serve.
 func (j *job) publishStep(ctx context.Context, node *observe.Node, record store.Record) {
 	isUrgent := record.Phase == store.Reverting || record.Phase == store.Stuck
-	if isUrgent || node.Cluster == nil || node.Cluster.Self.Report == nil {
+	if isUrgent || record.NoRestart || node.Cluster == nil || node.Cluster.Self.Report == nil {
 		return
 	}
 	report := *node.Cluster.Self.Report

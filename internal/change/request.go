@@ -146,9 +146,7 @@ func (j *job) takeRequest(node *observe.Node) {
 	isRetry := request.Retry && request.Kind == store.Apply && request.Policy == node.PolicyDigest() && request.Lasts(node.Now)
 	if isRetry {
 		state.Rehearsal, state.Backoff = store.Rehearsal{}, store.Backoff{}
-	}
-	if isRetry && state.HeldFor(store.PersonWentBack) {
-		state.Held = nil
+		state.RetryRolledBack()
 	}
 	state.Take(request, plan.Make(node, plan.ForCheck(node)).Content)
 	j.say(Message{Name: "request", Detail: fmt.Sprintf("%s is asked for by %s", request.Kind, request.Actor())})
@@ -167,7 +165,7 @@ func (j *job) stayBack(facts Facts) {
 		reason = "it runs no policy"
 	}
 	if isBeingLeft && file != "" && file != state.Current.Policy && state.Held == nil {
-		state.Held = &store.Hold{Cause: store.PersonWentBack, Policy: file, Reason: wentBackOnRequest}
+		state.HoldBack(file)
 		reason += fmt.Sprintf(", and will not apply policy %s", file)
 	}
 	if facts.Status.State == status.Broken {

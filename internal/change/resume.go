@@ -43,6 +43,9 @@ func (j *job) resume(ctx context.Context, facts Facts, action Action) error {
 		if record.Phase == store.Restarting && before.Phase != store.Restarting {
 			noteCommit(node, &record)
 		}
+		if record.Phase == store.Reverting {
+			j.progress.ObjectRounds = 0 // the way back has rounds of its own
+		}
 		if record.Phase == store.Stuck && before.Phase != store.Stuck {
 			noteStuck(node, record)
 		}
@@ -53,8 +56,13 @@ func (j *job) resume(ctx context.Context, facts Facts, action Action) error {
 	j.narrate(ctx, node, before, Action{action.Effect, record}, facts.Seen.Proof)
 
 	isOurs := j.progress.Stage == Begun && j.progress.Change.Began.Equal(record.Began)
+	// No gate would hold back the next attempt at a change with no restart.
+	cannotWrite := record.NoRestart && (facts.Seen.Failure != "" || record.Writes >= mostWrites)
 	switch {
-	case action.Effect != Abandon || record.Aborted || !isOurs:
+	case action.Effect != Abandon || record.Aborted:
+	case cannotWrite && (isOurs || !j.intent.By.IsPerson()):
+		j.progress.GivenUp = record.RollbackError
+	case !isOurs:
 	case record.Kind == store.Rollback:
 		j.progress.GivenUp = "the rollback was given up: " + record.RollbackError
 	default:
@@ -73,7 +81,7 @@ func (j *job) perform(ctx context.Context, node *observe.Node, effect Effect, re
 			_ = j.Observer.Store().FreeReserve() // the way back does not depend on it
 			apply = j.applyEvenOnFullDisk
 		}
-		note, err := j.install(node, plan.For(node, *record), apply)
+		note, err := j.install(node, installOf(node, *record), apply)
 		record.Note(note)
 		return err
 	case Restart:

@@ -56,6 +56,10 @@ func simulate(t *testing.T, seed uint64) {
 	for i := range 3 {
 		s.policies = append(s.policies, s.newPolicy(i+1))
 	}
+	// These differ from the first policy only in their objects, so that some changes need no restart.
+	if !strings.Contains(s.policies[0], "namespaces:") {
+		s.policies = append(s.policies, s.policies[0]+auditedAt("v1.30"), s.policies[0]+auditedAt(fatalVersion))
+	}
 	s.fault, s.after = s.strikeBefore, s.strikeAfter
 
 	s.saveEverywhere(s.policies[0])

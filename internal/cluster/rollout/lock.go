@@ -21,7 +21,7 @@ const (
 // Settled returns the lock as a server should leave it: with its last failure as a halt, and free unless
 // its change is still in progress. Both go in one update, so nobody can start in between.
 func Settled(lock kube.Lock, node *observe.Node) kube.Lock {
-	if lock.Holder == node.Name && !node.State.ChangeInProgress() {
+	if lock.Holder == node.Name && !node.State.RestartInProgress() {
 		lock.Holder, lock.Since = "", time.Time{}
 	}
 	lock.Halts = slices.DeleteFunc(slices.Clone(lock.Halts), func(halt kube.Halt) bool { return isOver(halt, node) })

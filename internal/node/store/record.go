@@ -66,6 +66,13 @@ type Record struct {
 	// Restore has the files that a rollback puts back as they were before the last proven state.
 	Restore map[string]Input `json:"restore,omitempty"`
 
+	// NoRestart says that the change skips the phase Restarting, and keeps no lock.
+	NoRestart bool `json:"noRestart,omitempty"`
+	// Staged says that it skips the proof too, since its files are for RKE2's first start.
+	Staged bool `json:"staged,omitempty"`
+	// KeepsEdits says that going back leaves the operator's files alone, since the change loads none of them.
+	KeepsEdits bool `json:"keepsEdits,omitempty"`
+
 	Phase Phase `json:"phase"`
 	// Failure is why the change is being undone. While it is set, Restarting and Proving are about From.
 	Failure string `json:"failure,omitempty"`

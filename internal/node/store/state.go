@@ -95,31 +95,6 @@ type LastChange struct {
 	Files map[string]Input `json:"files,omitempty"`
 }
 
-// Hold keeps the daemon from applying a policy.
-type Hold struct {
-	Cause  HoldCause           `json:"cause"`
-	Policy deploy.PolicyDigest `json:"policy"`
-	Reason string              `json:"reason"`
-}
-
-// HoldCause is what led to a hold.
-type HoldCause string
-
-// The causes. The first two hold one policy, and the others every policy until a person applies one.
-const (
-	PolicyFailed   HoldCause = "failed"
-	PersonWentBack HoldCause = "rolled-back"
-	NodeReleased   HoldCause = "released"
-	// NodeReleasedAsIs also says that the cluster's objects are no longer the steward's concern.
-	NodeReleasedAsIs HoldCause = "released-as-is"
-)
-
-// Failure is the last policy that failed on the node.
-type Failure struct {
-	Policy deploy.PolicyDigest `json:"policy"`
-	Reason string              `json:"reason"`
-}
-
 // Acceptance is an operator's `apply --accept`, kept until that change has had its turn.
 type Acceptance struct {
 	Inputs deploy.InputsDigest `json:"inputs,omitempty"`
@@ -193,9 +168,6 @@ func (s *State) Commit(revision deploy.Revision) {
 	}
 }
 
-// Released reports whether the operator has had the steward let go of the node.
-func (s *State) Released() bool { return s.HeldFor(NodeReleased) || s.HeldFor(NodeReleasedAsIs) }
-
 // WentBack reports whether a person's rollback or release has led to the deployment in force.
 func (s *State) WentBack() bool {
 	for _, event := range slices.Backward(s.History) {
@@ -206,13 +178,8 @@ func (s *State) WentBack() bool {
 	return false
 }
 
-// HeldFor reports whether there is a hold with this cause.
-func (s *State) HeldFor(cause HoldCause) bool { return s.Held != nil && s.Held.Cause == cause }
-
-// HasFailed reports whether this is the last policy that failed on the node, and nobody has asked for another try.
-func (s *State) HasFailed(policy deploy.PolicyDigest) bool {
-	return s.Failure != nil && s.Failure.Policy == policy
-}
-
 // ChangeInProgress reports whether a journal is open.
 func (s *State) ChangeInProgress() bool { return s.Journal != nil }
+
+// RestartInProgress reports whether the journal of a change with a restart is open.
+func (s *State) RestartInProgress() bool { return s.Journal != nil && !s.Journal.NoRestart }

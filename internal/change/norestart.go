@@ -1,0 +1,91 @@
+package change
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+)
+
+// A change with no restart writes the cluster's objects while its journal is open, so that its proof is of them.
+
+// findChoresOfChange finds what such a change has to write before its proof.
+func (j *job) findChoresOfChange(facts *Facts) {
+	node, record := facts.Node, *facts.State.Journal
+	if node.Cluster == nil || !node.Role.HasAPIServer() || record.Staged {
+		return
+	}
+	facts.wantObjects(j.objectsOf(node))
+	facts.want(store.SettleLock, node.Cluster.Lock.Holder == node.Name)
+
+	// Servers that believe this one to run their own policy would remove its objects, so they are told first.
+	// The last server tells nobody yet, or another would change the objects with no proof.
+	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node, record)}
+	report, isNews := rollout.NewReport(atGoal(node), changing, j.presence(node))
+	facts.Work.Report = report
+	facts.want(store.PublishReport, isNews && !objects.Agreed(node.Cluster, record.Goal().Policy))
+}
+
+// atGoal returns the node with the state that it will have once its change has gone through.
+func atGoal(node *observe.Node) *observe.Node {
+	ahead, state, record := *node, *node.State, *node.State.Journal
+	state.Current = record.Goal()
+	if !record.Undoing() {
+		state.History = append(slices.Clone(state.History), eventOf(node, record, store.Live))
+		state.EndChange(record)
+	}
+	ahead.State = &state
+	return &ahead
+}
+
+// objectsOf is what the cluster lacks of the goal of the change in progress, or else of the deployment in force.
+func (j *job) objectsOf(node *observe.Node) rollout.ObjectWork {
+	switch record := node.State.Journal; {
+	case record == nil:
+		return rollout.ObjectsOf(node, &j.settled)
+	case record.Undoing():
+		// Like any way back, this waits for neither the lock nor the other servers.
+		return rollout.ObjectWork{Add: objectsToTakeBack(node, *record)}
+	}
+	return rollout.ObjectsOf(atGoal(node), &j.settled)
+}
+
+// objectsToTakeBack leaves out the objects that the change was not about, which another server's policy may have set.
+func objectsToTakeBack(node *observe.Node, record store.Record) []objects.Change {
+	before, after := record.From.Objects, record.To.Objects
+	before.GivesBack = true
+	isUntouched := func(change objects.Change) bool {
+		if change.Grant != nil {
+			return slices.Equal(before.UpdatePSA, after.UpdatePSA)
+		}
+		name := change.Namespace.Name
+		return before.Restore == after.Restore && maps.Equal(before.For(name), after.For(name))
+	}
+	return slices.DeleteFunc(objects.Compare(before, node.Cluster, node.Selectors()).Contract, isUntouched)
+}
+
+// canProveObjects reports whether the node has an API server of its own that is known to have started well.
+func canProveObjects(node *observe.Node) bool {
+	return node.Verified() && node.Role.HasAPIServer() && node.Cluster != nil
+}
+
+// baselineOfObjects sends the proof's pods before the change. The proof picks its namespaces by their
+// fields, so the baseline picks them by the fields that they are about to get.
+func (j *job) baselineOfObjects(ctx context.Context, node *observe.Node, planned *plan.Plan, expect store.Expectation) store.Baseline {
+	ahead, cluster := *node, *node.Cluster
+	cluster.Namespaces = maps.Clone(cluster.Namespaces)
+	for _, change := range objects.Compare(planned.To.Objects, node.Cluster, node.Selectors()).All {
+		if namespace := change.Namespace; change.Grant == nil {
+			namespace.Fields, namespace.Owned = change.Result(), change.Fields
+			cluster.Namespaces[namespace.Name] = namespace
+		}
+	}
+	ahead.Cluster = &cluster
+	return j.Prober.Baseline(ctx, &ahead, expect)
+}
