@@ -124,7 +124,7 @@ func qualification(node kube.Node, stopped []string, own *status.Status) string 
 	switch {
 	case len(stopped) > 0:
 		return ", but its kubelet reports as not running: " + strings.Join(stopped, ", ")
-	case sharesProof && !strings.Contains(said.Reason, ", but "):
+	case sharesProof && !said.Qualified:
 		return own.Proof.SharedQualification()
 	}
 	return ""

@@ -14,3 +14,18 @@ func TestAServerWithOnlyABlockIsShownAsItReports(t *testing.T) {
 		t.Errorf("%q is added to its report", added)
 	}
 }
+
+func TestAServerIsGivenThisServersDoubtOnlyIfItReportsNone(t *testing.T) {
+	doubt := &status.Proof{Result: status.ProofInconclusive, Reason: "a webhook is down"}
+	own := &status.Status{State: status.Live, Policy: "a", Proof: doubt}
+	for proof, want := range map[*status.Proof]string{
+		{Result: status.ProofPassed}: ", but not proven: a webhook is down",
+		doubt:                        "",
+	} {
+		other := status.Status{State: status.Live, Proof: proof}
+		report := &kube.Report{Live: "a", Reason: "any words, but these", Qualified: other.Condition().Qualified}
+		if added := qualification(kube.Node{APIServer: true, Report: report}, nil, own); added != want {
+			t.Errorf("a proof that is %s gets %q, want %q", proof.Result, added, want)
+		}
+	}
+}

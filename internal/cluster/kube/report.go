@@ -38,6 +38,8 @@ type Report struct {
 	Disputes bool `json:"disputes,omitempty"`
 	// GoesBack says that its turn is for a rollback.
 	GoesBack bool `json:"goesBack,omitempty"`
+	// Qualified says that it is live, and that its Reason names what is not proven or not in force.
+	Qualified bool `json:"qualified,omitempty"`
 	// Reply is to the last request of the cluster's that the node has seen.
 	Reply store.Reply `json:"reply,omitzero"`
 	Presence

@@ -18,6 +18,7 @@ type Condition struct {
 	NeedsPerson   bool
 	GoesBack      bool
 	Disputes      bool
+	Qualified     bool
 }
 
 // NewReport returns the report for the node's Node, which is nil once it is released. It reports false if there is nothing
@@ -48,6 +49,7 @@ func NewReport(node *observe.Node, condition Condition, presence kube.Presence) 
 		NeedsPerson: condition.NeedsPerson,
 		GoesBack:    condition.GoesBack,
 		Disputes:    condition.Disputes,
+		Qualified:   condition.Qualified,
 		Reply:       replyOf(node),
 		Presence:    presence,
 		Unmanaged:   isUnmanaged,

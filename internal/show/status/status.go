@@ -110,6 +110,7 @@ func (s *Status) Condition() rollout.Condition {
 		NeedsPerson: s.State == Waiting && slices.ContainsFunc(s.Waits, func(wait gate.Verdict) bool { return wait.Person }),
 		GoesBack:    s.GoesBack,
 		Disputes:    s.Disputes,
+		Qualified:   s.State == Live && s.Proof != nil && s.Proof.Result != ProofPassed,
 	}
 }
 
