@@ -2,25 +2,27 @@ package check
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
-	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
-// readsFile matches the API server's flags whose value is a file that it reads.
-var readsFile = regexp.MustCompile(`(-file|-cafile|-certfile|-keyfile|-certificate|-certificate-authority|-client-key)$|^(authentication|authorization|cloud|encryption-provider)-config$`)
+// needsItsFile reports whether a flag names a file whose absence is a finding.
+// It leaves out a component's config file, which has checks of its own, and the files that are left to the rehearsal.
+func needsItsFile(flag rke2.Flag) bool {
+	isLeftToRehearsal := strings.HasSuffix(flag.Name, "kubeconfig") || flag.Name == "image-credential-provider-config"
+	return flag.FileKind() != rke2.NoFile && flag.Name != "config" && !isLeftToRehearsal
+}
 
 // flagFiles finds files that a flag names and the API server will not find.
 func (c *checker) flagFiles() {
 	for _, flag := range c.server.Flags {
 		what := "the file of " + flag.Name
 		switch {
-		case !readsFile.MatchString(flag.Name) || flag.Name == "log-file" || flag.Value == "" || c.server.Creates(flag.Value):
+		case !needsItsFile(flag) || flag.Value == "" || c.server.Creates(flag.Value):
 		case rke2.KubeAPIServer.TakesOneValue(flag.Name) && flag != c.server.Flags.Last(flag.Name):
 		case !filepath.IsAbs(flag.Value):
 			c.found.Add(finding.FileNotMounted.At(flag.Place, "%s, %s, is not an absolute path", what, flag.Value).
@@ -38,7 +40,7 @@ func (c *checker) flagFiles() {
 func (c *checker) visible(path string, place finding.Place, what string) bool {
 	host, seen := c.server.Sees(path)
 	file := c.Node.Files.Stat(host)
-	generated := hostfs.Within(host, c.config.DataPath("server/tls")) || hostfs.Within(host, c.config.DataPath("server/cred"))
+	generated := c.config.IsServerCredential(host)
 	switch {
 	case file.Missing() && generated && !c.Node.Files.Exists(filepath.Dir(host)): // RKE2 has yet to make it
 	case file.Err != nil:

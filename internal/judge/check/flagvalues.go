@@ -242,7 +242,7 @@ func (c *checker) flagForm(component rke2.Component, flag rke2.Flag) {
 	case isQuoted && component.Name.TakesOneValue(name):
 		c.found.Add(finding.InvalidValue.At(flag.Place, "the value of %s is in quotes, inside the item", name).As(finding.Warning).
 			So("No shell takes them off, so they are part of the value.").Do("put the quotes around the whole item, or leave them out"))
-	case component.Name != rke2.KubeAPIServer && readsFile.MatchString(name) && !slices.Contains([]string{"log-file", "lock-file", "cloud-config"}, name):
+	case component.Name != rke2.KubeAPIServer && needsItsFile(flag) && name != "cloud-config":
 		c.componentFile(component, flag)
 	}
 }

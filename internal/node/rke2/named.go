@@ -3,25 +3,11 @@ package rke2
 import (
 	"cmp"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
-)
-
-// FileKind says what an edit of a named file means.
-type FileKind int
-
-// The kinds.
-const (
-	// Settings take effect at a start, and an older copy is a way back.
-	Settings FileKind = iota
-	// Credentials take effect at a start too. An older copy is no way back, since it may trust what has been revoked.
-	Credentials
-	// Renewed files are certificates and keys that a component reloads by itself.
-	Renewed
 )
 
 // NamedFile is a file of the operator's that a flag or a key names.
@@ -67,30 +53,6 @@ func (n NamedFiles) ReadBy(name Program) NamedFiles {
 // MayBeReloaded reports whether the API server takes up a valid edit by itself, if that is written in place.
 func (f NamedFile) MayBeReloaded() bool {
 	return f.By == "authentication-config" || f.By == "authorization-config"
-}
-
-var (
-	settingsFlags = []string{
-		"config", KeyAuditPolicyFile, "audit-webhook-config-file", "tracing-config-file", "egress-selector-config-file",
-		"authentication-config", "authentication-token-webhook-config-file", "image-credential-provider-config",
-		"authorization-config", "authorization-policy-file", "authorization-webhook-config-file",
-	}
-	renewedFlag = regexp.MustCompile(
-		`^(tls-(cert|private-key)-file|(requestheader-)?client-ca-file|(proxy|kubelet)-client-.*|etcd-(cert|key)file|encryption-provider-config|cluster-signing-.*|(peer-)?(cert|key)-file)$`)
-	credentialsFlag = regexp.MustCompile(`(-file|-cafile|-certificate-authority|kubeconfig|^cloud-config)$`)
-)
-
-// kindOfFile reports false for a flag that names no file to be read.
-func kindOfFile(flag string) (kind FileKind, namesFile bool) {
-	switch {
-	case slices.Contains(settingsFlags, flag):
-		return Settings, true
-	case renewedFlag.MatchString(flag):
-		return Renewed, true
-	case flag == "log-file" || flag == "lock-file" || flag == FlagAdmissionFile:
-		return 0, false
-	}
-	return Credentials, credentialsFlag.MatchString(flag)
 }
 
 // NamedFiles lists those of RKE2's config as it is on the disk, the steward's block included.
@@ -140,9 +102,10 @@ func filesOf(component Component, flags Flags) NamedFiles {
 	}
 	var files NamedFiles
 	for _, flag := range flags {
-		kind, namesFile := kindOfFile(flag.Name)
+		kind := flag.FileKind()
 		isOverridden := kind == Settings && flags.Last(flag.Name).Value != flag.Value
-		if namesFile && !isOverridden {
+		// admissionFiles lists the admission file, together with the files that it names.
+		if kind != NoFile && !isOverridden && flag.Name != FlagAdmissionFile {
 			files = append(files, NamedFile{flag.Value, kind, flag.Name, pod, component.Name})
 		}
 	}
@@ -176,8 +139,12 @@ func (a APIServer) admissionFiles() NamedFiles {
 
 // isOperatorsFile leaves out what the steward renders, and the certificates and keys that RKE2 makes and renews.
 func (s *Snapshot) isOperatorsFile(path string) bool {
-	generated := []string{deploy.RevisionsDir, s.Base.DataPath("server/tls"), s.Base.DataPath("server/cred")}
-	isGenerated := slices.ContainsFunc(generated, func(dir string) bool { return hostfs.Within(path, dir) })
+	isGenerated := hostfs.Within(path, deploy.RevisionsDir) || s.Base.IsServerCredential(path)
 	isAgents := filepath.Dir(path) == s.Base.DataPath("agent") && slices.Contains([]string{".crt", ".key", ".kubeconfig"}, filepath.Ext(path))
 	return filepath.IsAbs(path) && !isGenerated && !isAgents
+}
+
+// IsServerCredential reports whether a path is among the certificates and keys that RKE2 makes on a server.
+func (c Config) IsServerCredential(path string) bool {
+	return hostfs.Within(path, c.DataPath("server/tls")) || hostfs.Within(path, c.DataPath("server/cred"))
 }
