@@ -62,7 +62,7 @@ func (r *renderer) withCAInline(jwt yamldoc.Node) yamldoc.Node {
 
 // certificatesIn gives those of a PEM file in one spelling, or "".
 func certificatesIn(data []byte) string {
-	parsed, _ := cert.ParseCertsPEM(yamldoc.WithLF(yamldoc.ToUTF8(data)))
+	parsed, _ := cert.ParseCertsPEM(yamldoc.Decode(data))
 	encoded, _ := cert.EncodeCertificates(parsed...)
 	return string(encoded)
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 )
 
 // Filter hides the secrets that it has learnt. The zero Filter has learnt none. It is safe for concurrent use.
@@ -36,7 +38,7 @@ func (f *Filter) Learn(text string) {
 		return
 	}
 	isInBlock := false
-	for line := range strings.FieldsFuncSeq(text, isLineEnd) {
+	for line := range strings.Lines(lineend.ToLF(text)) {
 		line = strings.TrimSpace(line)
 		isComment := strings.HasPrefix(line, "#")
 		isInBlock = isInBlock && !isSetting.MatchString(line)
@@ -54,9 +56,6 @@ func (f *Filter) Learn(text string) {
 		isInBlock = isInBlock || !isComment && mayHoldOne(line) && opensBlock.MatchString(line)
 	}
 }
-
-// isLineEnd takes a carriage return by itself for one too, as YAML does.
-func isLineEnd(r rune) bool { return r == '\n' || r == '\r' }
 
 // secretsIn is stricter than Mask, since a word that is learnt by mistake is hidden everywhere.
 func secretsIn(line string) []span {

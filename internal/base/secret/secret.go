@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 )
 
 // Masked stands in for a secret.
@@ -151,7 +153,7 @@ func MaskYAML(text string) string {
 	var masked strings.Builder
 	keyIndent := -1 // of the secret whose value the lines are, if they are
 	for line := range strings.Lines(text) {
-		line = strings.TrimRight(line, "\r\n")
+		line = lineend.Trim(line)
 		indent := len(line) - len(strings.TrimLeft(line, " "))
 		if keyIndent >= 0 && (indent > keyIndent || indent == len(line)) {
 			continue

@@ -15,6 +15,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 )
 
 // Bounds far above any real config, and low enough that a refusal is quick.
@@ -50,7 +51,7 @@ var documentMarker = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 
 // hasMarker reports whether a --- or ... line stands after one line, and no later than another.
 func hasMarker(data []byte, after, upTo int) bool {
-	for i, line := range bytes.Split(WithLF(ToUTF8(data)), []byte("\n")) {
+	for i, line := range bytes.Split(Decode(data), []byte("\n")) {
 		isBetween := after < i+1 && i+1 <= upTo
 		if isBetween && documentMarker.Match(line) {
 			return true
@@ -84,7 +85,7 @@ func parse(file string, data []byte, most int) ([]Node, finding.List) {
 	if len(data) > MaxBytes {
 		return nil, tooLarge(finding.In(file), "the file is larger than 1 MiB")
 	}
-	data = ToUTF8(data)
+	data = Decode(data)
 	if problem := checkEncoding(file, data); problem != nil {
 		return nil, problem
 	}
@@ -108,6 +109,9 @@ func parse(file string, data []byte, most int) ([]Node, finding.List) {
 	return roots, nil
 }
 
+// Decode returns a file's text as UTF-8, with each line ending in LF.
+func Decode(data []byte) []byte { return lineend.ToLF(ToUTF8(data)) }
+
 // ToUTF8 takes off a byte order mark, and converts from UTF-16 if the mark says so.
 func ToUTF8(data []byte) []byte {
 	converted, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
@@ -123,7 +127,7 @@ func checkEncoding(file string, data []byte) finding.List {
 	if isText(data) {
 		return nil
 	}
-	for i, line := range bytes.Split(WithLF(data), []byte("\n")) {
+	for i, line := range bytes.Split(data, []byte("\n")) {
 		if !isText(line) {
 			return finding.List{finding.YAMLInvalid.At(finding.Place{File: file, Line: i + 1}, "the text is not UTF-8, and has no byte order mark").
 				Do("save the file as UTF-8")}
@@ -150,7 +154,7 @@ var (
 
 // SyntaxError turns a YAML library's error into a finding that quotes none of the input.
 func SyntaxError(file string, data []byte, err error) finding.Finding {
-	data = WithLF(ToUTF8(data))
+	data = Decode(data)
 	place, cause := finding.In(file), strings.TrimPrefix(err.Error(), "yaml: ")
 	if match := errorLine.FindStringSubmatchIndex(cause); match != nil {
 		place.Line, _ = strconv.Atoi(cause[match[2]:match[3]])

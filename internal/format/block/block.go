@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 )
 
 const (
@@ -80,7 +82,7 @@ func Parse(data []byte) (File, error) {
 		return File{}, &Damage{file.FirstLine, "a BEGIN mark with no END mark"}
 	case !strings.HasSuffix(file.block, "\n"):
 		// A block that does not end its last line took that line ending from the text before it.
-		file.before = strings.TrimSuffix(file.before, lineEnding(file.block))
+		file.before = strings.TrimSuffix(file.before, lineend.Of(file.block))
 	}
 	return file, nil
 }
@@ -100,13 +102,6 @@ func documentEnd(text string) int {
 		offset += len(line)
 	}
 	return offset
-}
-
-func lineEnding(text string) string {
-	if first, _, found := strings.Cut(text, "\n"); found && strings.HasSuffix(first, "\r") {
-		return "\r\n"
-	}
-	return "\n"
 }
 
 // Present reports whether the file has a block.
@@ -135,7 +130,7 @@ func (f File) Without() []byte {
 func (f File) Unmarked() []byte {
 	text := f.before
 	if text != "" && !strings.HasSuffix(f.block, "\n") {
-		text += lineEnding(f.block)
+		text += lineend.Of(f.block)
 	}
 	for line := range strings.Lines(f.block) {
 		if !strings.HasPrefix(line, "#") {
@@ -153,7 +148,7 @@ func (f File) With(settings []Setting, origin Origin) []byte {
 	}
 	lines = slices.Concat(lines, Lines(settings), []string{endMark})
 
-	ending := lineEnding(f.before + f.after)
+	ending := lineend.Of(f.before + f.after)
 	text := strings.Join(lines, ending)
 	if before := strings.TrimPrefix(f.before, bom); before != "" && !strings.HasSuffix(before, "\n") {
 		return []byte(f.before + ending + text)

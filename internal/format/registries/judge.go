@@ -14,6 +14,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
@@ -191,7 +192,7 @@ func judgeTLS(settings yamldoc.Node, read func(string) hostfs.File, now time.Tim
 
 // isPEMWithOnlyCR reports whether a PEM file's lines end in CR alone. It looks for the header, since a binary certificate may contain a CR.
 func isPEMWithOnlyCR(data []byte) bool {
-	return bytes.Contains(data, []byte("-----BEGIN")) && yamldoc.HasOnlyCR(data)
+	return bytes.Contains(data, []byte("-----BEGIN")) && lineend.IsOnlyCR(string(data))
 }
 
 // certificateFlaw judges a file's first certificate or, for a bundle, whether any of them is current.

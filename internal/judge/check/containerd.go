@@ -13,6 +13,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
@@ -119,9 +120,8 @@ func (c *checker) templateTOML(file hostfs.File, hasBase bool) {
 			Do("add only tables of your own; to change one of RKE2's, copy the whole generated config.toml instead of the base"))
 	}
 	invalid, isInvalid := errors.AsType[*toml.DecodeError](toml.Unmarshal([]byte(text), &struct{}{}))
-	hasLoneCR := strings.Count(text, "\r") > strings.Count(text, "\r\n")
 	switch {
-	case isInvalid && hasLoneCR:
+	case isInvalid && lineend.HasLoneCR(text):
 		c.found.Add(finding.TemplateBroken.At(finding.In(file.Path), "%s has a line that ends in CR alone, which TOML does not allow", name).
 			So(noContainerd).
 			Do("save it with LF line ends"))

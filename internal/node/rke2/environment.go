@@ -5,7 +5,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 )
 
 func (u *Unit) setEnvironment(option string, value Value) {
@@ -28,12 +28,7 @@ func (u *Unit) setEnvironment(option string, value Value) {
 // parseEnvFile follows systemd, not the shell: `export NAME=value` sets nothing.
 func parseEnvFile(file hostfs.File) map[string]Value {
 	env := map[string]Value{}
-	lineEnd := "\r\n"
-	if yamldoc.HasOnlyCR(file.Data) {
-		// In any other file, a CR by itself may be part of a quoted value.
-		lineEnd = "\r"
-	}
-	lines := strings.Split(strings.ReplaceAll(string(file.Data), lineEnd, "\n"), "\n")
+	lines := lineend.Split(string(file.Data))
 	for i := 0; i < len(lines); i++ {
 		line, place := strings.TrimSpace(lines[i]), finding.Place{File: file.Path, Line: i + 1}
 		for strings.HasSuffix(line, `\`) && i+1 < len(lines) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 )
 
 // The two units of RKE2.
@@ -69,7 +69,7 @@ func readUnit(files *hostfs.View, name string) Unit {
 
 	var command Value
 	for _, path := range dropIns {
-		data := yamldoc.WithLF(files.Read(path).Data)
+		data := lineend.ToLF(files.Read(path).Data)
 		withoutComments := commentLine.ReplaceAll(data, nil)
 		withBlankComments := commentLine.ReplaceAll(data, []byte("\n"))
 		options, _ := unitfile.DeserializeOptions(bytes.NewReader(withoutComments)) // systemd, too, uses what it can

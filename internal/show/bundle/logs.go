@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -121,7 +122,7 @@ func maskLog(node *observe.Node, log string) string {
 	wasCut := len(log) > logBytes/2
 	isInKey, isInContent, followsPart := false, wasCut, wasCut
 	for line := range strings.Lines(log) {
-		line = strings.TrimRight(line, "\r\n")
+		line = lineend.Trim(line)
 		prefix := runtimePrefix.FindString(line)
 		// Kubernetes and etcd log to standard error. An API server's standard output may be its audit log.
 		if strings.Contains(prefix, " stdout ") {
