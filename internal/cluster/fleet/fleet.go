@@ -20,7 +20,7 @@ type Cluster interface {
 	Withdraw(ctx context.Context, node kube.Node) error
 }
 
-// Fleet is the cluster, as one command follows it.
+// Fleet is the cluster, as one command follows it. It serves for one Wait or one Ask.
 type Fleet struct {
 	Cluster Cluster
 	Clock   clock.Clock
@@ -29,7 +29,30 @@ type Fleet struct {
 	// Await, if set, hears after each look which nodes are not done yet.
 	Await func(nodes []string)
 
-	said map[string]string
+	nodes map[string]*progress
+}
+
+// progress is what the command knows of one node.
+type progress struct {
+	// step is the last one that Say has heard of.
+	step string
+	// wasAsked says that the roll call, or the request, has been put on its Node.
+	wasAsked bool
+	// hasAnswered is for a roll call.
+	hasAnswered bool
+	// lastSign and result are for a request. lastSign is the uptime at which the node was last seen to be at work.
+	lastSign time.Duration
+	result   Result
+}
+
+func (f *Fleet) progressOf(node string) *progress {
+	if f.nodes == nil {
+		f.nodes = map[string]*progress{}
+	}
+	if f.nodes[node] == nil {
+		f.nodes[node] = &progress{lastSign: f.Clock.Uptime()}
+	}
+	return f.nodes[node]
 }
 
 // Ending is how a wait or a request has come out.
@@ -72,7 +95,7 @@ func (f *Fleet) follow(ctx context.Context, patience time.Duration, isOver func(
 			f.say(wholeCluster, "no API server answers just now")
 		default:
 			last = view
-			delete(f.said, wholeCluster)
+			f.progressOf(wholeCluster).step = ""
 			if isOver(view) {
 				return last, true, nil
 			}
@@ -90,13 +113,11 @@ func (f *Fleet) follow(ctx context.Context, patience time.Duration, isOver func(
 }
 
 func (f *Fleet) say(node, step string) {
-	if f.said == nil {
-		f.said = map[string]string{}
-	}
-	if f.Say != nil && f.said[node] != step {
+	known := f.progressOf(node)
+	if f.Say != nil && known.step != step {
 		f.Say(node, step)
 	}
-	f.said[node] = step
+	known.step = step
 }
 
 func (f *Fleet) await(nodes []string) {

@@ -43,7 +43,7 @@ type Result struct {
 // Ask has every node act on a request, and follows them until all have ended it or it expires. It then withdraws the request,
 // as it does when it is interrupted. It calls prepare before the first node is asked.
 func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() error) (Summary, error) {
-	r := &round{Fleet: f, request: request, nodes: map[string]*progress{}}
+	r := &round{Fleet: f, request: request}
 	var view View
 	var inTime bool
 	err := f.begin(ctx, request, prepare)
@@ -56,7 +56,7 @@ func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() e
 		summary.Ending = TimedOut
 	}
 	for _, node := range view.Nodes {
-		result := r.nodes[node.Name].result
+		result := r.progressOf(node.Name).result
 		if result.Result == "" {
 			result = Result{node.Name, Unfinished, StandingOf(node).String()}
 		}
@@ -75,15 +75,6 @@ func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() e
 type round struct {
 	*Fleet
 	request store.Request
-	nodes   map[string]*progress
-}
-
-// progress is what the command knows of one node.
-type progress struct {
-	wasAsked bool
-	// lastSign is the uptime at which the node was last seen to be at work.
-	lastSign time.Duration
-	result   Result
 }
 
 func (r *round) isOver(ctx context.Context, view View) bool {
@@ -94,7 +85,7 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 	var awaited []string
 	var givenUp []kube.Node
 	for _, node := range view.Nodes {
-		known := r.progressOf(node)
+		known := r.progressOf(node.Name)
 		result, reason := r.judge(node, view, failure)
 		// A node may act just as the command gives it up.
 		hasActed := result == store.RequestDone || result == store.RequestFailed
@@ -120,17 +111,10 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 	return len(awaited) == 0
 }
 
-func (r *round) progressOf(node kube.Node) *progress {
-	if r.nodes[node.Name] == nil {
-		r.nodes[node.Name] = &progress{lastSign: r.Clock.Uptime()}
-	}
-	return r.nodes[node.Name]
-}
-
 // deliver puts the request on the Nodes that have not had it. It goes no further than a server that it cannot write to.
 func (r *round) deliver(ctx context.Context, view View) {
 	for _, node := range inOrderOfAsking(view.Nodes) {
-		known := r.progressOf(node)
+		known := r.progressOf(node.Name)
 		known.wasAsked = known.wasAsked || node.HasRequest(r.request.ID)
 		hasLaterOne := node.HasOpenRequest(r.Clock.Now()) && node.Request.Made.After(r.request.Made)
 		if known.wasAsked || hasLaterOne || known.result.Result != "" || inability(node) != "" {
@@ -149,7 +133,7 @@ func (r *round) deliver(ctx context.Context, view View) {
 
 // judge returns the node's result, or "" while it is worth waiting for.
 func (r *round) judge(node kube.Node, view View, failure string) (store.RequestResult, string) {
-	known, reply, standing := r.progressOf(node), node.ReplyTo(r.request.ID), StandingOf(node)
+	known, reply, standing := r.progressOf(node.Name), node.ReplyTo(r.request.ID), StandingOf(node)
 	hasTaken := reply.ID != ""
 	anotherRestarts := view.Lock.Holder != "" && view.Lock.Holder != node.Name
 	isWell := node.Ready && standing.State != status.Broken

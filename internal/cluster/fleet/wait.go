@@ -33,13 +33,7 @@ type Remark struct {
 // A report may be from before the files were saved. So each daemon is sent a roll call, and only a report that answers it counts.
 // self is the server that the command runs on.
 func (f *Fleet) Wait(ctx context.Context, self string, patience time.Duration) (Rollout, error) {
-	w := &waiter{
-		Fleet:    f,
-		self:     self,
-		call:     kube.RollCall(newName()),
-		called:   map[string]bool{},
-		answered: map[string]bool{},
-	}
+	w := &waiter{Fleet: f, self: self, call: kube.RollCall(newName())}
 	view, inTime, err := f.follow(ctx, patience, func(view View) bool { return w.isOver(ctx, view) })
 	if err != nil && ctx.Err() == nil {
 		return Rollout{Ending: TimedOut, Pending: []Remark{{self, err.Error()}}}, nil
@@ -62,9 +56,8 @@ func newName() string {
 
 type waiter struct {
 	*Fleet
-	self             string
-	call             kube.RollCall
-	called, answered map[string]bool
+	self string
+	call kube.RollCall
 
 	// These are uptimes. began is that of the first look that an API server has answered.
 	began, lastCalm time.Duration
@@ -101,23 +94,22 @@ func (w *waiter) isOver(ctx context.Context, view View) bool {
 
 // callRoll sends a node its roll call, or notes its answer. The answer to another command's later one is as good.
 func (w *waiter) callRoll(ctx context.Context, node kube.Node) {
-	said := node.Said()
+	known, said := w.progressOf(node.Name), node.Said()
 	switch {
 	case said == nil || said.Daemon != kube.DaemonRunning:
-		delete(w.called, node.Name)
-		delete(w.answered, node.Name)
-	case w.answered[node.Name]:
-	case !w.called[node.Name] || node.RollCall == "":
-		w.called[node.Name] = w.Cluster.CallRoll(ctx, node.Name, w.call) == nil // One that fails is sent again.
+		known.wasAsked, known.hasAnswered = false, false
+	case known.hasAnswered:
+	case !known.wasAsked || node.RollCall == "":
+		known.wasAsked = w.Cluster.CallRoll(ctx, node.Name, w.call) == nil // One that fails is sent again.
 	default:
-		w.answered[node.Name] = said.RollCall == node.RollCall
+		known.hasAnswered = said.RollCall == node.RollCall
 	}
 }
 
 func (w *waiter) judge(node kube.Node, view View) {
 	standing := StandingOf(node)
 	hasHadTime := w.Clock.Uptime()-w.began >= settleTime
-	isFresh := w.answered[node.Name] || hasHadTime && standing.State == DaemonStopped
+	isFresh := w.progressOf(node.Name).hasAnswered || hasHadTime && standing.State == DaemonStopped
 	isAtRest := standing.State == status.Live || standing.State == status.NoPolicy
 	waitFor := func(reason string) { w.pending = append(w.pending, Remark{node.Name, reason}) }
 

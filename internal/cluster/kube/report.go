@@ -79,7 +79,8 @@ const (
 	DaemonRemoved DaemonState = "removed"
 )
 
-// RollCall names one request for fresh reports.
+// RollCall names one call for fresh reports. It has an annotation of its own, apart from a request's: it must not
+// displace an open request, it needs no signature since it changes nothing, and a node that has opted out answers it too.
 type RollCall string
 
 // Answer is what the servers say to a worker, on its Node.
@@ -112,8 +113,11 @@ func (n Node) Wants() deploy.PolicyDigest {
 	return n.Report.Policy
 }
 
-func (c *Client) patchNode(ctx context.Context, name string, patch metadataPatch) error {
-	return c.send(ctx, patch.to("/api/v1/nodes/"+name))
+// annotate sets an annotation of a Node, or removes it if the value is nil.
+// If the node has a ResourceVersion, it fails if the Node has changed since.
+func (c *Client) annotate(ctx context.Context, node Node, key string, value *string) error {
+	patch := metadataPatch{Version: node.ResourceVersion, Annotations: map[string]*string{key: value}}
+	return c.send(ctx, patch.to("/api/v1/nodes/"+node.Name))
 }
 
 // Publication is one update of what a steward keeps on its own Node.
@@ -162,18 +166,17 @@ func (c *Client) Publish(ctx context.Context, node string, update Publication) e
 	if update.DropAnswer {
 		patch.Annotations[answerAnnotation] = nil
 	}
-	return c.patchNode(ctx, node, patch)
+	return c.send(ctx, patch.to("/api/v1/nodes/"+node))
 }
 
 // Reply answers a worker. It fails if the Node changed after it was read.
 func (c *Client) Reply(ctx context.Context, worker Node, answer *Answer) error {
-	annotations := map[string]*string{answerAnnotation: new(jsonText(answer))}
-	return c.patchNode(ctx, worker.Name, metadataPatch{Version: worker.ResourceVersion, Annotations: annotations})
+	return c.annotate(ctx, worker, answerAnnotation, new(jsonText(answer)))
 }
 
 // CallRoll asks a node's daemon to read its files, and to say in its report that it has.
 func (c *Client) CallRoll(ctx context.Context, node string, call RollCall) error {
-	return c.patchNode(ctx, node, metadataPatch{Annotations: map[string]*string{rollCallAnnotation: new(string(call))}})
+	return c.annotate(ctx, Node{Name: node}, rollCallAnnotation, new(string(call)))
 }
 
 // jsonText is a value as JSON, or "" for none.

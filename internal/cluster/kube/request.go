@@ -101,13 +101,12 @@ func (c *Client) Ask(ctx context.Context, node Node, request store.Request) erro
 	if err != nil {
 		return err
 	}
-	annotations := map[string]*string{requestAnnotation: new(jsonText(sealed))}
-	return c.patchNode(ctx, node.Name, metadataPatch{Version: node.ResourceVersion, Annotations: annotations})
+	return c.annotate(ctx, node, requestAnnotation, new(jsonText(sealed)))
 }
 
 // Withdraw takes the request off a Node. It fails if the Node has changed since it was read, as it has if another request is on it.
 func (c *Client) Withdraw(ctx context.Context, node Node) error {
-	return c.patchNode(ctx, node.Name, metadataPatch{Version: node.ResourceVersion, Annotations: map[string]*string{requestAnnotation: nil}})
+	return c.annotate(ctx, node, requestAnnotation, nil)
 }
 
 // TakesRequests reports whether the node's daemon has said that it runs, and would act on a request.
