@@ -20,7 +20,7 @@ var tiers = [][]string{
 	{"render", "check", "drift", "protection"},
 	{"policy", "restart", "decode", "rke2", "store", "kube", "etcd", "cri", "watcher", "systemd", "nodelock"},
 	{"terminal", "admission", "audit", "authn", "registries", "block", "deploy"},
-	{"yamldoc", "hostfs", "finding", "secret", "clock", "known"},
+	{"yamldoc", "hostfs", "finding", "secret", "clock", "known", "lineend"},
 }
 
 func tierOf(path string) int {

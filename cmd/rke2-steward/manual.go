@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -64,12 +65,10 @@ func (m manual) write(root *cobra.Command, reference string) error {
 func seeAlso(page string) string { return "\n# SEE ALSO\n**" + page + "**(8)\n" }
 
 func commandPage(command *cobra.Command, commands string) string {
-	synopsis, description := command.UseLine(), command.Long
+	description := cmp.Or(command.Long, command.Short+".")
+	synopsis := command.UseLine()
 	if !command.HasParent() {
 		synopsis = command.Name() + " COMMAND [flags]"
-	}
-	if description == "" {
-		description = command.Short + "."
 	}
 	page := fmt.Sprintf("# SYNOPSIS\n`%s`\n\n# DESCRIPTION\n%s\n\n%s# OPTIONS\n", synopsis, description, commands)
 	for _, flags := range []*pflag.FlagSet{command.LocalFlags(), command.InheritedFlags()} {

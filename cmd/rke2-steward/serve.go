@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/rke2-steward/rke2-steward/agent"
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/show/metrics"
 )
 
@@ -36,15 +37,11 @@ func routes(collector *metrics.Collector, daemon *agent.Agent) http.Handler {
 // serve never ends the daemon: a port that is taken, or an address that is not up yet, must not keep it from a rollback.
 func serve(ctx context.Context, address, webConfig string, handler http.Handler, log *logrus.Logger) {
 	flags := &web.FlagConfig{WebListenAddresses: &[]string{address}, WebConfigFile: &webConfig, WebSystemdSocket: new(false)}
-	for {
+	for ctx.Err() == nil {
 		server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute}
 		if err := web.ListenAndServe(server, flags, slog.New(slog.DiscardHandler)); !errors.Is(err, http.ErrServerClosed) {
 			log.WithError(err).Error("cannot serve metrics; trying again in a minute")
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Minute):
-		}
+		clock.System{}.Sleep(ctx, time.Minute)
 	}
 }

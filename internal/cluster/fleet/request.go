@@ -147,7 +147,7 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 		return Unfinished, reply.Reason
 	case reply.Result != "":
 		return reply.Result, reply.Reason
-	case !takesPart(node) && !hasTaken:
+	case !node.TakesPart() && !hasTaken:
 		return Skipped, standing.Reason
 	case inability(node) != "" && (!hasTaken || isSilent):
 		return Unable, inability(node)

@@ -40,11 +40,6 @@ func StandingOf(node kube.Node) Standing {
 	return reported
 }
 
-// takesPart reports whether the node has a steward that could be waited for.
-func takesPart(node kube.Node) bool {
-	return node.Said() != nil && node.Said().Daemon != kube.DaemonRemoved
-}
-
 // needsPerson reports whether the node will not get to run its policy by itself.
 func needsPerson(node kube.Node, lock kube.Lock) bool {
 	switch StandingOf(node).State {

@@ -117,11 +117,11 @@ func (w *waiter) judge(node kube.Node, view View) {
 		w.say(node.Name, standing.String())
 	}
 	switch {
-	case !takesPart(node) && hasHadTime && node.Name == w.self:
+	case !node.TakesPart() && hasHadTime && node.Name == w.self:
 		// The command is here, so the steward is, and its silence must not pass for success.
 		w.troubled = append(w.troubled, Remark{node.Name, "its daemon does not report; it is not running, or the node was released"})
-	case !takesPart(node) && hasHadTime:
-	case !takesPart(node):
+	case !node.TakesPart() && hasHadTime:
+	case !node.TakesPart():
 		waitFor("a steward that was just installed may be about to report")
 	case !node.Ready:
 		waitFor("the Node is not Ready; its last report was " + standing.String())

@@ -72,15 +72,15 @@ func (c *Client) User() string {
 	return c.transport.TLSClientConfig.Certificates[0].Leaf.Subject.CommonName
 }
 
-// At returns a client for one server alone.
-func (c *Client) At(server string) *Client {
+// at returns a client for one server alone.
+func (c *Client) at(server string) *Client {
 	one := *c
 	one.servers = []string{server}
 	return &one
 }
 
 // Local returns a client for the first server alone, which is this node's.
-func (c *Client) Local() *Client { return c.At(c.servers[0]) }
+func (c *Client) Local() *Client { return c.at(c.servers[0]) }
 
 // statusCodecs decode only Status, so that no API group's scheme is linked in.
 var statusCodecs = func() runtime.NegotiatedSerializer {
@@ -120,10 +120,8 @@ func (c *Client) request(server string, call call) (*rest.Request, error) {
 		return request, nil
 	}
 	body, err := json.Marshal(call.body)
-	if call.contentType == "" {
-		call.contentType = "application/json"
-	}
-	return request.SetHeader("Content-Type", call.contentType).Body(body), err
+	contentType := cmp.Or(call.contentType, "application/json")
+	return request.SetHeader("Content-Type", contentType).Body(body), err
 }
 
 // each tries the servers in turn. An answer, even a refusal, ends the search; a server that cannot serve does not.
@@ -140,9 +138,7 @@ func (c *Client) each(call call, try func(*rest.Request) error) error {
 		if failed, ok := errors.AsType[*url.Error](err); ok {
 			err = fmt.Errorf("the API server at %s does not answer: %w", server, failed.Err)
 		}
-		if first == nil {
-			first = err
-		}
+		first = cmp.Or(first, err)
 	}
 	return first
 }
@@ -227,6 +223,8 @@ type metadataPatch struct {
 	Annotations map[string]*string `json:"annotations,omitempty"`
 }
 
-func (p metadataPatch) to(path string) call {
-	return call{verb: http.MethodPatch, path: path, contentType: string(types.MergePatchType), body: map[string]metadataPatch{"metadata": p}}
+func (p metadataPatch) to(path string) call { return mergePatch(path, p) }
+
+func mergePatch[Metadata metadataPatch | metav1.ObjectMeta](path string, metadata Metadata) call {
+	return call{verb: http.MethodPatch, path: path, contentType: string(types.MergePatchType), body: map[string]Metadata{"metadata": metadata}}
 }

@@ -10,7 +10,7 @@ import (
 // Cluster is the cluster at one moment, as a server sees it. A worker may read only Self.
 type Cluster struct {
 	Self       Node
-	Servers    []Node
+	Servers    []Node // those that run an API server or etcd, dead ones included
 	Namespaces map[string]Namespace
 	Lock       Lock
 	UpdatePSA  UpdatePSA
@@ -24,7 +24,7 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 		if cluster.Lock, err = c.Lock(ctx); err != nil {
 			return nil, err
 		}
-		if cluster.Servers, err = c.Servers(ctx); err != nil {
+		if cluster.Servers, err = c.nodes(ctx, controlPlaneLabel, etcdOnlySelector); err != nil {
 			return nil, err
 		}
 		if cluster.UpdatePSA, err = c.updatePSA(ctx); err != nil {

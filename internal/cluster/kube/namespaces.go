@@ -32,13 +32,16 @@ func (n Namespace) IsForeign(key string) bool {
 	return n.Fields.Has(key) && (!n.Owned.Has(key) || n.Owners[key] != "")
 }
 
+// IsLabel reports whether one of a namespace's Fields is a label. Any other is an annotation.
+func IsLabel(key string) bool { return strings.HasPrefix(key, deploy.SecurityPrefix) }
+
 func namespaceOf(meta metav1.ObjectMeta) Namespace {
 	namespace := Namespace{
 		Name: meta.Name, UID: meta.UID, Version: meta.ResourceVersion, Terminating: meta.DeletionTimestamp != nil,
 		Fields: deploy.Fields{}, Owned: deploy.Fields{}, Owners: map[string]string{},
 	}
 	for key, value := range meta.Labels {
-		if strings.HasPrefix(key, deploy.SecurityPrefix) {
+		if IsLabel(key) {
 			namespace.Fields[key] = value
 		}
 	}
@@ -117,34 +120,33 @@ func (c *Client) Reclaim(ctx context.Context, namespace Namespace, fields deploy
 
 // GiveBack sets fields in another manager's name, so that they are no longer the steward's. It returns the namespace as it is then.
 func (c *Client) GiveBack(ctx context.Context, namespace Namespace, fields deploy.Fields, manager string) (Namespace, error) {
-	patch := metadataPatch{Version: namespace.Version, Labels: map[string]*string{}, Annotations: map[string]*string{}}
-	for key, value := range fields {
-		if strings.HasPrefix(key, deploy.SecurityPrefix) {
-			patch.Labels[key] = &value
-		} else {
-			patch.Annotations[key] = &value
-		}
-	}
-	update := patch.to("/api/v1/namespaces/" + namespace.Name)
+	update := mergePatch("/api/v1/namespaces/"+namespace.Name, metadataOf(namespace, fields))
 	update.query = url.Values{"fieldManager": {cmp.Or(manager, Manager)}}
 	var stored metav1.PartialObjectMetadata
 	_, err := c.do(ctx, update, &stored)
 	return namespaceOf(stored.ObjectMeta), err
 }
 
-func applyFields(namespace Namespace, fields deploy.Fields) call {
-	// Without the uid, applying to a namespace that is gone would create it.
-	object := metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
-		ObjectMeta: metav1.ObjectMeta{Name: namespace.Name, UID: namespace.UID, ResourceVersion: namespace.Version},
-	}
+// metadataOf has each field as the label or the annotation that it is. It is refused if the namespace has changed since it was read.
+func metadataOf(namespace Namespace, fields deploy.Fields) metav1.ObjectMeta {
+	meta := metav1.ObjectMeta{ResourceVersion: namespace.Version}
 	for key, value := range fields {
-		if !strings.HasPrefix(key, deploy.SecurityPrefix) {
-			metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, value)
+		if IsLabel(key) {
+			metav1.SetMetaDataLabel(&meta, key, value)
 		} else {
-			metav1.SetMetaDataLabel(&object.ObjectMeta, key, value)
+			metav1.SetMetaDataAnnotation(&meta, key, value)
 		}
 	}
+	return meta
+}
+
+func applyFields(namespace Namespace, fields deploy.Fields) call {
+	object := metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metadataOf(namespace, fields),
+	}
+	// Without the uid, applying to a namespace that is gone would create it.
+	object.Name, object.UID = namespace.Name, namespace.UID
 	return applyCall("/api/v1/namespaces/"+namespace.Name, object)
 }
 

@@ -90,11 +90,6 @@ func (c *Client) Node(ctx context.Context, name string) (Node, error) {
 	return nodeOf(&object), err
 }
 
-// Servers returns the nodes that run an API server or etcd, dead ones included.
-func (c *Client) Servers(ctx context.Context) ([]Node, error) {
-	return c.nodes(ctx, controlPlaneLabel, etcdOnlySelector)
-}
-
 // Nodes returns all nodes.
 func (c *Client) Nodes(ctx context.Context) ([]Node, error) { return c.nodes(ctx, "") }
 

@@ -94,6 +94,9 @@ type Answer struct {
 // Said is the node's report of either kind, or nil.
 func (n Node) Said() *Report { return cmp.Or(n.Report, n.Unmanaged) }
 
+// TakesPart reports whether the node has a steward that could be waited for, with or without a policy.
+func (n Node) TakesPart() bool { return n.Said() != nil && n.Said().Daemon != DaemonRemoved }
+
 // HasSteward reports whether a steward there has had a policy, and has not been removed since.
 func (n Node) HasSteward() bool { return n.Report != nil && n.Report.Daemon != DaemonRemoved }
 

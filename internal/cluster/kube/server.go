@@ -29,7 +29,7 @@ func (c *Client) Ready(ctx context.Context) error {
 
 // ServerReady asks another server's own /readyz.
 func (c *Client) ServerReady(ctx context.Context, server Node) error {
-	return c.At(server.Endpoint()).Ready(ctx)
+	return c.at(server.Endpoint()).Ready(ctx)
 }
 
 // StartTime asks the process that answers when it started.

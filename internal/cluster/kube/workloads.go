@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"strings"
@@ -33,10 +34,7 @@ type Templated struct {
 
 // Pod is the template, or nil.
 func (t *Templated) Pod() *corev1.PodTemplateSpec {
-	if t.Spec.Template != nil {
-		return t.Spec.Template
-	}
-	return t.Spec.JobTemplate.Spec.Template
+	return cmp.Or(t.Spec.Template, t.Spec.JobTemplate.Spec.Template)
 }
 
 // workloadName gives a pod the name that people know it by.

@@ -100,20 +100,12 @@ func rescue(ctx context.Context, client Writer, namespace string, servers []admi
 	}
 	pods, err := client.UnscheduledPods(ctx, namespace)
 	for _, pod := range pods {
-		if stranded(&pod, defaults) {
+		wasCaught := func(selector labels.Selector) bool { return selector.Matches(labels.Set(pod.Spec.NodeSelector)) }
+		if metav1.GetControllerOf(&pod) != nil && slices.ContainsFunc(defaults, wasCaught) {
 			if deleteErr := client.DeletePod(ctx, pod); !kube.IsOvertaken(deleteErr) {
 				err = errors.Join(err, deleteErr)
 			}
 		}
 	}
 	return err
-}
-
-func stranded(pod *corev1.Pod, defaults []labels.Selector) bool {
-	for _, selector := range defaults {
-		if metav1.GetControllerOf(pod) != nil && selector.Matches(labels.Set(pod.Spec.NodeSelector)) {
-			return true
-		}
-	}
-	return false
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 	psa "k8s.io/pod-security-admission/api"
@@ -28,7 +27,7 @@ func orSomeone(manager string) string { return cmp.Or(manager, "someone else") }
 
 // wasRemoved reports whether a wanted label is missing although the steward's annotation says that it was set.
 func wasRemoved(namespace kube.Namespace, wanted deploy.Fields, key string) bool {
-	isMissing := strings.HasPrefix(key, deploy.SecurityPrefix) && wanted.Has(key) && !namespace.Fields.Has(key)
+	isMissing := kube.IsLabel(key) && wanted.Has(key) && !namespace.Fields.Has(key)
 	return isMissing && namespace.Owned[deploy.LabelledAnnotation] == wanted[deploy.LabelledAnnotation]
 }
 

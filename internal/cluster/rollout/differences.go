@@ -70,9 +70,7 @@ func revisions(nodes []kube.Node) (found finding.List) {
 // flags finds the flags that nodes of one role do not all have alike. Pools of workers often differ on purpose.
 func flags(nodes []kube.Node, role rke2.Role) (found finding.List) {
 	const mostFindings = 10
-	telling := those(nodes, func(node kube.Node) bool {
-		return node.Said() != nil && node.Said().Daemon != kube.DaemonRemoved
-	})
+	telling := those(nodes, kube.Node.TakesPart)
 	names := map[string]string{}
 	for _, node := range telling {
 		maps.Copy(names, node.Said().Flags)

@@ -32,7 +32,7 @@ func (q Queue) AssignTurns() (grants []kube.Grant, answers map[string]*kube.Answ
 		return i < 0 || q.Now.After(grant.Until) && q.Workers[i].Ready && q.Workers[i].Report.State == "waiting"
 	})
 	answers = map[string]*kube.Answer{}
-	halts := kube.Rollout{Halts: slices.Concat(q.Cluster.Lock.Halts, q.Halts())}
+	halts := kube.Rollout{Halts: slices.Concat(q.Cluster.Lock.Halts, q.halts())}
 	for _, worker := range q.Workers {
 		if worker.Asks() == "" {
 			continue
@@ -49,9 +49,9 @@ func (q Queue) AssignTurns() (grants []kube.Grant, answers map[string]*kube.Answ
 	return grants, answers
 }
 
-// Halts returns the workers' failures that stand. One outlasts a change of the failed worker's
+// halts returns the workers' failures that stand. One outlasts a change of the failed worker's
 // own policy, and ends when that worker tries again or no worker asks for the policy.
-func (q Queue) Halts() []kube.Halt {
+func (q Queue) halts() []kube.Halt {
 	halts := slices.DeleteFunc(slices.Clone(q.Cluster.Lock.WorkerHalts), func(halt kube.Halt) bool {
 		wanting := slices.DeleteFunc(slices.Clone(q.Workers), func(worker kube.Node) bool { return worker.Wants() != halt.Policy })
 		return len(wanting) == 0 || slices.ContainsFunc(wanting, func(worker kube.Node) bool { return worker.Name == halt.Node && worker.Report.Failed == "" })
@@ -92,7 +92,7 @@ func (s Service) Needed() bool { return s.Lock != nil || len(s.Replies) > 0 }
 func (q Queue) Service() Service {
 	lock := q.Cluster.Lock
 	grants, answers := q.AssignTurns()
-	halts := q.Halts()
+	halts := q.halts()
 	if !slices.Equal(grants, lock.Workers) || !slices.Equal(halts, lock.WorkerHalts) {
 		lock.Workers, lock.WorkerHalts = grants, halts
 		return Service{Lock: &lock}

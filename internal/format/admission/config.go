@@ -77,15 +77,15 @@ func Parse(path string, data []byte, minor int, read Reader) (Config, finding.Li
 			found.Add(finding.EntryIgnored.At(named.Place, "%s has both configuration and path", entry.Name).
 				So("The API server never opens %s.", named.Text).Do("keep one of the two"))
 		} else if named.Text != "" {
-			entry.load(Beside(path, named.Text), minor, read)
+			entry.load(beside(path, named.Text), minor, read)
 		}
 		config.Entries = append(config.Entries, entry)
 	}
 	return config, found
 }
 
-// Beside resolves a path that a file names against that file's folder.
-func Beside(file, path string) string {
+// beside resolves a path that a file names against that file's folder.
+func beside(file, path string) string {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}

@@ -94,7 +94,7 @@ func MapKubeconfigFiles(kubeconfig yamldoc.Node, visit func(key string, path yam
 		for _, item := range kubeconfig.Get(section.list).Items {
 			for _, key := range section.keys {
 				if path := item.Get(section.item, key); path.Text != "" {
-					path.Text = Beside(path.File, path.Text)
+					path.Text = beside(path.File, path.Text)
 					item = item.With(yamldoc.String(visit(key, path), path.Place), section.item, key)
 				}
 			}

@@ -64,20 +64,6 @@ func between(least, most int64) form {
 	return form{name: fmt.Sprintf("a whole number from %d to %d", least, most), example: "one in that range, with no unit", fits: fits}
 }
 
-// misfit returns the first part of a value that does not have the form.
-func (f form) misfit(text string) (part string, found bool) {
-	parts := []string{text}
-	if f.isList {
-		parts = strings.Split(text, ",")
-	}
-	for _, part := range parts {
-		if !f.fits(part) {
-			return part, true
-		}
-	}
-	return "", false
-}
-
 // fix words the fix for a value that does not have the form.
 func (f form) fix(text string) string {
 	switch bare := strings.Trim(text, `"' `); {
@@ -93,10 +79,15 @@ func (f form) fix(text string) string {
 
 // judge adds a finding if a value of a key, a flag or a field does not have the form. It reports whether it has.
 func (c *checker) judge(f form, name string, value rke2.Value, effect string) bool {
-	part, isMisfit := f.misfit(value.Text)
-	if !isMisfit {
+	parts := []string{value.Text}
+	if f.isList {
+		parts = strings.Split(value.Text, ",")
+	}
+	misfits := slices.DeleteFunc(parts, f.fits)
+	if len(misfits) == 0 {
 		return true
 	}
+	part := misfits[0]
 	shown := rke2.MaskValue(part)
 	fix := f.fix(part)
 	if shown != part {

@@ -3,9 +3,11 @@ package check
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
@@ -55,10 +57,7 @@ func meantAs(name string, isDir bool, paths []string) string {
 
 func (c *checker) holdsYAML(dir string) bool {
 	entries, _ := c.Node.Files.List(dir)
-	for _, entry := range entries {
-		if rke2.IsDropInName(entry.Name) && !c.named[filepath.Join(dir, entry.Name)] {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(entries, func(entry hostfs.Entry) bool {
+		return rke2.IsDropInName(entry.Name) && !c.named[filepath.Join(dir, entry.Name)]
+	})
 }

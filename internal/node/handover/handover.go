@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/cri"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -99,18 +101,13 @@ type handover struct {
 }
 
 func (h *handover) run(ctx context.Context) {
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	for {
-		for _, stop := range h.look(ctx) {
-			// A stop that fails leaves the old API server to the kubelet, as if there were no handover.
-			go func() { _ = h.runtime.Stop(ctx, stop.container, stop.grace) }()
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	wait.NonSlidingUntilWithContext(ctx, h.stopWhatIsDue, pollInterval)
+}
+
+func (h *handover) stopWhatIsDue(ctx context.Context) {
+	for _, stop := range h.look(ctx) {
+		// A stop that fails leaves the old API server to the kubelet, as if there were no handover.
+		go func() { _ = h.runtime.Stop(ctx, stop.container, stop.grace) }()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -107,17 +108,16 @@ func startHeartbeat(file *os.File) (stop func()) {
 	beat()
 
 	ctx, cancel := context.WithCancel(context.Background())
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
+	var beater sync.WaitGroup
+	beater.Go(func() {
 		for ctx.Err() == nil {
 			clock.System{}.Sleep(ctx, beatInterval)
 			beat()
 		}
-	}()
+	})
 	return func() {
 		cancel()
-		<-ended
+		beater.Wait()
 		_ = file.Truncate(0)
 	}
 }

@@ -56,7 +56,7 @@ func (s *Snapshot) apiServer(config Config, nodeDefaults map[string]string) APIS
 func (s *Snapshot) leadingFlags(config Config, items Flags) Flags {
 	named := config.Value(KeyPodSecurityFile)
 	flags := Flags{{Name: FlagAdmissionFile, Value: cmp.Or(named.Text, DefaultPodSecurityFile), Place: named.Place}}
-	if policy := config.AuditPolicy(); policy.Text != "" {
+	if policy := config.auditPolicy(); policy.Text != "" {
 		flags = append(flags, Flag{Name: KeyAuditPolicyFile, Value: policy.Text, Place: policy.Place},
 			Flag{Name: "audit-log-maxage", Value: "30"}, Flag{Name: "audit-log-maxbackup", Value: "10"}, Flag{Name: "audit-log-maxsize", Value: "100"})
 		replaced := len(items.spelled("audit-log-path")) > 0 && s.Version.Has(HeedsAuditLogPath)
@@ -73,8 +73,8 @@ func (s *Snapshot) leadingFlags(config Config, items Flags) Flags {
 // DefaultAuditLog is where RKE2 has the audit log written, in a folder that every release mounts.
 func (c Config) DefaultAuditLog() string { return c.DataPath("server/logs/audit.log") }
 
-// AuditPolicy is the audit policy that RKE2 itself names, and creates if it is missing.
-func (c Config) AuditPolicy() Value {
+// auditPolicy is the audit policy that RKE2 itself names, and creates if it is missing.
+func (c Config) auditPolicy() Value {
 	if named := c.Value(KeyAuditPolicyFile); named.Text != "" || !c.CIS() {
 		return named
 	}

@@ -1,6 +1,7 @@
 package rke2
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -178,11 +179,7 @@ func (c Config) On(key string) bool {
 
 // DataPath is a path below RKE2's data folder.
 func (c Config) DataPath(path string) string {
-	dir := c.Text(KeyDataDir)
-	if dir == "" {
-		dir = defaultDataDir
-	}
-	return filepath.Join("/", dir, path)
+	return filepath.Join("/", cmp.Or(c.Text(KeyDataDir), defaultDataDir), path)
 }
 
 // Differences lists the keys, of those that RKE2 knows, whose effect differs between two configs.

@@ -116,7 +116,7 @@ var keyVariables = map[string]string{
 // IsIdentityKey reports whether a key says who the node is or where its data lives.
 // Going back to an earlier value of one is as dangerous as changing it.
 func IsIdentityKey(key string) bool {
-	return strings.HasPrefix(key, "datastore-") || strings.HasPrefix(key, "cluster-") || strings.HasPrefix(key, "secrets-encryption") ||
+	return hasAnyPrefix(key, "datastore-", "cluster-", "secrets-encryption") ||
 		slices.Contains([]string{
 			"token", "token-file", "agent-token", "agent-token-file", "server", KeyDataDir, "service-cidr", "cni", "node-name",
 			"with-node-id", "node-ip", "advertise-address", "disable-etcd", "disable-apiserver", "snapshotter",

@@ -54,7 +54,7 @@ func isFile(file hostfs.File) bool { return file.Err == nil && !file.Mode.IsDir(
 
 // Creates reports whether RKE2 writes a file at start, so that it need not exist yet.
 func (a APIServer) Creates(path string) bool {
-	return path == DefaultPodSecurityFile && a.config.Text(KeyPodSecurityFile) == "" || path != "" && path == a.config.AuditPolicy().Text
+	return path == DefaultPodSecurityFile && a.config.Text(KeyPodSecurityFile) == "" || path != "" && path == a.config.auditPolicy().Text
 }
 
 // Sees returns the node's path for a path inside the pod, and whether the pod can reach it at all.
