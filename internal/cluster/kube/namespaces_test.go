@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 func TestOnlyWhatWasAppliedInTheStewardsNameIsItsOwn(t *testing.T) {
@@ -20,5 +22,16 @@ func TestOnlyWhatWasAppliedInTheStewardsNameIsItsOwn(t *testing.T) {
 		if namespace := namespaceOf(meta); namespace.IsForeign(label) != isForeign {
 			t.Errorf("after an %s: %+v", operation, namespace)
 		}
+	}
+}
+
+func TestAPatchOfFieldsHasOnlyThemAndTheVersion(t *testing.T) {
+	namespace := Namespace{Name: "test", UID: "uid", Version: "7"}
+	fields := deploy.Fields{deploy.LevelLabel("warn"): "baseline", deploy.SelectorAnnotation: ""}
+	const want = `{"metadata":{"resourceVersion":"7","labels":{"pod-security.kubernetes.io/warn":"baseline"},` +
+		`"annotations":{"scheduler.alpha.kubernetes.io/node-selector":""}}}`
+	patch := mergePatch("", metadataOf(namespace, fields))
+	if got := jsonText(&patch.body); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
