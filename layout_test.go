@@ -18,7 +18,9 @@ var tiers = [][]string{
 	{"status", "rollout"},
 	{"observe", "plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt", "starter", "bundle", "handover", "cost"},
 	{"render", "check", "drift", "protection"},
-	{"policy", "restart", "decode", "rke2", "store", "kube", "etcd", "cri", "watcher", "systemd", "nodelock"},
+	{"policy"},
+	{"admit", "apiserver", "auditing", "signon", "rancher", "registry"},
+	{"section", "part", "restart", "decode", "rke2", "store", "kube", "etcd", "cri", "watcher", "systemd", "nodelock"},
 	{"terminal", "admission", "audit", "authn", "registries", "block", "deploy"},
 	{"yamldoc", "hostfs", "finding", "secret", "clock", "known", "lineend"},
 }

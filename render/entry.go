@@ -47,19 +47,14 @@ type Input struct {
 // For renders a policy for a node. The result must not be put in place if it has findings that are errors.
 func For(input Input) Result {
 	inForce := input.InForce
-	endsLeak := input.Restarts && logsFailedPatches(inForce.Rendering, input.Policy)
-	if inForce.Revision != "" && inForce.Rendering < newest && !endsLeak {
+	endsLeak := input.Restarts && input.Policy.LeaksUnder(inForce.Rendering)
+	if inForce.Revision != "" && inForce.Rendering < deploy.Newest && !endsLeak {
 		kept := renderWith(inForce.Rendering, input)
 		if kept.Deployment.Revision == inForce.Revision && !mistypesMount(input.Node, kept.Deployment) {
 			return kept
 		}
 	}
-	return renderWith(newest, input)
-}
-
-// Render is For with no deployment in force.
-func Render(p *Policy, node *Node, cluster *Cluster) Result {
-	return For(Input{Policy: p, Node: node, Cluster: cluster})
+	return renderWith(deploy.Newest, input)
 }
 
 // ParsePolicy reads the content of a steward.yaml. The name is for findings. The error has those that make it invalid.

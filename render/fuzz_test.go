@@ -10,7 +10,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // FuzzAnyPolicyOnAnyConfig takes the reader, the renderer and the block editor together.
@@ -26,7 +25,7 @@ func FuzzAnyPolicyOnAnyConfig(f *testing.F) {
 		if p == nil || node.Config.Problems.HasErrors() || node.Base.Problems.HasErrors() {
 			return
 		}
-		result := Render(p, node, nil)
+		result := For(Input{Policy: p, Node: node, Cluster: nil})
 		placement, problems := Place(node, result.Deployment, false)
 		if result.Findings.HasErrors() || problems != nil {
 			return
@@ -35,7 +34,7 @@ func FuzzAnyPolicyOnAnyConfig(f *testing.F) {
 		if !bytes.Equal(after.OperatorsPart(rke2.DefaultConfigFile), node.OperatorsPart(rke2.DefaultConfigFile)) || after.Config.Revision() != result.Deployment.Revision {
 			t.Errorf("the edits are %q", placement.Edits)
 		}
-		if again, _ := Place(after, result.Deployment, false); len(again.Edits) > 0 || Render(p, after, nil).Deployment.Revision != result.Deployment.Revision {
+		if again, _ := Place(after, result.Deployment, false); len(again.Edits) > 0 || For(Input{Policy: p, Node: after, Cluster: nil}).Deployment.Revision != result.Deployment.Revision {
 			t.Errorf("a second pass makes %q, or another revision", again.Edits)
 		}
 		for name, data := range result.Deployment.Files {
@@ -44,7 +43,7 @@ func FuzzAnyPolicyOnAnyConfig(f *testing.F) {
 			}
 		}
 		if result.Admission != nil && !slices.Equal(written(result).Security().Exempt["usernames"], result.Admission.Security().Exempt["usernames"]) {
-			t.Errorf("the file is %s", result.Deployment.Files[deploy.AdmissionFile])
+			t.Errorf("the file is %s", result.Deployment.Files["admission.yaml"])
 		}
 	})
 }

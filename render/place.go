@@ -15,6 +15,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // dropInName sorts after the numbered names that people and Rancher use.
@@ -159,7 +160,7 @@ func loses(node *rke2.Snapshot, placement Placement, deployment deploy.Deploymen
 			return fmt.Sprintf("%s replaces %s", cmp.Or(winner.Place.String(), "a later drop-in"), key)
 		}
 	}
-	return cmp.Or(outranked(after, settings), mistypesFollower(after))
+	return cmp.Or(outranked(after, policy.Sections.PartsOf(deployment)), mistypesFollower(after))
 }
 
 // mistypesFollower says which of the operator's mounts would wrongly get the type of ours, or "".
@@ -177,29 +178,45 @@ func mistypesFollower(after *rke2.Snapshot) string {
 	return ""
 }
 
-// outranked says which of our API server flags someone else's beats, or "".
-func outranked(after *rke2.Snapshot, settings []block.Setting) string {
-	lastOf := after.APIServer(after.Config).Flags.LastOfEach()
-	for _, setting := range settings {
-		for _, value := range setting.Values {
-			name := rke2.FlagAdmissionFile
-			if setting.Key == rke2.KeyAPIServerArg+"+" {
-				flag := rke2.ParseFlag(value, finding.Place{})
-				name, value = flag.Name, flag.Value
-			} else if setting.Key != rke2.KeyPodSecurityFile {
-				continue
-			}
-			last := lastOf[name]
-			hasUnderscores := last.Spelling() != last.Name
-			addsUp := name == rke2.FlagEnablePlugins || name == rke2.FlagDisablePlugins || hasUnderscores && !rke2.KubeAPIServer.TakesOneValue(name)
-			switch {
-			case addsUp || after.Config.Ours(last.Place) || hasUnderscores && last.Value == value:
-			case hasUnderscores:
-				return fmt.Sprintf("%s has %s, which wins over %s until it is written with dashes too", last.Place, last.Spelling(), name)
-			default:
-				return fmt.Sprintf("%s sets %s after it", last.Place, name)
+// outranked says which of our flags someone else's beats, or "".
+func outranked(after *rke2.Snapshot, parts part.List) string {
+	var why string
+	for _, component := range after.Components() {
+		ours, all := parts.Flags(component.Name), after.Config.Flags(component.ArgKey).AsPassed()
+		if component.Name == rke2.KubeAPIServer {
+			all = after.APIServer(after.Config).Flags
+			ours = slices.Concat(admissionFileAsFlag(parts), ours)
+		}
+		lastOf := all.LastOfEach()
+		for _, flag := range ours {
+			if last := lastOf[flag.Name]; !after.Config.Ours(last.Place) {
+				why = cmp.Or(why, whyBeaten(component.Name, flag, last))
 			}
 		}
 	}
-	return ""
+	return why
+}
+
+// admissionFileAsFlag is the flag that RKE2 makes of our key for the admission file, if the parts have that key.
+func admissionFileAsFlag(parts part.List) rke2.Flags {
+	for _, one := range parts {
+		if one.Key == rke2.KeyPodSecurityFile {
+			return rke2.Flags{{Name: rke2.FlagAdmissionFile, Value: deploy.WithoutRevision(one.Value)}}
+		}
+	}
+	return nil
+}
+
+// whyBeaten is "" if our flag has its effect although someone else's of the same name comes last.
+func whyBeaten(program rke2.Program, ours, last rke2.Flag) string {
+	hasUnderscores := last.Spelling() != last.Name
+	isOfPlugins := ours.Name == rke2.FlagEnablePlugins || ours.Name == rke2.FlagDisablePlugins
+	addsUp := isOfPlugins || hasUnderscores && !program.TakesOneValue(ours.Name)
+	switch {
+	case addsUp || hasUnderscores && deploy.WithoutRevision(last.Value) == ours.Value:
+		return ""
+	case hasUnderscores:
+		return fmt.Sprintf("%s has %s, which wins over %s until it is written with dashes too", last.Place, last.Spelling(), ours.Name)
+	}
+	return fmt.Sprintf("%s sets %s after it", last.Place, ours.Name)
 }

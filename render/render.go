@@ -10,14 +10,12 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
-	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
-	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section"
 )
 
 // Result is a policy, rendered for one node.
@@ -28,9 +26,8 @@ type Result struct {
 	Admission *admission.Config
 	// Registries is the revision's registries.yaml in the same way, or nil.
 	Registries *registries.Config
-	// Documents are its other files of settings in the same way, by name. Flags are those that the sections with such files give the API server.
-	Documents map[string]yamldoc.Node
-	Flags     rke2.Flags
+	// Parts are what the Deployment was made of, each with the line of the policy that asks for it.
+	Parts part.List
 	// Copied are the paths of the files that the policy names, and whose content is in the revision.
 	Copied   []string
 	Findings finding.List
@@ -39,53 +36,61 @@ type Result struct {
 func renderWith(rendering deploy.Rendering, input Input) Result {
 	// Files name each other by revision, and the revision is a hash of the files. So render twice.
 	draft := renderAs(rendering, "revision", input)
-	if len(draft.Deployment.Files) == 0 {
-		return draft
+	revision := deploy.RevisionOf(draft.Deployment.Files, draft.Deployment.Settings)
+	if len(draft.Deployment.Files) > 0 {
+		draft = renderAs(rendering, revision, input)
 	}
-	hashed := maps.Clone(draft.Deployment.Files)
-	hashed[""] = []byte(strings.Join(block.Lines(draft.Deployment.Settings), "\n"))
-	return renderAs(rendering, deploy.Revision(deploy.Digest(hashed)), input)
-}
-
-type renderer struct {
-	Result
-	revision deploy.Revision
-	policy   *policy.Policy
-	node     *rke2.Snapshot
-	cluster  *kube.Cluster
-	inForce  deploy.Deployment
-	base     rke2.APIServer
-	attached map[string][]byte // the files that the policy names, as they were read
-	mounts   []string
+	draft.Deployment.Revision = revision
+	return draft
 }
 
 func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input) Result {
-	p, node := input.Policy, input.Node
-	r := renderer{revision: revision, policy: p, node: node, cluster: input.Cluster, inForce: input.InForce, attached: map[string][]byte{}}
-	r.Documents = map[string]yamldoc.Node{}
-	r.Deployment = deploy.Deployment{Policy: p.Digest(), Target: string(p.Target), Rendering: rendering, Consents: deploy.ConsentsTo(p.Accept)}
-	r.Deployment.Content = deploy.Content{Source: p.Source, MaskedSource: p.MaskedSource, Files: map[string][]byte{}, Secrets: map[string]string{}}
+	asked, node := input.Policy, input.Node
+	r := section.Renderer{
+		Node: node, Cluster: input.Cluster, InForce: input.InForce, Given: asked.Given, PolicyFile: asked.File,
+		Rendering: rendering, Revision: revision, Copied: map[string][]byte{},
+	}
 	if node.Role.HasAPIServer() {
-		r.base = baseAsReadBy(rendering, node)
-		r.Deployment.Objects = r.objects()
-		if p.TouchesAPIServer() {
-			r.apiServer()
+		r.Base = baseAsReadBy(rendering, node)
+	}
+	for _, settings := range asked.Given {
+		if target := settings.Target(); hasTarget(node, target) {
+			settings.Render(&r)
+		} else if target != part.Cluster {
+			r.Findings.Add(notForNode(asked, rke2.ComponentNamed(target)))
 		}
-	} else if p.TouchesAPIServer() {
-		r.Findings.Add(finding.NothingForRole.At(finding.In(p.File), "this node runs no API server, so the policy's settings of the API server are not for it").
-			Do("nothing; the servers apply them"))
 	}
-	if !p.Registries.IsZero() {
-		r.registries()
+	sharePort(&r, asked.Target)
+
+	deployment := deploy.Deployment{
+		Policy: asked.Digest(), Target: string(asked.Target), Rendering: rendering, Consents: deploy.ConsentsTo(asked.Accept),
+		Presets: r.Presets, Widened: r.Widened, Content: r.Parts.Content(),
 	}
-	if len(r.Deployment.Files) > 0 {
-		r.Deployment.Revision = revision
+	deployment.Source, deployment.MaskedSource = asked.Source, asked.MaskedSource
+	if len(r.Copied) > 0 {
+		deployment.Attached = deploy.Digest(r.Copied)
 	}
-	if len(r.attached) > 0 {
-		r.Deployment.Attached = deploy.Digest(r.attached)
-		r.Copied = slices.Sorted(maps.Keys(r.attached))
+	return Result{
+		Deployment: deployment, Admission: r.Admission, Registries: r.Registries, Parts: r.Parts,
+		Copied: slices.Sorted(maps.Keys(r.Copied)), Findings: r.Findings.Sorted(),
 	}
-	return r.Result
+}
+
+// hasTarget reports whether a node has what some settings are for. Only a node with an API server writes the cluster's objects.
+func hasTarget(node *rke2.Snapshot, target rke2.Program) bool {
+	switch target {
+	case part.Cluster:
+		return node.Role.HasAPIServer()
+	case rke2.Supervisor, part.Containerd:
+		return true
+	}
+	return node.Runs(target)
+}
+
+func notForNode(asked *Policy, component rke2.Component) Finding {
+	const message = "this node runs no %s, so the policy's settings of %s are not for it"
+	return finding.NothingForRole.At(finding.In(asked.File), message, strings.TrimPrefix(component.Title, "the "), component.Title).
+		Do("nothing; the servers apply them")
 }
 
 // FilesOf lists a deployment's files as edits, to show a snapshot the node with them in place.
@@ -95,22 +100,4 @@ func FilesOf(deployment deploy.Deployment) []hostfs.Edit {
 		edits = append(edits, hostfs.Edit{Path: deployment.Revision.Path(name), After: data})
 	}
 	return edits
-}
-
-// file adds a file to the revision and returns its path.
-func (r *renderer) file(name string, data []byte) string {
-	r.Deployment.Files[name] = data
-	return r.revision.Path(name)
-}
-
-// secretFile adds a file that may hold credentials, which is deleted once nothing runs the revision.
-func (r *renderer) secretFile(name string, data []byte) string {
-	r.Deployment.Secrets[name] = deploy.Digest(map[string][]byte{name: data})
-	return r.file(name, data)
-}
-
-func (r *renderer) set(key string, values ...string) {
-	if len(values) > 0 {
-		r.Deployment.Settings = append(r.Deployment.Settings, block.Setting{Key: key, Values: values})
-	}
 }

@@ -30,12 +30,12 @@ func renderedOn(t *testing.T, version rke2.Version, text string, tree files, clu
 		t.Fatal(findings)
 	}
 	node := rke2.Read(hostfs.NewView(testtree.New(t, tree)), rke2.Hints{Version: func(string) rke2.Version { return version }})
-	return Render(p, node, cluster), node
+	return For(Input{Policy: p, Node: node, Cluster: cluster}), node
 }
 
 // written reads the revision's admission file back.
 func written(result Result) admission.Config {
-	config, _ := admission.Parse("", result.Deployment.Files[deploy.AdmissionFile], 34, nil)
+	config, _ := admission.Parse("", result.Deployment.Files["admission.yaml"], 34, nil)
 	return config
 }
 

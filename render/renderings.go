@@ -3,37 +3,40 @@ package render
 import (
 	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
-)
-
-// The renderings that releases of the steward have had. A released one must give the same bytes for ever,
-// since other bytes are another revision, and so a restart. To change what is rendered, add one.
-const (
-	// fileMounts mounts each of a plugin's files by itself, and lists its plugins after RKE2's.
-	fileMounts deploy.Rendering = iota
-	// folderMounts mounts one folder, lists its plugins first, and lets API servers share their port.
-	folderMounts
-	// ownPort lets no API server share its port, since two that do overwrite each other's audit events.
-	// It sees the base's flags that are spelled with underscores, and its audit presets do not log how a patch of a Secret ended.
-	ownPort
-
-	newest = ownPort
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section"
 )
 
 // baseAsReadBy is the API server that the node would have without the steward, as far as a rendering sees it.
 func baseAsReadBy(rendering deploy.Rendering, node *rke2.Snapshot) rke2.APIServer {
 	base := node.APIServer(node.Base)
-	if rendering < ownPort {
+	if rendering < deploy.OwnPort {
 		base.Flags = slices.DeleteFunc(base.Flags, func(flag rke2.Flag) bool { return flag.Spelling() != flag.Name })
 	}
 	return base
 }
 
-// logsFailedPatches reports whether a rendering gives a policy an audit preset that lacks the rule for patches of Secrets.
-func logsFailedPatches(rendering deploy.Rendering, p *policy.Policy) bool {
-	return rendering < ownPort && p.Audit != nil && p.Audit.Preset != ""
+// sharePort lets the next API server start while the old one still has the port, in the one rendering that does so.
+// The operator's own choice stands.
+func sharePort(r *section.Renderer, target policy.Target) {
+	ours := r.Parts.Flags(rke2.KubeAPIServer)
+	isChosen := ours.Has(rke2.FlagPortSharing) || r.Base.Flags.Has(rke2.FlagPortSharing)
+	// A block that has to stay in config.yaml may have no room there for one more key.
+	wouldAddKey := len(ours) == 0 && target == policy.ConfigYAML
+	if r.Rendering != deploy.FolderMounts || r.Admission == nil || isChosen || wouldAddKey {
+		return
+	}
+	end := 0
+	for i, one := range r.Parts {
+		if one.Target == rke2.KubeAPIServer {
+			end = i + 1
+		}
+	}
+	r.Parts = slices.Insert(r.Parts, end, part.NewFlag(rke2.KubeAPIServer, rke2.FlagPortSharing+"=true", finding.Place{}))
 }
 
 // mistypesMount reports whether the API server could not start, since the release gets a mount of the deployment's wrong.

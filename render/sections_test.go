@@ -9,11 +9,10 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 func flagsOf(result Result) string {
-	return deploy.WithoutRevision(strings.Join(result.Flags.Args(), " "))
+	return strings.Join(result.Parts.Flags(rke2.KubeAPIServer).Args(), " ")
 }
 
 func TestTheAuditLogKeepsWhatThePolicyDoesNotName(t *testing.T) {
@@ -68,7 +67,7 @@ func TestSignOnIsAFileOrFlagsAndNeverLetsAnonymousIn(t *testing.T) {
 			}
 			continue
 		}
-		issuers := authn.Issuers(result.Deployment.Files[deploy.AuthenticationFile])
+		issuers := authn.Issuers(result.Deployment.Files["authentication.yaml"])
 		if got := flagsOf(result); got != c.want || issuers[0].CA != string(certificate) {
 			t.Errorf("%s: %s, with %v", name, got, issuers)
 		}

@@ -14,27 +14,28 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 	"github.com/rke2-steward/rke2-steward/internal/show/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 type planReport struct {
-	Changed    bool                     `json:"changed"`
-	Restart    bool                     `json:"restart"`
-	Policy     deploy.PolicyDigest      `json:"policy"`
-	Revision   deploy.Revision          `json:"revision"`
-	Previous   deploy.Revision          `json:"previous"`
-	BlockFile  string                   `json:"blockFile"`
-	Why        string                   `json:"why"`
-	Protection []protection.Change      `json:"protection"`
-	Files      []inspect.FileChange     `json:"files"`
-	Objects    []string                 `json:"objects"`
-	Presets    map[string]policy.Preset `json:"presets,omitempty"`
-	Held       string                   `json:"held,omitempty"`
-	Rehearsal  *status.Rehearsal        `json:"rehearsal,omitempty"`
-	Cost       *cost.Estimate           `json:"cost,omitempty"`
-	Waits      []gate.Verdict           `json:"waits"`
-	Findings   finding.List             `json:"findings"`
+	Changed    bool                    `json:"changed"`
+	Restart    bool                    `json:"restart"`
+	Policy     deploy.PolicyDigest     `json:"policy"`
+	Revision   deploy.Revision         `json:"revision"`
+	Previous   deploy.Revision         `json:"previous"`
+	BlockFile  string                  `json:"blockFile"`
+	Why        string                  `json:"why"`
+	Protection []protection.Change     `json:"protection"`
+	Files      []inspect.FileChange    `json:"files"`
+	Objects    []string                `json:"objects"`
+	Presets    map[string]admit.Preset `json:"presets,omitempty"`
+	Held       string                  `json:"held,omitempty"`
+	Rehearsal  *status.Rehearsal       `json:"rehearsal,omitempty"`
+	Cost       *cost.Estimate          `json:"cost,omitempty"`
+	Waits      []gate.Verdict          `json:"waits"`
+	Findings   finding.List            `json:"findings"`
 	asides     []string
 	loosening  string // of the restart section
 }
@@ -70,9 +71,9 @@ likely to cost. Nothing is written.`,
 				Protection: append([]protection.Change{}, p.Protection...),
 			}
 			if asked := found.Node.Policy; asked != nil {
-				planned.Presets = map[string]policy.Preset{}
-				for _, name := range asked.Presets.Texts() {
-					planned.Presets[name] = policy.PresetNamed(name)
+				planned.Presets = map[string]admit.Preset{}
+				for _, name := range policy.Settings[admit.Settings](asked).Presets.Texts() {
+					planned.Presets[name] = admit.PresetNamed(name)
 				}
 			}
 			isUnseenBase := func(one finding.Finding) bool { return one.Code == finding.FileUnseen && one.Severity == finding.Error }

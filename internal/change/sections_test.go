@@ -10,7 +10,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
@@ -74,9 +73,9 @@ func TestARollbackBringsNoCAThatNobodyHasAccepted(t *testing.T) {
 		m.run(accepting).ends(Done)
 		w.settle()
 	}
-	accepted := m.state().Current.Files[deploy.AuthenticationFile]
+	accepted := m.state().Current.Files["authentication.yaml"]
 	putCA()
 	m.run(intent(store.Rollback))
 	w.settle()
-	equal(t, "the authentication in force", string(m.state().Current.Files[deploy.AuthenticationFile]), string(accepted))
+	equal(t, "the authentication in force", string(m.state().Current.Files["authentication.yaml"]), string(accepted))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
-	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
@@ -32,19 +31,14 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 		d.Invalid(version, "write version: 1, or upgrade the steward", "this steward does not know policy version %q", version.Text)
 	}
 
-	p := &Policy{File: file, Source: root.AsText().Bytes(), OpenEnd: openEndOf(root, data)}
-	d.podSecurity(p, root.Get("podSecurity"))
-	d.selectors(p, root.Get("podNodeSelector"))
-	d.namespaces(p, root.Get("namespaces"))
-	p.RestoresDrift = d.Choice(root, "namespaceDrift", driftModes...) == restoreDrift
-	d.admission(p, root.Get("admission"))
-	p.Args = d.args(root.Get("apiServer", "args"))
-	d.audit(p, root.Get("audit"))
-	d.authentication(p, root.Get("authentication"))
-	p.UpdatePSA = d.serviceAccounts(root.Get("rancher", "updatePSA"))
-	d.registries(p, root.Get("registries"))
-	if p.Source == nil {
-		p.MaskedSource = withMaskedLogins(root.AsText()).Bytes()
+	p := &Policy{File: file, OpenEnd: openEndOf(root, data)}
+	p.Source, p.MaskedSource = sourceOf(root)
+	var content canonicalForm
+	for _, one := range Sections {
+		if settings := one.Decode(&d.Decoder, root, p.Given); settings != nil {
+			p.Given = append(p.Given, settings)
+			content.addSection(one, settings)
+		}
 	}
 	p.Restart = restart.Decode(&d.Decoder, root.Get("restart"))
 	p.Proof = d.proof(root.Get("proof"))
@@ -53,29 +47,20 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	if target := d.Choice(root, "target", targets...); target != "auto" {
 		p.Target = Target(target)
 	}
+	if p.Target != Auto {
+		content.add("target", p.Target)
+	}
 
 	// Headings with nothing under them are what is left of a file that was cut short.
 	saysNothing := !slices.ContainsFunc(root.Fields, func(f yamldoc.Field) bool { return f.Value.Kind != yamldoc.Null })
 	if d.Found.HasErrors() || saysNothing {
 		return nil, d.Found.Sorted()
 	}
-	p.digest = digestOfContent(p)
+	p.digest = content.digest()
 	return p, d.Found.Sorted()
 }
 
 type decoder struct{ decode.Decoder }
-
-// names decodes a list of one of admission.ExemptionKinds.
-func (d *decoder) names(kind string, list yamldoc.Node) decode.Value {
-	items := list.Items
-	if kind != "usernames" {
-		items = decode.Words(list)
-	}
-	for _, item := range items {
-		d.Found.Add(admission.CheckName(kind, item)...)
-	}
-	return decode.Set(items)
-}
 
 func (d *decoder) waivers(section yamldoc.Node) map[finding.Code]string {
 	var known []string

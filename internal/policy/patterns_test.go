@@ -55,7 +55,7 @@ func TestPatternsMayOverlapIfOneWinsOrTheyAgree(t *testing.T) {
 
 func TestTooManyPatternsAreRefused(t *testing.T) {
 	var entries []string
-	for i := range mostPatterns + 1 {
+	for i := range 1001 {
 		entries = append(entries, fmt.Sprintf("t%d-*: {podSecurity: baseline}", i))
 	}
 	if p, findings := Decode("p.yaml", []byte(namespacesOf(strings.Join(entries, "\n")))); p != nil || findings[0].Code != "input-too-large" {

@@ -51,12 +51,9 @@ type Finding struct {
 	Fix     string `json:"fix"`
 	// MissingFile is the path whose absence is all that the finding rests on, if it is such a one.
 	MissingFile string `json:"-"`
-	// Setting is the one that a risk is about, so that a loss of the same setting is not reported twice.
-	Setting Setting `json:"-"`
+	// Subject ties the finding to a line of the policy, and keeps a loss of the same setting from being reported twice.
+	Subject Subject `json:"-"`
 }
-
-// Setting names one thing that can be set on a node. Package protection makes the names.
-type Setting string
 
 // At starts a finding with the code's usual severity.
 func (c Code) At(place Place, format string, args ...any) Finding {
@@ -104,9 +101,9 @@ func (f Finding) ForLackOf(path string) Finding {
 	return f
 }
 
-// About notes the Setting.
-func (f Finding) About(setting Setting) Finding {
-	f.Setting = setting
+// About notes the Subject.
+func (f Finding) About(subject Subject) Finding {
+	f.Subject = subject
 	return f
 }
 

@@ -47,15 +47,15 @@ func strayVersions(namespace kube.Namespace, wanted deploy.Fields) []Drift {
 func stricterFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
 	return finding.FieldOwnedByOther.At(finding.In(policy.Path), "namespace %s has %s=%q from %s, which is stricter than the policy's %q",
 		namespace.Name, key, namespace.Fields[key], orSomeone(namespace.Owners[key]), wanted).
-		As(finding.Info).So("A stricter label stays.").
+		About(finding.OfNamespace.Named(namespace.Name)).As(finding.Info).So("A stricter label stays.").
 		Do("nothing; or, for the policy's value, run `kubectl label --overwrite namespace %s %s=%s`", namespace.Name, key, wanted)
 }
 
 func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding {
-	place := finding.In(policy.Path)
+	place, subject := finding.In(policy.Path), finding.OfNamespace.Named(namespace.Name)
 	present, isSet := namespace.Fields[key]
 	if !isSet {
-		return finding.FieldOwnedByOther.At(place, "someone has removed the label %s from namespace %s", key, namespace.Name).
+		return finding.FieldOwnedByOther.At(place, "someone has removed the label %s from namespace %s", key, namespace.Name).About(subject).
 			So("The steward does not undo that, so the policy's value is not in force.").
 			Do("to have it set, run `kubectl annotate namespace %s %s-`; or write namespaceDrift: restore", namespace.Name, deploy.LabelledAnnotation)
 	}
@@ -65,7 +65,7 @@ func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding 
 		correct = "change or remove it where it was set"
 	}
 	return finding.FieldOwnedByOther.At(place, "namespace %s has %s=%q from %s, and the policy says %q",
-		namespace.Name, key, present, orSomeone(namespace.Owners[key]), wanted).
+		namespace.Name, key, present, orSomeone(namespace.Owners[key]), wanted).About(subject).
 		So("The steward does not take it over, so the policy's value is not in force.").
 		Do("%s; or take it out of the policy, or write namespaceDrift: restore", correct)
 }

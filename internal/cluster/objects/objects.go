@@ -34,7 +34,7 @@ func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Sel
 	for _, name := range slices.Sorted(maps.Keys(want.Namespaces)) {
 		if _, exists := cluster.Namespaces[name]; !exists {
 			diff.Findings.Add(finding.NamespaceMissing.At(finding.In(policy.Path), "namespace %s does not exist yet", name).
-				So("It gets its setting when it appears.").Do("create it, or take it out of the policy"))
+				About(finding.OfNamespace.Named(name)).So("It gets its setting when it appears.").Do("create it, or take it out of the policy"))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Namespaces)) {

@@ -11,6 +11,9 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 )
 
+// Kind is that of an audit policy.
+const Kind = "Policy"
+
 var texts = yamldoc.ListOf(yamldoc.Text)
 
 // RulesSchema is the shape of a policy's rules.
@@ -27,7 +30,7 @@ var schema = yamldoc.Object(yamldoc.Fields{
 
 // Faults finds what stops an API server of a minor, and keys that it ignores.
 func Faults(doc yamldoc.Node, minor int) (found finding.List) {
-	if doc.Get("apiVersion").Text != "audit.k8s.io/v1" || doc.Get("kind").Text != "Policy" || len(doc.Get("rules").Items) == 0 {
+	if doc.Get("apiVersion").Text != "audit.k8s.io/v1" || doc.Get("kind").Text != Kind || len(doc.Get("rules").Items) == 0 {
 		found.Add(finding.InvalidValue.At(doc.Place, "%s is not an audit policy with rules", doc.File).So(admission.ServerExits).
 			Do("write apiVersion: audit.k8s.io/v1, kind: Policy, and at least one item under rules"))
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // audit finds auditing that is set up and records nothing, or the wrong things.
@@ -40,7 +39,7 @@ func (c *checker) audit() {
 		c.found.Add(finding.AuditLogsNothing.At(flag.Place, "%s does not exist, so RKE2 creates it with one rule, at level None", flag.Value).
 			ForLackOf(flag.Value).So(audit.RecordsNothing).Do("put a policy there, or correct the path"))
 	}
-	if doc, isRendered := c.Documents[deploy.AuditFile]; isRendered {
+	if doc, isRendered := c.Parts.Document(audit.Kind); isRendered {
 		c.auditPolicy(doc)
 	} else if file.Err == nil {
 		c.auditFile(yamldoc.Parse(file.Path, file.Data))
@@ -100,7 +99,7 @@ func (c *checker) auditLog(path rke2.Flag) {
 		lost := unusable("whose folder this release of RKE2 does not mount").
 			So("The log stays inside the container, and is lost with it.").Do("use %s, or upgrade RKE2", usual)
 		// A node does run so. Only the section audit promises a log that is proven.
-		if _, isOfSection := c.Documents[deploy.AuditFile]; !isOfSection {
+		if _, isOfSection := c.Parts.Document(audit.Kind); !isOfSection {
 			lost = lost.As(finding.Warning)
 		}
 		c.found.Add(lost)

@@ -16,7 +16,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // Upstream's validators of these two files need its CEL compiler, which would add a third to the binary.
@@ -43,7 +42,7 @@ var issuerURL = form{name: "an https URL with no login, query or fragment", exam
 func (c *checker) oidc() {
 	flags := c.server.Flags
 	first := slices.IndexFunc(flags, func(flag rke2.Flag) bool { return strings.HasPrefix(flag.Name, "oidc-") && flag.Value != "" })
-	if _, isRendered := c.Documents[deploy.AuthenticationFile]; first < 0 || isRendered || flags.Has(authn.FlagFile) {
+	if _, isRendered := c.Parts.Document(authenticationConfigFile.kind); first < 0 || isRendered || flags.Has(authn.FlagFile) {
 		return
 	}
 	c.systemClaims(authn.FromFlags(flags.OIDC()), false)
@@ -71,7 +70,7 @@ func (c *checker) require(holds bool, part yamldoc.Node, fault, fix string) {
 }
 
 func (c *checker) authenticationFile() {
-	doc, isRendered := c.Documents[deploy.AuthenticationFile]
+	doc, isRendered := c.Parts.Document(authenticationConfigFile.kind)
 	if !isRendered {
 		var isFit bool
 		if doc, isFit = c.fileOfAPIServer(authn.FlagFile, authenticationConfigFile); !isFit {

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
-	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // Subject is a node as it is, or as it would be after a change.
@@ -23,9 +23,9 @@ type Subject struct {
 	// Registries does the same for registries.yaml. PolicyFile is where the policy's part of both is from.
 	Registries *registries.Config
 	PolicyFile string
-	// Documents do the same for the revision's other files of settings, by name.
-	Documents map[string]yamldoc.Node
-	Now       time.Time
+	// Parts do the same for the revision's other files of settings.
+	Parts part.List
+	Now   time.Time
 	// Namespaces are the fields that each namespace is known to have, or is about to get.
 	Namespaces func(name string) deploy.Fields
 }

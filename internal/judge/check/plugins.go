@@ -31,7 +31,7 @@ func (c *checker) plugins() {
 		} else if lack, lacks := pluginTable().lacks(item.Value, c.Node.Version.Minor, "admission plugin"); lacks {
 			// Any release that RKE2 has made is in the table, so an unknown one is not likely to be newer.
 			lack.certain = lack.certain || !c.Node.Version.Known() || pluginTable().Rows[item.Value] != ""
-			c.found.Add(lack.finding(finding.PluginUnknown, item.Place, item.Value, apiServerExits))
+			c.found.Add(lack.finding(finding.PluginUnknown, item.Place, item.Value, apiServerExits).About(finding.OfPlugin.Named(item.Value)))
 		}
 	}
 	for _, item := range disable {
@@ -40,16 +40,18 @@ func (c *checker) plugins() {
 			if item.Value == admission.NodeRestriction {
 				by, fix = "by RKE2 itself", "leave it on"
 			}
-			c.found.Add(finding.PluginConflict.At(item.Place, "%s is disabled here, and enabled %s", item.Value, by).So(apiServerExits).Do("%s", fix))
+			c.found.Add(finding.PluginConflict.At(item.Place, "%s is disabled here, and enabled %s", item.Value, by).
+				About(finding.OfPlugin.Named(item.Value)).So(apiServerExits).Do("%s", fix))
 		}
 	}
 	for _, item := range enable {
 		entry := c.admission.Entry(item.Value)
 		if item.Value == admission.AlwaysDeny {
-			c.found.Add(finding.PluginRefusesPods.At(item.Place, "AlwaysDeny is enabled").So("The API server would refuse every write.").Do("remove it"))
+			c.found.Add(finding.PluginRefusesPods.At(item.Place, "AlwaysDeny is enabled").
+				About(finding.OfPlugin.Named(item.Value)).So("The API server would refuse every write.").Do("remove it"))
 		} else if admission.NeedsSettings(item.Value) && entry.Settings.Kind == yamldoc.Null && entry.Problems == nil {
 			c.found.Add(finding.PluginNeedsConfig.At(item.Place, "%s is enabled, and the admission file that counts has no settings for it", item.Value).
-				So(apiServerExits).Do("add admission.configure.%s to the policy, or an entry to the admission file", item.Value))
+				About(finding.OfPlugin.Named(item.Value)).So(apiServerExits).Do("add admission.configure.%s to the policy, or an entry to the admission file", item.Value))
 		}
 	}
 }

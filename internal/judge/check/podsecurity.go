@@ -16,7 +16,7 @@ func (c *checker) podSecurity() {
 	disable := c.server.Flags.Items(rke2.FlagDisablePlugins)
 	if i := slices.Index(disable.Values(), admission.PodSecurity); i >= 0 {
 		if c.config.CIS() && !c.config.Ours(disable[i].Place) || !security.Enforce().Privileged() && !c.config.CIS() {
-			c.found.Add(finding.PodSecurityLost.At(disable[i].Place, "PodSecurity is disabled").
+			c.found.Add(finding.PodSecurityLost.At(disable[i].Place, "PodSecurity is disabled").About(finding.OfPlugin.Named(admission.PodSecurity)).
 				So("Its settings have no effect, and privileged pods are admitted.").Do("take it out of the list"))
 		}
 		return

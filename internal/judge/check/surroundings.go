@@ -41,7 +41,7 @@ func (c *checker) archivedImages() {
 	entries, _ := c.Node.Files.List(dir)
 	if slices.ContainsFunc(entries, func(entry hostfs.Entry) bool { return rke2.IsArchive(entry.Name) }) {
 		c.found.Add(finding.ImagesNotPullable.At(enabled[i].Place, "AlwaysPullImages is enabled, and this node gets images from archives in %s", dir).
-			So("Every new pod pulls its image, so none starts whose image is only in an archive.").
+			About(finding.OfPlugin.Named(admission.AlwaysPullImages)).So("Every new pod pulls its image, so none starts whose image is only in an archive.").
 			Do("turn the plugin off; or put every image in a registry that the nodes reach, and waive this"))
 	}
 }

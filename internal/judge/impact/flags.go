@@ -71,5 +71,5 @@ func (c Change) flag(workload kube.Workload, flags Flags) *finding.Finding {
 	}
 	return new(finding.WouldFlag.At(finding.In(policy.Path), "namespace %s: %s would be flagged by %s: %s forbids %s",
 		workload.Namespace, workload.Name, strings.Join(flags.Modes, " and "), flags.Level, strings.Join(breach.Checks, ", ")).
-		So("That refuses nothing yet. Enforcing the level would.").Do("%s", whatToChange(breach)))
+		About(finding.OfNamespace.Named(workload.Namespace)).So("That refuses nothing yet. Enforcing the level would.").Do("%s", whatToChange(breach)))
 }

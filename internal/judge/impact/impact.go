@@ -19,6 +19,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 )
 
 // Cluster is what a preview asks of the cluster.
@@ -107,13 +108,13 @@ func (c Change) refusal(workload kube.Workload) *finding.Finding {
 	namespace, pod := workload.Namespace, workload.Pod
 	refused := func(cause, fix string) *finding.Finding {
 		return new(finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: %s", namespace, workload.Name, cause).
-			So("Its running pods stay, and no new one starts.").Do("%s", fix))
+			About(finding.OfNamespace.Named(namespace)).So("Its running pods stay, and no new one starts.").Do("%s", fix))
 	}
 	level := c.After.Security.In(namespace, c.After.Fields[namespace]).Enforce
 	breach := c.After.Security.Judge(level, c.Minor, pod)
 	if len(breach.Checks) > 0 && len(c.Before.Security.Refusals(namespace, c.Before.Fields[namespace], c.Minor, pod)) == 0 {
 		fix := fmt.Sprintf("%s, or write namespaces: {%s: {podSecurity: %s}}", whatToChange(breach), namespace, admission.Strictest(c.Minor, pod))
-		if preset := policy.PresetWith(namespace); preset != "" {
+		if preset := admit.PresetWith(namespace); preset != "" {
 			fix += ", or podSecurity: {exempt: {presets: [" + preset + "]}}"
 		}
 		return refused(fmt.Sprintf("%s forbids %s", level, strings.Join(breach.Checks, ", ")), fix)
@@ -163,7 +164,7 @@ func (c Change) unmatched(ctx context.Context, cluster Cluster) (found finding.L
 		if matched, err := cluster.AnyNode(ctx, selector); err != nil {
 			return nil, err
 		} else if !matched {
-			found.Add(finding.NoNodeMatches.At(finding.In(policy.Path), "no node has %s", selector).
+			found.Add(finding.NoNodeMatches.At(finding.In(policy.Path), "no node has %s", selector).About(finding.OfSelector.Named(selector)).
 				So("New pods in %s would stay Pending.", finding.Some(namespaces)).Do("kubectl label node NAME %s", strings.ReplaceAll(selector, ",", " ")))
 		}
 	}

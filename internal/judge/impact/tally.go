@@ -55,7 +55,7 @@ func (t *tally) add(workload kube.Workload, found *finding.Finding) {
 func (t *tally) findings(code finding.Code, more, fix string) finding.List {
 	all := t.list
 	for namespace, count := range t.unnamed {
-		all.Add(code.At(finding.In(policy.Path), "namespace %s: "+more, namespace, count).Do("%s", fix))
+		all.Add(code.At(finding.In(policy.Path), "namespace %s: "+more, namespace, count).About(finding.OfNamespace.Named(namespace)).Do("%s", fix))
 	}
 	return all
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
 // harm is what a flag would do to the cluster, beyond what a proof on this node can see.
@@ -60,28 +59,16 @@ func (p *Plan) reviewPolicysFlags(node *observe.Node) {
 		if risk.isFatal {
 			code = finding.FlagRefused
 		}
-		p.Findings.Add(code.At(placeInPolicy(node, flag), "the policy %s", risk.deed).About(settingOf(flag)).
+		p.Findings.Add(code.At(p.placeInPolicy(node, subjectOf(flag)), "the policy %s", risk.deed).About(subjectOf(flag)).
 			So("%s", risk.consequence).Do("take it out of the policy"))
 	}
 }
 
-func settingOf(flag rke2.Flag) finding.Setting {
+func subjectOf(flag rke2.Flag) finding.Subject {
 	if flag.Name == rke2.FlagDisablePlugins {
-		return protection.PluginSetting(flag.Value)
+		return finding.OfPlugin.Named(flag.Value)
 	}
-	return protection.FlagSetting(rke2.KubeAPIServer, flag.Name)
-}
-
-func placeInPolicy(node *observe.Node, flag rke2.Flag) finding.Place {
-	if node.Policy == nil {
-		return finding.In(policy.Path)
-	}
-	for _, plugin := range node.Policy.Disable.Items {
-		if flag.Name == rke2.FlagDisablePlugins && plugin.Text == flag.Value {
-			return plugin.Place
-		}
-	}
-	return cmp.Or(node.Policy.Args[flag.Name].Place, finding.In(node.Policy.File))
+	return finding.FlagOf(rke2.KubeAPIServer, flag.Name)
 }
 
 const decidesAccess = "It decides who may use the cluster, and no test of the steward's can tell whether that is as meant."
@@ -95,7 +82,7 @@ func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 		items := newItems(loaded.Flags(rke2.KeyAPIServerArg), node.Base.Flags(rke2.KeyAPIServerArg))
 		for _, flag := range slices.Concat(items, newAddresses(node, pending)) {
 			if risk, isHarmful := harmOf(flag); isHarmful {
-				found.Add(finding.ClusterAtRisk.At(flag.Place, "a restart would also load your edit, which %s", risk.deed).About(settingOf(flag)).
+				found.Add(finding.ClusterAtRisk.At(flag.Place, "a restart would also load your edit, which %s", risk.deed).About(subjectOf(flag)).
 					So("%s", risk.consequence).Do(fix))
 			}
 		}
@@ -105,7 +92,7 @@ func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 		for _, name := range p.changedAuthFlags(component.Name, before, after) {
 			place := cmp.Or(after.Last(name).Place, finding.In(before.Last(name).File))
 			found.Add(finding.AuthFlagChanged.At(place, "a restart would also load your edit of %s, for %s", name, component.Title).
-				About(protection.FlagSetting(component.Name, name)).So(decidesAccess).Do(fix))
+				About(finding.FlagOf(component.Name, name)).So(decidesAccess).Do(fix))
 		}
 	}
 	named := pending.Loaded.NamedFiles()

@@ -9,8 +9,6 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/format/admission"
-	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -107,49 +105,7 @@ func installOver(node *observe.Node, deployment deploy.Deployment, restores []ho
 }
 
 // Expect is what must be true once RKE2 has loaded a node's config.
-func Expect(node *rke2.Snapshot) store.Expectation {
-	var expect store.Expectation
-	if node.Config.Ours(node.Config.Value(rke2.KeyPrivateRegistry).Place) && node.WritesHostsFiles() {
-		config, _ := node.Registries(node.Config)
-		expect.Registries = config.Endpoints()
-	}
-	expect.AuxiliaryArgs = auxiliaryArgs(node)
-	if !node.Role.HasAPIServer() {
-		return expect
-	}
-	server := node.APIServer(node.Config)
-	switches := server.Flags.Switches()
-	expect.AdmissionFile = server.Flags.Last(rke2.FlagAdmissionFile).Value
-	for _, flag := range server.Flags {
-		if node.Config.Ours(flag.Place) && flag.Name != rke2.FlagAdmissionFile {
-			expect.Args = append(expect.Args, flag.String())
-		}
-	}
-	config, _ := server.Admission()
-	if switches.On(admission.PodSecurity) {
-		expect.Security = config.Security()
-	}
-	if expect.Selects = switches.On(admission.PodNodeSelector); expect.Selects {
-		expect.Selectors = config.Selectors()
-	}
-	expect.PullsAlways = switches.On(admission.AlwaysPullImages)
-	return expect
-}
-
-func auxiliaryArgs(node *rke2.Snapshot) map[rke2.Program][]string {
-	var args map[rke2.Program][]string
-	for _, component := range node.Components() {
-		flags := node.Config.Flags(component.ArgKey)
-		if !component.Auxiliary || len(flags) == 0 {
-			continue
-		}
-		if args == nil {
-			args = map[rke2.Program][]string{}
-		}
-		args[component.Name] = flags.Args()
-	}
-	return args
-}
+func Expect(node *rke2.Snapshot) store.Expectation { return policy.Sections.Expect(node) }
 
 // Repair is what puts the deployment in force back, with no restart, after its block was lost,
 // edited or outranked, or its files were. lost says that config.yaml has been overwritten.
@@ -162,7 +118,7 @@ func Repair(node *observe.Node) (install Install, lost bool) {
 	seen := *node
 	seen.State = &store.State{Overwritten: node.State.Overwritten || lost}
 	install = installOver(&seen, current, nil)
-	if node.Base.Problems.HasErrors() || install.Problems != nil || clashesWithOwnSignOn(node, current) {
+	if node.Base.Problems.HasErrors() || install.Problems != nil || policy.Sections.Clashes(current, node.Snapshot) {
 		install.Placement = render.Placement{File: current.BlockFile} // in doubt; the findings say why
 		return install, false
 	}
@@ -170,12 +126,6 @@ func Repair(node *observe.Node) (install Install, lost bool) {
 		install.Displaced[file] = node.Files.Read(file).Data
 	}
 	return install, lost
-}
-
-// clashesWithOwnSignOn reports whether the API server would exit on the block beside the operator's oidc flags, which a restored backup may bring.
-func clashesWithOwnSignOn(node *observe.Node, deployment deploy.Deployment) bool {
-	hasFile := deployment.Files[deploy.AuthenticationFile] != nil && ourFlags(deployment).Has(authn.FlagFile)
-	return hasFile && len(node.Base.Flags(rke2.KeyAPIServerArg).OIDC()) > 0
 }
 
 // withBlock gives a snapshot of the operator's files the block that RKE2 loaded with them, as far as that is known.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -41,7 +42,7 @@ func leftoversOf(node *observe.Node, revision deploy.Revision) []string {
 	files, _ := node.Files.List(revision.Path(""))
 	var leftovers []string
 	for _, file := range files {
-		if !deploy.HoldsSettings(file.Name) || !mayBeInBackup(node, revision) {
+		if !policy.Sections.Describe(file.Name).IsPublic || !mayBeInBackup(node, revision) {
 			leftovers = append(leftovers, revision.Path(file.Name))
 		}
 	}

@@ -89,7 +89,7 @@ func (p *Plan) reviewLosses(node *observe.Node) {
 // findingFor returns the finding that holds the plan for a loss. It adds one, unless an older code does so for the same setting.
 func (p *Plan) findingFor(node *observe.Node, loss protection.Change) *finding.Finding {
 	holdsForIt := func(found finding.Finding) bool {
-		isOfSameSetting := loss.Setting != "" && found.Setting == loss.Setting
+		isOfSameSetting := loss.Setting.Kind != finding.NoSubject && found.Subject == loss.Setting
 		if !isOfSameSetting || !found.Code.Holds() || found.Severity != finding.Error {
 			return false
 		}
@@ -106,11 +106,11 @@ func (p *Plan) findingFor(node *observe.Node, loss protection.Change) *finding.F
 
 // isWaivedAgainstBase reports whether the level that is lost is the base's own, which a policy may waive for good.
 func (p *Plan) isWaivedAgainstBase(node *observe.Node, loss protection.Change) bool {
-	if loss.Setting != protection.LevelSetting(admission.Enforce) || node.Waived(finding.WeakerThanBase) == "" {
+	if loss.Setting != finding.OfLevel.Named(admission.Enforce) || node.Waived(finding.WeakerThanBase) == "" {
 		return false
 	}
 	inForce := policy.OfDeployment(p.From)
-	hadOwnLevel := inForce != nil && inForce.Levels[admission.Enforce].Name != ""
+	hadOwnLevel := inForce != nil && inForce.PlaceOf(loss.Setting).File != ""
 	return p.Findings.Has(finding.WeakerThanBase) && !hadOwnLevel
 }
 

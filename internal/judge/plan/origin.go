@@ -2,90 +2,68 @@ package plan
 
 import (
 	"cmp"
-	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
-// OriginOfItem is origin for the place of an item of kube-apiserver-arg.
+// OriginOfItem turns the place of an item in the block, which nobody wrote, into the line of the policy behind it.
 func (p *Plan) OriginOfItem(node *observe.Node, place finding.Place) finding.Place {
-	about := finding.Finding{Place: place}
-	for _, item := range p.After.Config.Flags(rke2.KeyAPIServerArg) {
-		if item.Place == place {
-			about.Message = item.Shown()
-		}
-	}
-	return p.origin(node, about)
+	return p.origin(node, place, finding.Subject{})
 }
 
-// origin turns a place in the block, which nobody wrote, into the line of the policy behind it.
-func (p *Plan) origin(node *observe.Node, found finding.Finding) finding.Place {
-	if p.rendered.Admission == nil || !p.After.Config.Ours(found.Place) {
-		return found.Place
+// origin also takes what a finding at that place is about, since one item may list many plugins.
+func (p *Plan) origin(node *observe.Node, place finding.Place, subject finding.Subject) finding.Place {
+	if p.rendered.Parts == nil || !p.After.Config.Ours(place) {
+		return place
 	}
-	place, longest := finding.In(node.Policy.File), 0
-	consider := func(word string, at finding.Place) {
-		if len(word) > longest && strings.Contains(found.Message, word) {
-			place, longest = at, len(word)
+	return cmp.Or(node.Policy.PlaceOf(subject), p.partAt(place).Origin, finding.In(node.Policy.File))
+}
+
+// partAt returns the part that a line of the planned block has, or the zero Part.
+func (p *Plan) partAt(place finding.Place) part.Part {
+	for _, entry := range p.After.Config.Source(place.File).Entries {
+		i := slices.IndexFunc(entry.Values, func(value rke2.Value) bool { return value.Place == place })
+		for _, one := range p.rendered.Parts {
+			if i >= 0 && one.Key == entry.Written && one.Value == entry.Values[i].Text {
+				return one
+			}
 		}
 	}
-	for _, plugin := range slices.Concat(node.Policy.Disable.Items, node.Policy.Enable.Items) {
-		consider(plugin.Text, plugin.Place)
+	return part.Part{}
+}
+
+// placeInPolicy is the line of the policy that speaks of a subject, or else the policy's file.
+func (p *Plan) placeInPolicy(node *observe.Node, subject finding.Subject) finding.Place {
+	if node.Policy == nil {
+		return finding.In(policy.Path)
 	}
-	for _, flag := range p.rendered.Flags {
-		consider(flag.Name, flag.Place)
+	var origin finding.Place
+	if subject.Kind == finding.OfFlag {
+		origin = p.rendered.Parts.Flags(rke2.Program(subject.Program)).Last(subject.Name).Place
 	}
-	for name, values := range node.Policy.Args {
-		consider(name, values.Place)
-		if name == "feature-gates" && strings.Contains(found.Message, "feature gate") || found.Code == finding.GateUnknown {
-			place = node.Policy.Args["feature-gates"].Place
-		}
-	}
-	return place
+	return cmp.Or(node.Policy.PlaceOf(subject), origin, finding.In(node.Policy.File))
+}
+
+// defaultsBehind has, for the findings on a namespace's workloads, the defaults that apply if the policy does not name the namespace.
+var defaultsBehind = map[finding.Code][]finding.Subject{
+	finding.WouldRefuse: {finding.OfLevel.Named(admission.Enforce), {Kind: finding.OfSelector}},
+	finding.WouldFlag:   {finding.OfLevel.Named(admission.Warn), finding.OfLevel.Named(admission.Audit)},
 }
 
 // placeInDraft gives a finding on the policy as a whole the file that the policy came from, and the line that is nearest to its cause.
 func placeInDraft(node *observe.Node, found finding.Finding) finding.Place {
-	asked := node.Policy
-	if asked == nil || found.Place != finding.In(policy.Path) {
+	if node.Policy == nil || found.Place != finding.In(policy.Path) {
 		return found.Place
 	}
-	place := finding.In(asked.File)
-	var namespace policy.Namespace
-	if match := aboutNamespace.FindStringSubmatch(found.Message); match != nil {
-		namespace = asked.EntryOf(match[1])
+	place := node.Policy.PlaceOf(found.Subject)
+	for _, subject := range defaultsBehind[found.Code] {
+		place = cmp.Or(place, node.Policy.PlaceOf(subject))
 	}
-	switch found.Code {
-	case finding.WouldRefuse:
-		return cmp.Or(namespace.Place, asked.Levels["enforce"].Place, asked.DefaultSelector.Place, place)
-	case finding.WouldFlag:
-		return cmp.Or(namespace.Place, asked.Levels[admission.Warn].Place, asked.Levels[admission.Audit].Place, place)
-	case finding.NoNodeMatches:
-		return cmp.Or(placeOfSelector(asked, found.Message), place)
-	}
-	return cmp.Or(namespace.Place, place)
-}
-
-var aboutNamespace = regexp.MustCompile(`\bnamespace ([a-z0-9-]+)`)
-
-// placeOfSelector finds the node selector that a message ends with.
-func placeOfSelector(asked *policy.Policy, message string) finding.Place {
-	selectors := []decode.Value{asked.DefaultSelector}
-	for _, name := range slices.Sorted(maps.Keys(asked.Namespaces)) {
-		selectors = append(selectors, asked.Namespaces[name].NodeSelector)
-	}
-	for _, selector := range selectors {
-		if selector.Text != "" && strings.Contains(message, " "+selector.Text) {
-			return selector.Place
-		}
-	}
-	return finding.Place{}
+	return cmp.Or(place, finding.In(node.Policy.File))
 }

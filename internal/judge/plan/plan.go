@@ -9,11 +9,12 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
-	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 	"github.com/rke2-steward/rke2-steward/render"
 )
 
@@ -144,7 +145,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 func baseChanged(node *observe.Node, from deploy.Deployment, rendered render.Result) finding.Finding {
 	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "RKE2's own admission or registry settings, or a preset, have changed since revision %s was made", from.Revision).
 		So("The change is not in force, and a plain restart of RKE2 would not load it.").Do("see it with `rke2-steward plan`, and load it with `rke2-steward apply`")
-	enforced, _ := admission.Parse("", from.Files[deploy.AdmissionFile], 0, node.Files.Read)
+	enforced := admit.Config(from.File)
 	if rendered.Admission != nil && enforced.Security().Enforce().WeakerThan(rendered.Admission.Security().Enforce()) {
 		return changed.As(finding.Error).So("The node enforces %s, and its config now asks for %s.", enforced.Security().Enforce(), rendered.Admission.Security().Enforce())
 	}
@@ -181,7 +182,7 @@ func InForce(node *observe.Node) deploy.Deployment {
 	}
 	for _, name := range revisionFiles(node, found.Revision, "") {
 		found.Files[name] = node.Files.Read(found.Revision.Path(name)).Data
-		if !deploy.HoldsSettings(name) {
+		if !policy.Sections.Describe(name).IsPublic {
 			found.Secrets[name] = "unknown"
 		}
 	}

@@ -1,22 +1,19 @@
 package plan
 
 import (
-	"bytes"
-	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
-	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
-	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // review checks the node as it would be, since a restart loads the operator's pending edits too.
@@ -39,26 +36,24 @@ func (p *Plan) review(node *observe.Node) {
 			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
 	}
 	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.Fields(node), Now: node.Now}
-	subject.Documents = p.rendered.Documents
+	subject.Parts = p.rendered.Parts
 	if node.Policy != nil {
 		subject.PolicyFile = node.Policy.File
 	}
-	rendered := p.Findings.With(finding.Error)
+	rendered, holding := p.Findings.With(finding.Error), p.warningsThatHold()
 	for _, found := range p.soften(node, check.Run(subject)) {
 		if p.Kind == store.Release && found.Severity == finding.Error && p.Restart {
 			found.Fix += "; or use `release --keep`, which restarts nothing"
 		}
-		// What has been logged cannot be taken back, so new rules that log secrets need a person's word.
-		logsSecrets := found.Code == finding.AuditLogsSecrets && found.Severity == finding.Warning
-		if logsSecrets && p.To.Files[deploy.AuditFile] != nil && p.changesFile(deploy.AuditFile) {
+		if found.Severity == finding.Warning && slices.Contains(holding, found.Code) {
 			found = found.As(finding.Error)
 		}
-		if found.Place = p.origin(node, found); !repeats(rendered, found) {
+		if found.Place = p.origin(node, found.Place, found.Subject); !repeats(rendered, found) {
 			p.Findings.Add(found)
 		}
 	}
 	p.Findings.Add(p.Pending.findings(node)...)
-	p.guardAuthFlags(node)
+	p.guardAccess(node)
 	p.guardCopiedFiles(node)
 	if keys := p.Pending.Identity(); p.Restart && len(keys) > 0 {
 		p.Findings.Add(finding.IdentityChanged.At(node.Base.Value(keys[0]).Place, "a restart would also load a change of %s", strings.Join(keys, ", ")).
@@ -139,41 +134,43 @@ func (p *Plan) Impact(node *observe.Node) impact.Change {
 	return change
 }
 
-func (p *Plan) changesFile(name string) bool {
-	return !bytes.Equal(p.From.Files[name], p.To.Files[name])
+// warningsThatHold are those that the new and the altered files name.
+func (p *Plan) warningsThatHold() []finding.Code {
+	var codes []finding.Code
+	for _, changed := range policy.Sections.PartsOf(p.To).Beyond(policy.Sections.PartsOf(p.From)) {
+		codes = append(codes, changed.File.Holds...)
+	}
+	return codes
 }
 
-func (p *Plan) guardAuthFlags(node *observe.Node) {
-	touches := func(what string, setting finding.Setting, place finding.Place) {
-		p.Findings.Add(finding.AuthFlagChanged.At(cmp.Or(place, finding.In(policy.Path)), "the change touches %s", what).
-			About(setting).So(decidesAccess).Do("have someone look it over"))
+// guardAccess holds a change of any file or flag of the policy's that decides who may do what.
+func (p *Plan) guardAccess(node *observe.Node) {
+	touches := func(subject finding.Subject) {
+		p.Findings.Add(finding.AuthFlagChanged.At(p.placeInPolicy(node, subject), "the change touches %s", subject.Name).
+			About(subject).So(decidesAccess).Do("have someone look it over"))
 	}
-	// The section's file says all that its flags do, whichever form the release takes.
-	hasSection := p.From.Files[deploy.AuthenticationFile] != nil || p.To.Files[deploy.AuthenticationFile] != nil
-	if p.changesFile(deploy.AuthenticationFile) {
-		touches("authentication", protection.SignOnSetting, p.rendered.Documents[deploy.AuthenticationFile].Place)
+	before, after := policy.Sections.PartsOf(p.From), policy.Sections.PartsOf(p.To)
+	for _, changed := range changesOfAccess(before, after) {
+		touches(changed.File.Access)
 	}
-	before, after := ourFlags(p.From), ourFlags(p.To)
-	for _, name := range p.changedAuthFlags(rke2.KubeAPIServer, before, after) {
-		switch setting := protection.FlagSetting(rke2.KubeAPIServer, name); {
-		case hasSection && authn.OwnsFlag(name):
-		case node.Policy != nil && after.Has(name):
-			touches(name, setting, node.Policy.Args[name].Place)
-		default:
-			touches(name, setting, finding.Place{})
-		}
-	}
-}
-
-// ourFlags names a revision's file without its folder, so that a flag does not seem to change with each revision.
-func ourFlags(deployment deploy.Deployment) rke2.Flags {
-	var flags rke2.Flags
-	for _, setting := range deployment.Settings {
-		for _, value := range setting.Values {
-			if setting.Key == rke2.KeyAPIServerArg+"+" {
-				flags = append(flags, rke2.ParseFlag(deploy.WithoutRevision(value), finding.Place{}))
+	for _, component := range rke2.Components() {
+		program := component.Name
+		for _, name := range p.changedAuthFlags(program, before.Flags(program), after.Flags(program)) {
+			if !before.StandsFor(program, name) && !after.StandsFor(program, name) {
+				touches(finding.FlagOf(program, name))
 			}
 		}
 	}
-	return flags
+}
+
+// changesOfAccess returns the files that decide who may use the cluster, and that two lists do not have alike.
+func changesOfAccess(a, b part.List) part.List {
+	return slices.DeleteFunc(slices.Concat(a.Beyond(b), b.Beyond(a)), func(one part.Part) bool {
+		return one.File.Access.Kind == finding.NoSubject
+	})
+}
+
+// ourFlags are those that a deployment gives the API server.
+func ourFlags(deployment deploy.Deployment) rke2.Flags {
+	return policy.Sections.PartsOf(deployment).Flags(rke2.KubeAPIServer)
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -47,10 +45,10 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	if p.To, err = withCredentials(node, p.To); err != nil {
 		return nil, err
 	}
-	if stranded := strandedBy(node, p.To); stranded != "" {
+	if outdated := policy.Sections.Outdated(p.To, node.Cluster); outdated != "" {
 		var rendered bool
 		if p.To, rendered = renderAgain(node, p.To); !rendered {
-			return nil, fmt.Errorf("that revision's whitelist would refuse every pod in namespace %s; put its policy back in %s instead", stranded, policy.Path)
+			return nil, fmt.Errorf("that revision's %s; put its policy back in %s instead", outdated, policy.Path)
 		}
 	}
 	unloadsEdits := len(p.Restore) > 0 || undoesUnproven && !node.Verified()
@@ -189,23 +187,11 @@ func renderAgain(node *observe.Node, deployment deploy.Deployment) (deploy.Deplo
 	if rendered.Findings.HasFaults() || rendered.Deployment.Policy != deployment.Policy {
 		return deployment, false
 	}
-	// The issuer's CA is read anew, and nobody has accepted another.
-	if !bytes.Equal(rendered.Deployment.Files[deploy.AuthenticationFile], deployment.Files[deploy.AuthenticationFile]) {
+	// The files that the policy names are read anew, and nobody has accepted another CA of an issuer.
+	if len(changesOfAccess(rendered.Parts, policy.Sections.PartsOf(deployment))) > 0 {
 		return deployment, false
 	}
 	rendered.Deployment.Accepted, rendered.Deployment.BlockFile = deployment.Accepted, deployment.BlockFile
 	rendered.Deployment.Losses = deployment.Losses
 	return rendered.Deployment, true
-}
-
-// strandedBy names a namespace whose annotation has moved to where a deployment's whitelist would refuse it, or is "".
-func strandedBy(node *observe.Node, deployment deploy.Deployment) string {
-	config, _ := admission.Parse("", deployment.Files[deploy.AdmissionFile], 0, node.Files.Read)
-	selectors := config.Selectors()
-	for _, name := range slices.Sorted(maps.Keys(selectors.Whitelists)) {
-		if node.Cluster != nil && node.Cluster.Namespaces[name].Owned.Selector() != nil && !selectors.Admits(name, node.Cluster.Namespaces[name].Fields.Selector()) {
-			return name
-		}
-	}
-	return ""
 }

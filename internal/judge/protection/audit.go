@@ -4,6 +4,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
 )
 
 // auditRulesOf returns nil for an API server that records nothing.
@@ -49,8 +51,8 @@ func (c *comparison) auditing() {
 }
 
 func (p Protection) placeOfAuditRules() finding.Place {
-	if p.policy.Audit != nil {
-		return p.policy.Audit.Place
+	if place := policy.Settings[auditing.Settings](p.policy).Place; place.File != "" {
+		return place
 	}
 	return finding.In(p.flags[rke2.KubeAPIServer].Text(audit.FlagPolicyFile))
 }

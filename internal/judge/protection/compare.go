@@ -43,26 +43,12 @@ type Change struct {
 	Loss deploy.LossID `json:"loss,omitempty"`
 
 	// Setting is set if the change is of one as a whole.
-	Setting finding.Setting `json:"-"`
+	Setting finding.Subject `json:"-"`
 	// Effect is what follows from a loss, as a sentence. Place has a line only if something there brings the loss about.
 	Effect string        `json:"-"`
 	Place  finding.Place `json:"-"`
 	// detail is what the words leave out, and what still tells one loss from another.
 	detail []string
-}
-
-// SignOnSetting is the policy's section authentication.
-const SignOnSetting finding.Setting = "sign-on"
-
-// LevelSetting is the default level of a mode of Pod Security.
-func LevelSetting(mode string) finding.Setting { return finding.Setting("level " + mode) }
-
-// PluginSetting is whether an admission plugin runs.
-func PluginSetting(name string) finding.Setting { return finding.Setting("plugin " + name) }
-
-// FlagSetting is a flag of a program.
-func FlagSetting(program rke2.Program, name string) finding.Setting {
-	return finding.Setting(string(program) + " --" + name)
 }
 
 func (c Change) String() string { return c.Subject + ": " + c.Before + " -> " + c.After }

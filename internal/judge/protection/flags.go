@@ -55,7 +55,7 @@ func (c *comparison) flag(component rke2.Component, name string, guards map[stri
 		return
 	}
 	change := Change{Topic: OfFlags, Subject: "Flag " + name + " of " + component.Title, Before: shown(name, was), After: shown(name, will)}
-	change.Setting = FlagSetting(component.Name, name)
+	change.Setting = finding.FlagOf(component.Name, name)
 	change.Place = c.placeOfFlag(component.Name, name)
 	change.detail = []string{masked(name, was), masked(name, will)}
 	switch {
@@ -97,8 +97,8 @@ func (c *comparison) placeOfFlag(program rke2.Program, name string) finding.Plac
 	if i := slices.IndexFunc(gained, isWritten); i >= 0 && !c.after.config.Ours(gained[i].Place) {
 		return gained[i].Place
 	}
-	if given, isInPolicy := c.after.policy.Flag(name); isInPolicy && program == rke2.KubeAPIServer {
-		return given.Place
+	if place := c.after.policy.PlaceOf(finding.FlagOf(program, name)); place.File != "" {
+		return place
 	}
 	earlier := c.before.flags[program][name]
 	if i := slices.IndexFunc(earlier, isWritten); i >= 0 && !c.before.config.Ours(earlier[i].Place) {
@@ -120,14 +120,14 @@ var comparedElsewhere = []string{rke2.FlagAdmissionFile, rke2.FlagEnablePlugins,
 
 // hasVanished reports whether the policy in force gives the API server a flag, or an item of one, and the next policy does not.
 func (c *comparison) hasVanished(name string) bool {
-	isOfSignOn := !c.before.policy.JWT.IsZero() && authn.OwnsFlag(name)
+	isOfSignOn := !c.before.issuers().IsZero() && authn.OwnsFlag(name)
 	if !c.before.sets(name) || isOfSignOn || slices.Contains(comparedElsewhere, name) {
 		return false
 	}
 	before, after := c.before.flags[rke2.KubeAPIServer], c.after.flags[rke2.KubeAPIServer]
 	lost := slices.DeleteFunc(before.Beyond(after, name), c.IsRisk)
-	_, wasGiven := c.before.policy.Flag(name)
-	_, isGiven := c.after.policy.Flag(name)
+	flag := finding.FlagOf(rke2.KubeAPIServer, name)
+	wasGiven, isGiven := c.before.policy.PlaceOf(flag).File != "", c.after.policy.PlaceOf(flag).File != ""
 	isLeftOut := !c.after.sets(name) || wasGiven && !isGiven
 	return len(lost) > 0 && (isLeftOut || len(after[name]) < len(before[name]))
 }

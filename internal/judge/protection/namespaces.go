@@ -127,7 +127,7 @@ func (c *comparison) roleOf(key, field string) role {
 	if deploy.IsPattern(key) {
 		return c.roleOfPattern(key, field)
 	}
-	entry, isNamed := c.after.policy.Namespaces[key]
+	entry, isNamed := c.after.asked.Namespaces[key]
 	optsOut := isNamed && entry.IsEmpty() || field == deploy.SelectorAnnotation && after.Protects(key)
 	own, wasNamed := before.Namespaces[key]
 	// Where the line with an entry's name is lost, its settings become those of the entry above.
@@ -194,7 +194,7 @@ func (c *comparison) addStep(one step, keys []string) {
 		change.Topic, change.Subject, effect = OfSelectors, "Node selector", landsElsewhere
 	}
 	change.Subject += " in " + finding.Some(keys)
-	change.Place = c.after.policy.Namespaces[keys[0]].Place
+	change.Place = c.after.asked.Namespaces[keys[0]].Place
 	// The loss is named after all its namespaces, so that its name is the same where the cluster cannot be seen.
 	exists := slices.ContainsFunc(keys, c.mayExist)
 	if !exists {
@@ -222,8 +222,8 @@ func selectsMore(before, after string) bool {
 
 func (c *comparison) defaultSelector() {
 	change := Change{Topic: OfSelectors, Subject: "Default node selector", Before: c.before.selectorWith(nil), After: c.after.selectorWith(nil)}
-	change.Place = c.after.policy.DefaultSelector.Place
-	hasVanished := c.before.policy.DefaultSelector.Text != "" && c.after.policy.DefaultSelector.IsZero()
+	change.Place = c.after.asked.DefaultSelector.Place
+	hasVanished := c.before.asked.DefaultSelector.Text != "" && c.after.asked.DefaultSelector.IsZero()
 	if change.Before != change.After {
 		narrows := selectsMore(change.After, change.Before)
 		c.add(change, hasVanished && !narrows || selectsMore(change.Before, change.After), landsElsewhere)
@@ -234,7 +234,7 @@ func (c *comparison) defaultSelector() {
 func (c *comparison) whitelists() {
 	var gone []string
 	for _, name := range slices.Sorted(maps.Keys(c.before.selectors.Whitelists)) {
-		isNamed := !c.after.policy.Namespaces[name].AllowedSelectors.IsZero()
+		isNamed := !c.after.asked.Namespaces[name].AllowedSelectors.IsZero()
 		if c.after.selectors.Whitelists[name] == "" && !isNamed {
 			gone = append(gone, name)
 		}

@@ -10,12 +10,13 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 )
 
 func (c *comparison) plugins() {
 	for _, name := range slices.Sorted(maps.Keys(admission.Plugins())) {
 		ran, runs := c.before.runs(name), c.after.runs(name)
-		change := Change{Topic: OfPlugins, Subject: "Admission plugin " + name, Setting: PluginSetting(name), Before: onOrOff(ran), After: onOrOff(runs)}
+		change := Change{Topic: OfPlugins, Subject: "Admission plugin " + name, Setting: finding.OfPlugin.Named(name), Before: onOrOff(ran), After: onOrOff(runs)}
 		switch {
 		case ran && runs:
 			c.pluginSettings(name)
@@ -30,7 +31,7 @@ func (c *comparison) plugins() {
 
 // placeOfDisabling is where a person has turned a plugin off, if one has.
 func (p Protection) placeOfDisabling(plugin string) finding.Place {
-	for _, item := range p.policy.Disable.Items {
+	for _, item := range p.asked.Disable.Items {
 		if item.Text == plugin {
 			return item.Place
 		}
@@ -49,7 +50,7 @@ func (c *comparison) protectsNow(plugin string) bool {
 		return plugin != "AlwaysAdmit" && plugin != admission.AlwaysDeny
 	}
 	// The policy turns it on for its own selectors, and others may have come to rely on it.
-	if c.Namespaces == nil || slices.Contains(c.before.policy.Enable.Texts(), plugin) {
+	if c.Namespaces == nil || slices.Contains(c.before.asked.Enable.Texts(), plugin) {
 		return true
 	}
 	for _, namespace := range c.Namespaces {
@@ -99,12 +100,12 @@ func (c *comparison) tolerationWhitelist(before, after yamldoc.Node) {
 }
 
 func (c *comparison) signOn() {
-	before, after := c.before.policy.JWT.Node, c.after.policy.JWT.Node
+	before, after := c.before.issuers().Node, c.after.issuers().Node
 	change := Change{Topic: OfSignOn, Subject: "Sign-on", Before: issuersOf(before), After: issuersOf(after)}
 	const effect = "Those who log in by it would be locked out, or let in with fewer checks."
 	switch {
 	case len(before.Items) > 0 && len(after.Items) == 0:
-		change.Setting = SignOnSetting
+		change.Setting = signon.Subject
 		c.lose(change, effect)
 		return
 	case change.Before != change.After:

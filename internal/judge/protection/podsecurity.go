@@ -71,7 +71,7 @@ func placeOf(value yamldoc.Node) finding.Place {
 func (c *comparison) defaultLevels() {
 	before, after := c.before.levelsWith(nil), c.after.levelsWith(nil)
 	for _, mode := range admission.Modes {
-		change := Change{Topic: OfDefaultLevel, Subject: subjectOfMode[mode], Setting: LevelSetting(mode), Before: before[mode].Short(), After: after[mode].Short()}
+		change := Change{Topic: OfDefaultLevel, Subject: subjectOfMode[mode], Setting: finding.OfLevel.Named(mode), Before: before[mode].Short(), After: after[mode].Short()}
 		change.Place = placeOf(c.after.securitySettings().Get("defaults", mode))
 		isLoss := falls(mode, before, after)
 		// A namespace's label takes the default's version, unless it has its own. So that counts even where the default is privileged.
@@ -140,7 +140,7 @@ func (c *comparison) noteExemptions(kind string, names []string, before, after s
 // effectOfExempting returns a function that says what a new exemption loses, or "" if it is routine.
 func (c *comparison) effectOfExempting(kind string) func(name string) string {
 	wasEnforcing := c.wasEnforcing()
-	wasRemoved := sets.New(c.before.policy.Remove.Texts()...)
+	wasRemoved := sets.New(c.before.asked.Remove.Texts()...)
 	return func(name string) string {
 		switch {
 		case kind == "namespaces" && wasRemoved.Has(name) && c.mayExist(name):

@@ -10,7 +10,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 )
 
 // Protection is what a node refuses, records and checks under one config. On a node with no API server, most of it is empty.
@@ -30,6 +33,7 @@ type Protection struct {
 
 	// These tell what was asked for by name, and what came from the policy.
 	policy *policy.Policy
+	asked  admit.Settings
 	config rke2.Config
 	minor  int
 }
@@ -51,6 +55,7 @@ func Of(source Source) Protection {
 	p := Protection{
 		flags:  map[rke2.Program]rke2.Reading{},
 		policy: cmp.Or(source.Policy, &policy.Policy{File: policy.Path}),
+		asked:  policy.Settings[admit.Settings](source.Policy),
 		config: node.Config,
 		minor:  node.Version.Minor,
 	}
@@ -91,6 +96,8 @@ func (p *Protection) addAdmission(server rke2.APIServer, rendered *admission.Con
 		p.selectors = p.admission.Selectors()
 	}
 }
+
+func (p Protection) issuers() decode.Value { return policy.Settings[signon.Settings](p.policy).JWT }
 
 func (p Protection) runs(plugin string) bool {
 	_, isOn := p.plugins[plugin]

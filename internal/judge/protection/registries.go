@@ -12,6 +12,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/registry"
 )
 
 func (c *comparison) registries() {
@@ -27,7 +29,7 @@ func (c *comparison) registries() {
 	if hosts := sets.List(before.Difference(after)); len(hosts) > 0 {
 		c.note(Change{Topic: OfRegistries, Subject: subject + finding.Some(hosts), Before: "off", After: "on"})
 	}
-	was, will := withoutWeakness(c.before.policy.Registries.Node, ""), withoutWeakness(c.after.policy.Registries.Node, "")
+	was, will := withoutWeakness(policy.Settings[registry.Settings](c.before.policy).Node, ""), withoutWeakness(policy.Settings[registry.Settings](c.after.policy).Node, "")
 	c.loseVanished(OfRegistries, "Registries", was, will, "Images would be pulled from elsewhere, or not at all.")
 }
 

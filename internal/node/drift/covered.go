@@ -10,7 +10,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 )
 
 // Covered reports whether a node's config has the effect of an edit, so that nothing is lost when the edit is.
@@ -49,15 +50,15 @@ func isOfSection(edit store.HandEdit, node *rke2.Snapshot) bool {
 	host, _ := node.Manifest.OnNode(edit.Value)
 	switch {
 	case edit.Name == audit.FlagPolicyFile:
-		ours := node.RevisionFile(node.Config.Revision(), deploy.AuditFile)
+		ours := auditing.Policy(node.FilesOf(node.Config.Revision()))
 		return ours != nil && (isWiped || bytes.Equal(rulesOf(ours), rulesOf(node.Files.Read(host).Data)))
 	case edit.Name == audit.FlagPath:
 		isSameLog := host == node.APIServer(node.Config).Flags.Last(audit.FlagPath).Value
-		return node.RevisionFile(node.Config.Revision(), deploy.AuditFile) != nil && (isWiped || isSameLog)
+		return auditing.Policy(node.FilesOf(node.Config.Revision())) != nil && (isWiped || isSameLog)
 	case edit.Name == authn.FlagFile || authn.IsOIDCFlag(edit.Name):
 		// A new section is looked over by a person in any case. An edit on top of a live one is not.
-		isOnTop := !isWiped && node.RevisionFile(node.Manifest.Revision(), deploy.AuthenticationFile) != nil
-		return node.RevisionFile(node.Config.Revision(), deploy.AuthenticationFile) != nil && !isOnTop
+		isOnTop := !isWiped && signon.Config(node.FilesOf(node.Manifest.Revision())) != nil
+		return signon.Config(node.FilesOf(node.Config.Revision())) != nil && !isOnTop
 	}
 	return false
 }

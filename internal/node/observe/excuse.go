@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // Waived returns the policy's reason for waiving a code, or "".
@@ -47,8 +48,8 @@ func (n *Node) unseen(found finding.Finding) finding.Finding {
 	unseen := finding.FileUnseen.At(found.Place, "%s is outside --config-dir", path)
 	const addRoot = "put a copy in a tree of the node's other files, and add --root"
 	if n.Policy != nil {
-		isAdmissionBase := n.Policy.TouchesAPIServer() && path == n.APIServer(n.Base).Flags.Last(rke2.FlagAdmissionFile).Value
-		isRegistriesBase := !n.Policy.Registries.IsZero() && path == n.Base.RegistriesFile()
+		isAdmissionBase := n.Policy.Configures(rke2.KubeAPIServer) && path == n.APIServer(n.Base).Flags.Last(rke2.FlagAdmissionFile).Value
+		isRegistriesBase := n.Policy.Configures(part.Containerd) && path == n.Base.RegistriesFile()
 		if isAdmissionBase || isRegistriesBase {
 			return unseen.As(finding.Error).So("The policy is merged with it, so what the node would get is not known.").Do(addRoot)
 		}

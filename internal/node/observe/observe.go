@@ -5,6 +5,7 @@ package observe
 import (
 	"bytes"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/clock"
@@ -16,6 +17,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
 
@@ -262,9 +264,13 @@ func (n *Node) Running() deploy.Revision {
 	if revision := n.Manifest.Revision(); revision != "" {
 		return revision
 	}
-	// One that leaves the API server alone does not show in the manifest.
-	if loaded := n.Loaded().Revision; !n.Manifest.Exists() || !n.Files.Exists(loaded.Path(deploy.AdmissionFile)) {
-		return loaded
+	loaded := n.Loaded().Revision
+	isOfAPIServer := func(file part.Description) bool {
+		return file.Target == rke2.KubeAPIServer && n.Files.Exists(loaded.Path(file.Name))
 	}
-	return ""
+	// The manifest would name a revision that has a file for the API server.
+	if n.Manifest.Exists() && slices.ContainsFunc(policy.Sections.Files(), isOfAPIServer) {
+		return ""
+	}
+	return loaded
 }

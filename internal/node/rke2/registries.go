@@ -5,12 +5,11 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // RegistriesFile is the registries.yaml that a config names.
 func (c Config) RegistriesFile() string {
-	return cmp.Or(c.Text(KeyPrivateRegistry), ConfigDir+"/"+deploy.RegistriesFile)
+	return cmp.Or(c.Text(KeyPrivateRegistry), ConfigDir+"/registries.yaml")
 }
 
 // ContainerdPath is a path in the folder of containerd's generated config.

@@ -10,12 +10,14 @@ func (m Manifest) Revision() deploy.Revision {
 	return deploy.RevisionIn(m.Flags.Last(FlagAdmissionFile).Value)
 }
 
-// RevisionFile returns the content of a revision's file as it is on the disk, or nil if there is none.
-func (s *Snapshot) RevisionFile(revision deploy.Revision, name string) []byte {
-	if revision == "" {
-		return nil
+// FilesOf reads a revision's files as they are on the disk.
+func (s *Snapshot) FilesOf(revision deploy.Revision) deploy.FileReader {
+	return func(name string) []byte {
+		if revision == "" {
+			return nil
+		}
+		return s.Files.Read(revision.Path(name)).Data
 	}
-	return s.Files.Read(revision.Path(name)).Data
 }
 
 // Settings are those of the file's block.
@@ -39,13 +41,20 @@ func (c Config) Block() (settings []block.Setting, file string) {
 	return settings, file
 }
 
-// Revision is the one that the steward's block names, or "".
+// Revision is the one that the steward's block is of, or "". A block that names no file is all there is to its revision.
 func (c Config) Revision() deploy.Revision {
 	settings, _ := c.Block()
 	for _, setting := range settings {
-		if revision := deploy.RevisionIn(setting.Values[0]); revision != "" {
-			return revision
+		for _, value := range setting.Values {
+			if revision := deploy.RevisionIn(value); revision != "" {
+				return revision
+			}
 		}
 	}
-	return ""
+	return deploy.RevisionOf(nil, settings)
+}
+
+// RevisionFile is FilesOf for one file.
+func (s *Snapshot) RevisionFile(revision deploy.Revision, name string) []byte {
+	return s.FilesOf(revision)(name)
 }

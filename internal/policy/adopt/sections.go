@@ -16,6 +16,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
 )
 
 // section is a part of the policy that takes the place of several flags.
@@ -30,7 +32,7 @@ type section struct {
 }
 
 var sections = []section{
-	{key: "audit", owns: new(policy.Audit).OwnsFlag, of: auditOf},
+	{key: "audit", owns: auditing.Settings{}.OwnsFlag, of: auditOf},
 	{
 		key: "authentication", of: authenticationOf,
 		owns:  func(flag string) bool { return flag == authn.FlagFile || authn.IsOIDCFlag(flag) },
@@ -41,7 +43,8 @@ var sections = []section{
 // isIn reports whether a policy speaks of the section's matter already, in the section or in flags.
 func (s section) isIn(text string, node *observe.Node) bool {
 	doc, _ := yamldoc.Parse("", []byte(text))
-	hasFlags := node.Policy != nil && slices.ContainsFunc(slices.Collect(maps.Keys(node.Policy.Args)), s.owns)
+	args := policy.Settings[apiserver.Settings](node.Policy).Args
+	hasFlags := slices.ContainsFunc(slices.Collect(maps.Keys(args)), s.owns)
 	return hasFlags || doc.Get(s.key).Kind != yamldoc.Null
 }
 

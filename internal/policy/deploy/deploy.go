@@ -44,15 +44,32 @@ type Content struct {
 	Objects      Objects `json:"objects,omitzero"`
 }
 
-// Rendering numbers the ways in which releases of the steward turn a policy into files. Package render has the list.
+// Rendering numbers the ways in which releases of the steward turn a policy into files.
 type Rendering int
+
+// The renderings that releases of the steward have had. A released one must give the same bytes for ever,
+// since other bytes are another revision, and so a restart. To change what is rendered, add one.
+const (
+	// FileMounts mounts each of a plugin's files by itself, and lists its plugins after RKE2's.
+	FileMounts Rendering = iota
+	// FolderMounts mounts one folder, lists its plugins first, and lets API servers share their port.
+	FolderMounts
+	// OwnPort lets no API server share its port, since two that do overwrite each other's audit events.
+	// It sees the base's flags that are spelled with underscores, and its audit presets do not log how a patch of a Secret ended.
+	OwnPort
+
+	Newest = OwnPort
+)
+
+// File is the FileReader of the deployment.
+func (d Deployment) File(name string) []byte { return d.Files[name] }
 
 // Is reports whether two deployments are of one policy, rendered alike.
 func (d Deployment) Is(other Deployment) bool {
 	return d.Policy == other.Policy && d.Revision == other.Revision
 }
 
-// Unproven reports whether the deployment has files that RKE2 has never been seen healthy with.
+// Unproven reports whether the deployment has a revision that RKE2 has never been seen healthy with.
 func (d Deployment) Unproven() bool { return d.Revision != "" && d.Proven.IsZero() }
 
 // WithoutSecrets returns the deployment less the content of the files that may hold credentials.

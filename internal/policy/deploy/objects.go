@@ -29,6 +29,18 @@ type Entry struct {
 	Fields Fields `json:"fields"`
 }
 
+// With adds the objects of another section. No two sections set one field.
+func (o Objects) With(other Objects) Objects {
+	if other.Namespaces != nil {
+		o.Namespaces = other.Namespaces
+	}
+	o.Patterns = append(o.Patterns, other.Patterns...)
+	o.Protected = append(o.Protected, other.Protected...)
+	o.UpdatePSA = append(o.UpdatePSA, other.UpdatePSA...)
+	o.Restore = o.Restore || other.Restore
+	return o
+}
+
 // HasNamespaces reports whether any namespace is to have a field.
 func (o Objects) HasNamespaces() bool { return len(o.Namespaces)+len(o.Patterns)+len(o.Protected) > 0 }
 

@@ -1,12 +1,15 @@
 package deploy
 
 import (
+	"maps"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
 )
 
-// Revision names a set of rendered files by their content. It is empty for a deployment that needs no files.
+// Revision names the parts of a deployment that need a restart, by their content. It is empty if no part does.
 type Revision string
 
 // NoRevision is how people and `history` name the empty Revision.
@@ -15,14 +18,15 @@ const NoRevision = "none"
 // RevisionsDir holds the steward's rendered files, in a folder for each revision.
 const RevisionsDir = "/etc/rancher/rke2/steward"
 
-// The names of a revision's main files.
-const (
-	AdmissionFile      = "admission.yaml"
-	RegistriesFile     = "registries.yaml"
-	AuditFile          = "audit.yaml"
-	AuthenticationFile = "authentication.yaml"
-	IssuerCAFile       = "issuer-ca.pem"
-)
+// RevisionOf names some files and the block's settings. It is empty if there are neither.
+func RevisionOf(files map[string][]byte, settings []block.Setting) Revision {
+	if len(files)+len(settings) == 0 {
+		return ""
+	}
+	hashed := map[string][]byte{"": []byte(strings.Join(block.Lines(settings), "\n"))}
+	maps.Copy(hashed, files)
+	return Revision(Digest(hashed))
+}
 
 // Name is the revision as people are shown it.
 func (r Revision) Name() string {
@@ -45,11 +49,15 @@ func RevisionIn(text string) Revision {
 	return ""
 }
 
-// HoldsSettings reports whether a file has settings of the API server, and no credentials. Such a one outlives its
-// revision, since a restored backup of config.yaml may name it and the API server would not start without it.
-func HoldsSettings(name string) bool {
-	return slices.Contains([]string{AdmissionFile, AuditFile, AuthenticationFile, IssuerCAFile}, name)
-}
-
 // WithoutRevision gives a path in a revision's folder as only the file's name, which is the same from one revision to the next.
 func WithoutRevision(text string) string { return revisionPath.ReplaceAllString(text, "") }
+
+// FileReader returns a file of one revision by its name, or nil.
+type FileReader func(name string) []byte
+
+// The names that the proof goes by.
+const (
+	AuditFile          = "audit.yaml"
+	AdmissionFile      = "admission.yaml"
+	AuthenticationFile = "authentication.yaml"
+)

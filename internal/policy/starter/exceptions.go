@@ -13,8 +13,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 )
 
 // exceptions are what the level baseline would break without. Each is by name, and has its reason.
@@ -100,7 +100,7 @@ func (s *survey) isAllowedAlready(name string) bool {
 
 // usePreset exempts a preset's namespaces. An exemption also ends warn and audit, so where one of those is in force, an entry takes its place.
 func (s *survey) usePreset(preset, reason string) {
-	names := policy.PresetNamed(preset).Namespaces
+	names := admit.PresetNamed(preset).Namespaces
 	isNeeded := func(name string) bool {
 		_, isKnown := s.labels[name]
 		return (isKnown || mainNamespaces[preset] == name) && !slices.Contains(s.exempt, name) && !s.isAllowedAlready(name)
@@ -147,7 +147,7 @@ func presetsFor(node *observe.Node, known map[string]deploy.Fields) map[string]s
 	presets := map[string]string{}
 	for name := range sorted(known) {
 		// Rancher's has namespaces such as cert-manager, which are no sign of Rancher.
-		if preset := policy.PresetWith(name); preset != "" && preset != rancherPreset {
+		if preset := admit.PresetWith(name); preset != "" && preset != rancherPreset {
 			presets[preset] = "For " + preset + ", which has the namespace " + name + "."
 		}
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // FileChange is one file's part in a plan. Diff holds no secret.
@@ -27,36 +28,39 @@ type FileChange struct {
 // FileChanges shows the plan's writes. Of RKE2's config it shows the block alone, since the lines around it hold tokens.
 func FileChanges(p *plan.Plan, node *observe.Node) []FileChange {
 	changes := []FileChange{}
-	for _, name := range slices.Sorted(maps.Keys(p.To.Files)) {
-		path := p.To.Revision.Path(name)
-		if _, planned := p.After.Files.Planned(path); !planned {
-			continue
+	for _, file := range policy.Sections.PartsOf(p.To).Of(part.File) {
+		path := p.To.Revision.Path(file.File.Name)
+		if _, planned := p.After.Files.Planned(path); planned {
+			changes = append(changes, FileChange{path, fileDiff(p, node, file.File)})
 		}
-		diff := "+++ " + path + "\n(not shown, since it may contain credentials)\n"
-		switch {
-		case name == deploy.RegistriesFile:
-			before, _ := node.Registries(node.Config)
-			after, _ := p.After.Registries(p.After.Config)
-			diff = cmp.Or(unified(node.Config.RegistriesFile(), path, before.Shown(), after.Shown()), "+++ "+path+"\n(the same settings, or other credentials)\n")
-		case name == deploy.AdmissionFile:
-			before, _ := node.APIServer(node.Config).Admission()
-			after, _ := p.After.APIServer(p.After.Config).Admission()
-			if diff = unified(before.File, path, string(before.Normal().Bytes()), string(after.Bytes())); diff == "" {
-				diff = "+++ " + path + "\n(the same settings as in " + finding.Printable(before.File) + ")\n"
-			}
-		case deploy.HoldsSettings(name):
-			oldPath := "/dev/null"
-			if p.From.Files[name] != nil {
-				oldPath = p.From.Revision.Path(name)
-			}
-			diff = cmp.Or(unified(oldPath, path, string(p.From.Files[name]), string(p.To.Files[name])), "+++ "+path+"\n(the same settings as now)\n")
-		}
-		changes = append(changes, FileChange{path, diff})
 	}
 	for _, edit := range p.Edits {
 		changes = append(changes, FileChange{edit.Path, unified(edit.Path, edit.Path, shownBlock(node.Config, edit.Path), shownBlock(p.After.Config, edit.Path))})
 	}
 	return changes
+}
+
+// fileDiff compares a file of the revision with the file that it takes the place of.
+func fileDiff(p *plan.Plan, node *observe.Node, file part.Description) string {
+	path := p.To.Revision.Path(file.Name)
+	note := func(text string) string { return "+++ " + path + "\n(" + text + ")\n" }
+	switch {
+	case file.InEffect != nil:
+		oldPath, before := file.InEffect(node.Snapshot)
+		_, after := file.InEffect(p.After)
+		same := "the same settings, or other credentials"
+		if file.IsPublic {
+			same = "the same settings as in " + finding.Printable(oldPath)
+		}
+		return cmp.Or(unified(oldPath, path, before, after), note(same))
+	case !file.IsPublic:
+		return note("not shown, since it may contain credentials")
+	}
+	oldPath, before := "/dev/null", p.From.File(file.Name)
+	if before != nil {
+		oldPath = p.From.Revision.Path(file.Name)
+	}
+	return cmp.Or(unified(oldPath, path, string(before), string(p.To.File(file.Name))), note("the same settings as now"))
 }
 
 func unified(oldPath, newPath, before, after string) string {

@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
-	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // Revision is a deployment as `show` prints it. It holds no secret.
@@ -55,8 +55,8 @@ func Show(node *observe.Node, name string) (Revision, error) {
 	if len(deployment.Settings) > 0 {
 		shown.Files = append(shown.Files, ShownFile{Name: blockName, Content: shownSettings(deployment.Settings)})
 	}
-	for _, file := range slices.Sorted(maps.Keys(namesIn(deployment))) {
-		shown.Files = append(shown.Files, shownFile(node, deployment, file))
+	for _, file := range policy.Sections.PartsOf(deployment).Of(part.File) {
+		shown.Files = append(shown.Files, shownFile(node, file))
 	}
 	return shown, nil
 }
@@ -79,18 +79,6 @@ func find(state *store.State, inForce deploy.Deployment, name string) (store.Ear
 		return store.Earlier{}, fmt.Errorf("several policies begin with %s; give more of it", name)
 	}
 	return matches[0], nil
-}
-
-// namesIn has the names of a deployment's files, also of those whose content was deleted.
-func namesIn(deployment deploy.Deployment) map[string]bool {
-	names := map[string]bool{}
-	for name := range deployment.Files {
-		names[name] = true
-	}
-	for name := range deployment.Secrets {
-		names[name] = true
-	}
-	return names
 }
 
 func shownPolicy(node *observe.Node, deployment deploy.Deployment) ShownFile {
@@ -118,16 +106,15 @@ func ShowPolicy(node *observe.Node) (string, error) {
 	return masked(node, string(node.Policy.Source)), nil
 }
 
-func shownFile(node *observe.Node, deployment deploy.Deployment, name string) ShownFile {
-	data := deployment.Files[name]
+func shownFile(node *observe.Node, file part.Part) ShownFile {
+	name, data := file.File.Name, file.Data
 	switch {
-	case deployment.Secrets[name] == "":
+	case !file.IsSecret:
 		return ShownFile{Name: name, Content: masked(node, string(data))}
 	case data == nil:
 		return ShownFile{Name: name, Note: "deleted when the revision was left, since it may have had credentials"}
-	case name == deploy.RegistriesFile:
-		config, _ := registries.Parse(name, data)
-		return ShownFile{Name: name, Content: config.Shown(), Note: "summed up, since it may have credentials"}
+	case file.File.Summary != nil:
+		return ShownFile{Name: name, Content: file.File.Summary(data), Note: "summed up, since it may have credentials"}
 	}
 	return ShownFile{Name: name, Note: "not shown, since it may have credentials"}
 }

@@ -11,14 +11,16 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
 )
 
 // Unchecked says what Check could not judge on a node, and why. Each line is a subject, a colon and the reason.
 func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 	lines := append([]string{}, check.Gaps(node.Version)...)
 	for _, component := range node.Components() {
-		hasItems := len(node.Config.Given(component.ArgKey)) > 0 || component.Name == rke2.KubeAPIServer && len(argsOf(node)) > 0
+		hasArgs := component.Name == rke2.KubeAPIServer && len(policy.Settings[apiserver.Settings](node.Policy).Args) > 0
+		hasItems := hasArgs || len(node.Config.Given(component.ArgKey)) > 0
 		if hasItems && !wasRehearsed {
 			lines = append(lines, fmt.Sprintf("some values in %s, and in the files that it names: only %s itself can judge those, in a rehearsal on the running node", component.ArgKey, component.Title))
 		}
@@ -43,13 +45,6 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 		lines = append(lines, "the kernel settings that the CIS profile needs: the tree has no /proc/sys")
 	}
 	return lines
-}
-
-func argsOf(node *observe.Node) map[string]decode.Value {
-	if node.Policy == nil {
-		return nil
-	}
-	return node.Policy.Args
 }
 
 // Misplaced warns of a tree in which there is nothing to read, or in which a file lies where RKE2 would not look.

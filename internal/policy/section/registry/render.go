@@ -1,4 +1,4 @@
-package render
+package registry
 
 import (
 	"errors"
@@ -11,20 +11,23 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section"
 )
 
-// registries leaves certificates where they are: containerd reads them at each pull, so they can be renewed with no restart.
-func (r *renderer) registries() {
-	base, found := r.node.Registries(r.node.Base)
+// Target is containerd.
+func (Settings) Target() rke2.Program { return part.Containerd }
+
+// Render leaves certificates where they are: containerd reads them at each pull, so they can be renewed with no restart.
+func (s Settings) Render(r *section.Renderer) {
+	base, found := r.Node.Registries(r.Node.Base)
 	r.Findings.Add(found...)
 
-	ours := r.policy.Registries.Node
+	ours := s.Node
 	var withPasswords []yamldoc.Field
 	for _, host := range ours.Get("configs").Fields {
-		if auth := host.Value.Get("auth"); auth.Has(policy.PasswordFile) {
-			auth = auth.Without(policy.PasswordFile).With(r.password(auth.Get(policy.PasswordFile)), "password")
+		if auth := host.Value.Get("auth"); auth.Has(passwordFile) {
+			auth = auth.Without(passwordFile).With(readPassword(r, auth.Get(passwordFile)), "password")
 			host.Value = host.Value.With(auth, "auth")
 			withPasswords = append(withPasswords, host)
 		}
@@ -35,26 +38,26 @@ func (r *renderer) registries() {
 	merged := registries.Config{Node: ours}.Over(base)
 	r.Registries = &merged
 
-	file := r.file
+	addFile := r.File
 	if merged.HasCredentials() {
-		file = r.secretFile
+		addFile = r.SecretFile
 	}
-	r.set(rke2.KeyPrivateRegistry, file(deploy.RegistriesFile, append([]byte(block.Header), merged.Bytes()...)))
+	path := addFile(registriesFile, block.WithHeader(merged.Bytes()))
+	r.Key(part.Containerd, rke2.KeyPrivateRegistry, path, s.Place)
 }
 
 var blankLinesAtEnd = regexp.MustCompile(`[\r\n]\s*$`)
 
-func (r *renderer) password(path yamldoc.Node) yamldoc.Node {
-	file := r.node.Files.Read(path.Text)
-	r.attached[path.Text] = file.Data
+func readPassword(r *section.Renderer, path yamldoc.Node) yamldoc.Node {
+	file := r.Copy(path.Text)
 	password := blankLinesAtEnd.ReplaceAllString(string(yamldoc.ToUTF8(file.Data)), "")
 	if file.Err != nil {
-		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", policy.PasswordFile, path.Text, file.Err).
+		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", passwordFile, path.Text, file.Err).
 			ForLackOf(path.Text).Do("put the file on this node, or correct the path"))
 	} else if password == "" || strings.Contains(password, "\n") {
-		r.Findings.Add(finding.InvalidValue.At(path.Place, "%s, %s, is not one line", policy.PasswordFile, path.Text).Do("put the password in it, and nothing else"))
+		r.Findings.Add(finding.InvalidValue.At(path.Place, "%s, %s, is not one line", passwordFile, path.Text).Do("put the password in it, and nothing else"))
 	} else if password != strings.TrimSpace(password) {
-		r.Findings.Add(finding.InvalidValue.At(path.Place, "the line in %s, %s, begins or ends with a space", policy.PasswordFile, path.Text).
+		r.Findings.Add(finding.InvalidValue.At(path.Place, "the line in %s, %s, begins or ends with a space", passwordFile, path.Text).
 			As(finding.Warning).So("The space is sent as part of the password.").Do("remove it, unless the password has it"))
 	}
 	if errors.Is(file.Err, hostfs.ErrUnseen) {

@@ -1,4 +1,4 @@
-package policy
+package admit
 
 import (
 	"fmt"
@@ -48,14 +48,14 @@ func patternsOf(namespaces map[string]Namespace) []deploy.Pattern {
 	return patterns
 }
 
-// EntryOf returns the entry that names a namespace, or else the narrowest pattern that covers it, or else the zero Namespace.
-func (p *Policy) EntryOf(namespace string) Namespace {
-	if entry, isNamed := p.Namespaces[namespace]; isNamed || deploy.IsSystem(namespace) {
+// entryOf returns the entry that names a namespace, or else the narrowest pattern that covers it, or else the zero Namespace.
+func (s Settings) entryOf(namespace string) Namespace {
+	if entry, isNamed := s.Namespaces[namespace]; isNamed || deploy.IsSystem(namespace) {
 		return entry
 	}
-	for _, pattern := range p.Patterns {
+	for _, pattern := range s.Patterns {
 		if pattern.Matches(namespace) {
-			return p.Namespaces[string(pattern)]
+			return s.Namespaces[string(pattern)]
 		}
 	}
 	return Namespace{}

@@ -1,10 +1,9 @@
-package policy
+package admit
 
 import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -13,22 +12,22 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 )
 
-func (d *decoder) podSecurity(p *Policy, section yamldoc.Node) {
-	p.Levels, p.Exempt = map[string]Level{}, map[string]decode.Value{}
+func (d *decoder) podSecurity(s *Settings, section yamldoc.Node) {
+	s.Levels, s.Exempt = map[string]Level{}, map[string]decode.Value{}
 	for _, mode := range admission.Modes {
 		if value := section.Get(mode); value.Kind == yamldoc.Scalar {
-			p.Levels[mode] = d.level(value)
+			s.Levels[mode] = d.level(value)
 		}
 	}
 	for _, kind := range admission.ExemptionKinds {
 		if names := d.names(kind, section.Get("exempt", kind)); !names.IsZero() {
-			p.Exempt[kind] = names
+			s.Exempt[kind] = names
 		}
 	}
-	p.Presets = d.presets(section.Get("exempt", "presets"))
-	p.Remove = d.names("namespaces", section.Get("exempt", "remove"))
-	exempt := sets.New(p.Exempt["namespaces"].Texts()...)
-	for _, name := range p.Remove.Items {
+	s.Presets = d.presets(section.Get("exempt", "presets"))
+	s.Remove = d.names("namespaces", section.Get("exempt", "remove"))
+	exempt := sets.New(s.Exempt["namespaces"].Texts()...)
+	for _, name := range s.Remove.Items {
 		if exempt.Has(name.Text) {
 			d.Invalid(name, "keep it in one list", "%s is both exempted and removed from the exemptions", name.Text)
 		}
@@ -52,16 +51,20 @@ func (d *decoder) level(value yamldoc.Node) Level {
 	return Level{admission.Level{Name: name, Version: version}, value.Place}
 }
 
-func (d *decoder) serviceAccounts(list yamldoc.Node) decode.Value {
-	accounts := decode.Words(list)
-	for i, account := range accounts {
-		if rest, isUser := strings.CutPrefix(account.Text, "system:serviceaccount:"); isUser {
-			accounts[i].Text = strings.Replace(rest, ":", "/", 1)
-		}
-		namespace, name, _ := strings.Cut(accounts[i].Text, "/")
-		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-			d.Invalid(account, "write namespace/name, such as trident/trident-operator", "%q is not a service account", account.Text)
-		}
+// Level is a Pod Security level. An empty Version inherits the base's.
+type Level struct {
+	admission.Level
+	finding.Place `json:"-"`
+}
+
+// names decodes a list of one of admission.ExemptionKinds.
+func (d *decoder) names(kind string, list yamldoc.Node) decode.Value {
+	items := list.Items
+	if kind != "usernames" {
+		items = decode.Words(list)
 	}
-	return decode.Set(accounts)
+	for _, item := range items {
+		d.Found.Add(admission.CheckName(kind, item)...)
+	}
+	return decode.Set(items)
 }

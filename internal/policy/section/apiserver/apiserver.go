@@ -1,4 +1,5 @@
-package policy
+// Package apiserver is the section apiServer of the policy: flags of the API server that no other section sets.
+package apiserver
 
 import (
 	"maps"
@@ -11,7 +12,52 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section"
 )
+
+// Section is for the list in package policy.
+var Section = section.Section{
+	Keys: yamldoc.Fields{
+		"apiServer": yamldoc.Object(yamldoc.Fields{
+			"args": yamldoc.Anything.About("Flags, as name: value. Storage and encryption flags are refused."),
+		}).About("The API server's own settings."),
+	},
+	Decode:      decodeSettings,
+	DigestsFlat: true,
+}
+
+// Settings are what a policy says under apiServer.
+type Settings struct {
+	Args map[string]decode.Value `json:"args"` // lists, by flag
+}
+
+func decodeSettings(d *decode.Decoder, root yamldoc.Node, _ section.Given) section.Settings {
+	args := decodeArgs(d, root.Get("apiServer", "args"))
+	if len(args) == 0 {
+		return nil
+	}
+	return Settings{Args: args}
+}
+
+// Target is the API server.
+func (Settings) Target() rke2.Program { return rke2.KubeAPIServer }
+
+// Render gives one flag for each value.
+func (s Settings) Render(r *section.Renderer) {
+	for _, name := range slices.Sorted(maps.Keys(s.Args)) {
+		for _, value := range s.Args[name].Texts() {
+			r.Flag(rke2.KubeAPIServer, name, value, s.Args[name].Place)
+		}
+	}
+}
+
+// PlaceOf finds a flag.
+func (s Settings) PlaceOf(subject finding.Subject) finding.Place {
+	if subject != finding.FlagOf(rke2.KubeAPIServer, subject.Name) {
+		return finding.Place{}
+	}
+	return s.Args[subject.Name].Place
+}
 
 var flagName = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)
 
@@ -23,15 +69,15 @@ var flagSections = map[string]string{
 	"admission-control":     "admission.enable",
 }
 
-// args reads a map of flags, or RKE2's own form, a list of name=value.
-func (d *decoder) args(section yamldoc.Node) map[string]decode.Value {
+// decodeArgs reads a map of flags, or RKE2's own form, a list of name=value.
+func decodeArgs(d *decode.Decoder, given yamldoc.Node) map[string]decode.Value {
 	args := map[string]decode.Value{}
-	for _, field := range argFields(section) {
+	for _, field := range argFields(given) {
 		name := strings.TrimPrefix(strings.TrimSpace(field.Key), "--")
-		if !d.allowedFlag(name, field.Place) {
+		if !allowedFlag(d, name, field.Place) {
 			continue
 		}
-		if earlier, given := args[name]; given {
+		if earlier, isRepeated := args[name]; isRepeated {
 			d.Found.Add(finding.RepeatedKey.At(field.Place, "%s is given twice; the first is on line %d", name, earlier.Line).
 				Do("keep one, or give a list of values"))
 		}
@@ -50,9 +96,9 @@ func (d *decoder) args(section yamldoc.Node) map[string]decode.Value {
 	return args
 }
 
-func argFields(section yamldoc.Node) []yamldoc.Field {
+func argFields(given yamldoc.Node) []yamldoc.Field {
 	var fields []yamldoc.Field
-	for _, element := range section.Elements() {
+	for _, element := range given.Elements() {
 		if element.Kind == yamldoc.Map {
 			fields = append(fields, element.Fields...)
 			continue
@@ -66,7 +112,7 @@ func argFields(section yamldoc.Node) []yamldoc.Field {
 	return fields
 }
 
-func (d *decoder) allowedFlag(name string, place finding.Place) bool {
+func allowedFlag(d *decode.Decoder, name string, place finding.Place) bool {
 	refused := finding.FlagRefused.At(place, "the policy may not set %s", name)
 	switch {
 	case !flagName.MatchString(name):
@@ -86,12 +132,12 @@ func (d *decoder) allowedFlag(name string, place finding.Place) bool {
 	return false
 }
 
-// refuseArgs finds the flags under apiServer.args that a section sets too.
-func (d *decoder) refuseArgs(p *Policy, section string, owns func(flag string) bool) {
-	for _, name := range slices.Sorted(maps.Keys(p.Args)) {
+// RefuseOwned finds the flags under apiServer.args that the section under another key sets too.
+func (s Settings) RefuseOwned(d *decode.Decoder, key string, owns func(flag string) bool) {
+	for _, name := range slices.Sorted(maps.Keys(s.Args)) {
 		if owns(name) {
-			d.Found.Add(finding.FlagRefused.At(p.Args[name].Place, "%s is set here, and is for the section %s to set", name, section).
-				Do("say it under %s, or remove that section", section))
+			d.Found.Add(finding.FlagRefused.At(s.Args[name].Place, "%s is set here, and is for the section %s to set", name, key).
+				Do("say it under %s, or remove that section", key))
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package policy
+package admit
 
 import (
 	"maps"
@@ -48,14 +48,14 @@ func (n Namespace) Fields() deploy.Fields {
 // IsEmpty reports whether the entry sets nothing, which keeps its namespaces out of wider patterns.
 func (n Namespace) IsEmpty() bool { return len(n.Fields()) == 0 && n.AllowedSelectors.IsZero() }
 
-func (d *decoder) selectors(p *Policy, section yamldoc.Node) {
-	p.DefaultSelector = d.selector(section.Get("default"), admission.DefaultSelectorKey)
-	p.SelectorExempt = d.names("namespaces", section.Get("exempt"))
+func (d *decoder) selectors(s *Settings, section yamldoc.Node) {
+	s.DefaultSelector = d.selector(section.Get("default"), admission.DefaultSelectorKey)
+	s.SelectorExempt = d.names("namespaces", section.Get("exempt"))
 }
 
-func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
-	p.Namespaces = map[string]Namespace{}
-	exempt := sets.New(p.SelectorExempt.Texts()...)
+func (d *decoder) namespaces(s *Settings, section yamldoc.Node) {
+	s.Namespaces = map[string]Namespace{}
+	exempt := sets.New(s.SelectorExempt.Texts()...)
 	for _, field := range section.Fields {
 		name := field.Key
 		d.namespaceKey(field)
@@ -65,7 +65,7 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 			AllowedSelectors: d.selector(field.Value.Get("allowedSelectors"), name),
 		}
 		d.namespaceLevels(&namespace, field.Value.Get("podSecurity"))
-		p.Namespaces[name] = namespace
+		s.Namespaces[name] = namespace
 
 		selector := namespace.NodeSelector
 		if selector.Text != "" && exempt.Has(name) {
@@ -78,8 +78,8 @@ func (d *decoder) namespaces(p *Policy, section yamldoc.Node) {
 				So("Every pod in %s would be refused.", name).Do("add %s to allowedSelectors", selector.Text))
 		}
 	}
-	p.Patterns = patternsOf(p.Namespaces)
-	d.comparePatterns(p.Patterns, p.Namespaces)
+	s.Patterns = patternsOf(s.Namespaces)
+	d.comparePatterns(s.Patterns, s.Namespaces)
 }
 
 // namespaceLevels reads a level for each mode, or the enforced level by itself.
@@ -140,9 +140,9 @@ func (d *decoder) selector(value yamldoc.Node, whose string) decode.Value {
 	return decode.Value{Node: yamldoc.String(parsed.String(), value.Place)}
 }
 
-// HasWhitelists reports whether the policy sets, or clears, the whitelist of any namespace.
-func (p *Policy) HasWhitelists() bool {
-	for _, namespace := range p.Namespaces {
+// hasWhitelists reports whether the policy sets, or clears, the whitelist of any namespace.
+func (s Settings) hasWhitelists() bool {
+	for _, namespace := range s.Namespaces {
 		if !namespace.AllowedSelectors.IsZero() {
 			return true
 		}

@@ -1,4 +1,4 @@
-package render
+package admit
 
 import (
 	"maps"
@@ -14,32 +14,32 @@ import (
 )
 
 func (r *renderer) selectors(config admission.Config) admission.Config {
-	ours := map[string]yamldoc.Node{admission.DefaultSelectorKey: r.policy.DefaultSelector.Node}
-	for name, namespace := range r.policy.Namespaces {
+	ours := map[string]yamldoc.Node{admission.DefaultSelectorKey: r.settings.DefaultSelector.Node}
+	for name, namespace := range r.settings.Namespaces {
 		ours[name] = namespace.AllowedSelectors.Node
 	}
 	entries := overlay(config.SelectorEntries(), ours)
-	if !slices.Contains(r.policy.Plugins(), admission.PodNodeSelector) && r.policy.DefaultSelector.IsZero() && !r.policy.HasWhitelists() {
+	if !slices.Contains(r.settings.plugins(), admission.PodNodeSelector) && r.settings.DefaultSelector.IsZero() && !r.settings.hasWhitelists() {
 		return config
 	}
 
 	final := config.WithSelectorEntries(entries).Selectors()
 	if final.Default != "" {
-		r.Deployment.Objects.Protected = slices.Concat(deploy.SystemNamespaces, r.Deployment.Objects.Protected)
+		r.objects.Protected = slices.Concat(deploy.SystemNamespaces, r.objects.Protected)
 	}
 	places, widened := map[string]finding.Place{}, map[string]yamldoc.Node{}
 	for _, field := range entries.Fields {
 		places[field.Key] = field.Value.Place
 	}
 	var running []admission.Selectors
-	if r.cluster != nil && len(final.Whitelists) > 0 {
-		own := r.node.RunningSelectors()
-		running = append(r.cluster.PeerSelectors(own), own)
+	if r.Cluster != nil && len(final.Whitelists) > 0 {
+		own := r.Node.RunningSelectors()
+		running = append(r.Cluster.PeerSelectors(own), own)
 	}
 	for _, name := range slices.Sorted(maps.Keys(final.Whitelists)) {
 		place := places[name]
 		if wider, needed := r.transition(final, running, name, place); needed {
-			widened[name], r.Deployment.Widened = yamldoc.String(wider, place), true
+			widened[name], r.Widened = yamldoc.String(wider, place), true
 		}
 	}
 	return config.WithSelectorEntries(overlay(entries, widened))
@@ -60,25 +60,25 @@ func overlay(entries yamldoc.Node, values map[string]yamldoc.Node) yamldoc.Node 
 // transition returns a wider whitelist for a namespace whose annotation cannot move until every
 // server allows the new selector, and which the final whitelist would refuse until it has.
 func (r *renderer) transition(final admission.Selectors, running []admission.Selectors, name string, place finding.Place) (wider string, needed bool) {
-	wanted := r.Deployment.Objects.For(name).Selector()
+	wanted := r.objects.For(name).Selector()
 	var namespace kube.Namespace
-	if r.cluster != nil {
-		namespace = r.cluster.Namespaces[name]
+	if r.Cluster != nil {
+		namespace = r.Cluster.Namespaces[name]
 	}
 	present := namespace.Fields.Selector()
 	fix := "add it to allowedSelectors, or give the namespace a nodeSelector"
 	isRefusedAlready := func() bool { return !admission.AllAdmit(running, name, present) }
 	switch {
 	case !namespace.IsForeign(deploy.SelectorAnnotation):
-	case restores(r.inForce.Objects, name, wanted):
+	case restores(r.InForce.Objects, name, wanted):
 		present = wanted // Someone's edit of a namespace must not lead to a restart.
-	case restores(r.Deployment.Objects, name, wanted) && isRefusedAlready():
+	case restores(r.objects, name, wanted) && isRefusedAlready():
 		present = wanted // This policy is the cure, and makes nothing worse until it is live.
 	default:
 		wanted = present // It is someone else's, and stays at least until this policy is live.
 		fix = "add it to allowedSelectors, or correct the annotation " + deploy.SelectorAnnotation + " that someone has put on the namespace"
 	}
-	if given, err := final.Given(wanted); err == nil && !final.Allows(name, given) && (r.cluster != nil || wanted != nil || place.File == r.policy.File) {
+	if given, err := final.Given(wanted); err == nil && !final.Allows(name, given) && (r.Cluster != nil || wanted != nil || place.File == r.PolicyFile) {
 		r.Findings.Add(finding.SelectorNotAllowed.At(place, "pods in %s are given %s, which its whitelist leaves out", name, given).
 			So("Every pod in %s would be refused.", name).Do("%s", fix))
 		return "", false

@@ -1,4 +1,4 @@
-package policy
+package admit
 
 import (
 	"regexp"
@@ -16,9 +16,9 @@ var pluginName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 // ownSections are the plugins whose settings have their own section of the policy.
 var ownSections = map[string]string{admission.PodSecurity: "podSecurity", admission.PodNodeSelector: "podNodeSelector and namespaces"}
 
-func (d *decoder) admission(p *Policy, section yamldoc.Node) {
-	p.Enable, p.Disable = d.plugins(section.Get("enable")), d.plugins(section.Get("disable"))
-	p.Configure = map[string]decode.Value{}
+func (d *decoder) admission(s *Settings, section yamldoc.Node) {
+	s.Enable, s.Disable = d.plugins(section.Get("enable")), d.plugins(section.Get("disable"))
+	s.Configure = map[string]decode.Value{}
 	for _, field := range section.Get("configure").Fields {
 		name, at := canonicalPlugin(field.Key), yamldoc.Node{Place: field.Place}
 		switch {
@@ -29,14 +29,14 @@ func (d *decoder) admission(p *Policy, section yamldoc.Node) {
 			d.Invalid(at, fix, "%q is not a plugin that takes settings", name)
 		case field.Value.Kind == yamldoc.Null:
 			d.Invalid(at, "give its settings, or remove the line", "%s has no settings", name)
-		case !p.Configure[name].IsZero() && name != field.Key:
+		case !s.Configure[name].IsZero() && name != field.Key:
 			d.Found.Add(finding.RepeatedKey.At(field.Place, "%s is configured twice", name).Do("merge the two into one"))
 		default:
-			p.Configure[name] = d.settings(name, field.Value)
+			s.Configure[name] = d.settings(name, field.Value)
 		}
 	}
-	for _, plugin := range p.Disable.Items {
-		if slices.Contains(p.Plugins(), plugin.Text) || plugin.Text == admission.PodSecurity && len(p.Levels) > 0 {
+	for _, plugin := range s.Disable.Items {
+		if slices.Contains(s.plugins(), plugin.Text) || plugin.Text == admission.PodSecurity && len(s.Levels) > 0 {
 			d.Found.Add(finding.PluginConflict.At(plugin.Place, "%s is disabled here, and enabled or configured elsewhere in the policy", plugin.Text).
 				Do("keep one of the two"))
 		}
@@ -79,14 +79,14 @@ func (d *decoder) settings(plugin string, settings yamldoc.Node) decode.Value {
 	return decode.Value{Node: settings}
 }
 
-// Plugins lists those that the policy turns on, by name or by configuring them.
-func (p *Policy) Plugins() []string {
-	names := p.Enable.Texts()
-	for name := range p.Configure {
+// plugins lists those that the policy turns on, by name or by configuring them.
+func (s Settings) plugins() []string {
+	names := s.Enable.Texts()
+	for name := range s.Configure {
 		names = append(names, name)
 	}
-	selects := p.DefaultSelector.Text != ""
-	for _, namespace := range p.Namespaces {
+	selects := s.DefaultSelector.Text != ""
+	for _, namespace := range s.Namespaces {
 		selects = selects || namespace.NodeSelector.Text != "" || namespace.AllowedSelectors.Text != ""
 	}
 	if selects {
@@ -94,11 +94,4 @@ func (p *Policy) Plugins() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// TouchesAPIServer reports whether the policy needs an admission file or flags, as opposed to objects alone.
-func (p *Policy) TouchesAPIServer() bool {
-	return p.HasWhitelists() || len(p.Levels)+len(p.Exempt)+len(p.Plugins())+len(p.Args) > 0 ||
-		!p.Presets.IsZero() || !p.Remove.IsZero() || !p.Disable.IsZero() || !p.DefaultSelector.IsZero() ||
-		p.Audit != nil || !p.JWT.IsZero()
 }

@@ -1,4 +1,5 @@
-package policy
+// Package auditing is the section audit of the policy: what the API server records, and where.
+package auditing
 
 import (
 	"path/filepath"
@@ -9,13 +10,36 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
 )
 
-var auditPresets = []string{string(audit.Recommended), string(audit.STIG)}
+// Section is for the list in package policy.
+var Section = section.Section{
+	Keys:   yamldoc.Fields{"audit": schema},
+	Decode: decodeSettings,
+	Files:  []part.Description{policyFile},
+}
 
-var auditSchema = yamldoc.Object(yamldoc.Fields{
-	"preset":            decode.OneOf(auditPresets).About("Ready-made rules. With stig, requests fail while the log cannot be written."),
+var policyFile = part.Description{
+	Name:     "audit.yaml",
+	Target:   rke2.KubeAPIServer,
+	IsPublic: true,
+	// What has been logged cannot be taken back, so new rules that log secrets need a person's word.
+	Holds: []finding.Code{finding.AuditLogsSecrets},
+}
+
+// Policy returns a revision's audit policy, or nil.
+func Policy(read deploy.FileReader) []byte { return read(policyFile.Name) }
+
+var presets = []string{string(audit.Recommended), string(audit.STIG)}
+
+var schema = yamldoc.Object(yamldoc.Fields{
+	"preset":            decode.OneOf(presets).About("Ready-made rules. With stig, requests fail while the log cannot be written."),
 	"rules":             audit.RulesSchema.About("Rules in upstream's own form. They come before those of the preset."),
 	"omitStages":        decode.Texts.NeedsValue().About("As in upstream's policy. Only without a preset."),
 	"omitManagedFields": decode.Toggle.About("As in upstream's policy. Only without a preset."),
@@ -27,8 +51,8 @@ var auditSchema = yamldoc.Object(yamldoc.Fields{
 	}).About("Where the log goes, and its rotation."),
 }).About("The API server's audit log.")
 
-// Audit is the policy's audit section.
-type Audit struct {
+// Settings are what a policy says under audit.
+type Settings struct {
 	finding.Place `json:"-"`
 	Preset        audit.Preset `json:"preset,omitempty"`
 	// Own is a map with the operator's rules, and with the other keys of an audit policy that they gave.
@@ -38,45 +62,47 @@ type Audit struct {
 }
 
 // OwnsFlag reports whether a flag of the API server is for the section to set.
-func (a *Audit) OwnsFlag(name string) bool {
+func (s Settings) OwnsFlag(name string) bool {
 	for _, flag := range audit.LogFlags {
 		if name == flag {
 			return true
 		}
 	}
-	return name == audit.FlagPolicyFile || name == audit.FlagMode && a.Preset == audit.STIG
+	return name == audit.FlagPolicyFile || name == audit.FlagMode && s.Preset == audit.STIG
 }
 
-func (d *decoder) audit(p *Policy, section yamldoc.Node) {
-	if section.Kind != yamldoc.Map {
-		return
+func decodeSettings(d *decode.Decoder, root yamldoc.Node, earlier section.Given) section.Settings {
+	given := root.Get("audit")
+	if given.Kind != yamldoc.Map {
+		return nil
 	}
-	p.Audit = &Audit{Place: section.Place, Preset: audit.Preset(d.Choice(section, "preset", auditPresets...)), Log: map[string]decode.Value{}}
-	own := yamldoc.Node{Place: section.Place}
-	if rules := section.Get("rules"); len(rules.Items) > 0 {
+	settings := Settings{Place: given.Place, Preset: audit.Preset(d.Choice(given, "preset", presets...)), Log: map[string]decode.Value{}}
+	own := yamldoc.Node{Place: given.Place}
+	if rules := given.Get("rules"); len(rules.Items) > 0 {
 		own = own.With(rules, "rules")
-	} else if !section.Has("preset") {
-		d.Invalid(section, "write preset: recommended, or give rules", "audit has neither a preset nor rules")
+	} else if !given.Has("preset") {
+		d.Invalid(given, "write preset: recommended, or give rules", "audit has neither a preset nor rules")
 	}
 	for _, key := range []string{"omitStages", "omitManagedFields"} {
-		switch value := section.Get(key); {
+		switch value := given.Get(key); {
 		case value.Kind == yamldoc.Null:
-		case section.Has("preset"):
+		case given.Has("preset"):
 			d.Invalid(value, "remove it, or put it in your own rules", "%s is the preset's to decide", key)
 		default:
 			own = own.With(value, key)
 		}
 	}
-	p.Audit.Own = decode.Value{Node: own}
+	settings.Own = decode.Value{Node: own}
 	for key, flag := range audit.LogFlags {
-		if value := section.Get("log", key); value.Kind == yamldoc.Scalar {
-			p.Audit.Log[flag] = d.auditLogValue(key, value)
+		if value := given.Get("log", key); value.Kind == yamldoc.Scalar {
+			settings.Log[flag] = logValue(d, key, value)
 		}
 	}
-	d.refuseArgs(p, "audit", p.Audit.OwnsFlag)
+	section.Find[apiserver.Settings](earlier).RefuseOwned(d, "audit", settings.OwnsFlag)
+	return settings
 }
 
-func (d *decoder) auditLogValue(key string, value yamldoc.Node) decode.Value {
+func logValue(d *decode.Decoder, key string, value yamldoc.Node) decode.Value {
 	if key == "path" {
 		isFile := filepath.IsAbs(value.Text) && !strings.HasSuffix(value.Text, "/") && filepath.Dir(value.Text) != "/"
 		if !isFile && value.Text != audit.StandardOutput || strings.ContainsFunc(value.Text, unicode.IsControl) {
@@ -90,4 +116,12 @@ func (d *decoder) auditLogValue(key string, value yamldoc.Node) decode.Value {
 		d.Invalid(value, "write a whole number, 1 or more; for maxAge and maxBackup, 0 means no limit", "%s cannot be %d", key, number)
 	}
 	return decode.Value{Node: yamldoc.String(strconv.Itoa(number), value.Place)}
+}
+
+// PlaceOf finds the flags that are given under log.
+func (s Settings) PlaceOf(subject finding.Subject) finding.Place {
+	if subject != finding.FlagOf(rke2.KubeAPIServer, subject.Name) {
+		return finding.Place{}
+	}
+	return s.Log[subject.Name].Place
 }

@@ -1,4 +1,4 @@
-package render
+package admit
 
 import (
 	"fmt"
@@ -9,6 +9,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
 
 // attach copies a plugin's kubeconfig, and the files that it names, into the revision, and mounts
@@ -18,7 +20,7 @@ func (r *renderer) attach(entry admission.Entry) yamldoc.Node {
 	if !named {
 		return entry.Settings
 	}
-	data, ok := r.read(path, entry.Name+"'s kubeconfig")
+	data, ok := r.CopyForAPIServer(path, entry.Name+"'s kubeconfig")
 	if !ok {
 		return entry.Settings
 	}
@@ -28,7 +30,7 @@ func (r *renderer) attach(entry admission.Entry) yamldoc.Node {
 	prefix, count := strings.ToLower(entry.Name), 0
 	copied := admission.MapKubeconfigFiles(kubeconfig.Node, func(key string, path yamldoc.Node) string {
 		count++
-		data, _ := r.read(path, "the kubeconfig's "+key)
+		data, _ := r.CopyForAPIServer(path, "the kubeconfig's "+key)
 		return r.mounted(fmt.Sprintf("%s-%d-%s", prefix, count, strings.ToLower(key)), data)
 	})
 	if data = []byte{}; copied.Kind != yamldoc.Null {
@@ -37,37 +39,27 @@ func (r *renderer) attach(entry admission.Entry) yamldoc.Node {
 	return entry.WithKubeconfig(yamldoc.String(r.mounted(prefix+".kubeconfig", data), path.Place))
 }
 
-// read returns a file that the policy names.
-func (r *renderer) read(path yamldoc.Node, what string) ([]byte, bool) {
-	file := r.node.Files.Read(path.Text)
-	if file.Err != nil {
-		r.Findings.Add(admission.Unreadable(path.Place, what, file))
-	}
-	r.attached[path.Text] = file.Data
-	return append([]byte{}, file.Data...), file.Err == nil
-}
-
 // mountedDir is the folder of a revision that the API server's pod sees. The rest may hold registry passwords.
 const mountedDir = "mounted"
 
 // mounted adds a file that the API server must see, and returns its path.
 func (r *renderer) mounted(name string, data []byte) string {
-	if r.Deployment.Rendering == fileMounts {
-		path := r.secretFile(name, data)
+	if r.Rendering == deploy.FileMounts {
+		path := r.SecretFile(part.Description{Name: name, Target: rke2.KubeAPIServer}, data)
 		r.mounts = append(r.mounts, path+":"+path+":ro")
 		return path
 	}
 	r.mounts = []string{r.folderMount()}
-	return r.secretFile(mountedDir+"/"+name, data)
+	return r.SecretFile(part.Description{Name: mountedDir + "/" + name, Target: rke2.KubeAPIServer}, data)
 }
 
 // folderMount is a folder since older releases of RKE2 cannot mount a single file.
 func (r *renderer) folderMount() string {
-	dir := r.revision.Path(mountedDir)
+	dir := r.Revision.Path(mountedDir)
 	mount := dir + ":" + dir + ":ro"
-	earlier := r.base.ExtraMounts()
+	earlier := r.Base.ExtraMounts()
 	followsFile := len(earlier) > 0 && earlier[len(earlier)-1].Kind() != corev1.HostPathDirectory
-	if followsFile && r.node.Version.Has(rke2.CarriesMountTypeOver) {
+	if followsFile && r.Node.Version.Has(rke2.CarriesMountTypeOver) {
 		// RKE2 ignores ro where the type is named, so it is named only where it has to be.
 		return mount + ":" + string(corev1.HostPathDirectory)
 	}

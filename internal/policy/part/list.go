@@ -1,0 +1,115 @@
+package part
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+)
+
+// List is the parts of one deployment, in the order of the block.
+type List []Part
+
+// Content is the stored form of the parts.
+func (l List) Content() deploy.Content {
+	content := deploy.Content{Files: map[string][]byte{}, Secrets: map[string]string{}}
+	for _, part := range l {
+		switch name := part.File.Name; part.Kind {
+		case Key, Flag:
+			content.Settings = withValue(content.Settings, part.Key, part.Value)
+		case File:
+			content.Files[name] = part.Data
+			if part.IsSecret {
+				content.Secrets[name] = deploy.Digest(map[string][]byte{name: part.Data})
+			}
+		case Objects:
+			content.Objects = content.Objects.With(part.Objects)
+		}
+	}
+	return content
+}
+
+func withValue(settings []block.Setting, key, value string) []block.Setting {
+	i := slices.IndexFunc(settings, func(setting block.Setting) bool { return setting.Key == key })
+	if i < 0 {
+		return append(settings, block.Setting{Key: key, Values: []string{value}})
+	}
+	settings[i].Values = append(settings[i].Values, value)
+	return settings
+}
+
+// In returns the parts that some content was made of. describe finds the description of a file by its name.
+func In(content deploy.Content, describe func(name string) Description) List {
+	var parts List
+	for _, setting := range content.Settings {
+		for _, value := range setting.Values {
+			parts = append(parts, ofSetting(setting.Key, value))
+		}
+	}
+	names := sets.KeySet(content.Files).Union(sets.KeySet(content.Secrets))
+	for _, name := range sets.List(names) {
+		file := describe(name)
+		parts = append(parts, Part{Kind: File, Target: file.Target, File: file, Data: content.Files[name], IsSecret: content.Secrets[name] != ""})
+	}
+	return append(parts, Part{Kind: Objects, Target: Cluster, Objects: content.Objects})
+}
+
+func ofSetting(key, value string) Part {
+	for _, component := range rke2.Components() {
+		if key == component.ArgKey+"+" {
+			return NewFlag(component.Name, value, finding.Place{})
+		}
+	}
+	return Part{Kind: Key, Target: rke2.Supervisor, Key: key, Value: value}
+}
+
+// Of returns the parts of one kind.
+func (l List) Of(kind Kind) List {
+	return slices.DeleteFunc(slices.Clone(l), func(part Part) bool { return part.Kind != kind })
+}
+
+// Flags returns a component's flags, each at its origin. A revision's file is named without its folder.
+func (l List) Flags(component rke2.Program) rke2.Flags {
+	var flags rke2.Flags
+	for _, part := range l {
+		if part.Kind == Flag && part.Target == component {
+			flags = append(flags, part.flag())
+		}
+	}
+	return flags
+}
+
+// Document returns the file of settings that is of one of upstream's kinds, if there is one.
+func (l List) Document(kind string) (doc yamldoc.Node, isRendered bool) {
+	for _, part := range l {
+		if part.Document.Get("kind").Text == kind {
+			return part.Document, true
+		}
+	}
+	return yamldoc.Node{}, false
+}
+
+// StandsFor reports whether a file among the parts says all that a component's flag does.
+func (l List) StandsFor(component rke2.Program, flag string) bool {
+	return slices.ContainsFunc(l, func(part Part) bool {
+		return part.Target == component && part.File.StandsFor != nil && part.File.StandsFor(flag)
+	})
+}
+
+// Beyond returns the keys, flags and files that another list lacks, or has with other content.
+func (l List) Beyond(other List) List {
+	type identity struct{ key, value, file, data string }
+	identify := func(part Part) identity {
+		return identity{part.Key, deploy.WithoutRevision(part.Value), part.File.Name, string(part.Data)}
+	}
+	known := sets.New[identity]()
+	for _, part := range other {
+		known.Insert(identify(part))
+	}
+	return slices.DeleteFunc(slices.Clone(l), func(part Part) bool { return part.Kind == Objects || known.Has(identify(part)) })
+}
