@@ -10,8 +10,8 @@ import (
 
 func TestServerThatStartsBeforeTheFirst(t *testing.T) {
 	l := up(t, rig.Options{Servers: 2, Unstarted: []string{"server-1", "server-2"}})
-	first, second := l.server(1), l.server(2)
-	all := servers{first, second}
+	all := l.servers(2)
+	first, second := all[0], all[1]
 	all.save(pinned)
 	first.await("staged")
 	revision := second.await("staged").Revision

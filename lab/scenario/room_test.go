@@ -19,11 +19,11 @@ var room = semaphore.NewWeighted(7)
 // to run alone at the end. The one at the head uses the time in which the clusters wait for a restart.
 var longestFirst = []string{
 	"TestCheckAgreesWithRealAPIServers",
-	"TestWholeClusterFromOnePlace", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestClusterUpgrade", "TestDelaysAreNoEvidence",
-	"TestClusterFaults", "TestServerThatStartsBeforeTheFirst", "TestPolicyHolds", "TestSplitRoles",
-	"TestAuditAndSignOnOnTheOldest", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestAuditAndSignOn", "TestNoEvidenceNoClaim",
-	"TestHandEdits", "TestKilledAtEveryStep", "TestRegistriesOnWorkers",
-	"TestNamedFilesAndHandEditedFlags", "TestProtectionIsNeverLostByAccident", "TestUpgradeAndUninstall", "TestPackages", "TestWayBack", "TestTheFirstHour",
+	"TestWholeClusterFromOnePlace", "TestClusterUpgrade", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestPolicyHolds",
+	"TestClusterFaults", "TestPackages", "TestOnKubernetes135", "TestOnKubernetes136", "TestOnKubernetes137",
+	"TestSplitRoles", "TestServerThatStartsBeforeTheFirst", "TestAuditAndSignOnOnTheOldest", "TestAuditAndSignOn",
+	"TestDelaysAreNoEvidence", "TestKilledAtEveryStep", "TestEveryComponentIsProven", "TestEveryComponentIsRehearsed", "TestNoEvidenceNoClaim",
+	"TestRegistriesOnWorkers", "TestPolicyHoldsOnOldestReleaseWithOwnDataDir", "TestTheFirstHour", "TestHandEdits",
 }
 
 // ticket is a test that waits for room.
