@@ -94,7 +94,7 @@ func TestASaveKeepsEveryFieldOfFormat2(t *testing.T) {
 
 func TestAChangeThatFormat2LeftOpenIsFinished(t *testing.T) {
 	w, m := serverInMidChange(t)
-	config, journal := m.config(), *m.state().Journal
+	config := m.config()
 	m.is("changing")
 
 	m.startDaemon()
@@ -102,7 +102,7 @@ func TestAChangeThatFormat2LeftOpenIsFinished(t *testing.T) {
 	m.is("live")
 	equal(t, "the outcome", string(m.lastEvent().Outcome), "live")
 	equal(t, "the events", len(m.state().History), 4)
-	equal(t, "what runs", m.status().Running, journal.To.Revision)
+	equal(t, "what runs", m.status().Running, "e59663e64340")
 	equal(t, "config.yaml", m.config(), config)
 	equal(t, "further restarts", m.restarts, 0)
 	equal(t, "the lock's holder", w.api.lock().Holder, "")
@@ -110,12 +110,11 @@ func TestAChangeThatFormat2LeftOpenIsFinished(t *testing.T) {
 
 func TestAChangeThatFormat2LeftOpenCanStillFail(t *testing.T) {
 	w, m := serverInMidChange(t)
-	before := m.state().Journal.From.Revision
 	m.loaded += fatal
 
 	m.startDaemon()
 	w.settle()
 	m.is("held", fatalWords)
-	equal(t, "what runs", m.status().Running, before)
+	equal(t, "what runs", m.status().Running, "6b4296ea82a0")
 	equal(t, "the lock's holder", w.api.lock().Holder, "")
 }
