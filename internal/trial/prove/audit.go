@@ -7,62 +7,52 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strings"
+
+	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
-const eventsAreLost = "audit events do not reach the log"
+// violationsKey is the annotation with which Pod Security marks an event.
+const violationsKey = deploy.SecurityPrefix + psa.AuditViolationsAnnotationKey
 
 // audits sends canaries, and expects the log to have each as the audit policy says. The operator's own auditing is tested only on demand.
 func audits(ctx context.Context, s Subject) Verdict {
-	if !s.OnDemand && ownFile(s.Node, deploy.AuditFile) == nil {
+	if !s.OnDemand && auditPolicyIn(s.runningFile) == nil {
 		return passed()
 	}
-	t, err := trailOf(s.Node)
+	t, err := trailOf(s)
 	if err != nil {
 		return notTested("auditing, and Pod Security's audit level: %v", err)
 	}
-	canaries, all := t.canaries(s)
-	pods := podsToAudit(s)
-	for _, p := range pods {
-		canaries = append(canaries, p.canary(s))
-	}
-	if !slices.ContainsFunc(canaries, func(one *canary) bool { return t.ruleFor(s.client, one.request).Logs() }) {
+	canaries, all := t.canaries()
+	if !slices.ContainsFunc(canaries, func(one *canary) bool { return t.ruleFor(one.request).Logs() }) {
 		return t.inDoubt("the audit policy logs none of the steward's test requests", "no rule matches them", "add a last rule at level Metadata")
 	}
-	if err := t.run(ctx, s.client, canaries); err != nil && !t.isOurs {
+	if err := t.run(ctx, canaries); err != nil && !t.isOurs {
 		return notTested("auditing, and Pod Security's audit level: %v", err)
 	} else if err != nil {
-		return s.fault(t.loss(s.Node, err.Error()), s.bringsAuditing())
+		return s.fault(t.loss(err.Error()), s.bringsAuditing())
 	}
-
-	firstPod := len(canaries) - len(pods)
-	for i, one := range canaries {
-		found := t.judge(s, one)
-		if i >= firstPod && found.Result == Passed {
-			found = t.judgeAuditLevel(s, pods[i-firstPod], one)
+	for _, one := range canaries {
+		found := t.judge(one)
+		if one.pod != nil && found.Result == Passed {
+			found = t.judgeAuditLevel(one)
 		}
-		found = found.of(one.exchange(i >= firstPod))
-		if !found.Healthy() {
-			return found.after(all)
-		}
-		all.add(found)
+		all.add(found.of(one.exchange()))
 	}
 	return all
 }
 
 // canaries begin with the one that is most often not logged, so that its event would be there before the others.
 // It leaves out a secret that the policy is known to log, and the verdict says so.
-func (t trail) canaries(s Subject) ([]*canary, Verdict) {
+func (t trail) canaries() ([]*canary, Verdict) {
 	value, token := rand.Text(), rand.Text()
 	candidates := []*canary{
-		{
-			name: "GET /readyz", request: audit.Request{Verb: "get", Path: "/readyz"},
-			send: func(ctx context.Context, client *kube.Client) error { return client.Touch(ctx, "/readyz") },
-		},
+		reading("/readyz", audit.Request{Verb: "get", Path: "/readyz"}),
 		{
 			name: "a dry-run Secret with a random value", secret: value,
 			request: audit.Request{Verb: "create", Resource: "secrets", Namespace: "kube-system"},
@@ -85,22 +75,45 @@ func (t trail) canaries(s Subject) ([]*canary, Verdict) {
 	var canaries []*canary
 	skipped := passed()
 	for _, one := range candidates {
-		if one.secret != "" && t.ruleFor(s.client, one.request).LogsBody() {
+		if one.secret != "" && t.ruleFor(one.request).LogsBody() {
 			skipped.add(notTested("%s, since the audit policy would put it in the log", one.name))
 		} else {
 			canaries = append(canaries, one)
 		}
 	}
-	return canaries, skipped
+	return append(canaries, podCanaries(t.Subject)...), skipped
 }
 
-func (t trail) judge(s Subject, c *canary) Verdict {
+// podCanaries has a privileged pod for each audit level that the probed namespaces have.
+func podCanaries(s Subject) []*canary {
+	isExempt := slices.Contains(s.Expect.Security.Exempt["usernames"], s.client.User())
+	var canaries []*canary
+	var levels []psa.LevelVersion
+	for _, namespace := range slices.Concat(basicNamespaces(s), namedNamespaces(s)) {
+		pod := probe{namespace: namespace, level: psa.LevelPrivileged}
+		level := s.Expect.Security.In(namespace.Name, namespace.Fields).Audit
+		if isExempt || !pod.violates(level) || slices.Contains(levels, level) {
+			continue
+		}
+		levels = append(levels, level)
+		canaries = append(canaries, &canary{
+			name: pod.String(), pod: &pod, request: audit.Request{Verb: "create", Resource: "pods", Namespace: namespace.Name},
+			send: func(ctx context.Context, client *kube.Client) error {
+				_, _, err := client.DryRun(ctx, pod.pod(s))
+				return err
+			},
+		})
+	}
+	return canaries
+}
+
+func (t trail) judge(c *canary) Verdict {
 	want, event := c.rule.OnCompletion(), c.last()
 	if want == audit.None {
 		want = c.rule.OnArrival()
 	}
 	wrong := func(cause, fix, format string, args ...any) Verdict {
-		return s.fault(Doubt{Topic: OfAudit, Cause: cause, Detail: fmt.Sprintf(format, args...), Fix: fix}, s.bringsAuditing())
+		return t.fault(Doubt{Topic: OfAudit, Cause: cause, Detail: fmt.Sprintf(format, args...), Fix: fix}, t.bringsAuditing())
 	}
 	const notAsPolicy, restart = "the audit log is not as the audit policy says", "run `rke2-steward restart`, which loads the policy anew"
 	switch {
@@ -115,7 +128,7 @@ func (t trail) judge(s Subject, c *canary) Verdict {
 	case c.isAwaited() && t.isBatched:
 		return t.inDoubt("the audit log is written in batches", c.name+" is not in it yet", "shorten audit-log-batch-max-wait")
 	case c.isAwaited():
-		return s.fault(t.loss(s.Node, c.name+" is not in "+t.log), s.bringsAuditing() && !t.isFull(s.Node))
+		return t.fault(t.loss(c.name+" is not in "+t.log), t.bringsAuditing() && !t.spaceOf(t.log).IsFull())
 	case event.ID == "":
 		return t.inDoubt("the audit log is not in JSON", c.name+" is in it, at a level that cannot be told", "remove audit-log-format")
 	case event.Level != want:
@@ -126,13 +139,31 @@ func (t trail) judge(s Subject, c *canary) Verdict {
 	return passed(fmt.Sprintf("%s is in the audit log at %s", c.name, want))
 }
 
+// judgeAuditLevel is for a pod whose event is as the audit policy says.
+func (t trail) judgeAuditLevel(c *canary) Verdict {
+	p, event := c.pod, c.last()
+	level := t.Expect.Security.In(p.namespace.Name, p.namespace.Fields).Audit
+	marked := event.Annotations[violationsKey]
+	switch {
+	case strings.Contains(marked, level.String()):
+		return passed(fmt.Sprintf("%s is marked in the audit log under %s", p, level))
+	case marked != "":
+		return verdict(Wrong, "%s is marked in the audit log, and not under %s: %s", p, level, marked)
+	case !event.Completes():
+		return notTested("Pod Security's audit level in %q, since the audit policy does not log what becomes of a pod there", p.namespace.Name)
+	}
+	// A webhook may have refused the pod before Pod Security saw it, or have made it harmless.
+	return t.inDoubt("Pod Security's audit level leaves no mark", fmt.Sprintf("%s gets: %s", p, replyOf(c.reply)),
+		"see whether a webhook refuses or changes the test pod, and give it what it lacks under proof in the policy")
+}
+
 func (c *canary) leaks() bool {
 	return c.secret != "" && slices.ContainsFunc(c.events, func(event audit.Event) bool {
 		return bytes.Contains(event.Line, []byte(c.secret)) || bytes.Contains(event.Line, []byte(base64.StdEncoding.EncodeToString([]byte(c.secret))))
 	})
 }
 
-func (c *canary) exchange(isPod bool) Exchange {
+func (c *canary) exchange() Exchange {
 	exchange := Exchange{Topic: OfAudit, Sent: c.name, AuditID: c.id, Received: replyOf(c.reply), Logged: "no event"}
 	event := c.last()
 	switch {
@@ -148,7 +179,7 @@ func (c *canary) exchange(isPod bool) Exchange {
 		exchange.Logged += ", marked: " + violations
 	}
 	switch {
-	case isPod:
+	case c.pod != nil:
 		exchange.Controls = []Control{stigRestrictedLevel}
 	case c.secret != "":
 		exchange.Controls = []Control{cisAuditLogPath, cisAuditPolicy, cisAuditCoverage, stigAudit}
@@ -170,22 +201,17 @@ func (t trail) inDoubt(cause, detail, fix string) Verdict {
 // bringsAuditing reports whether the change under way brings the audit policy or the log that the API server runs with.
 func (s Subject) bringsAuditing() bool {
 	bringsPolicy := s.brings(func(deployment deploy.Deployment) bool {
-		return bytes.Equal(deployment.Files[deploy.AuditFile], ownFile(s.Node, deploy.AuditFile))
+		return bytes.Equal(auditPolicyIn(filesOf(deployment)), auditPolicyIn(s.runningFile))
 	})
 	return bringsPolicy || s.bringsFlag(audit.FlagPath, s.Manifest.Flags.Last(audit.FlagPath).Value)
 }
 
-func (t trail) isFull(node *observe.Node) bool {
-	space, err := spaceOf(t.log, node.Manifest.Flags)
-	return err == nil && space.IsFull()
-}
-
-func (t trail) loss(node *observe.Node, detail string) Doubt {
+func (t trail) loss(detail string) Doubt {
 	doubt := Doubt{
-		Topic: OfAudit, Cause: eventsAreLost, Detail: detail,
+		Topic: OfAudit, Cause: "audit events do not reach the log", Detail: detail,
 		Fix: "if another program has moved the file, stop it from doing so and run `rke2-steward restart`; the API server rotates the log itself",
 	}
-	if t.isFull(node) {
+	if t.spaceOf(t.log).IsFull() {
 		doubt.Detail, doubt.Fix = "the disk of "+t.log+" is full", "free some space"
 	}
 	return doubt

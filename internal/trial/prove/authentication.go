@@ -1,6 +1,7 @@
 package prove
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,14 +12,13 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // refusesAnonymous is tested on demand also where it is only RKE2's default.
 func refusesAnonymous(ctx context.Context, s Subject) Verdict {
-	isOurs := ownFile(s.Node, deploy.AuthenticationFile) != nil
+	isOurs := authenticationIn(s.runningFile) != nil
 	switch {
 	case isOurs:
 	case !s.OnDemand:
@@ -64,27 +64,23 @@ func (i IssuerState) Doubt() Doubt {
 
 // issuersWork has the API server try each issuer of the policy, with its own network and trust.
 func issuersWork(ctx context.Context, s Subject) Verdict {
-	states := tryIssuers(ctx, s.Node, s.client)
+	states := tryIssuers(ctx, s)
 	if len(states) == 0 {
 		return notTested("single sign-on, since the policy has no authentication section")
 	}
 	all := notTested("the mapping of claims to users and groups, which takes a real token; see `rke2-steward test-token`")
 	for _, state := range states {
-		one := judgeIssuer(s, state).of(Exchange{
+		all.add(judgeIssuer(s, state).of(Exchange{
 			Topic: OfAuthentication, Received: state.reply, Controls: []Control{cisNoClientCerts},
 			Sent: fmt.Sprintf("a TokenReview of a token of %s for %q, with a false signature", state.URL, state.issuer.Audience),
-		})
-		if !one.Healthy() {
-			return one.after(all)
-		}
-		all.add(one)
+		}))
 	}
 	return all
 }
 
 func judgeIssuer(s Subject, state IssuerState) Verdict {
 	isNew := s.brings(func(deployment deploy.Deployment) bool {
-		return slices.Contains(authn.Issuers(deployment.Files[deploy.AuthenticationFile]), state.issuer)
+		return slices.Contains(authn.Issuers(authenticationIn(filesOf(deployment))), state.issuer)
 	})
 	switch {
 	case state.Refusal == nil:
@@ -97,36 +93,29 @@ func judgeIssuer(s Subject, state IssuerState) Verdict {
 	return s.fault(state.Doubt(), isNew)
 }
 
+// issuers are those of the revision that the API server runs.
+func (s Subject) issuers() []authn.Issuer { return authn.Issuers(authenticationIn(s.runningFile)) }
+
 // tryIssuers tries all at once, since each that hangs takes its time.
-func tryIssuers(ctx context.Context, node *observe.Node, client *kube.Client) []IssuerState {
-	issuers := authn.Issuers(ownFile(node, deploy.AuthenticationFile))
+func tryIssuers(ctx context.Context, s Subject) []IssuerState {
+	issuers := s.issuers()
 	states := make([]IssuerState, len(issuers))
-	if len(issuers) == 0 {
-		return states
-	}
-	server, _ := node.ProcessOf(rke2.KubeAPIServer) // One that is not found counts as started long ago.
-	trial := issuerTrial{node: node, client: client, started: server.Started, hasOneIssuer: len(issuers) == 1}
+	// Only one goroutine may look for processes. A server that is not found counts as started long ago.
+	server, _ := s.target.ProcessOf(rke2.KubeAPIServer)
 	var group sync.WaitGroup
 	for i, issuer := range issuers {
-		group.Go(func() { states[i] = trial.try(ctx, issuer) })
+		group.Go(func() { states[i] = tryIssuer(ctx, s, issuer, server, len(issuers) == 1) })
 	}
 	group.Wait()
 	return states
 }
 
-// issuerTrial is what the tries of all issuers share.
-type issuerTrial struct {
-	node         *observe.Node
-	client       *kube.Client
-	started      time.Time // the API server's process
-	hasOneIssuer bool
-}
-
-func (t issuerTrial) try(ctx context.Context, issuer authn.Issuer) IssuerState {
+func tryIssuer(ctx context.Context, s Subject, issuer authn.Issuer, server rke2.Process, isOnlyIssuer bool) IssuerState {
 	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const firstDiscovery = 45 * time.Second // it may come after 10 s, and wait 30 s for an answer
+	ctx, cancel := s.target.WithTimeout(ctx, patience)
 	defer cancel()
-	review, err := t.client.Local().ReviewToken(ctx, authn.Canary(issuer, time.Now()))
+	review, err := s.client.Local().ReviewToken(ctx, authn.Canary(issuer, s.target.Clock.Now()))
 	state := IssuerState{URL: issuer.URL, issuer: issuer, reply: "not authenticated: " + review.Error}
 	refusal := authn.Explain(review.Error)
 	switch {
@@ -141,20 +130,17 @@ func (t issuerTrial) try(ctx context.Context, issuer authn.Issuer) IssuerState {
 	case refusal.Cause == authn.BadSignature:
 		return state
 	case refusal.Cause == authn.NoDiscovery:
-		refusal, state.isStarting = t.explainDiscovery(issuer, refusal)
+		logged, isLogged := s.explainDiscovery(issuer, isOnlyIssuer)
+		refusal = cmp.Or(logged, refusal)
+		state.isStarting = !isLogged && s.target.Clock.Now().Sub(server.Started).Abs() < firstDiscovery
 	}
-	refusal.Words = t.node.Redact(refusal.Words)
+	refusal.Words = s.Redact(refusal.Words)
 	state.Refusal = &refusal
 	return state
 }
 
 // explainDiscovery reads the cause in the API server's log, which is the only place that has it.
-func (t issuerTrial) explainDiscovery(issuer authn.Issuer, vague authn.Refusal) (refusal authn.Refusal, isStarting bool) {
-	// The first try may come after 10 s, and wait 30 s for an answer.
-	const firstTry = 45 * time.Second
-	log, _ := errorOutput(tail(newestLog(t.node.Manifest)), time.Time{})
-	if logged, isFound := authn.ExplainDiscovery(log, issuer, t.hasOneIssuer); isFound {
-		return logged, false
-	}
-	return vague, time.Since(t.started).Abs() < firstTry
+func (s Subject) explainDiscovery(issuer authn.Issuer, isOnlyIssuer bool) (refusal authn.Refusal, isLogged bool) {
+	log, _ := errorOutput(s.tail(s.apiServerLog()), time.Time{})
+	return authn.ExplainDiscovery(log, issuer, isOnlyIssuer)
 }

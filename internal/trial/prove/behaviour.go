@@ -19,11 +19,8 @@ import (
 
 // admitsPods sends only the pods that every policy admits, so that it can be asked at every look.
 func admitsPods(ctx context.Context, s Subject) Verdict {
-	if !s.Role.HasAPIServer() {
-		return passed()
-	}
 	const patience = 3 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := s.target.WithTimeout(ctx, patience)
 	defer cancel()
 	all := passed()
 	for _, namespace := range basicNamespaces(s) {
@@ -63,31 +60,24 @@ func behaves(ctx context.Context, s Subject) Verdict {
 	answers, isComplete := s.sendAll(ctx, probesFor(s))
 	admitsHarmless := map[string]bool{}
 	for _, a := range answers {
-		if a.refusal != nil && !kube.Answered(a.refusal) {
+		isUnanswered := a.refusal != nil && !kube.Answered(a.refusal)
+		if isUnanswered && all.Healthy() {
 			return verdict(Pending, "%v", a.refusal)
 		}
 		namespace := a.probe.namespace.Name
 		admitsHarmless[namespace] = admitsHarmless[namespace] || a.refusal == nil
 		one := judge(s, a, admitsHarmless[namespace]).of(a.exchange(s))
-		if !one.Healthy() {
-			return one.after(all)
+		// What a test pod meets in a namespace that the steward is about to change may be untrue by the time that it is read.
+		if s.Coming != nil && objects.WouldChange(*s.Coming, a.probe.namespace) {
+			one.Evidence = nil
 		}
-		all.add(s.lasting(one, a.probe.namespace))
+		all.add(one)
 	}
 	if !isComplete {
 		all.add(Doubtful("the test pods are answered too slowly", "some were not sent; a webhook may be hanging"))
 	}
 	all.add(defaultsWereTried(s))
 	return all
-}
-
-// lasting takes from a verdict the evidence on a namespace that the steward is about to change. The test pods there
-// still show that no pod is refused by mistake, but what they meet may be untrue by the time that it is read.
-func (s Subject) lasting(one Verdict, namespace kube.Namespace) Verdict {
-	if s.Coming != nil && objects.WouldChange(*s.Coming, namespace) {
-		one.Evidence = nil
-	}
-	return one
 }
 
 func defaultsWereTried(s Subject) Verdict {
@@ -166,11 +156,11 @@ func judgeAdmitted(s Subject, a answer, levels psa.Policy) Verdict {
 		admitted := &corev1.PodTemplateSpec{ObjectMeta: a.pod.ObjectMeta, Spec: a.pod.Spec}
 		return p.violates(level) && len(admission.Violations(level, s.Version.Minor, admitted)) > 0
 	}
-	isExempt := slices.Contains(s.Expect.Security.Exempt["usernames"], s.user)
+	isExempt := slices.Contains(s.Expect.Security.Exempt["usernames"], s.client.User())
 	hasWarning := slices.ContainsFunc(a.warnings, func(warning string) bool { return strings.Contains(warning, levels.Warn.String()) })
 	switch {
 	case isExempt && p.violates(levels.Enforce):
-		return Doubtful(fmt.Sprintf("Pod Security exempts %s, who sends the test pods", s.user), p.String()+" is admitted")
+		return Doubtful(fmt.Sprintf("Pod Security exempts %s, who sends the test pods", s.client.User()), p.String()+" is admitted")
 	case stillViolates(levels.Enforce):
 		return verdict(Wrong, "%s is admitted, and %s should refuse it", p, levels.Enforce)
 	case p.violates(levels.Enforce):

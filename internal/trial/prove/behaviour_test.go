@@ -2,20 +2,14 @@ package prove
 
 import (
 	"errors"
-	"io"
-	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	psa "k8s.io/pod-security-admission/api"
 
-	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -37,15 +31,12 @@ var (
 )
 
 func underBaseline(t *testing.T) Subject {
-	snapshot := rke2.Read(hostfs.NewView(testtree.New(t, nil)), rke2.Hints{})
-	return Subject{
-		Node: &observe.Node{Snapshot: snapshot},
-		Expect: store.Expectation{
-			Security: admission.Security{Levels: map[string]admission.Level{"enforce": {Name: "baseline", Version: "latest"}}},
-			Selects:  true, Selectors: admission.Selectors{Default: "env=x"},
-		},
-		user: "system:admin",
+	s := newFake(t, rke2.Server).subject()
+	s.Expect = store.Expectation{
+		Security: admission.Security{Levels: map[string]admission.Level{"enforce": {Name: "baseline", Version: "latest"}}},
+		Selects:  true, Selectors: admission.Selectors{Default: "env=x"},
 	}
+	return s
 }
 
 func judged(s Subject, p probe, selector map[string]string, refusal string) Verdict {
@@ -92,7 +83,7 @@ func TestAPodThatPodSecurityNeverJudgesShowsNothing(t *testing.T) {
 	if got := judge(subject, disarmed, true); got.Result != Inconclusive {
 		t.Errorf("a pod that a webhook has disarmed: %+v", got)
 	}
-	subject.Expect.Security.Exempt = map[string][]string{"usernames": {subject.user}}
+	subject.Expect.Security.Exempt = map[string][]string{"usernames": {subject.client.User()}}
 	if got := judged(subject, privileged, nil, ""); got.Result != Inconclusive {
 		t.Errorf("a pod of an exempt user: %+v", got)
 	}
@@ -165,23 +156,5 @@ func TestDefaultsThatNoNamespaceHasAreNotProven(t *testing.T) {
 	subject.Cluster.Namespaces[plain.Name] = plain
 	if got := defaultsWereTried(subject); got.Result != Passed {
 		t.Errorf("with one: %+v", got)
-	}
-}
-
-func TestAChangeClaimsNothingOfANamespaceWhoseLabelsItIsAboutToChange(t *testing.T) {
-	s := running(t, nil, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
-		_, _ = io.Copy(w, r.Body)
-	})
-	s.Coming = &deploy.Objects{Namespaces: map[string]deploy.Fields{"stays": {psa.EnforceLevelLabel: "privileged"}}}
-	labels := s.Coming.For("stays")
-	s.Expect.AdmissionFile = ownRevision.Path(deploy.AdmissionFile)
-	s.Cluster.Namespaces = map[string]kube.Namespace{
-		"stays":   {Name: "stays", Fields: labels, Owned: labels},
-		"changes": {Name: "changes", Fields: labels, Owned: labels},
-	}
-	proof := behaves(t.Context(), s)
-	if want := []string{`a privileged pod in "stays" is admitted`}; proof.Result != Passed || !slices.Equal(proof.Evidence, want) {
-		t.Errorf("%+v", proof)
 	}
 }

@@ -1,17 +1,52 @@
 package prove
 
 import (
+	"context"
 	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
-// ownFile returns the content of a file of the revision that the API server runs, or nil if that has none of the name.
-func ownFile(node *observe.Node, name string) []byte {
-	return node.RevisionFile(node.Manifest.Revision(), name)
+// filesOf is a reader of a deployment's files.
+func filesOf(deployment deploy.Deployment) func(name string) []byte {
+	return func(name string) []byte { return deployment.Files[name] }
+}
+
+func baseline(ctx context.Context, s Subject) store.Baseline {
+	before := store.Baseline{Down: map[rke2.Program]string{}}
+	// A component is not down for lacking the flags that the change is yet to bring.
+	s.Expect.AuxiliaryArgs = nil
+	for _, component := range auxiliaries(s) {
+		manifest := s.ManifestOf(component.Name)
+		if manifest.Exists() && auxiliaryHealthy(ctx, s, component, manifest).Result != Passed {
+			before.Down[component.Name] = manifest.UID
+		}
+	}
+	if s.Cluster == nil {
+		return before
+	}
+	before.Cluster = s.Cluster.ID()
+	if !s.Role.HasAPIServer() || !s.connect() {
+		return before
+	}
+	defer s.client.Close()
+	before.Pod = new(s.testPod())
+	before.Webhooks = webhookSettings(s.Snapshot)
+	before.Refused = map[string]string{}
+	answers, _ := s.sendAll(ctx, slices.DeleteFunc(probesFor(s), func(p probe) bool { return p.outside }))
+	for _, a := range answers {
+		switch {
+		case a.refusal == nil:
+			before.Admitted = append(before.Admitted, a.probe.key())
+		case kube.Answered(a.refusal):
+			before.Refused[a.probe.key()] = refusalOf(a.refusal).cause
+		}
+	}
+	return before
 }
 
 // fault is the verdict on something that depends on more than the node's config, as an issuer or a disk does.

@@ -5,27 +5,28 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 // delay returns what holds RKE2's start up and is no doing of its config, or "". Going back would meet the same.
-func delay(ctx context.Context, s Subject) string {
-	if s.ServiceErr != nil || s.Verified() || s.Service.GaveUp {
+func delay(ctx context.Context, s Subject, found Verdict) string {
+	isUnfinished := found.Result == Pending || found.About == rke2.Supervisor
+	if !isUnfinished || s.ServiceErr != nil || s.Verified() || s.Service.GaveUp {
 		return ""
 	}
-	if archive := s.Importing(); archive != "" {
+	if archive := s.target.Importing(); archive != "" {
 		return "RKE2 is importing " + archive
 	}
-	if space := logSpace(s.Node); space != nil {
-		if cause := s.strictLogDelay(*space); cause != "" {
-			return cause
-		}
+	// The way back would meet a full disk too, unless the change brings the strict mode or the log's path.
+	log := s.Manifest.Flags.AuditLogFile()
+	isLogAsBefore := s.State.Journal != nil && !s.bringsFlag(audit.FlagMode, audit.Strict) && !s.bringsFlag(audit.FlagPath, log)
+	if space := s.spaceOf(log); isLogAsBefore && space != nil && space.StopsRequests() {
+		return "the disk of " + space.Path + " is full, and the API server serves nothing that it cannot log"
 	}
 	// Outside a change, a node that has run before and cannot come back is broken.
 	mayWaitToJoin := s.State.Journal != nil || s.State.Inputs.Invocation == ""
 	if mayWaitToJoin && !s.Service.Running() {
-		if err := observe.CanJoin(ctx, s.Node); err != nil {
+		if err := s.target.CanJoin(ctx, s.Node); err != nil {
 			return "RKE2 cannot join its cluster: " + err.Error()
 		}
 	}
@@ -36,15 +37,6 @@ func delay(ctx context.Context, s Subject) string {
 	return ""
 }
 
-// strictLogDelay is for a change in which the disk has filled. The way back would meet the same, unless the change brings the mode or the path.
-func (s Subject) strictLogDelay(space LogSpace) string {
-	isOfChange := s.bringsFlag(audit.FlagMode, audit.Strict) || s.bringsFlag(audit.FlagPath, space.Path)
-	if s.State.Journal == nil || !space.StopsRequests() || isOfChange {
-		return ""
-	}
-	return "the disk of " + space.Path + " is full, and the API server serves nothing that it cannot log"
-}
-
 // clusterFault returns what is wrong with the part of the cluster that the node cannot start without, or "".
 func clusterFault(ctx context.Context, s Subject) string {
 	switch {
@@ -53,11 +45,9 @@ func clusterFault(ctx context.Context, s Subject) string {
 			return "no server answers this worker"
 		}
 	case hasEtcdHealthPort(s):
-		if health := etcdHealthy(ctx, s); health.Result != Passed {
-			return health.Reason
-		}
+		return etcdHealthy(ctx, s).Reason
 	case s.Role.HasEtcd() || s.UsesOtherServersEtcd():
-		if _, err := observe.AskEtcd(ctx, s.Node); err != nil {
+		if _, err := s.target.AskEtcd(ctx, s.Node); err != nil {
 			return err.Error()
 		}
 	}

@@ -58,9 +58,9 @@ func TestWhichRegistriesNeedAHostsFile(t *testing.T) {
 		"{mirrors: {a: {endpoint: [a]}}, configs: {a: {tls: {ca_file: /ca.pem}}}}": true,
 	} {
 		config, _ := registries.Parse("registries.yaml", []byte(text))
-		tree := testtree.New(t, nil)
-		node := &observe.Node{FS: tree, Snapshot: rke2.Read(hostfs.NewView(tree), rke2.Hints{})}
-		got := registriesWritten(t.Context(), Subject{Node: node, Expect: store.Expectation{Registries: config.Endpoints()}})
+		f := newFake(t, rke2.Worker)
+		f.Expect.Registries = config.Endpoints()
+		got := registriesWritten(t.Context(), f.subject())
 		if len(config.Endpoints()) == 0 || (got.Result == Wrong) != needs {
 			t.Errorf("%s: %v", text, got)
 		}
@@ -78,7 +78,7 @@ func TestAFlagCountsOnlyIfNoLaterOneOverridesIt(t *testing.T) {
 		for arg := range strings.FieldsSeq(args) {
 			running = append(running, rke2.ParseFlag(arg, finding.Place{}))
 		}
-		if got := hasFlags(running, expected); got.Result != want {
+		if got := hasFlags(rke2.ComponentNamed(rke2.KubeAPIServer), running, expected, "it"); got.Result != want {
 			t.Errorf("%s: %+v", args, got)
 		}
 	}
@@ -117,7 +117,7 @@ func TestWhichAuxiliariesANodeMustRun(t *testing.T) {
 	} {
 		node := &observe.Node{Snapshot: rke2.Read(hostfs.NewView(testtree.New(t, files)), rke2.Hints{}), State: &store.State{}}
 		var names []rke2.Program
-		for _, component := range auxiliaries(node) {
+		for _, component := range auxiliaries(Subject{Node: node}) {
 			names = append(names, component.Name)
 		}
 		if got := fmt.Sprint(names); got != want {

@@ -5,16 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
-
-// clockSlack covers file times, which the kernel takes from a clock that lags by a tick.
-const clockSlack = 50 * time.Millisecond
 
 // unitSurvives fails an RKE2 that exits again and again. Unless a drop-in limits its starts, its unit never counts as failed.
 func unitSurvives(ctx context.Context, s Subject) Verdict {
@@ -28,7 +22,7 @@ func unitSurvives(ctx context.Context, s Subject) Verdict {
 	if s.Verified() && !s.Service.GaveUp { // it was ended while healthy, as an upgrade does
 		return verdict(Pending, "systemd is starting RKE2 again")
 	}
-	words, found := rke2.LastError(systemd.LastWords(ctx, s.Unit.Name))
+	words, found := rke2.LastError(s.target.Journal(ctx, s.Unit.Name))
 	if !found {
 		words = "see `journalctl -u " + s.Unit.Name + "`"
 	}
@@ -58,9 +52,15 @@ func unitActive(_ context.Context, s Subject) Verdict {
 	return passed(s.Unit.Name + " is active")
 }
 
+// isOfThisStart reports whether the RKE2 that runs has written the manifest.
+func (s Subject) isOfThisStart(manifest rke2.Manifest) bool {
+	const clockSlack = 50 * time.Millisecond // the kernel takes file times from a clock that lags by a tick
+	return manifest.Written.Add(clockSlack).After(s.Service.Started)
+}
+
 func manifestRewritten(_ context.Context, s Subject) Verdict {
 	manifest := s.Manifest
-	fresh := manifest.Written.Add(clockSlack).After(s.Service.Started) || !s.Version.Has(rke2.RewritesManifest) && s.Service.Running()
+	fresh := s.isOfThisStart(manifest) || !s.Version.Has(rke2.RewritesManifest) && s.Service.Running()
 	if !manifest.Exists() || !fresh {
 		return verdict(Pending, "RKE2 has not written the API server's manifest yet")
 	}
@@ -78,54 +78,22 @@ func manifestRewritten(_ context.Context, s Subject) Verdict {
 	return passed("RKE2 has written a manifest that names " + s.Expect.AdmissionFile)
 }
 
-func processRuns(_ context.Context, s Subject) Verdict {
-	return podRuns(s, rke2.ComponentNamed(rke2.KubeAPIServer), s.Manifest)
+func apiServerRuns(_ context.Context, s Subject) Verdict {
+	process, runs := podRuns(s, rke2.ComponentNamed(rke2.KubeAPIServer), s.Manifest)
+	runs.Started = process.Started
+	return runs
 }
 
-// processHasFlags goes by the process, since a hand edit may have put another value after the policy's.
-func processHasFlags(_ context.Context, s Subject) Verdict {
-	process, err := s.ProcessOf(rke2.KubeAPIServer)
+// newAPIServerAnswers keeps a proof from passing while some requests still meet the old process, which goes on answering for a while.
+func newAPIServerAnswers(ctx context.Context, s Subject) Verdict {
+	const tolerance = 1500 * time.Millisecond // both sides work it out from a boot time in whole seconds
+	process, err := s.target.ProcessOf(rke2.KubeAPIServer)
 	if err != nil {
 		return verdict(Pending, "%v", err)
 	}
-	return hasFlags(process.Flags, s.Expect.Args)
-}
-
-func hasFlags(running rke2.Flags, expected []string) Verdict {
-	lastOf, args, wanted := running.LastOfEach(), sets.New(running.Args()...), sets.New(expected...)
-	for _, arg := range expected {
-		want := rke2.ParseFlag(arg, finding.Place{})
-		last := lastOf[want.Name]
-		isOverridden := rke2.KubeAPIServer.TakesOneValue(want.Name) && !wanted.Has(rke2.Flag{Name: last.Name, Value: last.Value}.String())
-		switch {
-		case !args.Has(arg):
-			return verdict(Wrong, "the API server runs without %s", want.Shown())
-		case isOverridden:
-			return verdict(Wrong, "the API server runs with %s, not %s", last.Shown(), want.Shown())
-		}
-	}
-	if len(expected) == 0 {
-		return passed()
-	}
-	return passed("it was started with the policy's flags")
-}
-
-// oldProcessGone keeps a proof from passing while some requests still meet the earlier settings.
-func oldProcessGone(_ context.Context, s Subject) Verdict {
-	process, err := s.ProcessOf(rke2.KubeAPIServer)
-	if err != nil {
-		return verdict(Pending, "%v", err)
-	}
-	if s.HasRival(process) {
+	if s.target.HasRival(process) {
 		return verdict(Pending, "an earlier API server is still running beside the new one")
 	}
-	return passed()
-}
-
-// processAnswers tells the new process from the old one, which goes on answering for a while.
-func processAnswers(ctx context.Context, s Subject) Verdict {
-	const tolerance = 1500 * time.Millisecond // both sides work it out from a boot time in whole seconds
-	process, _ := s.ProcessOf(rke2.KubeAPIServer)
 	started, err := s.client.Local().StartTime(ctx)
 	if err != nil {
 		return verdict(Pending, "%v", err)

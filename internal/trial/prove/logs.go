@@ -1,9 +1,6 @@
 package prove
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
@@ -22,29 +19,22 @@ var passingTrouble = regexp.MustCompile(strings.Join([]string{
 	`(?i:leaderelection lost)|failed to wait for apiserver|is forbidden|connection reset|i/o timeout|handshake timeout|unable to handle the request`,
 }, "|"))
 
-// logsOf lists the files with the output of the manifest's pod, one for each start of its container.
-func logsOf(name rke2.Program, manifest rke2.Manifest) []string {
-	logs, _ := filepath.Glob(fmt.Sprintf("/var/log/pods/kube-system_%s-*_%s/*/*.log", name, manifest.UID))
-	return logs
-}
-
-// newestLog is the file to which the runtime writes the output of the API server that runs, or "".
-func newestLog(manifest rke2.Manifest) string {
-	var newest string
-	var written time.Time
-	for _, log := range logsOf(rke2.KubeAPIServer, manifest) {
-		if info, err := os.Stat(log); err == nil && info.ModTime().After(written) {
-			newest, written = log, info.ModTime()
+// apiServerLog is the file to which the runtime writes the output of the API server that runs, or "".
+func (s Subject) apiServerLog() string {
+	var newest hostfs.File
+	for _, path := range s.target.PodLogs(rke2.KubeAPIServer, s.Manifest) {
+		if log := s.target.Files.Stat(path); log.Modified.After(newest.Modified) {
+			newest = log
 		}
 	}
-	return newest
+	return newest.Path
 }
 
 // lastWords finds the error with which a container of the manifest's pod exited, since the manifest was written.
-func lastWords(name rke2.Program, manifest rke2.Manifest) (words string, crashed bool) {
+func (s Subject) lastWords(name rke2.Program, manifest rke2.Manifest) (words string, crashed bool) {
 	var newest time.Time
-	for _, log := range logsOf(name, manifest) {
-		lines, last := errorOutput(tail(log), manifest.Written)
+	for _, log := range s.target.PodLogs(name, manifest) {
+		lines, last := errorOutput(s.tail(log), manifest.Written)
 		if said, found := rke2.LastError(lines); found && last.After(newest) {
 			words, crashed, newest = said, true, last
 		}
@@ -83,8 +73,8 @@ func endsInError(lines []string) (words string, found bool) {
 }
 
 // tail returns the last lines of a log. An error may be followed by a long usage text or stack dump.
-func tail(path string) []string {
+func (s Subject) tail(path string) []string {
 	const most = 256 << 10
-	text, _ := hostfs.Tail(hostfs.New("/"), path, most) // A log that cannot be read names no error.
+	text, _ := hostfs.Tail(s.target.Files, path, most) // A log that cannot be read names no error.
 	return strings.Split(strings.TrimSpace(text), "\n")
 }

@@ -90,9 +90,9 @@ func (s Subject) send(ctx context.Context, p probe) answer {
 // sendAll gives up on the rest once they have taken long, as they do when each waits for a webhook's timeout.
 func (s Subject) sendAll(ctx context.Context, probes []probe) (answers []answer, isComplete bool) {
 	const patience = 15 * time.Second
-	began := time.Now()
+	began := s.target.Clock.Uptime()
 	for _, p := range probes {
-		if time.Since(began) > patience {
+		if s.target.Clock.Uptime()-began > patience {
 			return answers, false
 		}
 		answers = append(answers, s.send(ctx, p))
@@ -107,12 +107,8 @@ func plainNamespace(s Subject) (kube.Namespace, bool) {
 		return namespace.Name != "" && !namespace.Terminating && len(namespace.Fields) == 0 && !isSpecial
 	}
 	all := s.Cluster.Namespaces
-	for _, name := range []string{s.testPod().Namespace, "default"} {
-		if isPlain(all[name]) {
-			return all[name], true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(all)) {
+	preferred := []string{s.testPod().Namespace, "default"}
+	for _, name := range slices.Concat(preferred, slices.Sorted(maps.Keys(all))) {
 		if isPlain(all[name]) {
 			return all[name], true
 		}

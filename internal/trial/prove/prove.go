@@ -29,8 +29,8 @@ type Subject struct {
 	// OnDemand says that a person has asked for the evidence. Nothing is rolled back on it, so any fault counts.
 	OnDemand bool
 
+	target Target
 	client *kube.Client // nil until RKE2 has made its certificates
-	user   string       // as whom the client acts
 }
 
 // Live proves things of the machine that the steward runs on.
@@ -38,72 +38,63 @@ type Live struct{}
 
 // Health shows that RKE2 has started, that its components are well, and that a harmless pod is admitted.
 func (Live) Health(ctx context.Context, subject Subject) Verdict {
-	return run(ctx, append(health(subject.Role), admitsPods), subject)
+	return run(ctx, onLiveNode(subject), HealthCheck)
 }
 
 // Prove adds to Health that the right process answers, and that it behaves as expected.
 func (Live) Prove(ctx context.Context, subject Subject) Verdict {
-	return run(ctx, full(subject.Role), subject)
+	return run(ctx, onLiveNode(subject), FullProof)
+}
+
+// Baseline notes how the node behaves before the restart, so that what was wrong already is not blamed on the change.
+func (Live) Baseline(ctx context.Context, node *observe.Node, expect store.Expectation) store.Baseline {
+	return baseline(ctx, onLiveNode(Subject{Node: node, Expect: expect}))
+}
+
+// Watch looks at the issuers and the audit log of a node that has an API server. Only a healthy one is sent any request.
+func (Live) Watch(ctx context.Context, node *observe.Node, isHealthy bool) Watched {
+	return watch(ctx, onLiveNode(Subject{Node: node}), isHealthy)
+}
+
+// InUse returns the paths of those files that their pods run with as they are now. A pod has either started since, or has reloaded the file.
+func (Live) InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles) []string {
+	return inUse(ctx, onLiveNode(Subject{Node: node}), files)
 }
 
 // CanJoin fails if RKE2's next start needs the `server` URL, and that does not answer.
 func (Live) CanJoin(ctx context.Context, node *observe.Node) error { return observe.CanJoin(ctx, node) }
 
-// Proof is one thing that must hold.
-type Proof func(context.Context, Subject) Verdict
-
-// health has the proofs in an order in which the first that fails names the cause, and not an effect of it.
-func health(role rke2.Role) []Proof {
-	proofs := []Proof{unitSurvives, kubeletAccepts}
-	if role.HasEtcd() {
-		proofs = append(proofs, etcdSurvives)
-	}
-	if role.HasAPIServer() {
-		proofs = append(proofs, manifestRewritten, processRuns, apiServerReady)
-	}
-	proofs = append(proofs, kubeletHealthy, etcdHealthy, unitActive, sameCluster, auxiliariesHealthy, kubeProxyIsBack)
-	if role == rke2.Worker {
-		proofs = append(proofs, nodeReady)
-	}
-	return proofs
+// connect gives the subject a client, if RKE2 has made its certificates. The caller then closes the client.
+func (s *Subject) connect() (isConnected bool) {
+	s.client, _ = s.target.Dial(s.Node) // The observation has the same error, as ClusterErr.
+	return s.client != nil
 }
 
-func full(role rke2.Role) []Proof {
-	if role.HasAPIServer() {
-		return append(health(role), registriesWritten, oldProcessGone, processAnswers, processHasFlags, namespacesMatch, behaves,
-			refusesAnonymous, issuersWork, audits)
-	}
-	return append(health(role), registriesWritten)
-}
+// runningFile returns the content of a file of the revision that the API server runs, or nil if that has none of the name.
+func (s Subject) runningFile(name string) []byte { return s.RevisionFile(s.Manifest.Revision(), name) }
 
-// run goes through the proofs as far as the first that speaks against the node.
-func run(ctx context.Context, proofs []Proof, subject Subject) Verdict {
-	if client, err := observe.Dial(subject.Node); err == nil {
-		defer client.Close()
-		subject.client, subject.user = client, client.User()
+// run goes through the exercises of a scope, as far as the first that speaks against the node.
+func run(ctx context.Context, s Subject, scope Scope) Verdict {
+	if s.connect() {
+		defer s.client.Close()
 	}
 	all := passed()
-	for _, proof := range proofs {
-		one := proof(ctx, subject)
-		if one.Healthy() {
-			all.add(one)
-			continue
+	for _, exercise := range exercises {
+		isDue := exercise.Scope&scope != 0 && exercise.IsFor(s.Role)
+		if isDue && all.Healthy() {
+			all.add(exercise.Run(ctx, s))
 		}
-		if one.Result == Pending || one.About == rke2.Supervisor {
-			if cause := delay(ctx, subject); cause != "" {
-				one = verdict(Delayed, "%s", cause)
-			}
-		}
-		all = one.after(all)
-		break
 	}
-	all.Reason = subject.Redact(all.Reason)
+	if cause := delay(ctx, s, all); cause != "" {
+		all.Result, all.Reason, all.About = Delayed, cause, ""
+	}
+	all.Reason = s.Redact(all.Reason)
 	for i, doubt := range all.Doubts {
-		all.Doubts[i].Cause, all.Doubts[i].Detail = subject.Redact(doubt.Cause), subject.Redact(doubt.Detail)
+		all.Doubts[i].Cause, all.Doubts[i].Detail = s.Redact(doubt.Cause), s.Redact(doubt.Detail)
 	}
 	for i, exchange := range all.Exchanges {
-		all.Exchanges[i].Received, all.Exchanges[i].Shows = subject.Redact(exchange.Received), subject.Redact(exchange.Shows)
+		all.Exchanges[i].Received, all.Exchanges[i].Shows = s.Redact(exchange.Received), s.Redact(exchange.Shows)
 	}
-	all.Suspect = subject.Redact(all.Suspect)
+	all.Suspect = s.Redact(all.Suspect)
 	return all
 }

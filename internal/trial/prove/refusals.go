@@ -71,7 +71,8 @@ func judgeRefusal(s Subject, p probe, err error) Verdict {
 	// The cluster's own rules give their names, and one may have hidden another. A new refusal with no name is the API server's.
 	isNewFault := wasRefused && refused.kind == unnamed && !wasSeen
 
-	isExcused := s.Undoing || refused.kind == imageDenied || refused.kind == unreachable && reachesWebhooksAsBefore(s)
+	isOutage := refused.kind == unreachable && s.OnlyPolicy && s.Before.Webhooks == webhookSettings(s.Snapshot)
+	isExcused := s.Undoing || refused.kind == imageDenied || isOutage
 	if isExcused || !wasAdmitted && !isNewFault {
 		return Doubtful(refused.cause, detail)
 	}
@@ -81,10 +82,6 @@ func judgeRefusal(s Subject, p probe, err error) Verdict {
 	}
 	wrong.Suspect = refused.cause
 	return wrong
-}
-
-func reachesWebhooksAsBefore(s Subject) bool {
-	return s.OnlyPolicy && s.Before.Webhooks == webhookSettings(s.Snapshot)
 }
 
 // webhookSettings is a digest of all by which a policy can change how the API server calls webhooks.

@@ -11,13 +11,13 @@ import (
 func registriesWritten(_ context.Context, s Subject) Verdict {
 	all := passed()
 	for _, endpoint := range s.Expect.Registries {
-		if endpoint.Login && !bytes.Contains(s.FS.Read(s.Base.ContainerdPath("config.toml")).Data, []byte(endpoint.Host)) {
+		if endpoint.Login && !bytes.Contains(s.target.Files.Read(s.Base.ContainerdPath("config.toml")).Data, []byte(endpoint.Host)) {
 			return verdict(Wrong, "containerd's config.toml has no login for %s", endpoint.Host)
 		}
 		if !endpoint.NeedsHostsFile() {
 			continue
 		}
-		file := s.FS.Read(s.Base.ContainerdPath("certs.d/" + endpoint.HostsFile()))
+		file := s.target.Files.Read(s.Base.ContainerdPath("certs.d/" + endpoint.HostsFile()))
 		if file.Err != nil {
 			return verdict(Wrong, "RKE2 has not written %s", file.Path)
 		} else if err := endpoint.In(file.Data); err != nil {
@@ -28,11 +28,4 @@ func registriesWritten(_ context.Context, s Subject) Verdict {
 		}
 	}
 	return all
-}
-
-func nodeReady(_ context.Context, s Subject) Verdict {
-	if !s.Cluster.Self.Ready {
-		return verdict(Pending, "the Node is not Ready")
-	}
-	return passed("the Node is Ready")
 }

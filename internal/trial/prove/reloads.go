@@ -9,19 +9,17 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
-// InUse returns the paths of those files that their pods run with as they are now. A pod has either started since, or has reloaded the file.
-func (Live) InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles) []string {
-	reloads := sync.OnceValue(func() map[string]kube.Reloads { return reloadsOf(ctx, node) })
+func inUse(ctx context.Context, s Subject, files rke2.NamedFiles) []string {
+	reloads := sync.OnceValue(func() map[string]kube.Reloads { return reloadsOf(ctx, s) })
 	var paths []string
 	for _, named := range files {
-		file := node.Files.Read(named.Path)
-		process, err := node.ProcessOf(named.Pod)
+		file := s.Files.Read(named.Path)
+		process, err := s.target.ProcessOf(named.Pod)
 		hasStartedSince := err == nil && process.Started.After(file.Changed)
-		if hasStartedSince || named.MayBeReloaded() && hasLoaded(reloads()[named.By], file, node.Now) {
+		if hasStartedSince || named.MayBeReloaded() && hasLoaded(reloads()[named.By], file, s.Now) {
 			paths = append(paths, named.Path)
 		}
 	}
@@ -29,13 +27,12 @@ func (Live) InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles
 }
 
 // reloadsOf is empty if the API server cannot be asked, so that the files stay pending.
-func reloadsOf(ctx context.Context, node *observe.Node) map[string]kube.Reloads {
-	client, err := observe.Dial(node)
-	if err != nil {
+func reloadsOf(ctx context.Context, s Subject) map[string]kube.Reloads {
+	if !s.connect() {
 		return nil
 	}
-	defer client.Close()
-	byFlag, err := client.Local().Reloads(ctx)
+	defer s.client.Close()
+	byFlag, err := s.client.Local().Reloads(ctx)
 	if err != nil {
 		return nil
 	}

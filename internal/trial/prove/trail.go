@@ -11,13 +11,12 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // trail is the auditing of the API server that runs.
 type trail struct {
+	Subject
 	policy audit.Policy
 	// log is the file on the node that the events go to.
 	log string
@@ -28,13 +27,13 @@ type trail struct {
 }
 
 // trailOf fails if there is no auditing that could be tested from the node.
-func trailOf(node *observe.Node) (trail, error) {
-	flags := node.Manifest.Flags
-	data := ownFile(node, deploy.AuditFile)
-	t := trail{log: flags.Last(audit.FlagPath).Value, isOurs: data != nil, isBatched: flags.Last(audit.FlagMode).Value == "batch"}
+func trailOf(s Subject) (trail, error) {
+	flags := s.Manifest.Flags
+	data := auditPolicyIn(s.runningFile)
+	t := trail{Subject: s, log: flags.Last(audit.FlagPath).Value, isOurs: data != nil, isBatched: flags.Last(audit.FlagMode).Value == "batch"}
 	if !t.isOurs {
 		var err error
-		if data, err = loadedPolicy(node); err != nil {
+		if data, err = loadedPolicy(s); err != nil {
 			return t, err
 		}
 	}
@@ -43,18 +42,18 @@ func trailOf(node *observe.Node) (trail, error) {
 	case "":
 		return t, errors.New("the API server writes no audit log on this node")
 	case audit.StandardOutput:
-		t.log = newestLog(node.Manifest)
+		t.log = s.apiServerLog()
 	}
 	return t, nil
 }
 
-func loadedPolicy(node *observe.Node) ([]byte, error) {
-	path := node.Manifest.Flags.Last(audit.FlagPolicyFile).Value
+func loadedPolicy(s Subject) ([]byte, error) {
+	path := s.Manifest.Flags.Last(audit.FlagPolicyFile).Value
 	if path == "" {
 		return nil, errors.New("the API server has no audit policy")
 	}
-	file := node.APIServer(node.Config).Read(path)
-	process, err := node.ProcessOf(rke2.KubeAPIServer)
+	file := s.APIServer(s.Config).Read(path)
+	process, err := s.target.ProcessOf(rke2.KubeAPIServer)
 	if file.Err != nil || err != nil || file.Changed.After(process.Started) {
 		return nil, fmt.Errorf("%s is not known to be as the API server has loaded it", path)
 	}
@@ -68,11 +67,19 @@ type canary struct {
 	send    func(context.Context, *kube.Client) error
 	// secret, if set, is sent in the request and must not be logged.
 	secret string
+	// pod, if set, is the test pod that the request offers.
+	pod *probe
 
 	id     string
 	rule   audit.Rule
 	reply  error
 	events []audit.Event
+}
+
+// reading is a canary that gets a path.
+func reading(path string, request audit.Request) *canary {
+	send := func(ctx context.Context, client *kube.Client) error { return client.Touch(ctx, path) }
+	return &canary{name: "GET " + path, request: request, send: send}
 }
 
 // last is the event that tells most, or the zero Event.
@@ -95,28 +102,28 @@ func (c *canary) isAwaited() bool {
 	return !slices.ContainsFunc(c.events, audit.Event.Completes)
 }
 
-// ruleFor is the rule that decides on a request of a client's.
-func (t trail) ruleFor(client *kube.Client, request audit.Request) audit.Rule {
-	request.User, request.Groups = client.User(), client.Groups()
+// ruleFor is the rule that decides on a request of the steward's.
+func (t trail) ruleFor(request audit.Request) audit.Rule {
+	request.User, request.Groups = t.client.User(), t.client.Groups()
 	return t.policy.RuleFor(request)
 }
 
 // run sends the canaries in their order, and gives each the events that come to be in the log.
-func (t trail) run(ctx context.Context, client *kube.Client, canaries []*canary) error {
-	log, err := audit.Follow(t.log)
+func (t trail) run(ctx context.Context, canaries []*canary) error {
+	log, err := t.target.FollowLog(t.log)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	mark := kube.Manager + "-" + rand.Text()
 	for i, one := range canaries {
-		one.id, one.rule = fmt.Sprintf("%s-%02d", mark, i), t.ruleFor(client, one.request)
-		one.reply = one.send(ctx, client.Local().WithAuditID(one.id))
+		one.id, one.rule = fmt.Sprintf("%s-%02d", mark, i), t.ruleFor(one.request)
+		one.reply = one.send(ctx, t.client.Local().WithAuditID(one.id))
 	}
 
 	// An event is written within milliseconds of its answer.
 	const patience, pause = 5 * time.Second, 20 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := t.target.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
 		events, err := log.Next(mark)
@@ -128,6 +135,6 @@ func (t trail) run(ctx context.Context, client *kube.Client, canaries []*canary)
 		if err != nil || ctx.Err() != nil || !slices.ContainsFunc(canaries, (*canary).isAwaited) {
 			return err
 		}
-		time.Sleep(pause)
+		t.target.Clock.Sleep(ctx, pause)
 	}
 }

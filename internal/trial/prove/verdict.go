@@ -99,25 +99,25 @@ func (v Verdict) MayBeOfPolicy() bool {
 	return v.Result == Failed && (v.About == "" || v.About == rke2.KubeAPIServer)
 }
 
-// add takes in the evidence and the doubts of a healthy verdict.
+// add takes in another verdict. The first verdict that is not healthy ends a proof: it keeps the earlier evidence, and takes no more.
 func (v *Verdict) add(other Verdict) {
+	if !v.Healthy() {
+		return
+	}
 	v.Evidence = append(v.Evidence, other.Evidence...)
 	v.Exchanges = append(v.Exchanges, other.Exchanges...)
 	v.NotTested = append(v.NotTested, other.NotTested...)
+	if !other.Healthy() {
+		other.Evidence, other.Exchanges, other.NotTested = v.Evidence, v.Exchanges, v.NotTested
+		*v = other
+		return
+	}
 	v.Doubts = append(v.Doubts, other.Doubts...)
 	v.About = cmp.Or(v.About, other.About)
 	v.Started = cmp.Or(v.Started, other.Started)
 	if v.Result == Passed && other.Result == Inconclusive {
 		v.Result, v.Reason = Inconclusive, other.Reason
 	}
-}
-
-// after returns a verdict that ends a proof, with what was gathered before it.
-func (v Verdict) after(earlier Verdict) Verdict {
-	v.Evidence = slices.Concat(earlier.Evidence, v.Evidence)
-	v.Exchanges = slices.Concat(earlier.Exchanges, v.Exchanges)
-	v.NotTested = slices.Concat(earlier.NotTested, v.NotTested)
-	return v
 }
 
 func passed(evidence ...string) Verdict { return Verdict{Result: Passed, Evidence: evidence} }

@@ -4,10 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // Watched is the state of what may fail long after a proof, with no change of the node's config.
@@ -19,38 +16,28 @@ type Watched struct {
 	AuditLoss *Doubt
 }
 
-// Watch looks at the issuers and the audit log of a node that has an API server. Only a healthy one is sent any request.
-func (Live) Watch(ctx context.Context, node *observe.Node, isHealthy bool) (watched Watched) {
-	watched.AuditLog = logSpace(node)
-	hasSection := ownFile(node, deploy.AuditFile) != nil || ownFile(node, deploy.AuthenticationFile) != nil
-	if !isHealthy || !hasSection {
+func watch(ctx context.Context, s Subject, isHealthy bool) Watched {
+	watched := Watched{AuditLog: s.spaceOf(s.Manifest.Flags.AuditLogFile())}
+	hasSection := auditPolicyIn(s.runningFile) != nil || authenticationIn(s.runningFile) != nil
+	if !isHealthy || !hasSection || !s.connect() {
 		return watched
 	}
-	client, err := observe.Dial(node)
-	if err != nil {
-		return watched // The health checks have the same error.
-	}
-	defer client.Close()
-	watched.Issuers = slices.DeleteFunc(tryIssuers(ctx, node, client), func(state IssuerState) bool { return !state.isKnown() })
-	if t, err := trailOf(node); err == nil && t.isOurs && !t.isBatched {
-		watched.AuditLoss = t.findLoss(ctx, node, client)
+	defer s.client.Close()
+	watched.Issuers = slices.DeleteFunc(tryIssuers(ctx, s), func(state IssuerState) bool { return !state.isKnown() })
+	if t, err := trailOf(s); err == nil && t.isOurs && !t.isBatched {
+		watched.AuditLoss = t.findLoss(ctx)
 	}
 	return watched
 }
 
 // findLoss sends a harmless read, since it runs every few minutes.
-func (t trail) findLoss(ctx context.Context, node *observe.Node, client *kube.Client) *Doubt {
-	const path = "/api/v1/namespaces/kube-system"
-	read := &canary{
-		name:    "GET " + path,
-		request: audit.Request{Verb: "get", Resource: "namespaces", Namespace: "kube-system", Name: "kube-system"},
-		send:    func(ctx context.Context, client *kube.Client) error { return client.Touch(ctx, path) },
-	}
-	if !t.ruleFor(client, read.request).Logs() {
+func (t trail) findLoss(ctx context.Context) *Doubt {
+	read := reading("/api/v1/namespaces/kube-system", audit.Request{Verb: "get", Resource: "namespaces", Namespace: "kube-system", Name: "kube-system"})
+	if !t.ruleFor(read.request).Logs() {
 		return nil
 	}
-	if err := t.run(ctx, client, []*canary{read}); err == nil && !read.isAwaited() {
+	if err := t.run(ctx, []*canary{read}); err == nil && !read.isAwaited() {
 		return nil
 	}
-	return new(t.loss(node, read.name+" is not in "+t.log))
+	return new(t.loss(read.name + " is not in " + t.log))
 }
