@@ -18,6 +18,7 @@ type candidate struct {
 }
 
 // choose returns the components to rehearse, and a result for each that should be rehearsed and cannot be.
+// The caller closes each candidate's program.
 func choose(after, loaded *rke2.Snapshot) (candidates []candidate, absent []store.Rehearsal) {
 	always := rke2.Kubelet
 	if after.Runs(rke2.KubeAPIServer) {
@@ -31,7 +32,8 @@ func choose(after, loaded *rke2.Snapshot) (candidates []candidate, absent []stor
 			if component.Name != always && !candidate.hasChanged() {
 				continue
 			}
-			err = candidate.openProgram(after)
+			candidate.changed.program, err = after.OpenProgram(component.Name)
+			candidate.live.program = candidate.changed.program
 		}
 		if err == nil {
 			candidates = append(candidates, candidate)
@@ -51,20 +53,12 @@ func choose(after, loaded *rke2.Snapshot) (candidates []candidate, absent []stor
 	return candidates, absent
 }
 
-// openProgram gives both trials the component's program. The caller closes it.
-func (c *candidate) openProgram(node *rke2.Snapshot) error {
-	program, err := node.OpenProgram(c.Name)
-	c.changed.program = program
-	c.live.program = program
-	return err
-}
-
 func (c candidate) hasChanged() bool { return len(c.suspects) > 0 || !c.changed.sameAs(c.live) }
 
 func candidateOf(component rke2.Component, process rke2.Process, after, loaded *rke2.Snapshot) candidate {
 	c := candidate{Component: component}
 	if component.Name == rke2.Etcd {
-		c.changed, c.live, c.suspects = etcdTrials(process, after, loaded)
+		c.changed, c.live, c.suspects = etcdTrials(after, loaded)
 		return c
 	}
 	flagsOf := func(node *rke2.Snapshot) rke2.Flags {

@@ -20,7 +20,7 @@ const (
 var lacksItsData = regexp.MustCompile(regexp.QuoteMeta(etcdData))
 
 // etcdTrials go by the config file that etcd runs with, into which RKE2 has put the items of etcd-arg.
-func etcdTrials(process rke2.Process, after, loaded *rke2.Snapshot) (changed, live trial, suspects []suspect) {
+func etcdTrials(after, loaded *rke2.Snapshot) (changed, live trial, suspects []suspect) {
 	file := loaded.Files.Read(loaded.Config.EtcdConfigFile())
 	running, _ := yamldoc.Parse(file.Path, file.Data)
 	config := running.Node
@@ -36,10 +36,10 @@ func etcdTrials(process rke2.Process, after, loaded *rke2.Snapshot) (changed, li
 			suspects = append(suspects, suspect{setting.Place, setting.Key, strings.Join(setting.Value.Texts(), ",")})
 		}
 	}
-	return etcdTrial(process, after, config), etcdTrial(process, loaded, running.Node), suspects
+	return etcdTrial(after, config), etcdTrial(loaded, running.Node), suspects
 }
 
-func etcdTrial(process rke2.Process, node *rke2.Snapshot, config yamldoc.Node) trial {
+func etcdTrial(node *rke2.Snapshot, config yamldoc.Node) trial {
 	text := func(text string) yamldoc.Node { return yamldoc.String(text, finding.Place{}) }
 	config = config.Without("wal-dir").With(text(etcdData), "data-dir")
 	if config.Get("log-format").Text == "console" {
@@ -52,7 +52,6 @@ func etcdTrial(process rke2.Process, node *rke2.Snapshot, config yamldoc.Node) t
 	}
 	return trial{
 		name:    rke2.Etcd,
-		process: process,
 		flags:   rke2.Flags{{Name: "config-file", Value: etcdConfig}},
 		env:     environment(rke2.ComponentNamed(rke2.Etcd), node.Config),
 		tree:    node.Files,

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/systemd"
@@ -72,20 +73,24 @@ func (t trial) run(ctx context.Context, sandbox systemd.Sandbox) outcome {
 		return outcome{err: fmt.Errorf("systemd cannot start it: %w", err)}
 	}
 	defer sandbox.Stop(context.WithoutCancel(ctx))
+	return t.await(ctx, sandbox, systemd.Look, clock.System{})
+}
 
+// await watches a sandbox until the component has accepted its settings or has exited, or the limit is over.
+func (t trial) await(ctx context.Context, sandbox systemd.Sandbox, look func(context.Context, string) (systemd.Unit, error), timer clock.Clock) outcome {
 	var acceptedAt time.Time
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
-		unit, err := systemd.Look(ctx, sandbox.Name)
+	for deadline := timer.Now().Add(limit); timer.Now().Before(deadline); {
+		unit, err := look(ctx, sandbox.Name)
 		if err != nil {
 			return outcome{err: err}
 		}
 		output, _ := os.ReadFile(sandbox.Output)
 		if acceptedAt.IsZero() && t.accepts != nil && t.accepts.Match(output) {
-			acceptedAt = time.Now()
+			acceptedAt = timer.Now()
 		}
 		// Whatever the API server does next is about the etcd that it lacks.
 		isAPIServer := t.name == rke2.KubeAPIServer
-		hasSurvived := !unit.Stopped() && time.Since(acceptedAt) > exitGrace
+		hasSurvived := !unit.Stopped() && timer.Now().Sub(acceptedAt) > exitGrace
 		switch {
 		case !acceptedAt.IsZero() && (isAPIServer || hasSurvived):
 			return outcome{}
@@ -93,10 +98,9 @@ func (t trial) run(ctx context.Context, sandbox systemd.Sandbox) outcome {
 			written, _ := os.ReadFile(sandbox.Root + writtenConfig)
 			return t.ended(string(output), len(written) > 0)
 		}
-		select {
-		case <-ctx.Done():
+		timer.Sleep(ctx, pollInterval)
+		if ctx.Err() != nil {
 			return outcome{err: ctx.Err()}
-		case <-time.After(pollInterval):
 		}
 	}
 	return outcome{refusal: fmt.Sprintf("it neither gets through its start nor exits within %s", limit)}

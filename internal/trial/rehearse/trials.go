@@ -20,8 +20,7 @@ import (
 // trial is one start of a component in a sandbox.
 type trial struct {
 	name    rke2.Program
-	process rke2.Process // that runs now
-	program *os.File     // of that process
+	program *os.File // of the process that runs now
 	flags   rke2.Flags
 	env     []string
 	// mounts are what it sees of the node's tree, and files what it sees in place of the node's, or beside them.
@@ -56,13 +55,13 @@ var (
 
 // trialOf has a component start on the files of node, with flags.
 func trialOf(component rke2.Component, process rke2.Process, node, loaded *rke2.Snapshot, flags rke2.Flags) trial {
-	t := trial{name: component.Name, process: process, env: environment(component, node.Config), tree: node.Files, files: map[string][]byte{}}
+	t := trial{name: component.Name, env: environment(component, node.Config), tree: node.Files, files: map[string][]byte{}}
 	t.flags = isolated(flags)
 	switch component.Name {
 	case rke2.KubeAPIServer:
 		t.apiServer(node, loaded)
 	case rke2.Kubelet:
-		t.kubelet(node)
+		t.kubelet(node, process)
 	case rke2.ControllerManager:
 		t.mountPod(component, node)
 		t.listenAlone()
@@ -176,14 +175,14 @@ func madeUpAddress(flags rke2.Flags) string {
 }
 
 // kubelet stops at a kubeconfig that is missing. By then it has judged its flags and files, and has not touched the host.
-func (t *trial) kubelet(node *rke2.Snapshot) {
+func (t *trial) kubelet(node *rke2.Snapshot, process rke2.Process) {
 	t.stopsAt = lacksItsKubeconfig
 	t.flags = t.flags.Without("bootstrap-kubeconfig")
 	t.set("kubeconfig", missingKubeconfig)
 	t.set("cert-dir", "/tmp/certs")
 	// A provider that is built in asks the cloud for the node's name first. This one is known to work.
 	provider := t.flags.Last("cloud-provider").Value
-	if provider != "external" && provider == t.process.Flags.Last("cloud-provider").Value {
+	if provider != "external" && provider == process.Flags.Last("cloud-provider").Value {
 		t.flags = t.flags.Without("cloud-provider")
 	}
 	for _, file := range node.Kubelet().Files() {
@@ -253,7 +252,7 @@ func (t *trial) mountFile(path string) bool {
 	return true
 }
 
-// environment has the extra variables that steer the component itself. Others may be secrets, and any user can read a unit't.
+// environment has the extra variables that steer the component itself. Others may be secrets, and any user can read a unit's variables.
 func environment(component rke2.Component, config rke2.Config) []string {
 	env := []string{"HOME=/tmp"}
 	for _, pair := range config.Texts(component.EnvKey()) {
