@@ -23,10 +23,6 @@ import (
 )
 
 const (
-	// rescan makes up for what no event tells of, such as a file on NFS or a sysctl.
-	rescan = 5 * time.Minute
-	// What must be polled for is asked after firstPoll, and then less often, up to lastPoll.
-	firstPoll, lastPoll = 500 * time.Millisecond, 30 * time.Second
 	// secondLook is how soon a pass follows one that has found other files to watch.
 	secondLook = 100 * time.Millisecond
 	// hung is longer than the engine goes without a pulse, even when every call times out.
@@ -40,7 +36,7 @@ type Agent struct {
 	log     logrus.FieldLogger
 
 	pulse    atomic.Int64 // when the engine last got anywhere, in Unix nanoseconds; 0 while idle
-	poll     time.Duration
+	schedule change.Schedule
 	line     string
 	findings finding.List
 	blocker  *kube.Source
@@ -93,7 +89,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		a.pulse.Store(0)
 		cluster.ensure(ctx)
 		cluster.followBlocker(ctx, a.blocker)
-		if delay >= lastPoll {
+		if delay >= change.LastPoll {
 			debug.FreeOSMemory()
 		}
 		select {
@@ -112,33 +108,22 @@ func (a *Agent) Run(ctx context.Context) error {
 // pass runs the engine once, and returns how long to wait if nothing happens. watchTrouble is the watcher's.
 func (a *Agent) pass(ctx context.Context, watchTrouble error) time.Duration {
 	outcome, err := a.engine.Serve(ctx)
-	now := outcome.Status
 	switch {
 	case ctx.Err() != nil:
 		return 0
 	case outcome.Busy:
-		return firstPoll // a command that is killed or suspended leaves no event, only its journal
 	case err != nil:
 		a.metrics.Set(nil)
 		a.show("error: "+err.Error(), logrus.ErrorLevel)
-		return a.nextPoll()
+	default:
+		if watchTrouble != nil {
+			outcome.Status.Findings.Add(rescanFinding(watchTrouble))
+		}
+		a.publish(outcome.Status)
+		a.blocker = outcome.Status.Blocker
 	}
-	if watchTrouble != nil {
-		now.Findings.Add(rescanFinding(watchTrouble))
-	}
-	a.publish(now)
-	a.blocker = now.Blocker
-
-	delay := rescan
-	if !now.Poll {
-		a.poll = 0
-	} else if delay = a.nextPoll(); now.State == status.Starting {
-		delay = min(delay, 2*time.Second) // a new cluster's system namespaces cannot wait
-	}
-	if !now.Again.IsZero() {
-		delay = min(delay, time.Until(now.Again))
-	}
-	return delay
+	a.schedule = a.schedule.After(outcome, err, time.Now(), rand.Float64())
+	return a.schedule.Delay
 }
 
 // rescanFinding is in the daemon's log and metrics. `status` is another process, and knows nothing of the daemon's watches.
@@ -147,14 +132,6 @@ func rescanFinding(trouble error) finding.Finding {
 		So("An edit is seen up to a second later.").
 		Do("raise the limit that is named; the daemon then goes back to inotify by itself")
 }
-
-// nextPoll backs off, with jitter so that nodes that wait for one thing do not all come back at once.
-func (a *Agent) nextPoll() time.Duration {
-	a.poll = min(max(2*a.poll, firstPoll), lastPoll)
-	return jitter(a.poll)
-}
-
-func jitter(delay time.Duration) time.Duration { return delay/2 + rand.N(delay/2) }
 
 // publish logs only what is new since the last pass.
 func (a *Agent) publish(now *status.Status) {

@@ -2,11 +2,14 @@ package agent
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // clusterWatch wakes the loop when a namespace, a server's Node or the lock changes.
@@ -39,7 +42,7 @@ func (w *clusterWatch) ensure(ctx context.Context) {
 		return
 	}
 	node, err := w.observer.ForDialling(ctx)
-	if err != nil || !node.Up() {
+	if err != nil || !node.Up() || node.Name == "" {
 		return
 	}
 	if _, err := observe.Dial(node); err != nil {
@@ -84,12 +87,13 @@ func (w *clusterWatch) pace(ctx context.Context) {
 }
 
 func (w *clusterWatch) follow(ctx context.Context, observer observe.Observer, subject kube.Subject) {
-	for delay := time.Second; ctx.Err() == nil; delay = min(2*delay, lastPoll) {
+	pause := store.Doubling{First: time.Second, Longest: change.LastPoll}
+	for failures := 0; ctx.Err() == nil; failures++ {
 		_ = watchOnce(ctx, observer, subject, func() {
-			delay = time.Second
+			failures = 0
 			signal(w.raw)
 		})
-		observer.Clock.Sleep(ctx, jitter(delay))
+		observer.Clock.Sleep(ctx, jitter(pause.After(failures)))
 	}
 }
 
@@ -106,3 +110,5 @@ func watchOnce(ctx context.Context, observer observe.Observer, subject kube.Subj
 	defer client.Close()
 	return client.Watch(ctx, subject, changed)
 }
+
+func jitter(delay time.Duration) time.Duration { return delay/2 + rand.N(delay/2) }

@@ -23,7 +23,7 @@ func TestAServerIsGivenThisServersDoubtOnlyIfItReportsNone(t *testing.T) {
 		doubt:                        "",
 	} {
 		other := status.Status{State: status.Live, Proof: proof}
-		report := &kube.Report{Live: "a", Reason: "any words, but these", Qualified: other.Condition().Qualified}
+		report := &kube.Report{Live: "a", Reason: "any words, but these", Qualified: other.Condition("", false).Qualified}
 		if added := qualification(kube.Node{APIServer: true, Report: report}, nil, own); added != want {
 			t.Errorf("a proof that is %s gets %q, want %q", proof.Result, added, want)
 		}

@@ -52,7 +52,7 @@ func (j *job) run(ctx context.Context, kind store.Kind) error {
 	if j.intent.Draft != nil {
 		result.Installed = &outcome.DraftInstalled
 	}
-	return report(j.app, result, func() { printOutcome(j.intent, outcome) }, exitFor(outcome.Result))
+	return report(j.app, result, func() { printOutcome(j.intent, outcome) }, exitFor(outcome.Ending))
 }
 
 // printMessages prints from a goroutine of its own, so that a pager or Ctrl-S cannot hold a rollback up.
@@ -98,7 +98,7 @@ func printMessage(out *terminal.Stream, message change.Message) {
 	fmt.Fprintln(out, rest)
 }
 
-func exitFor(result change.Result) error {
+func exitFor(result change.Ending) error {
 	if result == change.StillWaiting {
 		return exitWaiting
 	}

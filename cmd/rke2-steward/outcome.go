@@ -77,7 +77,7 @@ const rolledBack = "The change failed, and was rolled back."
 
 func wasRolledBack(outcome change.Outcome) bool {
 	isRolledBack := func(event store.Event) bool { return event.Outcome == store.RolledBack }
-	return outcome.Result == change.Failed && slices.ContainsFunc(outcome.Events, isRolledBack)
+	return outcome.Ending == change.Failed && slices.ContainsFunc(outcome.Events, isRolledBack)
 }
 
 func isProvenRestart(event store.Event) bool { return event.Restarted && event.Outcome == store.Live }

@@ -44,7 +44,7 @@ current file, 1 when a node has failed, is halted or needs a person, and 3 on th
 				return err
 			}
 			now := a.statusReportOf(command.Context(), found)
-			result := change.ResultOf(now.Status)
+			result := change.EndingOf(now.Status)
 			if now.State == status.Held && found.Node.State.HeldFor(store.PolicyFailed) {
 				result = change.Failed
 			}

@@ -6,7 +6,7 @@ import (
 )
 
 // tellActivity says what a step that may take long is waiting for. After a short one, the last words still stand.
-func (j *job) tellActivity(step Step, facts Facts) {
+func (j *job) tellActivity(step Step, facts gathered) {
 	writesObjects := step.Task == DoChore && (step.Chore == store.AddObjects || step.Chore == store.ChangeObjects)
 	switch {
 	case writesObjects:
@@ -20,7 +20,7 @@ func (j *job) tellActivity(step Step, facts Facts) {
 }
 
 // awaitedOf is what keeps a change in its present phase, if that is known.
-func awaitedOf(record store.Record, facts Facts) string {
+func awaitedOf(record store.Record, facts gathered) string {
 	switch proof := facts.Seen.Proof; {
 	case record.Delay != "":
 		return record.Delay

@@ -35,15 +35,16 @@ func (j *job) request(facts Facts) plan.Request {
 	return plan.Routine()
 }
 
-// connect adds the cluster to an observation of a live node.
-func (j *job) connect(ctx context.Context, node *observe.Node) {
+// connect returns the observation of a live node with its cluster.
+func (j *job) connect(ctx context.Context, node *observe.Node) *observe.Node {
 	if !node.Live {
-		return
+		return node
 	}
-	j.cluster, node.ClusterErr = j.Dial(node)
-	if node.ClusterErr == nil {
-		node.ReadCluster(ctx, j.cluster)
+	var err error
+	if j.cluster, err = j.Dial(node); err != nil {
+		return node.WithoutCluster(err)
 	}
+	return node.WithCluster(ctx, j.cluster)
 }
 
 func (j *job) disconnect() {
@@ -53,26 +54,64 @@ func (j *job) disconnect() {
 	}
 }
 
-// assess adds to the facts what needs the cluster and the probes.
-func (j *job) assess(ctx context.Context, facts *Facts, request plan.Request) {
-	node := facts.Node
-	j.connect(ctx, node)
+// assess adds to the facts what needs the cluster and the probes. It decides nothing.
+func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request) {
+	node := j.connect(ctx, facts.Node)
+	facts.setNode(node)
 	found := &status.Assessment{Node: node, Plan: plan.Make(node, request)}
 	noteRehearsal(found)
+	var back *WayBack
 	if !node.State.ChangeInProgress() {
 		found.Health = j.checkHealth(ctx, node, found.Plan)
 		found.Watched = j.watch(ctx, node, found.Health)
 		facts.Work.Loaded = j.findLoadedFiles(ctx, found)
-		found.Objects = rollout.ObjectsOf(node, &j.settled)
+		found.Objects = j.objectsOf(node)
 		if request.Kind == store.Rollback {
-			facts.NoWayBack = j.askForTurnToGoBack(ctx, found)
+			facts.Rollback, back = j.findWayBack(ctx, found)
 		} else {
 			j.askGates(ctx, found, request)
 			j.askRestartInForce(ctx, found)
 		}
 	}
-	facts.Assessment, facts.Status = found, found.Status()
+	facts.Assessment = found
+	facts.Assessed = &Assessed{
+		Role:           node.Role,
+		Up:             node.Up(),
+		Verified:       node.Verified(),
+		NeedsNewProof:  node.NeedsNewProof(found.Health.Started),
+		HasNewRestart:  node.HasNewRestart(),
+		LoosensRestart: node.RestartLoosening() != "",
+		GaveUp:         node.Service.GaveUp,
+		Running:        node.Running(),
+		Policy:         node.PolicyDigest(),
+		Health:         found.Health,
+		Status:         found.Status(),
+		HasLoadedFiles: len(facts.Work.Loaded) > 0,
+		RetryAsked:     rollout.RetryAsked(node),
+		IsRequested:    rollout.NewRequest(node) != nil,
+		Plan:           factsOf(found.Plan),
+		Back:           back,
+		Waits:          found.Waits,
+		RestartWaits:   found.RestartWaits,
+	}
+	if j.intent.Request != nil && !facts.begun() {
+		facts.Mismatch = mismatchWith(*j.intent.Request, node, found.Plan)
+	}
 	j.inputs = inputsOf(node)
+}
+
+func factsOf(planned *plan.Plan) Planned {
+	return Planned{
+		Changes:         planned.Changes(),
+		Restart:         planned.Restart,
+		HasErrors:       planned.Findings.HasErrors(),
+		IsHeld:          planned.Held != "",
+		RestoresFiles:   len(planned.Restores) > 0,
+		Narrows:         planned.From.Widened && planned.To.Policy == planned.From.Policy,
+		Revision:        planned.To.Revision,
+		RehearsalInputs: planned.RehearsalInputs,
+		Acceptance:      planned.Acceptance(),
+	}
 }
 
 func (j *job) askGates(ctx context.Context, found *status.Assessment, request plan.Request) {

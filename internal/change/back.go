@@ -26,52 +26,40 @@ func (j *job) planRollback(found *status.Assessment) (*plan.Plan, error) {
 	return plan.Rollback(node, request, isBroken)
 }
 
-// askForTurnToGoBack asks the gates for a rollback that would take a working server away from the cluster.
-// It returns why no rollback can be planned, or "".
-func (j *job) askForTurnToGoBack(ctx context.Context, found *status.Assessment) (noWayBack string) {
+// findWayBack plans the rollback that was asked for, and finds out whether an unhealthy server still serves.
+func (j *job) findWayBack(ctx context.Context, found *status.Assessment) (*plan.Plan, *WayBack) {
 	node := found.Node
 	planned, err := j.planRollback(found)
 	if err != nil {
-		return err.Error()
+		return nil, &WayBack{Obstacle: err.Error()}
 	}
-	// One worker can always be spared, and could not get a turn while the servers' daemons are down.
-	isLoneWorker := node.Role == rke2.Worker && j.intent.Request == nil
-	if !planned.Restart || isLoneWorker || j.isDownAlready(ctx, found) {
-		return ""
-	}
-	found.Back = planned
-	situation := gate.Situation{
-		Node:     node,
-		GoesBack: true,
-		Turn:     rollout.TurnName(node.State, planned.To.Revision),
-		Probes:   probes{j.Engine, node, j.cluster},
-	}
-	found.Waits, found.Skipped = gate.Ask(ctx, gate.All(), situation, j.intent.Force)
-	return ""
-}
-
-// isDownAlready reports whether a restart would take nothing away. A node that is broken may go on serving.
-func (j *job) isDownAlready(ctx context.Context, found *status.Assessment) bool {
-	node := found.Node
-	switch {
-	case !node.Up() && !node.Service.GaveUp:
-		return true // The steward starts no RKE2 that is stopped.
-	case node.Role == rke2.Worker:
-		return node.Cluster != nil && !node.Cluster.Self.Ready
-	case node.Cluster == nil && len(node.State.Peers) == 0:
-		return true // There is no other server to wait for.
-	case found.Health.Obstacle(false) == "" || j.serves(ctx, node):
+	back := &WayBack{Planned: factsOf(planned)}
+	isUnhealthyServer := node.Role != rke2.Worker && found.Health.Obstacle(false) != ""
+	isCutOff := node.Cluster == nil && len(node.State.Peers) == 0
+	back.IsSilent = isUnhealthyServer && (isCutOff || !j.serves(ctx, node))
+	if !back.IsSilent {
 		j.outage = outage{}
-		return false
-	case found.Health.Result == prove.Failed:
-		return true
+		return planned, back
 	}
-	// Every server may fail a probe while one restarts and etcd elects a leader.
-	const longestHiccup = 20 * time.Second
 	if j.outage.since == nil || j.outage.events != node.State.Totals.Events {
 		j.outage = outage{since: new(j.uptime()), events: node.State.Totals.Events}
 	}
-	return j.uptime()-*j.outage.since >= longestHiccup
+	back.SilentFor = j.uptime() - *j.outage.since
+	return planned, back
+}
+
+func (j *job) askGatesToGoBack(ctx context.Context, facts *gathered) {
+	node, found := facts.Node, facts.Assessment
+	situation := gate.Situation{
+		Node:     node,
+		GoesBack: true,
+		Turn:     rollout.TurnName(node.State, facts.Back.Revision),
+		Probes:   probes{j.Engine, node, j.cluster},
+	}
+	found.Back = facts.Rollback
+	found.Waits, found.Skipped = gate.Ask(ctx, gate.All(), situation, j.intent.Force)
+	facts.Waits, facts.Status = found.Waits, found.Status()
+	facts.Back.AwaitsTurn = true
 }
 
 // outage is the time for which a server that is to roll back has failed its probes.
@@ -92,24 +80,26 @@ func (j *job) serves(ctx context.Context, node *observe.Node) bool {
 }
 
 // openRollback goes back on request.
-func (j *job) openRollback(ctx context.Context, facts Facts) error {
-	found := facts.Assessment
-	node := found.Node
-	planned, err := j.planRollback(found)
-	if err != nil {
-		return err
+func (j *job) openRollback(ctx context.Context, facts gathered, lock LockUse) error {
+	node, planned := facts.Node, facts.Rollback
+	skipped, hasTurn := j.takeTurn(ctx, facts, lock)
+	if !hasTurn {
+		return ctx.Err()
 	}
-	skipped := found.Skipped
-	switch {
-	case found.Back != nil:
-		var hasTurn bool
-		skipped, hasTurn = j.takeTurn(ctx, facts)
-		if !hasTurn {
-			return ctx.Err()
-		}
-	case planned.Restart && node.Cluster != nil && node.Cluster.Lock.Holder == "":
-		_ = j.takeLock(ctx, node) // A server that is down already goes on without it.
+	j.beginRollback(facts)
+	record := j.recordOf(node, planned)
+	record.Note(j.tellSkipped(skipped))
+	// Skip the baseline if the API server is unhealthy.
+	if planned.Restart && facts.Health.Obstacle(false) == "" && node.Up() {
+		record.Before = j.Prober.Baseline(ctx, node, plan.Expect(planned.After))
 	}
+	j.open(ctx, node, planned, record)
+	return nil
+}
+
+// beginRollback says what the rollback does, which may be nothing.
+func (j *job) beginRollback(facts gathered) {
+	node, planned := facts.Node, facts.Rollback
 	j.markBegun(node)
 	for _, effect := range planned.Effects(node) {
 		j.say(Message{Name: "undo", Detail: effect})
@@ -117,26 +107,11 @@ func (j *job) openRollback(ctx context.Context, facts Facts) error {
 	if hint := planned.LikelierWish(node); hint != "" && j.intent.IsPlainRollback() {
 		j.say(Message{Name: "note", Detail: hint, Trouble: true})
 	}
-	switch {
-	case !planned.Changes() && j.intent.Request != nil:
-		j.stayBack(facts)
-		return nil
-	case !planned.Changes() && len(planned.Restores) == 0:
-		return nil
-	}
-	record := j.recordOf(node, planned)
-	record.Note(j.tellSkipped(skipped))
-	// Skip the baseline if the API server is unhealthy.
-	if planned.Restart && found.Health.Obstacle(false) == "" && node.Up() {
-		record.Before = j.Prober.Baseline(ctx, node, plan.Expect(planned.After))
-	}
-	j.open(ctx, node, planned, record)
-	return nil
 }
 
 // askToUndo is `rollback` during a change, whichever process drives that. Without a revision, undoing the change is all that
 // was asked. With one, the rollback to it follows; but a change that is stuck has no way back left, and goes there directly.
-func (j *job) askToUndo(ctx context.Context, facts Facts) error {
+func (j *job) askToUndo(ctx context.Context, facts gathered) error {
 	journal := facts.State.Journal
 	if j.intent.Revision != "" {
 		// A mistyped revision must not undo anything.
@@ -171,17 +146,10 @@ func (j *job) holdPolicy(node *observe.Node) {
 	abandon(node, record)
 }
 
-// releaseWithoutRestart lets go of a node that has nothing of the steward's, or is to keep it as plain config.
-func (j *job) releaseWithoutRestart(ctx context.Context, node *observe.Node) error {
+// releaseAsIs lets go of a node that is to keep what is in force, as plain config.
+func (j *job) releaseAsIs(ctx context.Context, node *observe.Node) error {
 	state := node.State
 	j.markBegun(node)
-	if state.Released() {
-		return nil
-	}
-	if !j.intent.Keep {
-		state.Release()
-		return nil
-	}
 	planned, err := plan.Keep(node)
 	if err != nil {
 		return err

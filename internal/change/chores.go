@@ -18,8 +18,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
-// findClusterChores adds the chores that need an assessment, and forgets the setbacks of work that is gone.
-func (j *job) findClusterChores(ctx context.Context, facts *Facts) {
+// findClusterChores adds the chores that need an assessment, and clears the back-off of chores that have no work left.
+func (j *job) findClusterChores(ctx context.Context, facts *gathered) {
 	node, found := facts.Node, facts.Assessment
 	if node.Installation != observe.Intact || facts.judgesDraft(j.intent) {
 		return
@@ -39,14 +39,14 @@ func (j *job) findClusterChores(ctx context.Context, facts *Facts) {
 		}
 	}
 	var isNews bool
-	facts.Work.Report, isNews = rollout.NewReport(node, facts.Status.Condition(), j.presence(node))
+	facts.Work.Report, isNews = rollout.NewReport(node, facts.Status.Condition(facts.turn()), j.presence(node))
 	facts.want(store.PublishReport, isNews && !j.leavesReportToOther(*facts))
 	if node.Cluster != nil && !isNews {
 		j.succeeded(store.PublishReport, facts)
 	}
 }
 
-func (j *job) findServerChores(ctx context.Context, facts *Facts) {
+func (j *job) findServerChores(ctx context.Context, facts *gathered) {
 	node, found := facts.Node, facts.Assessment
 	if j.cluster == nil || node.Role == rke2.Worker {
 		return
@@ -70,7 +70,7 @@ func (j *job) findServerChores(ctx context.Context, facts *Facts) {
 }
 
 // forgetSetbacks reports whether it has forgotten any.
-func forgetSetbacks(facts Facts) bool {
+func forgetSetbacks(facts gathered) bool {
 	before := len(facts.State.Setbacks)
 	maps.DeleteFunc(facts.State.Setbacks, func(name store.Chore, _ store.Backoff) bool {
 		isLocal := name == store.RepairBlock || name == store.NoteHandEdits || name == store.TidyUp
@@ -81,7 +81,7 @@ func forgetSetbacks(facts Facts) bool {
 }
 
 // doChore turns a failure into a setback, so that the rest of the pass goes on.
-func (j *job) doChore(ctx context.Context, name store.Chore, facts *Facts) (factsStillHold bool, err error) {
+func (j *job) doChore(ctx context.Context, name store.Chore, facts *gathered) (factsStillHold bool, err error) {
 	node, work := facts.Node, facts.Work
 	switch name {
 	case store.RepairBlock:
@@ -90,6 +90,7 @@ func (j *job) doChore(ctx context.Context, name store.Chore, facts *Facts) (fact
 		factsStillHold, err = true, j.noteHandEdits(node, work.HandEdits)
 	case store.PublishReport:
 		factsStillHold, err = true, j.publish(ctx, node, work.Report)
+		facts.setNode(node.WithReport(work.Report)) // after a failure the facts are gathered anew
 	case store.SettleLock:
 		err = j.settleLock(ctx, node, work.LostHolder)
 	case store.ServeWorkers:
@@ -124,7 +125,7 @@ func isRace(err error) bool {
 	return kube.IsOvertaken(err) || errors.Is(err, hostfs.ErrChanged)
 }
 
-func (j *job) succeeded(name store.Chore, facts *Facts) {
+func (j *job) succeeded(name store.Chore, facts *gathered) {
 	delete(facts.Chores, name)
 	if _, hadFailed := facts.State.Setbacks[name]; !hadFailed {
 		return
@@ -135,7 +136,7 @@ func (j *job) succeeded(name store.Chore, facts *Facts) {
 	}
 }
 
-func (j *job) failed(name store.Chore, facts Facts, err error) {
+func (j *job) failed(name store.Chore, facts gathered, err error) {
 	// A write that loses every race is being refused, too.
 	const mostRaces = 5
 	j.races[name]++

@@ -16,16 +16,7 @@ import (
 )
 
 func (j *job) publish(ctx context.Context, node *observe.Node, report *kube.Report) error {
-	err := j.cluster.Publish(ctx, node.Name, kube.PublicationOf(node.Cluster.Self, report))
-	if err != nil {
-		return err
-	}
-	self := &node.Cluster.Self
-	self.Report, self.Unmanaged = report, nil
-	if report != nil && report.Unmanaged {
-		self.Report, self.Unmanaged = nil, report
-	}
-	return nil
+	return j.cluster.Publish(ctx, node.Name, kube.PublicationOf(node.Cluster.Self, report))
 }
 
 // lostHolder names the holder of the lock if its Node has been deleted, or is "". The workers would wait for it for ever.
@@ -127,6 +118,6 @@ func (e *Engine) RetryEverywhere(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.connect(ctx, node)
+	node = j.connect(ctx, node)
 	return cmp.Or(node.ClusterErr, j.retryEverywhere(ctx, node))
 }

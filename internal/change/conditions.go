@@ -1,11 +1,14 @@
 package change
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
@@ -17,6 +20,8 @@ const (
 	suspendedAfter = 30 * time.Second
 	// busyGrace lets a command with no patience outwait one of the daemon's short passes.
 	busyGrace = 2 * time.Second
+	// longestHiccup is how long every server may fail a probe while one restarts and etcd elects a leader.
+	longestHiccup = 20 * time.Second
 	// rehearsalInterval spaces out the tries at a rehearsal that could not run, since each starts a component.
 	rehearsalInterval = time.Hour
 )
@@ -67,8 +72,7 @@ func (f Facts) mayChange(intent Intent) bool {
 	if !intent.By.IsPerson() || !f.begun() {
 		return true
 	}
-	planned := f.Assessment.Plan
-	return planned.From.Widened && planned.To.Policy == planned.From.Policy
+	return f.Plan.Narrows
 }
 
 // awaitsOwnChange reports whether a person waits for the planned change, which has not begun.
@@ -79,11 +83,10 @@ func (f Facts) awaitsOwnChange(intent Intent) bool {
 // mayTakeOnRestart reports whether the file's restart section is to be the one in force from now on.
 // One that allows no more applies already, so it can wait until its policy is live. Then a wrong file leaves nothing behind.
 func (f Facts) mayTakeOnRestart(intent Intent) bool {
-	found := f.Assessment
-	isRefused := found.Plan.Changes() && found.Plan.Findings.HasErrors()
-	isLive := !found.Plan.Changes() && found.Plan.Held == ""
-	isDue := isLive || f.Node.RestartLoosening() != ""
-	return intent.Kind != store.Rollback && f.Node.HasNewRestart() && isDue && !isRefused && len(found.RestartWaits) == 0
+	isRefused := f.Plan.Changes && f.Plan.HasErrors
+	isLive := !f.Plan.Changes && !f.Plan.IsHeld
+	isDue := isLive || f.LoosensRestart
+	return intent.Kind != store.Rollback && f.HasNewRestart && isDue && !isRefused && len(f.RestartWaits) == 0
 }
 
 func (f Facts) mustAskToUndo(intent Intent) bool {
@@ -91,14 +94,60 @@ func (f Facts) mustAskToUndo(intent Intent) bool {
 	if intent.Kind != store.Rollback || !intent.IsCommand() || journal == nil || f.begun() {
 		return false
 	}
-	canBeDriven := f.Busy || f.Node.Live && f.Node.Installation == observe.Intact
+	canBeDriven := f.Busy || f.Live && f.Installation == observe.Intact
 	hasAsked := f.Change.Began.Equal(journal.Began)
 	return canBeDriven && !hasAsked
 }
 
+// mustAskGatesToGoBack reports whether a rollback would take a working node away from the cluster, and so needs a turn.
+func (f Facts) mustAskGatesToGoBack(intent Intent) bool {
+	if f.Back == nil || f.Back.AwaitsTurn {
+		return false
+	}
+	// One worker can always be spared, and could not get a turn while the servers' daemons are down.
+	isLoneWorker := f.Role == rke2.Worker && intent.Request == nil
+	return f.Back.Restart && !isLoneWorker && !f.isDownAlready()
+}
+
+// isDownAlready reports whether a restart would take nothing away. A node that is broken may go on serving.
+func (f Facts) isDownAlready() bool {
+	switch {
+	case !f.Up && !f.GaveUp:
+		return true // The steward starts no RKE2 that is stopped.
+	case f.Role == rke2.Worker:
+		return f.Cluster != nil && !f.Cluster.Self.Ready
+	case f.Cluster == nil && len(f.State.Peers) == 0:
+		return true // There is no other server to wait for.
+	}
+	return f.Back.IsSilent && (f.Health.Result == prove.Failed || f.Back.SilentFor >= longestHiccup)
+}
+
+func (f Facts) rollbackAwaitsTurn() bool { return f.Back != nil && f.Back.AwaitsTurn }
+
 func (f Facts) rollbackWaits(intent Intent) bool {
-	found := f.Assessment
-	return found.Back != nil && (len(found.Waits) > 0 || f.isBackingOff(store.TakeLock, intent))
+	return f.rollbackAwaitsTurn() && (len(f.Waits) > 0 || f.isBackingOff(store.TakeLock, intent))
+}
+
+// nextChange is the change that the node is to make next.
+func (f Facts) nextChange() Planned {
+	if f.rollbackAwaitsTurn() {
+		return f.Back.Planned
+	}
+	return f.Plan
+}
+
+// turn names the turn that the node has or asks for, or is "". It asks only once no other gate than the lock is closed.
+func (f Facts) turn() (name string, goesBack bool) {
+	waitsForMore := slices.ContainsFunc(f.Waits, func(wait gate.Verdict) bool { return wait.Gate != gate.Lock })
+	switch {
+	case f.State.ChangeInProgress():
+		return f.State.Journal.Turn, false
+	case f.Status.State == status.Waiting && f.nextChange().Restart && !waitsForMore:
+		return rollout.TurnName(f.State, f.nextChange().Revision), f.rollbackAwaitsTurn()
+	case f.State.Asking.Lasts(f.Now):
+		return f.State.Asking.Turn, false
+	}
+	return "", false
 }
 
 func (f Facts) holderIsSuspended() bool { return f.Holder.Silent >= suspendedAfter && !f.EndedHolder }
@@ -116,7 +165,7 @@ func (f Facts) isDue(name store.Chore, intent Intent) bool {
 // isBackingOff lets a command, and the daemon at boot, have one try at once. So does work that has not failed yet.
 func (f Facts) isBackingOff(name store.Chore, intent Intent) bool {
 	setback := f.State.Setbacks[name]
-	if !setback.Lasts(f.Node.Now) {
+	if !setback.Lasts(f.Now) {
 		return false
 	}
 	isEager := intent.IsCommand() || intent.AtBoot
@@ -129,51 +178,50 @@ func (f Facts) asksForRetry(intent Intent) bool {
 }
 
 func (f Facts) heldPolicyHasChanged() bool {
-	held, node := f.State.Held, f.Node
-	if held == nil || f.State.Released() || node.Policy == nil || f.PolicyIsOpen {
+	held := f.State.Held
+	if held == nil || f.State.Released() || f.Policy == "" || f.PolicyIsOpen {
 		return false
 	}
-	return node.PolicyDigest() != held.Policy
+	return f.Policy != held.Policy
 }
 
 // runsUnproven reports whether RKE2 has loaded a revision that was put in place with no restart, and so with no proof.
 func (f Facts) runsUnproven() bool {
 	current := f.State.Current
-	return f.Node.Up() && current.Unproven() && f.Node.Running() == current.Revision
+	return f.Up && current.Unproven() && f.Running == current.Revision
 }
 
 func (f Facts) hasNewHealthyStart() bool {
-	healthy := f.Node.Up() && f.Assessment.Health.Healthy()
-	return healthy && (!f.Node.Verified() || f.runsUnproven())
+	healthy := f.Up && f.Health.Healthy()
+	return healthy && (!f.Verified || f.runsUnproven())
 }
 
 func (f Facts) isProvenAnew() bool {
-	health := f.Assessment.Health
-	return health.Result == prove.Passed && f.Node.NeedsNewProof(health.Started)
+	return f.Health.Result == prove.Passed && f.NeedsNewProof
 }
 
 func (f Facts) firstStartFails() bool {
-	return f.runsUnproven() && f.Assessment.Health.MayBeOfPolicy() && f.State.Held == nil
+	return f.runsUnproven() && f.Health.MayBeOfPolicy() && f.State.Held == nil
 }
 
 // needsRehearsal takes a result to count for as long as its inputs stand. One that could not run is tried again just before the change.
 func (f Facts) needsRehearsal(intent Intent) bool {
-	planned, last := f.Assessment.Plan, f.State.Rehearsal
-	if !planned.Restart || planned.Findings.HasErrors() {
+	planned, last := f.Plan, f.State.Rehearsal
+	if !planned.Restart || planned.HasErrors {
 		return false
 	}
-	isAboutToOpen := len(f.Assessment.Waits) == 0 && !f.isBackingOff(store.TakeLock, intent)
+	isAboutToOpen := len(f.Waits) == 0 && !f.isBackingOff(store.TakeLock, intent)
 	isLastChance := last.Result == rehearse.Unavailable && isAboutToOpen && !f.Rehearsed
 	return last.Inputs != planned.RehearsalInputs || isLastChance
 }
 
 func (f Facts) inputsStandStill() bool {
-	return !gate.Among(f.Assessment.Waits, gate.Settling, gate.Writable)
+	return !gate.Among(f.Waits, gate.Settling, gate.Writable)
 }
 
 // mayRehearseAgain reports whether it is time to find out if a rehearsal that could not run now can.
 func (f Facts) mayRehearseAgain() bool {
-	healthy := f.Node.Verified() && f.Assessment.Health.Healthy()
+	healthy := f.Verified && f.Health.Healthy()
 	due := f.State.Rehearsal.Result == rehearse.Unavailable && f.SinceRehearsal >= rehearsalInterval
 	return due && healthy && !f.State.Released()
 }
@@ -183,7 +231,7 @@ func (f Facts) mustRememberRequest(intent Intent) bool {
 }
 
 func (f Facts) hasNewAcceptance(intent Intent) bool {
-	given, stored := f.Assessment.Plan.Acceptance(), f.State.Accepted
+	given, stored := f.Plan.Acceptance, f.State.Accepted
 	return intent.Accept && intent.Kind != store.Rollback && (given.Inputs != stored.Inputs || !slices.Equal(given.Codes, stored.Codes))
 }
 
@@ -191,19 +239,95 @@ func (f Facts) hasNewAcceptance(intent Intent) bool {
 // a refusal, and hold up the other nodes, so the rehearsal comes first.
 func (f Facts) mustAskForTurn(intent Intent) bool {
 	asking := f.State.Asking
-	runsOutSoon := !asking.Lasts(f.Node.Now) || asking.Until.Sub(f.Node.Now) < store.AskingFor/2
+	runsOutSoon := !asking.Lasts(f.Now) || asking.Until.Sub(f.Now) < store.AskingFor/2
 	awaitsRehearsal := intent.Kind != store.Rollback && f.needsRehearsal(intent)
-	return intent.IsCommand() && f.Status.Turn != "" && runsOutSoon && !awaitsRehearsal
+	turn, _ := f.turn()
+	return intent.IsCommand() && turn != "" && runsOutSoon && !awaitsRehearsal
 }
 
 // waitsForAnotherChange reports whether the node waits for a change that the request did not name.
 func (f Facts) waitsForAnotherChange(intent Intent) bool {
-	return f.Assessment != nil && f.Assessment.Plan.Changes() && !f.mayChange(intent)
+	return f.Assessed != nil && f.Plan.Changes && !f.mayChange(intent)
 }
 
 func (f Facts) isWorthWaiting(intent Intent) bool {
-	deadline := f.Node.Now.Add(f.TimeLeft)
+	deadline := f.Now.Add(f.TimeLeft)
 	hopeless := slices.ContainsFunc(f.Status.Waits, func(wait gate.Verdict) bool { return wait.Person || wait.StaysClosedPast(deadline) })
 	isOnItsWay := f.Status.State == status.Waiting || f.Status.State == status.Starting
 	return isOnItsWay && f.TimeLeft > 0 && !hopeless && !f.waitsForAnotherChange(intent)
+}
+
+// requestHasMoved reports whether the request that is open is another than the daemon's intent is for.
+func (f Facts) requestHasMoved(intent Intent) bool {
+	if intent.IsCommand() || intent.AtBoot {
+		return false
+	}
+	open := f.State.OpenRequest()
+	if open == nil || intent.Request == nil {
+		return open != nil || intent.Request != nil
+	}
+	return open.ID != intent.Request.ID
+}
+
+func (f Facts) hasNewRequest(intent Intent) bool {
+	isIdleDaemon := intent.By == store.Daemon && !intent.AtBoot
+	// A request that the disk does not remember could be taken again after a reboot.
+	canRemember := f.State.Unsaved == ""
+	return isIdleDaemon && canRemember && !f.OptedOut && !f.PolicyIsOpen && f.IsRequested
+}
+
+func (f Facts) requestHasFailed() bool {
+	open := f.State.OpenRequest()
+	return open != nil && slices.ContainsFunc(f.State.ChangesFor(open.Request), isSetback)
+}
+
+// obstacleTo is why the node must not go on with a request, or "".
+func (f Facts) obstacleTo(request *store.Request) string {
+	if request == nil {
+		return ""
+	}
+	switch {
+	case f.OptedOut:
+		return "this node takes no requests"
+	case f.State.Released():
+		return "this node has been released"
+	case !slices.Contains([]store.Kind{store.Apply, store.Restart, store.Rollback}, request.Kind):
+		return "this release of the steward does not know such a request"
+	case !request.Lasts(f.Now):
+		return "the request has expired, by this node's clock"
+	}
+	if f.Cluster != nil {
+		if failure := rollout.FailureOf(request.ID, f.Cluster.Peers()); failure != "" {
+			return failure
+		}
+		if !f.Cluster.Self.HasRequest(request.ID) {
+			return "the request was withdrawn"
+		}
+	}
+	if f.begun() {
+		return ""
+	}
+	if f.Back != nil {
+		return cmp.Or(f.Back.Obstacle, f.Mismatch)
+	}
+	return f.Mismatch
+}
+
+// requestMayGoOn reports whether the request has a change left that may yet get its turn. The daemon sees to the objects by itself.
+func (f Facts) requestMayGoOn(intent Intent) bool {
+	hasChangeLeft := f.nextChange().Changes || f.State.Current.Widened
+	// A node may be unwell only for as long as a server restarts. The command gives up one that stays so.
+	mayRecover := f.Status.State == status.Broken && f.TimeLeft > 0
+	return hasChangeLeft && (mayRecover || f.isWorthWaiting(intent))
+}
+
+// mustHearRollCall reports whether there is a roll call that the daemon has not seen before it read the files.
+// It lets a file that is being written be finished first.
+func (f Facts) mustHearRollCall(intent Intent) bool {
+	if intent.IsCommand() || f.Cluster == nil || f.PolicyIsOpen {
+		return false
+	}
+	self := f.Cluster.Self
+	isAnswered := self.Said() != nil && self.Said().RollCall == self.RollCall
+	return self.RollCall != "" && self.RollCall != f.Heard && !isAnswered
 }

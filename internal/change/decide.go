@@ -1,10 +1,8 @@
 package change
 
 import (
-	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 // Task names one thing that the executor can do.
@@ -21,6 +19,8 @@ const (
 	TakeOnRestart     Task = "take on the restart section"
 	DoChore           Task = "do a chore"
 	Assess            Task = "assess"
+	AskGatesToGoBack  Task = "ask the gates for the rollback"
+	FindChores        Task = "find the cluster's chores"
 	HearRollCall      Task = "hear a roll call"
 	TakeRequest       Task = "take the cluster's request"
 	EndRequest        Task = "end the cluster's request"
@@ -34,7 +34,11 @@ const (
 	ProveFirstStart   Task = "prove the first start"
 	HoldPolicy        Task = "hold the policy"
 	OpenRollback      Task = "open a rollback"
-	ReleaseAsIs       Task = "release with no restart"
+	UndoNothing       Task = "say that there is nothing to undo"
+	StayBack          Task = "reply that there is nothing to undo"
+	StayReleased      Task = "stay released"
+	LetGo             Task = "release a node that has nothing of the steward's"
+	ReleaseAsIs       Task = "release and keep what is in force"
 	RehearseLiveFlags Task = "rehearse the live flags"
 	RememberRequest   Task = "remember the request"
 	OpenChange        Task = "open a change"
@@ -44,11 +48,26 @@ const (
 	End               Task = "end"
 )
 
+// onlyLooks reports whether a task leaves the state as it is.
+func (t Task) onlyLooks() bool { return t == ObserveChange || t == Assess || t == AskGatesToGoBack }
+
+// LockUse is what a change that is being opened does about the cluster's lock.
+type LockUse int
+
+// The uses.
+const (
+	NoLock LockUse = iota
+	NeedsLock
+	// TriesLock goes on without the lock if that cannot be taken.
+	TriesLock
+)
+
 // Step is a task, with what it is to be done on.
 type Step struct {
 	Task   Task
 	Chore  store.Chore // for DoChore
 	Action Action      // for Resume
+	Lock   LockUse     // for OpenChange and OpenRollback
 	Reason string      // for Refuse and EndRequest
 }
 
@@ -61,7 +80,7 @@ func endRequest(reason string) Step { return Step{Task: EndRequest, Reason: reas
 // again with new facts, until the answer is Wait, End, StartOver or Refuse. Decide is pure; conditions.go defines its conditions.
 //
 // A chore is due when there is work for it, unless it has failed and is backing off. So a chore that keeps failing
-// delays nothing below it. Seen and Assessment are nil in new facts, and are gathered only once a case needs them.
+// delays nothing below it. Seen and Assessed are nil in new facts, and are gathered only once a case needs them.
 func Decide(intent Intent, facts Facts) Step {
 	isCommand := intent.IsCommand()
 
@@ -80,8 +99,7 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(End)
 	}
 
-	node := facts.Node
-	installed := node.Installation == observe.Intact
+	installed := facts.Installation == observe.Intact
 	changing := facts.State.ChangeInProgress()
 	// A change is parked for the rest of a pass once it is stuck, or RKE2 is stopped or held up.
 	drivesChange := changing && installed && !facts.ChangeIsParked
@@ -96,7 +114,7 @@ func Decide(intent Intent, facts Facts) Step {
 
 	// These go by the node's own files, and come first since the API server may be down.
 	switch {
-	case node.Installation == observe.Gone:
+	case facts.Installation == observe.Gone:
 		return do(ForgetRKE2)
 	case facts.requestHasMoved(intent):
 		// The daemon has taken or ended a request of the cluster's, and so has another intent now.
@@ -109,11 +127,11 @@ func Decide(intent Intent, facts Facts) Step {
 	case facts.GivenUp != "":
 		return refuse(facts.GivenUp)
 	case !installed && isCommand:
-		return refuse(status.WhatIsMissing(node) + ", so nothing was changed; see `rke2-steward status`")
+		return refuse(facts.Missing + ", so nothing was changed; see `rke2-steward status`")
 	case intent.AtBoot && (needsLiveNode || !installed):
 		// AtBoot is one extra pass as the daemon starts, which RKE2 waits for. Its first ordinary pass follows.
 		return do(End)
-	case needsLiveNode && !node.Live:
+	case needsLiveNode && !facts.Live:
 		return refuse("this tree is of a node in the middle of a change, which only the node itself can finish")
 	case drivesChange && facts.Seen == nil:
 		return do(ObserveChange)
@@ -130,13 +148,18 @@ func Decide(intent Intent, facts Facts) Step {
 	case keepsHouse && !skipsRepair && facts.isDue(store.RepairBlock, intent):
 		// A block that was lost or edited is put back, with no restart.
 		return chore(store.RepairBlock)
-	case intent.AtBoot && !node.BeforeFirstStart():
+	case intent.AtBoot && !facts.BeforeFirstStart:
 		return do(End)
 	case keepsHouse && facts.isDue(store.NoteHandEdits, intent):
 		return chore(store.NoteHandEdits)
-	case facts.Assessment == nil:
+	case facts.Assessed == nil:
 		// Assess reads the cluster, checks the node's health, plans the policy and asks the gates.
 		return do(Assess)
+	case facts.mustAskGatesToGoBack(intent):
+		// A rollback waits only for its turn, and only on a node that still serves.
+		return do(AskGatesToGoBack)
+	case !facts.HasAllChores:
+		return do(FindChores)
 	case facts.mustHearRollCall(intent):
 		// The files may have been read before the roll call was made. They are read again, and then the report answers it.
 		return do(HearRollCall)
@@ -150,14 +173,13 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(End)
 	}
 
-	planned := facts.Assessment.Plan
-	refused := planned.Findings.HasErrors()
+	planned := facts.Plan
 
 	if judgesDraft {
 		switch {
-		case refused:
+		case planned.HasErrors:
 			return do(End)
-		case node.Policy == nil:
+		case facts.Policy == "":
 			return refuse(intent.Draft.Name + " is empty, so it was not installed")
 		case facts.needsRehearsal(intent):
 			return do(Rehearse)
@@ -178,7 +200,7 @@ func Decide(intent Intent, facts Facts) Step {
 	case facts.asksForRetry(intent):
 		// `apply --retry`, or `apply` on a released node, ends the hold here and the policy's halts everywhere.
 		return do(Retry)
-	case rollout.RetryAsked(node):
+	case facts.RetryAsked:
 		// Someone has done that on another node, for the policy that failed here.
 		return do(ForgetFailure)
 	case facts.heldPolicyHasChanged():
@@ -190,7 +212,7 @@ func Decide(intent Intent, facts Facts) Step {
 	case facts.isProvenAnew():
 		// A proof has passed where the last one was inconclusive, or was of an API server that the kubelet has since replaced.
 		return do(RecordHealth)
-	case len(facts.Work.Loaded) > 0:
+	case facts.HasLoadedFiles:
 		// A file that a component has loaded with no restart of RKE2 is no longer pending, and is what a rollback goes back to.
 		return do(RecordFiles)
 	case facts.firstStartFails():
@@ -200,10 +222,9 @@ func Decide(intent Intent, facts Facts) Step {
 		// The change that a rollback meant to undo was given up by itself. All that is left is to keep it from coming back.
 		return do(HoldPolicy)
 	case rollsBack && !facts.rollbackWaits(intent):
-		// A rollback waits only for its turn, and only on a server that still serves.
-		return do(OpenRollback)
-	case intent.Kind == store.Release && !facts.begun() && (intent.Keep || !planned.Changes()):
-		return do(ReleaseAsIs)
+		return decideRollback(intent, facts)
+	case intent.Kind == store.Release && !facts.begun() && (intent.Keep || !planned.Changes):
+		return decideRelease(intent, facts)
 	case facts.mayTakeOnRestart(intent):
 		// The restart section in force decides when another takes its place. It goes on applying if the file is deleted.
 		return do(TakeOnRestart)
@@ -222,13 +243,13 @@ func Decide(intent Intent, facts Facts) Step {
 	}
 
 	// These make the planned change. A plan changes nothing if the policy is live, held or missing.
-	gatesAreOpen := len(facts.Assessment.Waits) == 0
+	gatesAreOpen := len(facts.Waits) == 0
 	switch {
 	case rollsBack && facts.mustAskForTurn(intent):
 		return do(RememberRequest)
 	case rollsBack:
 		// The rollback waits for its turn.
-	case !planned.Changes() || refused || !facts.mayChange(intent):
+	case !planned.Changes || planned.HasErrors || !facts.mayChange(intent):
 		// There is nothing to do; or the plan has errors, a failed rehearsal among them; or a command has had its one change.
 	case facts.mustRememberRequest(intent):
 		// The daemon honours a person's acceptance, and asks for the turn that their command waits for.
@@ -238,9 +259,10 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(Rehearse)
 	case !gatesAreOpen:
 		// The change waits: for files that are still being written, a pause, a halt, restart.mode, a window, or another server.
-	case !planned.Restart || !facts.isBackingOff(store.TakeLock, intent):
-		// This opens the journal. A restart takes the cluster's lock first.
+	case !planned.Restart:
 		return do(OpenChange)
+	case !facts.isBackingOff(store.TakeLock, intent):
+		return Step{Task: OpenChange, Lock: NeedsLock}
 	}
 
 	// A command waits for a gate that may open in time. The daemon always ends its pass, and is woken for the next.
@@ -252,6 +274,37 @@ func Decide(intent Intent, facts Facts) Step {
 		return endRequest("")
 	}
 	return do(End)
+}
+
+// decideRollback is for a rollback that has nothing to wait for.
+func decideRollback(intent Intent, facts Facts) Step {
+	back := facts.Back
+	isLockFree := facts.Cluster != nil && facts.Cluster.Lock.Holder == ""
+	switch {
+	case back.Obstacle != "":
+		return refuse(back.Obstacle)
+	case !back.Changes && intent.Request != nil:
+		return do(StayBack)
+	case !back.Changes && !back.RestoresFiles:
+		return do(UndoNothing)
+	case back.AwaitsTurn:
+		return Step{Task: OpenRollback, Lock: NeedsLock}
+	case back.Restart && isLockFree:
+		// The node is down already. The lock only keeps the others from restarting meanwhile.
+		return Step{Task: OpenRollback, Lock: TriesLock}
+	}
+	return do(OpenRollback)
+}
+
+// decideRelease is for a release that leaves what RKE2 runs as it is.
+func decideRelease(intent Intent, facts Facts) Step {
+	switch {
+	case facts.State.Released():
+		return do(StayReleased)
+	case intent.Keep:
+		return do(ReleaseAsIs)
+	}
+	return do(LetGo)
 }
 
 // clusterChore is the first chore that is due to bring the cluster up to date with this node, or "".
@@ -268,7 +321,7 @@ func (f Facts) clusterChore(intent Intent) store.Chore {
 		return store.ServeWorkers
 	case f.isDue(store.AddObjects, intent):
 		return store.AddObjects
-	case f.isDue(store.ChangeObjects, intent) && f.Node.Cluster.Lock.Holder == "":
+	case f.isDue(store.ChangeObjects, intent) && f.Cluster.Lock.Holder == "":
 		// Labels and other objects are changed or removed once every server runs this policy. The chore takes the free lock for that.
 		return store.ChangeObjects
 	}

@@ -83,7 +83,7 @@ func (e *Engine) Run(ctx context.Context, intent Intent) (Outcome, error) {
 		if err != nil {
 			return Outcome{}, err
 		}
-		outcome := outcomeOf(intent, facts)
+		outcome := outcomeOf(intent, facts.Facts)
 		if last.Task == End {
 			return outcome, nil
 		}
@@ -119,7 +119,7 @@ func (e *Engine) Serve(ctx context.Context) (Outcome, error) {
 			return Outcome{}, err
 		}
 		if last.Task != StartOver {
-			return outcomeOf(j.intent, facts), nil
+			return outcomeOf(j.intent, facts.Facts), nil
 		}
 	}
 }
@@ -145,18 +145,18 @@ func (j *job) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.progress.Shown = plan.Make(node, j.request(Facts{Node: node, State: node.State})).Content
+	j.progress.Shown = plan.Make(node, j.request(Facts{State: node.State})).Content
 	return nil
 }
 
 // pass takes the node if it is free, and does one step after another until Decide says to wait or to end.
-func (j *job) pass(ctx context.Context) (Step, Facts, error) {
+func (j *job) pass(ctx context.Context) (Step, gathered, error) {
 	unlock, err := j.NodeLock.TryLock()
 	busy := errors.Is(err, nodelock.ErrBusy)
 	if err == nil {
 		defer unlock()
 	} else if !busy {
-		return Step{}, Facts{}, err
+		return Step{}, gathered{}, err
 	}
 	j.progress.Pass, j.phaseBegan = Pass{}, j.uptime()
 	j.races, j.written = map[store.Chore]int{}, map[string]bool{}
@@ -166,29 +166,29 @@ func (j *job) pass(ctx context.Context) (Step, Facts, error) {
 	facts, err := j.gather(ctx, busy)
 	for steps := 0; err == nil && steps < mostSteps; {
 		j.pulse()
-		step := Decide(j.intent, facts)
+		step := Decide(j.intent, facts.Facts)
 		if step.Task == Wait || step.Task == End || step.Task == StartOver {
 			return step, facts, nil
 		}
-		if step.Task != ObserveChange && step.Task != Resume {
+		if !step.Task.onlyLooks() && step.Task != Resume {
 			steps++
 		}
 		j.tellActivity(step, facts)
 		facts, err = j.take(ctx, step, facts)
 	}
-	return Step{}, Facts{}, cmp.Or(err, errors.New("the node keeps changing while the steward looks at it"))
+	return Step{}, gathered{}, cmp.Or(err, errors.New("the node keeps changing while the steward looks at it"))
 }
 
 // take executes a step, saves the state, and returns the facts for the next. It is the only place that saves.
-func (j *job) take(ctx context.Context, step Step, facts Facts) (Facts, error) {
+func (j *job) take(ctx context.Context, step Step, facts gathered) (gathered, error) {
 	factsStillHold, err := j.execute(ctx, step, &facts)
 	if err != nil {
-		return Facts{}, err
+		return gathered{}, err
 	}
-	if !facts.Busy && step.Task != ObserveChange {
+	if !facts.Busy && !step.Task.onlyLooks() {
 		unsaved := facts.State.Unsaved
 		if err := j.Observer.Store().Save(facts.State); err != nil {
-			return Facts{}, err
+			return gathered{}, err
 		}
 		if facts.State.Unsaved != "" && unsaved == "" {
 			j.say(Message{Name: "save", Detail: "going on from memory: " + facts.State.Unsaved, Trouble: true})
@@ -200,7 +200,7 @@ func (j *job) take(ctx context.Context, step Step, facts Facts) (Facts, error) {
 		j.Observer.Clock.Sleep(ctx, pauseAfter(step.Action, facts.Seen.Proof))
 	}
 	if ctx.Err() != nil {
-		return Facts{}, ctx.Err()
+		return gathered{}, ctx.Err()
 	}
 	if !factsStillHold {
 		return j.gather(ctx, facts.Busy)

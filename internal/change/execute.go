@@ -12,17 +12,23 @@ import (
 
 // execute does one step. It changes the state in the facts, and leaves the saving to its caller.
 // It reports whether the facts still hold, as they do after a step that only adds to them.
-func (j *job) execute(ctx context.Context, step Step, facts *Facts) (factsStillHold bool, err error) {
+func (j *job) execute(ctx context.Context, step Step, facts *gathered) (factsStillHold bool, err error) {
 	switch step.Task {
 	case ObserveChange:
 		j.observeChange(ctx, facts)
 		return true, ctx.Err() // what was seen after that is of our own cancellation
 	case Assess:
-		j.assess(ctx, facts, j.request(*facts))
-		j.findClusterChores(ctx, facts)
+		j.assess(ctx, facts, j.request(facts.Facts))
 		if facts.awaitsOwnChange(j.intent) {
 			j.tellProtection(facts.Assessment.Plan)
 		}
+		return true, ctx.Err()
+	case AskGatesToGoBack:
+		j.askGatesToGoBack(ctx, facts)
+		return true, ctx.Err()
+	case FindChores:
+		j.findClusterChores(ctx, facts)
+		facts.HasAllChores = true
 		return true, ctx.Err()
 	case RememberRKE2:
 		facts.State.RKE2Seen = true
@@ -39,7 +45,7 @@ func (j *job) execute(ctx context.Context, step Step, facts *Facts) (factsStillH
 }
 
 // change does the steps after which the node has to be observed again.
-func (j *job) change(ctx context.Context, step Step, facts Facts) error {
+func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 	switch step.Task {
 	case AskToUndo:
 		return j.askToUndo(ctx, facts)
@@ -78,11 +84,21 @@ func (j *job) change(ctx context.Context, step Step, facts Facts) error {
 	case HoldPolicy:
 		j.holdPolicy(facts.Node)
 	case OpenRollback:
-		return j.openRollback(ctx, facts)
+		return j.openRollback(ctx, facts, step.Lock)
+	case UndoNothing:
+		j.beginRollback(facts)
+	case StayBack:
+		j.beginRollback(facts)
+		j.stayBack(facts)
+	case StayReleased:
+		j.markBegun(facts.Node)
+	case LetGo:
+		j.markBegun(facts.Node)
+		facts.State.Release()
 	case ReleaseAsIs:
-		return j.releaseWithoutRestart(ctx, facts.Node)
+		return j.releaseAsIs(ctx, facts.Node)
 	case OpenChange:
-		return j.openChange(ctx, facts)
+		return j.openChange(ctx, facts, step.Lock)
 	case Refuse:
 		return errors.New(step.Reason)
 	default:

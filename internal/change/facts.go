@@ -1,20 +1,20 @@
 package change
 
 import (
-	"context"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
-	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/nodelock"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
-// Facts is all that Decide knows. It holds no connection, and nothing that can write.
+// Facts is all that Decide knows. They are plain values, through which nothing can be read or written.
 type Facts struct {
 	Progress
 	// TimeLeft is what remains of the intent's Patience.
@@ -27,94 +27,76 @@ type Facts struct {
 	Busy   bool
 	Holder nodelock.Holder
 
-	Node *observe.Node
+	Now time.Time
+	// Live is false for a tree of files.
+	Live, BeforeFirstStart bool
+	Installation           observe.Installation
+	// Missing describes an Installation that is not intact.
+	Missing string
 	// SeesRKE2First says that RKE2 has been installed since a policy was put in place for its first start.
 	SeesRKE2First bool
 	// PolicyIsOpen says that someone is still writing the policy's file.
 	PolicyIsOpen bool
 	// SinceRehearsal is the time since this process last tried one.
 	SinceRehearsal time.Duration
-	// Chores has the chores that there is work for, each with a name for that work.
-	Chores map[store.Chore]string
-	// Work is what those chores would write.
-	Work Work
+	// Chores has the chores that there is work for, each with a name for that work. HasAllChores is set by FindChores.
+	Chores       map[store.Chore]string
+	HasAllChores bool
 
+	// Cluster is nil until a step has read it, and while no API server answers.
+	Cluster *kube.Cluster
 	// Seen is how the change in progress stands. It is nil until ObserveChange has been done.
 	Seen *Observation
-	// NoWayBack is why the rollback that was asked for cannot be planned, or "". It comes with the Assessment.
-	NoWayBack string
-	// Assessment and its Status are nil until Assess has been done.
-	Assessment *status.Assessment
-	Status     *status.Status
+	// Assessed is nil until Assess has been done.
+	*Assessed
 }
 
-// Work is what the chores would write.
-type Work struct {
-	Repair    plan.Install
-	LostBlock bool // config.yaml was overwritten
-	HandEdits handEdits
-	Report    *kube.Report
-	Objects   rollout.ObjectWork
-	Workers   rollout.Service
-	// LostHolder holds the cluster's lock, and has no Node any more.
-	LostHolder string
-	// QueueErr is why the workers could not be listed.
-	QueueErr  error
-	Leftovers []string
-	// Loaded has the files that RKE2 runs with, and that are not in the last proven state as they are.
-	Loaded map[string]store.Input
+// Assessed is what Assess adds to the facts. observe.Node documents the first few.
+type Assessed struct {
+	Role                          rke2.Role
+	Up, Verified, NeedsNewProof   bool
+	HasNewRestart, LoosensRestart bool
+	// GaveUp says that systemd has given up starting RKE2.
+	GaveUp  bool
+	Running deploy.Revision
+	// Policy is the digest of the policy, or "" if there is no valid one.
+	Policy deploy.PolicyDigest
+	Health prove.Verdict
+	Status *status.Status
+	// HasLoadedFiles says that RKE2 runs with files that the last proven state lacks.
+	HasLoadedFiles bool
+	// RetryAsked says that someone, on any node, has asked for another try of the policy that failed here.
+	RetryAsked bool
+	// IsRequested says that the Node has a request of the cluster's that was never taken.
+	IsRequested bool
+	// Mismatch is why the node's files are not what the intent's request names or accepts, or "".
+	Mismatch string
+
+	Plan Planned
+	// Back is nil unless a rollback is yet to begin.
+	Back *WayBack
+	// Waits are the gates that are closed to the next change, and RestartWaits those closed to a new restart section.
+	Waits, RestartWaits []gate.Verdict
 }
 
-// sameWork names the work of a chore that backs off whatever it is about to write.
-const sameWork = "any"
-
-// gather reads the facts that need only the node's own files and systemd.
-func (j *job) gather(ctx context.Context, busy bool) (Facts, error) {
-	j.disconnect()
-	facts := Facts{Progress: j.progress, Busy: busy, OptedOut: j.OptedOut, TimeLeft: j.deadline - j.uptime(), Chores: map[store.Chore]string{}}
-	var err error
-	if busy {
-		j.armHandover(nil)
-		facts.Holder = j.NodeLock.Holder()
-		facts.State, err = j.Observer.Store().Outline()
-		return facts, err
-	}
-
-	facts.Node, err = j.Observer.Files(ctx, j.draftToJudge())
-	if err == nil && facts.Node.State.ChangeInProgress() && j.draftToJudge() != nil {
-		facts.Node, err = j.Observer.Files(ctx, nil) // that change is of the node's own policy
-	}
-	if err != nil {
-		return facts, err
-	}
-	node := facts.Node
-	j.armHandover(node)
-	facts.State = node.State
-	facts.SinceRehearsal = j.sinceRehearsal()
-	if node.State.ChangeInProgress() {
-		return facts, nil
-	}
-	facts.PolicyIsOpen = node.FS.BeingWritten(policy.Path)
-	facts.SeesRKE2First = node.Live && isFirstSightOfRKE2(node)
-	j.findRepair(&facts)
-	if node.Live {
-		facts.Work.HandEdits = findHandEdits(node)
-		facts.want(store.NoteHandEdits, facts.Work.HandEdits.differFrom(node.State.Drift))
-	}
-	return facts, nil
+// Planned is what Decide needs of a plan.Plan, which documents the fields.
+type Planned struct {
+	Changes, Restart, HasErrors, IsHeld, RestoresFiles bool
+	// Narrows says that it is the second restart of a namespace's move.
+	Narrows         bool
+	Revision        deploy.Revision
+	RehearsalInputs deploy.InputsDigest
+	Acceptance      store.Acceptance
 }
 
-func (j *job) draftToJudge() *observe.Draft {
-	if j.progress.DraftInstalled {
-		return nil
-	}
-	return j.intent.Draft
-}
-
-// want notes whether there is work for a chore.
-func (f *Facts) want(name store.Chore, hasWork bool) {
-	delete(f.Chores, name)
-	if hasWork {
-		f.Chores[name] = sameWork
-	}
+// WayBack is the rollback that was asked for.
+type WayBack struct {
+	Planned
+	// Obstacle is why it cannot be planned, or "".
+	Obstacle string
+	// IsSilent says that the server does not serve, and SilentFor since how long.
+	IsSilent  bool
+	SilentFor time.Duration
+	// AwaitsTurn is set by AskGatesToGoBack.
+	AwaitsTurn bool
 }

@@ -78,7 +78,7 @@ func (m *machine) beginAsking(typed store.Request, patience time.Duration) *clus
 		if c.err = err; err != nil {
 			return
 		}
-		node.Name, typed.By = m.name, "user test"
+		typed.By = "user test"
 		if c.request, c.err = fleet.Compose(node, typed, patience); c.err != nil {
 			return
 		}

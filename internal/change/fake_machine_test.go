@@ -118,7 +118,6 @@ func (m *machine) newEngine(who string) *Engine {
 		Rehearse: m.rehearse,
 		OptedOut: m.optedOut,
 		Dial: func(node *observe.Node) (Cluster, error) {
-			node.Name = m.name
 			return connection{m.world.api, m, node.State.Peers}, nil
 		},
 		Say: func(step Message) { m.world.note("%s %s: %s: %s", m.name, who, step.Name, step.Detail) },

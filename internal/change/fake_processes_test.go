@@ -13,10 +13,9 @@ import (
 
 // startDaemon plays the daemon's loop: a pass, and then a sleep that an event cuts short.
 func (m *machine) startDaemon() *process {
-	const rescan = 5 * time.Minute
 	w := m.world
 	m.daemon = w.spawn(m, "daemon", func(ctx context.Context) {
-		self, engine, poll := w.running, m.newEngine("daemon"), time.Second
+		self, engine, schedule := w.running, m.newEngine("daemon"), Schedule{}
 		atBoot := Routine()
 		atBoot.AtBoot = true
 		_, _ = engine.Run(ctx, atBoot)
@@ -28,20 +27,12 @@ func (m *machine) startDaemon() *process {
 			outcome, err := engine.Serve(ctx)
 			w.checkPass(m, began, outcome, err)
 
-			delay := rescan
-			if err != nil || outcome.Busy || outcome.Status.Poll {
-				poll = min(2*poll, 30*time.Second)
-				delay = poll
-			} else {
-				poll = time.Second
+			schedule = schedule.After(outcome, err, m.Now(), w.random.Float64())
+			delay := schedule.Delay
+			if m.woken || outcome.Busy {
+				delay = 2 * time.Second // a busy machine is slow to wake, which spares the tests many passes
 			}
-			switch {
-			case m.woken || outcome.Busy:
-				delay = 2 * time.Second
-			case err == nil && !outcome.Status.Again.IsZero():
-				delay = min(delay, outcome.Status.Again.Sub(m.Now()))
-			}
-			m.expectsNothing = delay == rescan
+			m.expectsNothing = delay == Rescan
 			self.isIdle = true
 			w.pause(max(delay, 0))
 			self.isIdle = false
@@ -88,7 +79,7 @@ func (m *machine) begin(intent Intent) *command {
 	w.note("%s: %+v", m.name, intent)
 	c.process = w.spawn(m, string(intent.Kind), func(ctx context.Context) {
 		c.outcome, c.err = m.newEngine(string(intent.Kind)).Run(ctx, intent)
-		w.note("%s: %s ends with result %d, %v", m.name, intent.Kind, c.outcome.Result, c.err)
+		w.note("%s: %s ends with result %d, %v", m.name, intent.Kind, c.outcome.Ending, c.err)
 	})
 	w.sawCommand(m, c)
 	w.run(c.process)
@@ -106,10 +97,10 @@ func (m *machine) run(intent Intent) *command {
 	return m.begin(intent).await()
 }
 
-func (c *command) ends(result Result) {
+func (c *command) ends(result Ending) {
 	c.on.world.t.Helper()
-	if c.err != nil || c.outcome.Result != result {
-		c.on.world.t.Errorf("%s ends with result %d and %v, want result %d", c.name, c.outcome.Result, c.err, result)
+	if c.err != nil || c.outcome.Ending != result {
+		c.on.world.t.Errorf("%s ends with result %d and %v, want result %d", c.name, c.outcome.Ending, c.err, result)
 	}
 }
 

@@ -41,7 +41,7 @@ func (j *job) findLoadedFiles(ctx context.Context, found *status.Assessment) map
 	return loaded
 }
 
-func (j *job) recordLoadedFiles(facts Facts) {
+func (j *job) recordLoadedFiles(facts gathered) {
 	inputs := facts.State.Inputs
 	inputs.Files = maps.Clone(inputs.Files)
 	for path, input := range facts.Work.Loaded {

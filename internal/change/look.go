@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -50,13 +51,17 @@ func (e *Engine) Plan(ctx context.Context, by store.Actor, draft *observe.Draft)
 	return facts.Assessment, err
 }
 
-func (j *job) look(ctx context.Context, request plan.Request) (Facts, error) {
+func (j *job) look(ctx context.Context, request plan.Request) (gathered, error) {
 	node, err := j.Observer.Files(ctx, j.intent.Draft)
 	if err != nil {
-		return Facts{}, err
+		return gathered{}, err
 	}
-	facts := Facts{Node: node, State: node.State}
+	facts := gathered{Facts: Facts{Progress: j.progress}}
+	facts.noteNode(node)
 	j.assess(ctx, &facts, request)
+	if facts.mustAskGatesToGoBack(j.intent) {
+		j.askGatesToGoBack(ctx, &facts)
+	}
 	return facts, nil
 }
 
@@ -86,8 +91,10 @@ func (e *Engine) PlanRollback(ctx context.Context, intent Intent) (*observe.Node
 	if err != nil || facts.State.ChangeInProgress() {
 		return facts.Node, nil, err
 	}
-	planned, err := j.planRollback(facts.Assessment)
-	return facts.Node, planned, err
+	if obstacle := facts.Back.Obstacle; obstacle != "" {
+		return facts.Node, nil, errors.New(obstacle)
+	}
+	return facts.Node, facts.Rollback, nil
 }
 
 // CheckRehearsal rehearses what the node's next start would load under its policy. With nothing pending, that shows

@@ -33,12 +33,13 @@ func rememberPeers(node *observe.Node) {
 	}
 }
 
-func (j *job) rememberRequest(facts Facts) {
+func (j *job) rememberRequest(facts gathered) {
 	if facts.hasNewAcceptance(j.intent) {
-		facts.State.Accepted = facts.Assessment.Plan.Acceptance()
+		facts.State.Accepted = facts.Plan.Acceptance
 	}
 	if facts.mustAskForTurn(j.intent) {
-		facts.State.Asking = store.Asking{Turn: facts.Status.Turn, Until: facts.Node.Now.Add(store.AskingFor)}
+		turn, _ := facts.turn()
+		facts.State.Asking = store.Asking{Turn: turn, Until: facts.Now.Add(store.AskingFor)}
 	}
 }
 
@@ -54,7 +55,7 @@ func (j *job) retry(ctx context.Context, node *observe.Node) error {
 }
 
 // recordHealth takes the last proven state anew.
-func (j *job) recordHealth(ctx context.Context, facts Facts) {
+func (j *job) recordHealth(ctx context.Context, facts gathered) {
 	node, state := facts.Node, facts.State
 	isFirstProof := facts.runsUnproven()
 	doubt := finding.Clip(facts.Assessment.Health.Doubt(), store.LongestText)

@@ -16,7 +16,7 @@ import (
 // A change with no restart writes the cluster's objects while its journal is open, so that its proof is of them.
 
 // findChoresOfChange finds what such a change has to write before its proof.
-func (j *job) findChoresOfChange(facts *Facts) {
+func (j *job) findChoresOfChange(facts *gathered) {
 	node, record := facts.Node, *facts.State.Journal
 	if node.Cluster == nil || !node.Role.HasAPIServer() || record.Staged {
 		return

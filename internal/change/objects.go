@@ -25,12 +25,12 @@ func nameOfChanges(changes []objects.Change) string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-func (f *Facts) wantObjects(work rollout.ObjectWork) {
-	f.Work.Objects = work
-	f.Chores[store.AddObjects] = nameOfChanges(work.Add)
+func (g *gathered) wantObjects(work rollout.ObjectWork) {
+	g.Work.Objects = work
+	g.Chores[store.AddObjects] = nameOfChanges(work.Add)
 	// Additions alone need no lock.
-	if changes := nameOfChanges(work.Change); changes != f.Chores[store.AddObjects] {
-		f.Chores[store.ChangeObjects] = changes
+	if changes := nameOfChanges(work.Change); changes != g.Chores[store.AddObjects] {
+		g.Chores[store.ChangeObjects] = changes
 	}
 }
 
@@ -38,7 +38,7 @@ func (f *Facts) wantObjects(work rollout.ObjectWork) {
 const mostObjectRounds = 5
 
 // syncObjects does the chore AddObjects or ChangeObjects. Work that comes back within a pass counts as refused.
-func (j *job) syncObjects(ctx context.Context, name store.Chore, facts Facts) (err error) {
+func (j *job) syncObjects(ctx context.Context, name store.Chore, facts gathered) (err error) {
 	work, changes := facts.Chores[name], facts.Work.Objects.Add
 	switch {
 	case j.written[work]:
@@ -61,7 +61,7 @@ func (j *job) changeObjects(ctx context.Context, node *observe.Node) error {
 	if err := j.takeLock(ctx, node); err != nil {
 		return err
 	}
-	node.ReadCluster(ctx, j.cluster)
+	node = node.WithCluster(ctx, j.cluster)
 	if node.Cluster == nil {
 		return node.ClusterErr
 	}

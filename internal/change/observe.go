@@ -6,13 +6,12 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
 // observeChange asks only what the phase needs. Going back asks nothing of the cluster until the proof.
-func (j *job) observeChange(ctx context.Context, facts *Facts) {
+func (j *job) observeChange(ctx context.Context, facts *gathered) {
 	node, record := facts.Node, *facts.State.Journal
 	seen := &Observation{
 		Boot:       node.Boot,
@@ -30,16 +29,17 @@ func (j *job) observeChange(ctx context.Context, facts *Facts) {
 	}
 	switch record.Phase {
 	case store.Preparing:
-		seen.Blocked = j.secondLook(ctx, node, record)
+		seen.Blocked = j.secondLook(ctx, facts)
 	case store.Committing:
 		seen.Installed = installOf(node, record).Done()
 		if !seen.Installed && record.Kind != store.Rollback {
-			seen.Blocked = j.secondLook(ctx, node, record)
+			seen.Blocked = j.secondLook(ctx, facts)
 		}
 	case store.Reverting:
 		seen.Installed = installOf(node, record).Done()
 	case store.Proving, store.Stuck:
-		j.connect(ctx, node)
+		node = j.connect(ctx, node)
+		facts.setNode(node)
 		if record.NoRestart {
 			j.findChoresOfChange(facts)
 			isUnread := node.Cluster == nil && record.Before.Pod != nil
@@ -67,14 +67,16 @@ func (j *job) observeChange(ctx context.Context, facts *Facts) {
 }
 
 // secondLook asks every gate again, now that the turn is ours. It returns why the change cannot go on, or "".
-func (j *job) secondLook(ctx context.Context, node *observe.Node, record store.Record) string {
+func (j *job) secondLook(ctx context.Context, facts *gathered) string {
+	node, record := facts.Node, *facts.State.Journal
 	if plan.InputsDigest(node, record.To) != record.Inputs {
 		return "the policy or RKE2's config changed after it was checked"
 	}
 	if record.Staged && !node.BeforeFirstStart() {
 		return "RKE2 has started in the meantime"
 	}
-	j.connect(ctx, node)
+	node = j.connect(ctx, node)
+	facts.setNode(node)
 	situation := gate.Situation{
 		Node:       node,
 		Unattended: !record.By.IsPerson(),

@@ -16,10 +16,10 @@ import (
 )
 
 // openChange takes the node's turn, and opens the journal of the planned change.
-func (j *job) openChange(ctx context.Context, facts Facts) error {
+func (j *job) openChange(ctx context.Context, facts gathered, lock LockUse) error {
 	found := facts.Assessment
 	node, planned := found.Node, found.Plan
-	skipped, hasTurn := j.takeTurn(ctx, facts)
+	skipped, hasTurn := j.takeTurn(ctx, facts, lock)
 	if !hasTurn {
 		return ctx.Err()
 	}
@@ -49,13 +49,14 @@ func (j *job) tellOfRestart(ctx context.Context, node *observe.Node, planned *pl
 }
 
 // takeTurn takes the cluster's lock, once the gates are open. It returns the gates that --force has skipped.
-func (j *job) takeTurn(ctx context.Context, facts Facts) (skipped []gate.Verdict, hasTurn bool) {
-	node := facts.Node
+func (j *job) takeTurn(ctx context.Context, facts gathered, lock LockUse) (skipped []gate.Verdict, hasTurn bool) {
 	skipped = facts.Assessment.Skipped
-	if !facts.Assessment.Next().Restart || node.Cluster == nil || gate.Among(skipped, gate.Lock) {
+	if lock == NoLock || facts.Cluster == nil || gate.Among(skipped, gate.Lock) {
 		return skipped, true
 	}
-	switch err := j.takeLock(ctx, node); {
+	switch err := j.takeLock(ctx, facts.Node); {
+	case lock == TriesLock:
+		return skipped, true
 	case err == nil:
 		j.succeeded(store.TakeLock, &facts)
 		return skipped, true

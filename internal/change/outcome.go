@@ -12,13 +12,13 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
-// Result is how a request ended, in a word.
-type Result int
+// Ending is how a request ended, in a word.
+type Ending int
 
-// The results.
+// The endings.
 const (
 	// Done means that what was asked for is so.
-	Done Result = iota
+	Done Ending = iota
 	// Failed means that it was refused or rolled back, or that the node needs a person.
 	Failed
 	// StillWaiting means that it has not happened yet, and may by itself.
@@ -27,7 +27,7 @@ const (
 
 // Outcome is how a request ended.
 type Outcome struct {
-	Result Result
+	Ending Ending
 	// Status is nil for an intent AtBoot, which may end before the node has been assessed.
 	Status *status.Status
 	// Busy says that another process still had the node, so that Status is only an outline.
@@ -42,8 +42,8 @@ type Outcome struct {
 	DraftInstalled bool
 }
 
-// ResultOf judges a node by its status alone.
-func ResultOf(now *status.Status) Result {
+// EndingOf judges a node by its status alone.
+func EndingOf(now *status.Status) Ending {
 	switch now.State {
 	case status.Refused, status.Broken, status.Stuck:
 		return Failed
@@ -57,7 +57,10 @@ func ResultOf(now *status.Status) Result {
 }
 
 func outcomeOf(intent Intent, facts Facts) Outcome {
-	outcome := Outcome{Status: facts.Status, Busy: facts.Busy, DraftInstalled: facts.DraftInstalled, Events: []store.Event{}}
+	outcome := Outcome{Busy: facts.Busy, DraftInstalled: facts.DraftInstalled, Events: []store.Event{}}
+	if facts.Assessed != nil {
+		outcome.Status = facts.Status
+	}
 	if facts.Busy {
 		outcome.Status = busyStatus(facts.State.Journal)
 	}
@@ -69,11 +72,11 @@ func outcomeOf(intent Intent, facts Facts) Outcome {
 	outcome.Changed = facts.Wrote || slices.ContainsFunc(outcome.Events, func(event store.Event) bool {
 		return event.Outcome != store.RolledBack || intent.Kind == store.Rollback
 	})
-	outcome.Result = resultFor(intent, facts, outcome.Status)
+	outcome.Ending = endingFor(intent, facts, outcome.Status)
 	return outcome
 }
 
-func resultFor(intent Intent, facts Facts, now *status.Status) Result {
+func endingFor(intent Intent, facts Facts, now *status.Status) Ending {
 	failed := slices.ContainsFunc(facts.State.After(facts.EventsAtBegin), func(event store.Event) bool {
 		// To have another change undone is what a rollback asks for.
 		wasUndone := event.Outcome == store.RolledBack && (intent.Kind != store.Rollback || event.Kind == store.Rollback)
@@ -81,7 +84,7 @@ func resultFor(intent Intent, facts Facts, now *status.Status) Result {
 	})
 	needsPerson := now.State == status.Stuck || now.State == status.Broken
 	neverGotTheNode := facts.Busy && !facts.begun()
-	neverGotItsTurn := facts.Assessment != nil && facts.Assessment.Back != nil
+	neverGotItsTurn := facts.Assessed != nil && facts.rollbackAwaitsTurn()
 	isUnderWay := now.State == status.Changing && !failed
 	// A change of the daemon's that failed while the request waited does not count if the policy is live after all.
 	hasFailed := failed && (facts.begun() || now.State != status.Live)
@@ -89,7 +92,7 @@ func resultFor(intent Intent, facts Facts, now *status.Status) Result {
 	// Whatever else the node waits for, holds or refuses was not part of these.
 	wasAboutSomethingElse := intent.Kind == store.Rollback || intent.Kind == store.Restart && isHeld || facts.waitsForAnotherChange(intent)
 	// Errors that a release leaves behind are the operator's own.
-	hasReleased := intent.Kind == store.Release && facts.begun() && facts.State.Released() && ResultOf(now) == Failed
+	hasReleased := intent.Kind == store.Release && facts.begun() && facts.State.Released() && EndingOf(now) == Failed
 	switch {
 	case needsPerson:
 		return Failed
@@ -100,7 +103,7 @@ func resultFor(intent Intent, facts Facts, now *status.Status) Result {
 	case wasAboutSomethingElse || hasReleased:
 		return Done
 	}
-	return ResultOf(now)
+	return EndingOf(now)
 }
 
 // busyStatus says what the process that has the node is doing.

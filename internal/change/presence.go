@@ -38,7 +38,7 @@ func (j *job) presence(node *observe.Node) kube.Presence {
 
 // leavesReportToOther keeps a command that waits and the daemon from writing over each other's report at every pass.
 // The command speaks while it asks for a turn, and the daemon at any other time.
-func (j *job) leavesReportToOther(facts Facts) bool {
+func (j *job) leavesReportToOther(facts gathered) bool {
 	next, said := facts.Work.Report, facts.Node.Cluster.Self.Said()
 	if next == nil || said == nil || said.Daemon != kube.DaemonRunning {
 		return false
@@ -52,17 +52,6 @@ func (j *job) leavesReportToOther(facts Facts) bool {
 		return next.Turn == "" && facts.Status.State == status.Waiting
 	}
 	return next.Turn != "" && said.State == string(status.Waiting) && facts.State.Asking.Lasts(facts.Node.Now)
-}
-
-// mustHearRollCall reports whether there is a roll call that the daemon has not seen before it read the files.
-// It lets a file that is being written be finished first.
-func (f Facts) mustHearRollCall(intent Intent) bool {
-	if intent.IsCommand() || f.Node.Cluster == nil || f.PolicyIsOpen {
-		return false
-	}
-	self := f.Node.Cluster.Self
-	isAnswered := self.Said() != nil && self.Said().RollCall == self.RollCall
-	return self.RollCall != "" && self.RollCall != f.Heard && !isAnswered
 }
 
 // publishStep tells the cluster how far a change has got. The rest of the report stays, since the old API server may still serve.

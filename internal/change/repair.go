@@ -10,7 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
-func (j *job) findRepair(facts *Facts) {
+func (j *job) findRepair(facts *gathered) {
 	node := facts.Node
 	facts.Work.Repair, facts.Work.LostBlock = plan.Repair(node)
 	if facts.Work.Repair.Done() || node.Paused != "" {
@@ -20,7 +20,7 @@ func (j *job) findRepair(facts *Facts) {
 		// A write that has ended since the file was read may have been under way then, and the block only not written yet.
 		return node.FS.BeingWritten(path) || !hostfs.Same(node.FS.Read(path).Data, node.Files.Read(path).Data)
 	})
-	tooOften := !j.intent.IsCommand() && !plan.NextRepair(node).IsZero()
+	tooOften := !j.intent.IsCommand() && !node.State.NextRepair(node.Now).IsZero()
 	facts.want(store.RepairBlock, !beingWritten && !tooOften)
 }
 

@@ -43,67 +43,12 @@ func (e *Engine) daemonsJob() (*job, error) {
 	return j, nil
 }
 
-// requestHasMoved reports whether the request that is open is another than the daemon's intent is for.
-func (f Facts) requestHasMoved(intent Intent) bool {
-	if intent.IsCommand() || intent.AtBoot {
-		return false
-	}
-	open := f.State.OpenRequest()
-	if open == nil || intent.Request == nil {
-		return open != nil || intent.Request != nil
-	}
-	return open.ID != intent.Request.ID
-}
-
-func (f Facts) hasNewRequest(intent Intent) bool {
-	isIdleDaemon := intent.By == store.Daemon && !intent.AtBoot
-	// A request that the disk does not remember could be taken again after a reboot.
-	canRemember := f.State.Unsaved == ""
-	return isIdleDaemon && canRemember && !f.OptedOut && !f.PolicyIsOpen && rollout.NewRequest(f.Node) != nil
-}
-
-func (f Facts) requestHasFailed() bool {
-	open := f.State.OpenRequest()
-	return open != nil && slices.ContainsFunc(f.State.ChangesFor(open.Request), isSetback)
-}
-
 func isSetback(event store.Event) bool {
 	return event.Outcome == store.RolledBack || event.Outcome == store.Failed
 }
 
-// obstacleTo is why the node must not go on with a request, or "".
-func (f Facts) obstacleTo(request *store.Request) string {
-	if request == nil {
-		return ""
-	}
-	node := f.Node
-	switch {
-	case f.OptedOut:
-		return "this node takes no requests"
-	case f.State.Released():
-		return "this node has been released"
-	case !slices.Contains([]store.Kind{store.Apply, store.Restart, store.Rollback}, request.Kind):
-		return "this release of the steward does not know such a request"
-	case !request.Lasts(node.Now):
-		return "the request has expired, by this node's clock"
-	}
-	if node.Cluster != nil {
-		if failure := rollout.FailureOf(request.ID, node.Cluster.Peers()); failure != "" {
-			return failure
-		}
-		if !node.Cluster.Self.HasRequest(request.ID) {
-			return "the request was withdrawn"
-		}
-	}
-	if f.begun() {
-		return ""
-	}
-	return cmp.Or(f.NoWayBack, f.mismatchWith(*request))
-}
-
 // mismatchWith is why the node's own files are not what the person has asked for or accepted, or "".
-func (f Facts) mismatchWith(request store.Request) string {
-	node, planned := f.Node, f.Assessment.Plan
+func mismatchWith(request store.Request, node *observe.Node, planned *plan.Plan) string {
 	loadsFile := request.Kind == store.Apply || request.Kind == store.Restart && planned.To.Policy != planned.From.Policy
 	// A node whose file is gone keeps the policy that is in force.
 	if own := cmp.Or(node.PolicyDigest(), planned.From.Policy); loadsFile && own != "" && own != request.Policy {
@@ -132,14 +77,6 @@ func ownCommand(request store.Request) string {
 	return "apply --accept"
 }
 
-// requestMayGoOn reports whether the request has a change left that may yet get its turn. The daemon sees to the objects by itself.
-func (f Facts) requestMayGoOn(intent Intent) bool {
-	hasChangeLeft := f.Assessment.Next().Changes() || f.State.Current.Widened
-	// A node may be unwell only for as long as a server restarts. The command gives up one that stays so.
-	mayRecover := f.Status.State == status.Broken && f.TimeLeft > 0
-	return hasChangeLeft && (mayRecover || f.isWorthWaiting(intent))
-}
-
 func (j *job) takeRequest(node *observe.Node) {
 	request, state := *rollout.NewRequest(node), node.State
 	// The command has asked for the retry of a policy that failed, once for all. To do so here would lift a halt that has come since.
@@ -153,7 +90,7 @@ func (j *job) takeRequest(node *observe.Node) {
 }
 
 // stayBack ends a rollback on a node that has nothing to undo. The policy that the others leave must not start here afterwards.
-func (j *job) stayBack(facts Facts) {
+func (j *job) stayBack(facts gathered) {
 	request, state, file := j.intent.Request, facts.State, facts.Node.PolicyDigest()
 	result := store.RequestUnchanged
 	isBeingLeft := request.Revision != "" || file == request.Policy
@@ -176,7 +113,7 @@ func (j *job) stayBack(facts Facts) {
 }
 
 // endRequest replies by what has been done. The obstacle is why nothing more is, if there was one.
-func (j *job) endRequest(facts Facts, obstacle string) {
+func (j *job) endRequest(facts gathered, obstacle string) {
 	state := facts.State
 	changes := state.ChangesFor(state.Request.Request)
 	if i := slices.IndexFunc(changes, isSetback); i >= 0 {
@@ -190,17 +127,17 @@ func (j *job) endRequest(facts Facts, obstacle string) {
 		j.reply(facts, store.RequestDeclined, "the second of its two restarts is still to come: "+cmp.Or(obstacle, facts.Status.Line()))
 	case obstacle != "":
 		j.reply(facts, store.RequestDeclined, obstacle)
-	case facts.isAsAsked():
+	case facts.isAlreadyApplied():
 		j.reply(facts, store.RequestUnchanged, describeInForce(state.Current))
 	default:
 		j.reply(facts, store.RequestDeclined, facts.Status.Line())
 	}
 }
 
-// isAsAsked reports whether an apply has found nothing to do, and for no bad reason.
-func (f Facts) isAsAsked() bool {
+// isAlreadyApplied reports whether an apply has found nothing to do, and for no bad reason.
+func (f Facts) isAlreadyApplied() bool {
 	isWell := slices.Contains([]status.State{status.Live, status.NoPolicy, status.Waiting}, f.Status.State)
-	return f.State.Request.Kind == store.Apply && isWell && !f.Assessment.Plan.Changes()
+	return f.State.Request.Kind == store.Apply && isWell && !f.Plan.Changes
 }
 
 func describeInForce(current deploy.Deployment) string {
@@ -211,7 +148,7 @@ func describeInForce(current deploy.Deployment) string {
 }
 
 // reply ends the open request. The history has a line for every request, also for one that has changed nothing.
-func (j *job) reply(facts Facts, result store.RequestResult, reason string) {
+func (j *job) reply(facts gathered, result store.RequestResult, reason string) {
 	node, state := facts.Node, facts.State
 	request := state.Request
 	reason = rollout.ClipReason(node.Secrets.Scrub(reason))

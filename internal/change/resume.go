@@ -26,7 +26,7 @@ func pauseAfter(action Action, proof prove.Verdict) time.Duration {
 
 // resume does what Next has said, and puts the new record in the state. If the effect fails, the record
 // stays as it was, and Next hears of the failure.
-func (j *job) resume(ctx context.Context, facts Facts, action Action) error {
+func (j *job) resume(ctx context.Context, facts gathered, action Action) error {
 	node, before := facts.Node, *facts.State.Journal
 	j.progress.EffectError = ""
 	if err := j.perform(ctx, node, action.Effect, &action.Record); err != nil {
@@ -100,7 +100,7 @@ func (j *job) prepare(ctx context.Context, node *observe.Node, record *store.Rec
 		if err := j.applyObjects(ctx, node, additions); err != nil {
 			return err
 		}
-		node.ReadCluster(ctx, j.cluster)
+		node = node.WithCluster(ctx, j.cluster)
 		if node.Cluster == nil {
 			return node.ClusterErr
 		}

@@ -68,7 +68,7 @@ type Prober interface {
 	CanJoin(ctx context.Context, node *observe.Node) error
 }
 
-// Dialer connects to a node's cluster, and sets the node's Name.
+// Dialer connects to a node's cluster.
 type Dialer func(node *observe.Node) (Cluster, error)
 
 // Etcd asks a node's etcd how it is.

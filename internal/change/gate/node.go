@@ -157,13 +157,8 @@ func upgrade(_ context.Context, s Situation) Verdict {
 func limit(_ context.Context, s Situation) Verdict { return limitUnder(s, s.Node.Restart()) }
 
 func limitUnder(s Situation, restart restart.Rules) Verdict {
-	most := restart.MaxPerHour
-	restarts := s.State.Since(s.Now.Add(-time.Hour), func(event store.Event) bool {
-		return event.Restarted && !event.Time.After(s.Now) // a later one is from before the clock was set back
-	})
-	if len(restarts) >= most {
-		return closed("%d changes have restarted RKE2 in the last hour, and restart.maxPerHour is %d", len(restarts), most).
-			until(restarts[len(restarts)-most].Time.Add(time.Hour))
+	if next, restarts := s.State.NextRestart(s.Now, restart.MaxPerHour); !next.IsZero() {
+		return closed("%d changes have restarted RKE2 in the last hour, and restart.maxPerHour is %d", restarts, restart.MaxPerHour).until(next)
 	}
 	return Verdict{}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
@@ -142,17 +141,4 @@ func withBlock(node *rke2.Snapshot, inForce deploy.Deployment, running deploy.Re
 		}
 	}
 	return node.With(edits...)
-}
-
-// NextRepair is when the daemon may repair again, or the zero time if it may now. It does not
-// keep up with another program that undoes each repair at once.
-func NextRepair(node *observe.Node) time.Time {
-	const mostRepairs, period = 5, 5 * time.Minute
-	recent := node.State.Since(node.Now.Add(-period), func(event store.Event) bool {
-		return event.Kind == store.Repair && !event.Time.After(node.Now)
-	})
-	if len(recent) < mostRepairs {
-		return time.Time{}
-	}
-	return recent[len(recent)-mostRepairs].Time.Add(period)
 }

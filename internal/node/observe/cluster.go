@@ -3,6 +3,9 @@ package observe
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -16,30 +19,41 @@ import (
 
 // credentials reads certificates past the snapshot, so that they never count among the inputs.
 func (n *Node) credentials(ca, stem string) (*tls.Config, error) {
-	var pem [3][]byte
+	var parts [3][]byte
 	for i, path := range []string{ca, stem + ".crt", stem + ".key"} {
 		file := n.FS.Read(n.Base.DataPath(path))
 		if file.Err != nil {
 			return nil, fmt.Errorf("cannot read %s: %w", file.Path, file.Err)
 		}
-		pem[i] = file.Data
+		parts[i] = file.Data
 	}
-	return kube.TLSConfig(pem[0], pem[1], pem[2])
+	return kube.TLSConfig(parts[0], parts[1], parts[2])
+}
+
+const kubeletCredential = "agent/client-kubelet"
+
+// readName returns the name of the Node, as the kubelet's certificate has it, or "" until RKE2 has made that.
+func (n *Node) readName() string {
+	block, _ := pem.Decode(n.FS.Read(n.Base.DataPath(kubeletCredential + ".crt")).Data)
+	if block == nil || !n.Live {
+		return ""
+	}
+	certificate, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return ""
+	}
+	return strings.TrimPrefix(certificate.Subject.CommonName, "system:node:")
 }
 
 // Dial makes a client that acts as the administrator on a server, and only as the kubelet on a worker.
-// It sets the node's Name. It fails until RKE2 has made its certificates.
+// It fails until RKE2 has made its certificates.
 func Dial(node *Node) (*kube.Client, error) {
-	config, err := node.credentials("agent/server-ca.crt", "agent/client-kubelet")
+	config, err := node.credentials("agent/server-ca.crt", kubeletCredential)
+	if err == nil && node.Role != rke2.Worker {
+		config, err = node.credentials("server/tls/server-ca.crt", "server/tls/client-admin")
+	}
 	if err != nil {
 		return nil, err
-	}
-	node.Name = strings.TrimPrefix(config.Certificates[0].Leaf.Subject.CommonName, "system:node:")
-	if node.Role != rke2.Worker {
-		config, err = node.credentials("server/tls/server-ca.crt", "server/tls/client-admin")
-		if err != nil {
-			return nil, err
-		}
 	}
 	client := kube.NewClient(config, append([]string{node.LocalAPI()}, node.State.Peers...)...)
 	// Without the file no request is trusted, and all else works.
@@ -52,12 +66,36 @@ type ClusterReader interface {
 	Cluster(ctx context.Context, self string, isServer bool) (*kube.Cluster, error)
 }
 
-// ReadCluster adds the cluster to the observation, or else the reason why it cannot be read.
-func (n *Node) ReadCluster(ctx context.Context, reader ClusterReader) {
-	n.Cluster, n.ClusterErr = reader.Cluster(ctx, n.Name, n.Role != rke2.Worker)
-	if n.ClusterErr != nil {
-		n.Cluster = nil
+// WithCluster returns the observation with the cluster, or else with the reason why that cannot be read.
+func (n *Node) WithCluster(ctx context.Context, reader ClusterReader) *Node {
+	if n.Name == "" {
+		return n.WithoutCluster(errors.New("RKE2 has not made the kubelet's certificate yet"))
 	}
+	cluster, err := reader.Cluster(ctx, n.Name, n.Role != rke2.Worker)
+	if err != nil {
+		return n.WithoutCluster(err)
+	}
+	node := *n
+	node.Cluster, node.ClusterErr = cluster, nil
+	return &node
+}
+
+// WithoutCluster returns the observation with the reason why the cluster cannot be read.
+func (n *Node) WithoutCluster(reason error) *Node {
+	node := *n
+	node.Cluster, node.ClusterErr = nil, reason
+	return &node
+}
+
+// WithReport returns the observation as it is once the node has published a report.
+func (n *Node) WithReport(report *kube.Report) *Node {
+	node, cluster := *n, *n.Cluster
+	cluster.Self.Report, cluster.Self.Unmanaged = report, nil
+	if report != nil && report.Unmanaged {
+		cluster.Self.Report, cluster.Self.Unmanaged = nil, report
+	}
+	node.Cluster = &cluster
+	return &node
 }
 
 // Selectors is what the PodNodeSelector plugin does now, on each API server that is known to us.

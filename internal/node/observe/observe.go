@@ -88,7 +88,7 @@ type Node struct {
 	Boot       string
 	Service    systemd.Unit
 	ServiceErr error
-	Name       string        // of the Node, once the cluster has been dialled
+	Name       string        // of the Node, once RKE2 has made the kubelet's certificate
 	Cluster    *kube.Cluster // nil if no API server answers
 	ClusterErr error
 }
@@ -101,12 +101,10 @@ func (o *Observer) Observe(ctx context.Context, draft *Draft) (*Node, error) {
 	}
 	client, err := Dial(node)
 	if err != nil {
-		node.ClusterErr = err
-		return node, nil
+		return node.WithoutCluster(err), nil
 	}
 	defer client.Close()
-	node.ReadCluster(ctx, client)
-	return node, nil
+	return node.WithCluster(ctx, client), nil
 }
 
 // Files is Observe without the cluster, for what must not wait on an API server that may be down.
@@ -171,6 +169,7 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 	node.Snapshot = rke2.Read(hostfs.NewView(learningReader{o.FS, o.Secrets}), hints)
 	o.parsed = node.Parsed()
 	node.Service = services[node.Unit.Name]
+	node.Name = node.readName()
 	return node
 }
 

@@ -39,8 +39,7 @@ const (
 
 // Failed returns the back-off after one more attempt has failed. It doubles, up to longest.
 func (b Backoff) Failed(work, reason string, now time.Time, longest time.Duration) Backoff {
-	const mostDoublings = 10
-	delay := min(firstBackoff<<min(b.Attempts, mostDoublings), longest)
+	delay := Doubling{firstBackoff, longest}.After(b.Attempts)
 	return Backoff{Work: work, Attempts: b.Attempts + 1, Until: now.Add(delay), Reason: finding.Clip(reason, LongestText)}
 }
 

@@ -37,9 +37,7 @@ func (c Contest) isOver(now time.Time) bool {
 
 // Next is the earliest time for another restore of a contest that is on.
 func (c Contest) Next() time.Time {
-	const mostDoublings = 10
-	doublings := min(max(c.Restores-promptRestores, 0), mostDoublings)
-	return c.Last.Add(min(firstContestBackoff<<doublings, LongestBackoff))
+	return c.Last.Add(Doubling{firstContestBackoff, LongestBackoff}.After(c.Restores - promptRestores))
 }
 
 // Contests are by the namespace's UID, since a new namespace of the same name starts afresh.

@@ -91,8 +91,10 @@ func (a *Assessment) Status() *Status {
 		status.State, status.Reason = Stopped, gone.Message
 		status.Findings, status.Waits = finding.List{gone}, []gate.Verdict{}
 	}
-	a.noteTurn(status)
-	a.schedule(status)
+	if state.ChangeInProgress() {
+		status.Began = state.Journal.Began
+	}
+	status.Poll, status.Deadlines = a.needsPolling(status.Waits), a.deadlines(status.Waits)
 	return status
 }
 
@@ -123,53 +125,39 @@ func (a *Assessment) addUnlessWaived(status *Status, found finding.List) {
 	status.Findings = status.Findings.Sorted()
 }
 
-func (a *Assessment) noteTurn(status *Status) {
-	state := a.Node.State
-	waitsOnlyForLock := !slices.ContainsFunc(a.Waits, func(wait gate.Verdict) bool { return wait.Gate != gate.Lock })
-	switch {
-	case state.ChangeInProgress():
-		status.Turn, status.Began = state.Journal.Turn, state.Journal.Began
-	case status.State == Waiting && a.Next().Restart && waitsOnlyForLock:
-		status.Turn = rollout.TurnName(state, a.Next().To.Revision)
-		status.GoesBack = a.Back != nil
-	case state.Asking.Lasts(a.Node.Now):
-		status.Turn, status.Again = state.Asking.Turn, state.Asking.Until
-	}
-}
-
-// schedule says when to look again, where no event would tell.
-func (a *Assessment) schedule(status *Status) {
+// needsPolling reports whether the node waits for something of which no event would tell.
+func (a *Assessment) needsPolling(waits []gate.Verdict) bool {
 	node := a.Node
-	lookAt := func(moment time.Time) {
-		if moment.After(node.Now) && (status.Again.IsZero() || moment.Before(status.Again)) {
-			status.Again = moment
-		}
-	}
-	unwell := node.Up() && !a.Health.Healthy()
-	status.Poll = a.Blocker != nil || unwell || node.ServiceErr != nil || node.State.Unsaved != ""
-	status.Poll = status.Poll || a.Plan.Pending.AwaitsReload(node) || len(a.troubles()) > 0
-	for _, wait := range status.Waits {
-		status.Poll = status.Poll || wait.Poll
-		lookAt(wait.Opens)
-	}
-	for _, wait := range a.RestartWaits {
-		lookAt(wait.Opens)
-	}
-	if request := node.State.OpenRequest(); request != nil {
-		lookAt(request.Expires)
-	}
-	for _, setback := range node.State.Setbacks {
-		lookAt(setback.Until)
-	}
-	for _, contest := range node.State.Contests {
-		if contest.IsOn(node.Now) {
-			lookAt(contest.Next())
-		}
-	}
+	isUnhealthy := node.Up() && !a.Health.Healthy()
+	hasTrouble := isUnhealthy || node.ServiceErr != nil || node.State.Unsaved != "" || len(a.troubles()) > 0
+	hasPolledGate := slices.ContainsFunc(waits, func(wait gate.Verdict) bool { return wait.Poll })
+	polls := hasTrouble || hasPolledGate || a.Blocker != nil || a.Plan.Pending.AwaitsReload(node)
 	if node.Cluster != nil {
 		// A worker's turn that runs out unused is handed out again.
 		for _, grant := range node.Cluster.Lock.Workers {
-			status.Poll = status.Poll || grant.Until.Before(node.Now.Add(time.Minute))
+			polls = polls || grant.Until.Before(node.Now.Add(time.Minute))
 		}
 	}
+	return polls
+}
+
+// deadlines are the moments still to come at which the clock alone changes something.
+func (a *Assessment) deadlines(waits []gate.Verdict) []time.Time {
+	state, now := a.Node.State, a.Node.Now
+	moments := []time.Time{state.Asking.Until}
+	for _, wait := range slices.Concat(waits, a.RestartWaits) {
+		moments = append(moments, wait.Opens)
+	}
+	if request := state.OpenRequest(); request != nil {
+		moments = append(moments, request.Expires)
+	}
+	for _, setback := range state.Setbacks {
+		moments = append(moments, setback.Until)
+	}
+	for _, contest := range state.Contests {
+		if contest.IsOn(now) {
+			moments = append(moments, contest.Next())
+		}
+	}
+	return slices.DeleteFunc(moments, func(moment time.Time) bool { return !moment.After(now) })
 }

@@ -73,15 +73,11 @@ type Status struct {
 	LockHolder string    `json:"lockHolder,omitempty"`
 	LockSince  time.Time `json:"lockSince,omitzero"`
 
-	// Again is when to look again although nothing has happened, and Poll says to do so now and then.
-	Again time.Time `json:"-"`
-	Poll  bool      `json:"-"`
+	// Deadlines are when to look again although nothing has happened, and Poll says to do so now and then.
+	Deadlines []time.Time `json:"-"`
+	Poll      bool        `json:"-"`
 	// Blocker is a workload that keeps the change refused. To look again is worthwhile as soon as that changes.
 	Blocker *kube.Source `json:"-"`
-	// Turn is the one that the node asks for, or has.
-	Turn string `json:"-"`
-	// GoesBack says that this turn is for a rollback.
-	GoesBack bool `json:"-"`
 	// Disputes is for the report, which documents it.
 	Disputes bool `json:"-"`
 }
@@ -101,14 +97,14 @@ func (s *Status) Line() string {
 	return finding.Printable(string(s.State) + ": " + s.Reason)
 }
 
-// Condition is the part of the status that the other nodes see.
-func (s *Status) Condition() rollout.Condition {
+// Condition is the part of the status that the other nodes see, with the turn that the node has or asks for.
+func (s *Status) Condition(turn string, goesBack bool) rollout.Condition {
 	return rollout.Condition{
 		State:       string(s.State),
 		Reason:      s.Reason,
-		Turn:        s.Turn,
+		Turn:        turn,
 		NeedsPerson: s.State == Waiting && slices.ContainsFunc(s.Waits, func(wait gate.Verdict) bool { return wait.Person }),
-		GoesBack:    s.GoesBack,
+		GoesBack:    goesBack,
 		Disputes:    s.Disputes,
 		Qualified:   s.State == Live && s.Proof != nil && s.Proof.Result != ProofPassed,
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
@@ -58,7 +57,7 @@ func (a *Assessment) repairLeft() gate.Verdict {
 	if failed, hasFailed := a.Node.State.Setbacks[store.RepairBlock]; hasFailed {
 		verdict.Reason += ": " + failed.Reason
 	}
-	if next := plan.NextRepair(a.Node); !next.IsZero() {
+	if next := a.Node.State.NextRepair(a.Node.Now); !next.IsZero() {
 		verdict.Reason, verdict.Opens = "something keeps undoing the steward's block or files", next
 	}
 	return verdict
