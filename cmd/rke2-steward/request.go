@@ -64,8 +64,8 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 		return err
 	}
 	defer client.Close()
-	typed := store.Request{Kind: kind, By: who(), Revision: intent.Revision, Accept: intent.Accept, Retry: intent.Retry}
-	request, err := fleet.Compose(node, typed, intent.Patience)
+	intent.Kind, intent.By = kind, who()
+	request, err := fleet.Compose(node, intent.Ask, intent.Patience)
 	if err != nil {
 		return err
 	}

@@ -17,14 +17,9 @@ import (
 
 // request is what the plan is made for. Once a command has done what it names, that is what the daemon would do next.
 func (j *job) request(facts Facts) plan.Request {
-	intent := j.intent
-	request := plan.Request{
-		Kind:   intent.Kind,
-		By:     intent.By,
-		Accept: intent.Accept && intent.Kind != store.Rollback,
-		Shown:  facts.Shown,
-		Retry:  facts.asksForRetry(intent),
-	}
+	request := plan.Request{Ask: j.intent.Ask, Shown: facts.Shown}
+	request.Accept = request.Accept && request.Kind != store.Rollback
+	request.Retry = facts.asksForRetry(j.intent)
 	switch {
 	case !facts.begun():
 		return request

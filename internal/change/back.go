@@ -22,8 +22,7 @@ func (j *job) planRollback(found *status.Assessment) (*plan.Plan, error) {
 	// A stopped RKE2 shows no health, but edits that were never proven are the likely reason for asking.
 	stoppedOnEdits := !node.Up() && !node.BeforeFirstStart() && found.Plan.Pending.Any()
 	isBroken := stoppedOnEdits || node.Service.GaveUp || node.Up() && !found.Health.Healthy()
-	request := plan.Request{Accept: j.intent.Accept, Revision: j.intent.Revision, Last: j.intent.Last, OfCluster: j.intent.Request}
-	return plan.Rollback(node, request, isBroken)
+	return plan.Rollback(node, plan.Request{Ask: j.intent.Ask, OfCluster: j.intent.Request}, isBroken)
 }
 
 // findWayBack plans the rollback that was asked for, and finds out whether an unhealthy server still serves.
@@ -119,7 +118,7 @@ func (j *job) askToUndo(ctx context.Context, facts gathered) error {
 		if err != nil {
 			return err
 		}
-		if _, err := plan.Rollback(node, plan.Request{Accept: j.intent.Accept, Revision: j.intent.Revision}, true); err != nil {
+		if _, err := plan.Rollback(node, plan.Request{Ask: j.intent.Ask}, true); err != nil {
 			return err
 		}
 	}
@@ -132,7 +131,7 @@ func (j *job) askToUndo(ctx context.Context, facts gathered) error {
 	if journal.Kind == store.Rollback && !isStuck {
 		return nil // it is on its way back already
 	}
-	request := store.UndoRequest{Change: journal.Began, Accept: j.intent.Accept}
+	request := store.UndoRequest{Change: journal.Began, Ask: store.Ask{Accept: j.intent.Accept}}
 	if isStuck {
 		request.Revision = j.intent.Revision
 	}

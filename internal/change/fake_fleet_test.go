@@ -67,7 +67,7 @@ func (m *machine) beginOnCluster(name string, body func(context.Context, *cluste
 	return c
 }
 
-func (m *machine) beginAsking(typed store.Request, patience time.Duration) *clusterCommand {
+func (m *machine) beginAsking(typed store.Ask, patience time.Duration) *clusterCommand {
 	w := m.world
 	w.requests++
 	id := store.RequestID(fmt.Sprint("R", w.requests))
@@ -97,7 +97,7 @@ func (m *machine) beginAsking(typed store.Request, patience time.Duration) *clus
 	})
 }
 
-func (m *machine) ask(typed store.Request) *clusterCommand {
+func (m *machine) ask(typed store.Ask) *clusterCommand {
 	return m.beginAsking(typed, time.Hour).await()
 }
 

@@ -42,7 +42,7 @@ func (m *machine) startDaemon() *process {
 }
 
 func intent(kind store.Kind) Intent {
-	return Intent{Kind: kind, By: "user test", Patience: 10 * time.Minute}
+	return Intent{Ask: store.Ask{Kind: kind, By: "user test"}, Patience: 10 * time.Minute}
 }
 
 // saveAccepted saves a policy that accepts all that it loses, as someone does who deploys from Git.

@@ -22,9 +22,9 @@ const (
 )
 
 var (
-	acceptAll   = store.Request{Kind: store.Apply, Accept: true}
-	restartAll  = store.Request{Kind: store.Restart}
-	rollAllBack = store.Request{Kind: store.Rollback}
+	acceptAll   = store.Ask{Kind: store.Apply, Accept: true}
+	restartAll  = store.Ask{Kind: store.Restart}
+	rollAllBack = store.Ask{Kind: store.Rollback}
 )
 
 func (w *world) restarts() (all []int) {
@@ -64,7 +64,7 @@ func TestOneCommandAcceptsAChangeEverywhereAndAnotherRollsItBack(t *testing.T) {
 
 	w.servers[0].ask(rollAllBack).gives(fleet.Succeeded, unchanged, unchanged, unchanged, unchanged, unchanged)
 	w.servers[0].ask(acceptAll).gives(fleet.Failed, declined, declined, declined, declined, declined).says("held")
-	w.servers[0].ask(store.Request{Kind: store.Apply, Accept: true, Retry: true}).gives(fleet.Succeeded, done, done, done, done, done)
+	w.servers[0].ask(store.Ask{Kind: store.Apply, Accept: true, Retry: true}).gives(fleet.Succeeded, done, done, done, done, done)
 }
 
 func TestARollbackToARevisionTakesEachNodeToItsOwnRenderingOfThatPolicy(t *testing.T) {
@@ -75,9 +75,9 @@ func TestARollbackToARevisionTakesEachNodeToItsOwnRenderingOfThatPolicy(t *testi
 		w.saveEverywhere(pinned + oftenEnough + strings.Replace(mirror, "cache", host, 1))
 		w.settle()
 	}
-	server.ask(store.Request{Kind: store.Rollback, Revision: string(revision[:5])}).gives(fleet.Succeeded, done, done)
+	server.ask(store.Ask{Kind: store.Rollback, Revision: string(revision[:5])}).gives(fleet.Succeeded, done, done)
 	equal(t, "the worker's config", worker.config(), config)
-	server.ask(store.Request{Kind: store.Rollback, Revision: deploy.NoRevision}).gives(fleet.Succeeded, done, done)
+	server.ask(store.Ask{Kind: store.Rollback, Revision: deploy.NoRevision}).gives(fleet.Succeeded, done, done)
 	equal(t, "the server's config", server.config(), originalConfig)
 }
 
@@ -444,15 +444,15 @@ func TestANodeThatIsNotAsAskedDoesNotSayUnchanged(t *testing.T) {
 		w.workers[0].save(strings.Replace(mirror, "cache", "other", 1))
 		w.settle()
 		revision := server.state().Current.Revision
-		server.ask(store.Request{Kind: store.Rollback, Revision: deploy.NoRevision}).gives(fleet.Succeeded, done, done)
-		server.ask(store.Request{Kind: store.Rollback, Revision: string(revision)}).gives(fleet.Failed, done, declined)
+		server.ask(store.Ask{Kind: store.Rollback, Revision: deploy.NoRevision}).gives(fleet.Succeeded, done, done)
+		server.ask(store.Ask{Kind: store.Rollback, Revision: string(revision)}).gives(fleet.Failed, done, declined)
 	})
 	t.Run("it is broken", func(t *testing.T) {
 		w := liveEverywhere(t, 3, 0, pinned)
 		w.servers[1].edit("", fatalEdit)
 		w.servers[1].startRKE2()
 		w.wait(10 * time.Minute)
-		inForce := store.Request{Kind: store.Rollback, Revision: string(w.servers[0].state().Current.Revision)}
+		inForce := store.Ask{Kind: store.Rollback, Revision: string(w.servers[0].state().Current.Revision)}
 		w.servers[0].ask(inForce).gives(fleet.Failed, unchanged, declined, unchanged).says(fatalWords)
 	})
 	t.Run("its file is gone", func(t *testing.T) {
@@ -460,7 +460,7 @@ func TestANodeThatIsNotAsAskedDoesNotSayUnchanged(t *testing.T) {
 		w.servers[0].save(withTTL(2) + mirror)
 		w.workers[0].save("")
 		w.settle()
-		w.servers[0].ask(store.Request{Kind: store.Apply}).gives(fleet.Failed, unchanged, declined)
+		w.servers[0].ask(store.Ask{Kind: store.Apply}).gives(fleet.Failed, unchanged, declined)
 	})
 }
 

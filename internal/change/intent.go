@@ -12,16 +12,10 @@ import (
 
 // Intent is what was asked for. It never changes; what has been done about it is the Progress.
 type Intent struct {
-	Kind store.Kind
-	By   store.Actor
-
-	Accept   bool           // the risks of the content as it is when the request begins
-	Force    bool           // skip the gates that can be skipped
-	Retry    bool           // a policy that is held or halted
-	Keep     bool           // on release, what is in force
-	Revision string         // to roll back to, as it was typed
-	Last     bool           // roll back the last change, whatever it was of
-	Draft    *observe.Draft // to become the policy, if it passes the checks
+	store.Ask                // Accept covers the content as it is when the request begins
+	Force     bool           // skip the gates that can be skipped
+	Keep      bool           // on release, what is in force
+	Draft     *observe.Draft // to become the policy, if it passes the checks
 	// Request is set while the daemon acts for a person on another node. It then makes one pass at a time, as it always does.
 	Request *store.Request
 
@@ -40,7 +34,7 @@ func (i Intent) IsPlainRollback() bool {
 }
 
 // Routine is what the daemon asks for at every pass.
-func Routine() Intent { return Intent{Kind: store.Apply, By: store.Daemon} }
+func Routine() Intent { return Intent{Ask: store.Ask{Kind: store.Apply, By: store.Daemon}} }
 
 // Stage is how far a person's request has got. The daemon's is always NotBegun.
 //

@@ -34,9 +34,9 @@ func (e *Engine) Look(ctx context.Context) (*status.Assessment, error) {
 
 // Plan assesses the node for a person's apply, of a draft or else of the node's policy, and rehearses the change. It writes nothing.
 func (e *Engine) Plan(ctx context.Context, by store.Actor, draft *observe.Draft) (*status.Assessment, error) {
-	j := e.newJob(Intent{Kind: store.Apply, By: by, Draft: draft})
+	j := e.newJob(Intent{Ask: store.Ask{Kind: store.Apply, By: by}, Draft: draft})
 	defer j.disconnect()
-	facts, err := j.look(ctx, plan.Request{Kind: store.Apply, By: by, Retry: draft != nil})
+	facts, err := j.look(ctx, plan.Request{Ask: store.Ask{Kind: store.Apply, By: by, Retry: draft != nil}})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (e *Engine) Verify(ctx context.Context, node *observe.Node) prove.Verdict {
 func (e *Engine) PlanRollback(ctx context.Context, intent Intent) (*observe.Node, *plan.Plan, error) {
 	j := e.newJob(intent)
 	defer j.disconnect()
-	facts, err := j.look(ctx, plan.Request{Kind: store.Rollback, By: intent.By})
+	facts, err := j.look(ctx, plan.Request{Ask: store.Ask{Kind: store.Rollback, By: intent.By}})
 	if err != nil || facts.State.ChangeInProgress() {
 		return facts.Node, nil, err
 	}
@@ -139,7 +139,7 @@ func (o Objections) Risks() []finding.Code {
 func (e *Engine) Objections(ctx context.Context) (Objections, error) {
 	j := e.newJob(Routine())
 	defer j.disconnect()
-	facts, err := j.look(ctx, plan.Request{Kind: store.Apply, By: store.Daemon, Retry: true})
+	facts, err := j.look(ctx, plan.Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon, Retry: true}})
 	if err != nil {
 		return Objections{}, err
 	}

@@ -22,8 +22,7 @@ func (j *job) observeChange(ctx context.Context, facts *gathered) {
 		GaveUp:     node.Service.GaveUp,
 	}
 	if seen.Undo != nil && seen.Undo.Revision != "" {
-		request := plan.Request{Accept: seen.Undo.Accept, Revision: seen.Undo.Revision}
-		if back, err := plan.Rollback(node, request, true); err == nil {
+		if back, err := plan.Rollback(node, plan.Request{Ask: seen.Undo.Ask}, true); err == nil {
 			seen.WayBack = &back.To
 		}
 	}

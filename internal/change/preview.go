@@ -62,7 +62,7 @@ func (j *job) previewStands(ctx context.Context, key string) bool {
 
 // previewAgain previews a change whose journal is open. It returns the first workload that is refused and was not accepted, and why that is not known.
 func (j *job) previewAgain(ctx context.Context, node *observe.Node, record store.Record) (refusal, unknown string) {
-	request := plan.Request{Kind: record.Kind, By: record.By, Retry: true}
+	request := plan.Request{Ask: store.Ask{Kind: record.Kind, By: record.By, Retry: true}}
 	planned := plan.Make(node, request)
 	if !planned.To.Is(record.To) {
 		return "", ""

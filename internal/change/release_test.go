@@ -50,7 +50,7 @@ func TestApplyThenReleaseLeavesEveryByte(t *testing.T) {
 
 		before, engine := listing(root), ForTree(root)
 		run := func(kind store.Kind) *status.Status {
-			outcome, err := engine.Run(t.Context(), Intent{Kind: kind, By: "test"})
+			outcome, err := engine.Run(t.Context(), Intent{Ask: store.Ask{Kind: kind, By: "test"}})
 			if err != nil {
 				t.Fatal(err)
 			}

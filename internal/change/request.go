@@ -28,9 +28,7 @@ func (e *Engine) daemonsJob() (*job, error) {
 		return e.newJob(Routine()), nil
 	}
 	j := e.newJob(Intent{
-		Kind:     open.Kind,
-		By:       open.Actor(),
-		Accept:   open.AcceptsPolicy(),
+		Ask:      store.Ask{Kind: open.Kind, By: open.Actor(), Accept: open.AcceptsPolicy()},
 		Request:  &open.Request,
 		Patience: open.Expires.Sub(e.Observer.Clock.Now()),
 	})

@@ -197,8 +197,8 @@ func (s *storm) newIntent(m *machine) Intent {
 	return asked
 }
 
-func (s *storm) newRequest(m *machine) store.Request {
-	request := store.Request{Kind: pick(s.random, store.Apply, store.Apply, store.Rollback, store.Rollback, store.Restart)}
+func (s *storm) newRequest(m *machine) store.Ask {
+	request := store.Ask{Kind: pick(s.random, store.Apply, store.Apply, store.Rollback, store.Rollback, store.Restart)}
 	switch request.Kind {
 	case store.Rollback:
 		request.Revision = pick(s.random, "", "", m.state().Current.Revision.Name(), deploy.NoRevision)

@@ -14,7 +14,8 @@ import (
 )
 
 // Compose completes a request as a person has typed it, from the files and the history of the server that they are on.
-func Compose(node *observe.Node, request store.Request, patience time.Duration) (store.Request, error) {
+func Compose(node *observe.Node, ask store.Ask, patience time.Duration) (store.Request, error) {
+	request := store.Request{Kind: ask.Kind, By: ask.By, Revision: ask.Revision, Accept: ask.Accept, Retry: ask.Retry}
 	request.ID, request.Server = store.RequestID(newName()), node.Name
 	request.Made, request.Expires = node.Now, node.Now.Add(patience)
 	request.Policy = node.PolicyDigest()

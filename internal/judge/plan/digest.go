@@ -27,7 +27,7 @@ func digestWithFiles(node *observe.Node, to deploy.Deployment, head string) depl
 func rehearsalInputs(node *observe.Node, p *Plan) deploy.InputsDigest {
 	// While a policy is held, the files on the disk still say what it was rehearsed with.
 	if p.Held != "" && !p.Restart && node.Policy != nil && node.State.Rehearsal.Inputs != "" {
-		return Make(node, Request{Kind: store.Apply, By: store.Daemon, Retry: true}).RehearsalInputs
+		return Make(node, Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon, Retry: true}}).RehearsalInputs
 	}
 	after := p.After
 	head := fmt.Sprintln(p.Inputs)

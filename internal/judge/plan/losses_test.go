@@ -26,7 +26,7 @@ func planOver(t testing.TB, config, before, after string) *plan.Plan {
 	if err != nil || node.Policy == nil {
 		t.Fatal(err, node.PolicyFindings)
 	}
-	return plan.Make(node, plan.Request{Kind: store.Apply, By: "user test"})
+	return plan.Make(node, plan.Request{Ask: store.Ask{Kind: store.Apply, By: "user test"}})
 }
 
 func lossesOf(planned *plan.Plan) string {

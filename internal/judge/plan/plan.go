@@ -20,20 +20,15 @@ import (
 
 // Request is what someone asks for.
 type Request struct {
-	Kind   store.Kind
-	By     store.Actor
-	Accept bool // the risks that would hold the change
+	store.Ask
 	// Shown, if set, is the only Content that Accept covers.
-	Shown    deploy.InputsDigest
-	Retry    bool   // a policy that was left
-	Revision string // to roll back to
-	Last     bool   // roll back the last change, whatever it was of
+	Shown deploy.InputsDigest
 	// OfCluster, if set, says where a rollback goes.
 	OfCluster *store.Request
 }
 
 // Routine is what the daemon asks for at every pass.
-func Routine() Request { return Request{Kind: store.Apply, By: store.Daemon} }
+func Routine() Request { return Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon}} }
 
 // ForCheck is what `check` judges: the policy as it stands, even if it is held.
 func ForCheck(node *observe.Node) Request {

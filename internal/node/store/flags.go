@@ -34,10 +34,9 @@ func (s Store) Resume() error { return s.fs.Remove(PausedFile) }
 // UndoRequest is a person's `rollback` while a change is in progress.
 type UndoRequest struct {
 	// Change is when the change began that it is for.
-	Change   time.Time `json:"change"`
-	Accept   bool      `json:"accept,omitempty"`
-	Revision string    `json:"revision,omitempty"` // as it was typed
-	Made     time.Time `json:"-"`
+	Change time.Time `json:"change"`
+	Ask
+	Made time.Time `json:"-"`
 }
 
 // AskToUndo leaves a request for the process that drives the change.

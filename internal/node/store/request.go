@@ -9,10 +9,20 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
+// Ask is what was asked for, and by whom.
+type Ask struct {
+	Kind     Kind   `json:"kind,omitempty"`
+	By       Actor  `json:"by,omitempty"`
+	Accept   bool   `json:"accept,omitempty"`   // the risks that would hold the change
+	Retry    bool   `json:"retry,omitempty"`    // a policy that is held or halted
+	Revision string `json:"revision,omitempty"` // to roll back to, as it was typed
+	Last     bool   `json:"last,omitempty"`     // roll back the last change, whatever it was of
+}
+
 // RequestID tells one request from every other.
 type RequestID string
 
-// Request is what a person on one server asks of every node. It has names only, and no content of any file.
+// Request is the signed form of an Ask that a person on one server makes of every node. It has names only, and no content of any file.
 type Request struct {
 	ID     RequestID `json:"id"`
 	Kind   Kind      `json:"kind"`

@@ -65,7 +65,7 @@ func Adopt(node *observe.Node) (Result, error) {
 	return a.Result, nil
 }
 
-var trialRequest = plan.Request{Kind: store.Apply, Retry: true}
+var trialRequest = plan.Request{Ask: store.Ask{Kind: store.Apply, Retry: true}}
 
 // adoption is a Result in the making.
 type adoption struct {
