@@ -218,6 +218,7 @@ var flagCases = map[string]exerciseCases{
 			f.Expect.Args = []string{"--event_ttl=2h"}
 			f.start(rke2.KubeAPIServer, "--event_ttl=2h")
 		}, Passed, "it was started with the policy's flags"},
+		{"a later spelling has the same value", startedWith(rke2.KubeAPIServer, "--event-ttl=2h", "--event_ttl=2h"), Passed, "it was started with"},
 		{"it has just ended", stopped(rke2.KubeAPIServer), Pending, "no process runs the manifest"},
 		{"it lacks one", asItIs, Wrong, "the API server runs without event-ttl=2h"},
 		{"a later value overrides one", startedWith(rke2.KubeAPIServer, "--event-ttl=2h", "--event-ttl=1h"), Wrong, "runs with event-ttl=1h, not event-ttl=2h"},
