@@ -2,6 +2,7 @@ package change
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -113,7 +114,7 @@ func TestTheReportShowsEachStepOfAChange(t *testing.T) {
 	var steps []string
 	w.after = func(e effect) error {
 		if report := w.api.node(m).Report; e.kind == nodeWrite && report.State == "changing" {
-			steps = append(steps, revisionName.ReplaceAllString(report.Reason, "R"))
+			steps = append(steps, regexp.MustCompile(`[0-9a-f]{12}`).ReplaceAllString(report.Reason, "R"))
 		}
 		return nil
 	}

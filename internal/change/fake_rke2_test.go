@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/etcd"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -47,14 +48,13 @@ type start struct {
 	began         time.Time
 	readyAt       time.Duration
 	loaded        string // all of its config
-	loadedBlock   string
+	revision      deploy.Revision
 	admissionFile string
 
 	schedulerIsDown bool
 }
 
 var (
-	revisionName  = regexp.MustCompile(`[0-9a-f]{12}`)
 	admissionKey  = regexp.MustCompile(`pod-security-admission-config-file: (\S+)`)
 	registriesKey = regexp.MustCompile(`private-registry: (\S+)`)
 	apiServerItem = regexp.MustCompile(`(?m)^  - "?([a-z-]+?)-?=([^"\n]*)`)
@@ -74,7 +74,7 @@ func (m *machine) startRKE2() {
 	if !m.keepsPod {
 		m.podStarted = m.Now()
 	}
-	m.loadedBlock, m.startedAt = deploy.RevisionsDir+"/"+revisionName.FindString(m.loaded), w.elapsed
+	m.revision, m.startedAt = rke2.Read(hostfs.NewView(m.disk), rke2.Hints{}).Config.Revision(), w.elapsed
 	if match := registriesKey.FindStringSubmatch(m.loaded); match != nil {
 		m.loaded += m.disk.text(match[1])
 	}

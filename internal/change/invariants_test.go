@@ -138,7 +138,7 @@ func (w *world) sawOperator(m *machine) {
 
 func (w *world) sawProof(m *machine) {
 	w.proven[onMachine{m, m.invocation}] = true
-	w.proven[onMachine{m, string(deploy.RevisionIn(m.loadedBlock))}] = true
+	w.proven[onMachine{m, string(m.revision)}] = true
 }
 
 var wholeBlock = regexp.MustCompile(`(?s)# BEGIN rke2-steward.*?# END rke2-steward\n`)

@@ -65,12 +65,12 @@ func (m *machine) protects() []string {
 		for _, refused := range map[string][]string{"baseline": {"privileged"}, "restricted": {"privileged", "root"}}[level] {
 			facts = append(facts, namespace+" refuses "+refused)
 		}
-		if fields[deploy.SelectorAnnotation] != "" && strings.Contains(m.loadedBlock, "PodNodeSelector") {
+		if fields[deploy.SelectorAnnotation] != "" && strings.Contains(m.loaded, "PodNodeSelector") {
 			facts = append(facts, namespace+" has a selector")
 		}
 	}
 	for _, setting := range []string{"audit-policy-file", "blocking-strict", "maxage=365", "AlwaysPullImages", "DenyServiceExternalIPs", "VersionTLS13", "private-registry"} {
-		if strings.Contains(m.loadedBlock, setting) {
+		if strings.Contains(m.loaded, setting) {
 			facts = append(facts, setting)
 		}
 	}
