@@ -21,8 +21,9 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	if doc.More != nil && doc.More.Mistake != nil {
 		return nil, finding.List{*doc.More.Mistake}
 	}
-	root := schema.Loosen(doc.Node)
-	d := decoder{decode.Decoder{Found: schema.Check(root, "the policy")}}
+	shape := schema()
+	root := shape.Loosen(doc.Node)
+	d := decoder{decode.Decoder{Found: shape.Check(root, "the policy")}}
 	if doc.More != nil {
 		d.Found.Add(finding.ExtraDocument.At(doc.More.Place, "a policy is one YAML document, and a second begins here").As(finding.Error).
 			Do("remove the --- line, and merge the two"))

@@ -1,12 +1,12 @@
 package policy
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
 
@@ -20,8 +20,8 @@ type OpenEnd struct {
 
 func openEndOf(root yamldoc.Node, data []byte) OpenEnd {
 	// In UTF-16, a line break may have a zero after it.
-	end := bytes.TrimSuffix(data, []byte{0})
-	if bytes.HasSuffix(end, []byte("\n")) || bytes.HasSuffix(end, []byte("\r")) {
+	text := strings.TrimSuffix(string(data), "\x00")
+	if lineend.Trim(text) != text {
 		return OpenEnd{}
 	}
 	last := OpenEnd{Node: root}

@@ -11,7 +11,7 @@ import (
 
 // JSONSchema describes the policy to editors, from the schema that Decode checks it against.
 // It knows keys, types and choices. What a value means for a node is for `check` to judge.
-func JSONSchema() ([]byte, error) { return schema.JSONSchema() }
+func JSONSchema() ([]byte, error) { return schema().JSONSchema() }
 
 var targets = []string{"auto", string(ConfigYAML), string(DropIn)}
 
@@ -39,14 +39,12 @@ var commonKeys = yamldoc.Fields{
 	"target": decode.OneOf(targets).About("The file that gets the steward's block."),
 }
 
-var schema = yamldoc.Object(allKeys()).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
-
-func allKeys() yamldoc.Fields {
+func schema() yamldoc.Schema {
 	keys := maps.Clone(commonKeys)
 	for _, one := range Sections {
 		maps.Copy(keys, one.Keys)
 	}
-	return keys
+	return yamldoc.Object(keys).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
 }
 
 func waiverHints() yamldoc.Hints {

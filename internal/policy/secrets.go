@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
@@ -33,7 +34,7 @@ func Masked(text string) string {
 	}
 	var masked strings.Builder
 	for line := range strings.Lines(text) {
-		content := strings.TrimRight(line, "\r\n")
+		content := lineend.Trim(line)
 		masked.WriteString(secret.Mask(content) + line[len(content):])
 	}
 	return masked.String()

@@ -53,8 +53,3 @@ func (c Config) Revision() deploy.Revision {
 	}
 	return deploy.RevisionOf(nil, settings)
 }
-
-// RevisionFile is FilesOf for one file.
-func (s *Snapshot) RevisionFile(revision deploy.Revision, name string) []byte {
-	return s.FilesOf(revision)(name)
-}

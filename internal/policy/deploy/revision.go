@@ -54,10 +54,3 @@ func WithoutRevision(text string) string { return revisionPath.ReplaceAllString(
 
 // FileReader returns a file of one revision by its name, or nil.
 type FileReader func(name string) []byte
-
-// The names that the proof goes by.
-const (
-	AuditFile          = "audit.yaml"
-	AdmissionFile      = "admission.yaml"
-	AuthenticationFile = "authentication.yaml"
-)

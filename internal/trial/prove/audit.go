@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
 )
 
 // violationsKey is the annotation with which Pod Security marks an event.
@@ -21,7 +22,7 @@ const violationsKey = deploy.SecurityPrefix + psa.AuditViolationsAnnotationKey
 
 // audits sends canaries, and expects the log to have each as the audit policy says. The operator's own auditing is tested only on demand.
 func audits(ctx context.Context, s Subject) Verdict {
-	if !s.OnDemand && auditPolicyIn(s.runningFile) == nil {
+	if !s.OnDemand && auditing.Policy(s.runningFile) == nil {
 		return passed()
 	}
 	t, err := trailOf(s)
@@ -201,7 +202,7 @@ func (t trail) inDoubt(cause, detail, fix string) Verdict {
 // bringsAuditing reports whether the change under way brings the audit policy or the log that the API server runs with.
 func (s Subject) bringsAuditing() bool {
 	bringsPolicy := s.brings(func(deployment deploy.Deployment) bool {
-		return bytes.Equal(auditPolicyIn(filesOf(deployment)), auditPolicyIn(s.runningFile))
+		return bytes.Equal(auditing.Policy(deployment.File), auditing.Policy(s.runningFile))
 	})
 	return bringsPolicy || s.bringsFlag(audit.FlagPath, s.Manifest.Flags.Last(audit.FlagPath).Value)
 }

@@ -14,11 +14,12 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 )
 
 // refusesAnonymous is tested on demand also where it is only RKE2's default.
 func refusesAnonymous(ctx context.Context, s Subject) Verdict {
-	isOurs := authenticationIn(s.runningFile) != nil
+	isOurs := signon.Config(s.runningFile) != nil
 	switch {
 	case isOurs:
 	case !s.OnDemand:
@@ -80,7 +81,7 @@ func issuersWork(ctx context.Context, s Subject) Verdict {
 
 func judgeIssuer(s Subject, state IssuerState) Verdict {
 	isNew := s.brings(func(deployment deploy.Deployment) bool {
-		return slices.Contains(authn.Issuers(authenticationIn(filesOf(deployment))), state.issuer)
+		return slices.Contains(authn.Issuers(signon.Config(deployment.File)), state.issuer)
 	})
 	switch {
 	case state.Refusal == nil:
@@ -94,7 +95,7 @@ func judgeIssuer(s Subject, state IssuerState) Verdict {
 }
 
 // issuers are those of the revision that the API server runs.
-func (s Subject) issuers() []authn.Issuer { return authn.Issuers(authenticationIn(s.runningFile)) }
+func (s Subject) issuers() []authn.Issuer { return authn.Issuers(signon.Config(s.runningFile)) }
 
 // tryIssuers tries all at once, since each that hangs takes its time.
 func tryIssuers(ctx context.Context, s Subject) []IssuerState {

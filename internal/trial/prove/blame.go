@@ -11,11 +11,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
-// filesOf is a reader of a deployment's files.
-func filesOf(deployment deploy.Deployment) func(name string) []byte {
-	return func(name string) []byte { return deployment.Files[name] }
-}
-
 func baseline(ctx context.Context, s Subject) store.Baseline {
 	before := store.Baseline{Down: map[rke2.Program]string{}}
 	// A component is not down for lacking the flags that the change is yet to bring.

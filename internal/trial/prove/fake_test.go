@@ -24,6 +24,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
 
@@ -38,8 +40,8 @@ const (
 var (
 	admissionFile = revision.Path("admission.yaml")
 	// The names of the sections' files are whatever the product asks for.
-	auditFile          = string(auditPolicyIn(func(name string) []byte { return []byte(name) }))
-	authenticationFile = string(authenticationIn(func(name string) []byte { return []byte(name) }))
+	auditFile          = string(auditing.Policy(func(name string) []byte { return []byte(name) }))
+	authenticationFile = string(signon.Config(func(name string) []byte { return []byte(name) }))
 )
 
 // fake is a healthy node just after a start of RKE2, and the target that goes with it. A test spoils it, and then calls subject.

@@ -71,7 +71,7 @@ func (s *Subject) connect() (isConnected bool) {
 }
 
 // runningFile returns the content of a file of the revision that the API server runs, or nil if that has none of the name.
-func (s Subject) runningFile(name string) []byte { return s.RevisionFile(s.Manifest.Revision(), name) }
+func (s Subject) runningFile(name string) []byte { return s.FilesOf(s.Manifest.Revision())(name) }
 
 // run goes through the exercises of a scope, as far as the first that speaks against the node.
 func run(ctx context.Context, s Subject, scope Scope) Verdict {

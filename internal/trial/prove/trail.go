@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
 )
 
 // trail is the auditing of the API server that runs.
@@ -29,7 +30,7 @@ type trail struct {
 // trailOf fails if there is no auditing that could be tested from the node.
 func trailOf(s Subject) (trail, error) {
 	flags := s.Manifest.Flags
-	data := auditPolicyIn(s.runningFile)
+	data := auditing.Policy(s.runningFile)
 	t := trail{Subject: s, log: flags.Last(audit.FlagPath).Value, isOurs: data != nil, isBatched: flags.Last(audit.FlagMode).Value == "batch"}
 	if !t.isOurs {
 		var err error

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 )
 
 // Watched is the state of what may fail long after a proof, with no change of the node's config.
@@ -18,7 +20,7 @@ type Watched struct {
 
 func watch(ctx context.Context, s Subject, isHealthy bool) Watched {
 	watched := Watched{AuditLog: s.spaceOf(s.Manifest.Flags.AuditLogFile())}
-	hasSection := auditPolicyIn(s.runningFile) != nil || authenticationIn(s.runningFile) != nil
+	hasSection := auditing.Policy(s.runningFile) != nil || signon.Config(s.runningFile) != nil
 	if !isHealthy || !hasSection || !s.connect() {
 		return watched
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
@@ -46,11 +47,11 @@ func (s Settings) Render(r *section.Renderer) {
 	r.Key(part.Containerd, rke2.KeyPrivateRegistry, path, s.Place)
 }
 
-var blankLinesAtEnd = regexp.MustCompile(`[\r\n]\s*$`)
+var blankLinesAtEnd = regexp.MustCompile(`\n\s*$`)
 
 func readPassword(r *section.Renderer, path yamldoc.Node) yamldoc.Node {
 	file := r.Copy(path.Text)
-	password := blankLinesAtEnd.ReplaceAllString(string(yamldoc.ToUTF8(file.Data)), "")
+	password := blankLinesAtEnd.ReplaceAllString(lineend.ToLF(string(yamldoc.ToUTF8(file.Data))), "")
 	if file.Err != nil {
 		r.Findings.Add(finding.FileMissing.At(path.Place, "%s, %s, cannot be read: %v", passwordFile, path.Text, file.Err).
 			ForLackOf(path.Text).Do("put the file on this node, or correct the path"))
