@@ -104,3 +104,70 @@ func exitFor(result change.Ending) error {
 	}
 	return failedIf(result == change.Failed)
 }
+
+func (a *app) applyCommand() *cobra.Command {
+	var file string
+	job := &job{app: a}
+	command := &cobra.Command{
+		Use: "apply", Short: "Make the policy live now, showing each step", Args: cobra.NoArgs,
+		Long: `Make the policy live: check it, rehearse it, wait for this node's turn, restart RKE2
+if that is needed, and prove the result. If the proof fails, the change is rolled back.
+
+With --root, and before RKE2's first start, it only puts the files in place.
+
+With --cluster, every node that has this server's policy in its own file applies it.`,
+		Example: "  rke2-steward apply -f steward.yaml\n  rke2-steward apply --retry\n  rke2-steward apply --accept --cluster",
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if job.cluster {
+				return job.askCluster(command, store.Apply)
+			}
+			if job.intent.Draft, err = readDraft(file); err != nil {
+				return err
+			}
+			return job.run(command.Context(), store.Apply)
+		},
+	}
+	command.Flags().StringVarP(&file, "file", "f", "", "install `FILE` as the policy, unless it would be refused")
+	command.Flags().BoolVar(&job.intent.Retry, "retry", false, "try a policy again that was rolled back, here or on another node")
+	job.addFlags(command)
+	job.addClusterFlag(command)
+	return command
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	job := &job{app: a}
+	command := &cobra.Command{
+		Use: "restart", Short: "Restart RKE2 safely, to load your own edits of its config", Args: cobra.NoArgs,
+		Long: `Restart RKE2 with the same checks, rehearsal, turn and proof as a change of policy.
+If the node does not come back, your edits are set aside and the last proven files restored.
+
+With --cluster, the servers restart one at a time and then the workers, until one fails.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if job.cluster {
+				return job.askCluster(command, store.Restart)
+			}
+			if err := a.needLive("restart"); err != nil {
+				return err
+			}
+			return job.run(command.Context(), store.Restart)
+		},
+	}
+	job.addFlags(command)
+	job.addClusterFlag(command)
+	return command
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	job := &job{app: a}
+	command := &cobra.Command{
+		Use: "release", Short: "Remove all that the steward added, and only that", Args: cobra.NoArgs,
+		Long: `Remove the block, the rendered files and the cluster's objects, through the same checks
+and safe restart as any change. Shared objects go with the last server that needs them.
+
+steward.yaml and any audit log stay, and the daemon puts nothing back until the next "apply".`,
+		RunE: func(command *cobra.Command, _ []string) error { return job.run(command.Context(), store.Release) },
+	}
+	command.Flags().BoolVar(&job.intent.Keep, "keep", false, "leave what is in force as plain RKE2 config, with no restart")
+	job.addFlags(command)
+	return command
+}

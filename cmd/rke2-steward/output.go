@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
@@ -121,3 +122,16 @@ func count(n int, noun string) string {
 	}
 	return fmt.Sprint(n, " ", noun)
 }
+
+// progressWriter keeps the steps out of a report in JSON.
+func (a *app) progressWriter() *terminal.Stream {
+	if a.json() {
+		return stderr
+	}
+	return stdout
+}
+
+// awaitNode is the first wait of a command that reads the node. It is shown only if that takes long, as when the API server hangs.
+func (a *app) awaitNode() { screen.Await("reading the node and the cluster", "") }
+
+func stamp(moment time.Time) string { return moment.Local().Format("2006-01-02 15:04:05 MST") }

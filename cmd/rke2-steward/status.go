@@ -112,5 +112,3 @@ func (a *app) printStatus(now statusReport) {
 	printFindings(now.Findings)
 	printNext(now.Next)
 }
-
-func stamp(moment time.Time) string { return moment.Local().Format("2006-01-02 15:04:05 MST") }
