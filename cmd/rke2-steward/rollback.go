@@ -79,7 +79,7 @@ func (j *job) previewRollback(ctx context.Context) error {
 	}
 	preview := rollbackPreview{Effects: []string{}, Notes: []string{}}
 	if journal := node.State.Journal; journal != nil {
-		preview.Changed, preview.Restart = true, journal.Phase != store.Preparing
+		preview.Changed, preview.Restart = true, journal.Phase != store.Preparing && !journal.NoRestart
 		preview.Revision, preview.Previous = journal.From.Revision, journal.To.Revision
 		preview.Effects = append(preview.Effects, "undoes the change in progress: "+status.DescribeChange(node, *journal))
 		return report(j.app, preview, preview.print, nil)

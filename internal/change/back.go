@@ -92,7 +92,7 @@ func (j *job) openRollback(ctx context.Context, facts gathered, lock LockUse) er
 	if planned.Restart && facts.Health.Obstacle(false) == "" && node.Up() {
 		record.Before = j.Prober.Baseline(ctx, node, plan.Expect(planned.After))
 	}
-	j.open(ctx, node, planned, record)
+	j.open(ctx, node, record)
 	return nil
 }
 

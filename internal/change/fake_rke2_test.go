@@ -204,9 +204,9 @@ func (m *machine) Baseline(context.Context, *observe.Node, store.Expectation) st
 		return store.Baseline{Down: map[rke2.Program]string{rke2.Scheduler: "uid"}}
 	}
 	if m.world.podRefuser() != "" {
-		return store.Baseline{Pod: &store.TestPod{}}
+		return store.Baseline{}
 	}
-	return store.Baseline{Pod: &store.TestPod{}, Admitted: []string{"test/restricted"}}
+	return store.Baseline{Admitted: []string{"test/restricted"}}
 }
 
 func (m *machine) InUse(_ context.Context, _ *observe.Node, files rke2.NamedFiles) []string {

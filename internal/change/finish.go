@@ -26,12 +26,12 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 	}
 	promote(state, record, goal)
 	state.Commit(goal.Revision)
-	// Files under which a component is down must not take the place of the last good ones.
 	hasEdits := false
-	if !record.NoRestart && proof.About == "" {
-		hasEdits = replaceInputs(node, j.loadedInputs(ctx, node))
-	}
 	if !record.NoRestart {
+		// Files under which a component is down must not take the place of the last good ones.
+		if proof.About == "" {
+			hasEdits = replaceInputs(node, j.loadedInputs(ctx, node))
+		}
 		state.Inputs.Revision = goal.Revision
 	}
 	noteLastChange(state, record, hasEdits)
@@ -69,7 +69,7 @@ func provenBy(proof prove.Verdict, node *observe.Node, record store.Record) (tim
 	case node.Verified() && from.Unproven():
 		// RKE2 was seen healthy before the steward knew what to expect of it.
 		return node.State.Inputs.Taken, "no test pod has been sent yet"
-	case record.Before.Pod != nil:
+	case record.WritesObjects:
 		return from.Proven, finding.Clip(cmp.Or(proof.Reason, "no test pod could be sent"), store.LongestText)
 	}
 	return from.Proven, from.Doubt

@@ -49,6 +49,8 @@ func (j *job) objectsOf(node *observe.Node) rollout.ObjectWork {
 	switch record := node.State.Journal; {
 	case record == nil:
 		return rollout.ObjectsOf(node, &j.settled)
+	case record.Undoing() && !record.WritesObjects:
+		return rollout.ObjectWork{}
 	case record.Undoing():
 		// Like any way back, this waits for neither the lock nor the other servers.
 		return rollout.ObjectWork{Add: objectsToTakeBack(node, *record)}
@@ -75,17 +77,26 @@ func canProveObjects(node *observe.Node) bool {
 	return node.Verified() && node.Role.HasAPIServer() && node.Cluster != nil
 }
 
-// baselineOfObjects sends the proof's pods before the change. The proof picks its namespaces by their
-// fields, so the baseline picks them by the fields that they are about to get.
-func (j *job) baselineOfObjects(ctx context.Context, node *observe.Node, planned *plan.Plan, expect store.Expectation) store.Baseline {
+// prepareObjects sends the proof's pods before the change, unless the cluster has its objects already. The proof picks
+// its namespaces by their fields, so the baseline picks them by the fields that they are about to get.
+func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *store.Record) {
+	if node.Cluster == nil || !node.Role.HasAPIServer() {
+		return
+	}
+	changes := objects.Compare(record.To.Objects, node.Cluster, node.Selectors()).All
+	record.WritesObjects = len(changes) > 0
+	record.Expect = plan.Expect(plan.PendingNow(node).Loaded)
+	if !record.WritesObjects || !canProveObjects(node) {
+		return
+	}
 	ahead, cluster := *node, *node.Cluster
 	cluster.Namespaces = maps.Clone(cluster.Namespaces)
-	for _, change := range objects.Compare(planned.To.Objects, node.Cluster, node.Selectors()).All {
+	for _, change := range changes {
 		if namespace := change.Namespace; change.Grant == nil {
 			namespace.Fields, namespace.Owned = change.Result(), change.Fields
 			cluster.Namespaces[namespace.Name] = namespace
 		}
 	}
 	ahead.Cluster = &cluster
-	return j.Prober.Baseline(ctx, &ahead, expect)
+	record.Before = j.Prober.Baseline(ctx, &ahead, record.Expect)
 }

@@ -147,3 +147,16 @@ func TestAKilledCommandOnATreeIsFinishedByTheNext(t *testing.T) {
 		goesOn = *wasKilled
 	}
 }
+
+func TestAServerThatFindsTheObjectsInPlaceNeverTakesThemBack(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, baseline)
+	w.servers[0].save(baseline + auditedAt("v1.30"))
+	w.settle()
+	m, writes := w.servers[1], w.api.namespaceWrites
+	m.save(baseline + auditedAt("v1.30"))
+	m.awaitPhase(store.Proving)
+	w.podsRefusedBy = "a new webhook"
+	w.settle()
+	equal(t, "the outcome", m.lastEvent().Outcome, store.Live)
+	equal(t, "writes", w.api.namespaceWrites, writes)
+}

@@ -41,7 +41,7 @@ func (j *job) observeChange(ctx context.Context, facts *gathered) {
 		facts.setNode(node)
 		if record.NoRestart {
 			j.findChoresOfChange(facts)
-			isUnread := node.Cluster == nil && record.Before.Pod != nil
+			isUnread := node.Cluster == nil && record.WritesObjects
 			seen.ObjectsLeft = isUnread || len(facts.Work.Objects.Add) > 0
 			if record.Staged || !canProveObjects(node) || facts.clusterChore(j.intent) != "" {
 				break

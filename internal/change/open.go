@@ -31,7 +31,7 @@ func (j *job) openChange(ctx context.Context, facts gathered, lock LockUse) erro
 		j.tellOfRestart(ctx, node, planned, &record)
 	}
 	j.markBegun(node)
-	j.open(ctx, node, planned, record)
+	j.open(ctx, node, record)
 	return nil
 }
 
@@ -121,10 +121,9 @@ func (j *job) recordOf(node *observe.Node, planned *plan.Plan) store.Record {
 }
 
 // open starts a journal. The next step finds it exactly as it would after a crash.
-func (j *job) open(ctx context.Context, node *observe.Node, planned *plan.Plan, record store.Record) {
-	if record.NoRestart && canProveObjects(node) {
-		record.Expect = plan.Expect(plan.PendingNow(node).Loaded)
-		record.Before = j.baselineOfObjects(ctx, node, planned, record.Expect)
+func (j *job) open(ctx context.Context, node *observe.Node, record store.Record) {
+	if record.NoRestart {
+		j.prepareObjects(ctx, node, &record)
 	}
 	node.State.Journal, node.State.Asking = &record, store.Asking{}
 	j.progress.Pass, j.phaseBegan = Pass{}, j.uptime()
@@ -152,5 +151,5 @@ func (j *job) proveFirstStart(ctx context.Context, found *status.Assessment) {
 	if back, err := plan.Rollback(node, plan.Request{}, true); err == nil {
 		record.From = back.To
 	}
-	j.open(ctx, node, found.Plan, record)
+	j.open(ctx, node, record)
 }

@@ -72,6 +72,8 @@ type Record struct {
 	Staged bool `json:"staged,omitempty"`
 	// KeepsEdits says that going back leaves the operator's files alone, since the change loads none of them.
 	KeepsEdits bool `json:"keepsEdits,omitempty"`
+	// WritesObjects says that the cluster lacked some of its objects. If not, going back leaves the objects alone too.
+	WritesObjects bool `json:"writesObjects,omitempty"`
 
 	Phase Phase `json:"phase"`
 	// Failure is why the change is being undone. While it is set, Restarting and Proving are about From.
