@@ -80,12 +80,12 @@ func canProveObjects(node *observe.Node) bool {
 // prepareObjects sends the proof's pods before the change, unless the cluster has its objects already. The proof picks
 // its namespaces by their fields, so the baseline picks them by the fields that they are about to get.
 func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *store.Record) {
+	record.Expect = plan.Expect(plan.PendingNow(node).Loaded)
 	if node.Cluster == nil || !node.Role.HasAPIServer() {
 		return
 	}
 	changes := objects.Compare(record.To.Objects, node.Cluster, node.Selectors()).All
 	record.WritesObjects = len(changes) > 0
-	record.Expect = plan.Expect(plan.PendingNow(node).Loaded)
 	if !record.WritesObjects || !canProveObjects(node) {
 		return
 	}

@@ -122,7 +122,7 @@ func (j *job) recordOf(node *observe.Node, planned *plan.Plan) store.Record {
 
 // open starts a journal. The next step finds it exactly as it would after a crash.
 func (j *job) open(ctx context.Context, node *observe.Node, record store.Record) {
-	if record.NoRestart {
+	if record.NoRestart && !record.Staged {
 		j.prepareObjects(ctx, node, &record)
 	}
 	node.State.Journal, node.State.Asking = &record, store.Asking{}
