@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
-	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
@@ -21,8 +19,9 @@ import (
 type exceptions struct {
 	presets map[string]string
 	// kept are namespaces of those presets that have a level of their own, which an exemption would take away.
-	kept       map[string]string
-	namespaces map[string]impact.Suggestion
+	kept map[string]string
+	// privileged are the namespaces that get an entry with that level.
+	privileged map[string]string
 }
 
 const rancherPreset, calicoPreset = "rancher", "calico"
@@ -54,13 +53,14 @@ type survey struct {
 func exceptionsFor(node *observe.Node, security admission.Security, workloads Workloads) exceptions {
 	addOns := check.AddOns(node.Snapshot)
 	s := survey{
-		exceptions: exceptions{presets: map[string]string{}, kept: map[string]string{}, namespaces: map[string]impact.Suggestion{}},
+		exceptions: exceptions{presets: map[string]string{}, kept: map[string]string{}, privileged: map[string]string{}},
 		security:   security,
 		labels:     knownNamespaces(node, addOns),
 		exempt:     slices.Concat(node.Base.PrivilegedNamespaces(), security.Exempt["namespaces"]),
 	}
-	for preset, reason := range sorted(presetsFor(node, s.labels)) {
-		s.usePreset(preset, reason)
+	reasons := presetsFor(node, s.labels)
+	for _, preset := range slices.Sorted(maps.Keys(reasons)) {
+		s.usePreset(preset, reasons[preset])
 	}
 	for name, meets := range workloads {
 		if meets.Level == psa.LevelPrivileged {
@@ -85,11 +85,11 @@ func exceptionsFor(node *observe.Node, security admission.Security, workloads Wo
 
 // allow gives a namespace the level privileged, unless it needs no entry or has chosen a level itself. Its first reason stays.
 func (s *survey) allow(name, reason string) {
-	_, isListed := s.namespaces[name]
+	_, isListed := s.privileged[name]
 	isValid := len(validation.IsDNS1123Label(name)) == 0
 	enforcesItsOwn := !s.labels[name].Level(admission.Enforce).Privileged()
 	if isValid && !isListed && !enforcesItsOwn && !slices.Contains(s.exempt, name) && !s.isAllowedAlready(name) {
-		s.namespaces[name] = impact.Suggestion{Level: psa.LevelPrivileged, Because: reason}
+		s.privileged[name] = reason
 	}
 }
 
@@ -145,7 +145,7 @@ func knownNamespaces(node *observe.Node, addOns []check.AddOn) map[string]deploy
 // presetsFor has a reason for each preset whose software is there. A namespace is sign enough, since an operator may start its privileged pods only later.
 func presetsFor(node *observe.Node, known map[string]deploy.Fields) map[string]string {
 	presets := map[string]string{}
-	for name := range sorted(known) {
+	for _, name := range slices.Sorted(maps.Keys(known)) {
 		// Rancher's has namespaces such as cert-manager, which are no sign of Rancher.
 		if preset := admit.PresetWith(name); preset != "" && preset != rancherPreset {
 			presets[preset] = "For " + preset + ", which has the namespace " + name + "."
@@ -162,14 +162,4 @@ func presetsFor(node *observe.Node, known map[string]deploy.Fields) map[string]s
 
 func hasOwnLevel(labels deploy.Fields) bool {
 	return slices.ContainsFunc(admission.Modes, func(mode string) bool { return !labels.Level(mode).Privileged() })
-}
-
-func sorted[V any](byName map[string]V) iter.Seq2[string, V] {
-	return func(yield func(string, V) bool) {
-		for _, name := range slices.Sorted(maps.Keys(byName)) {
-			if !yield(name, byName[name]) {
-				return
-			}
-		}
-	}
 }

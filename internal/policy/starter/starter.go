@@ -4,6 +4,8 @@ package starter
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
@@ -76,8 +78,7 @@ func (d *document) raiseLevel(exceptions exceptions) {
 	d.line("podSecurity:")
 	d.setting("  enforce: baseline", "Refuses privileged pods and host access, except in kube-system.")
 	d.setting("  # warn: restricted", "Warns whoever applies a pod that the strictest level would refuse.")
-	d.presets(exceptions)
-	d.namespaces(exceptions)
+	d.exceptions(exceptions)
 }
 
 // onlyWarn is for one whose workloads cannot be seen. Nor can its namespaces' labels then, which an exemption would override.
@@ -93,8 +94,7 @@ func (d *document) onlyWarn(security admission.Security, exceptions exceptions) 
 		d.line("podSecurity:")
 	}
 	d.line("  enforce: baseline")
-	d.presets(exceptions)
-	d.namespaces(exceptions)
+	d.exceptions(exceptions)
 	d.isSuggestion = false
 }
 
@@ -105,42 +105,39 @@ func (d *document) keepLevel(own rke2.APIServer, security admission.Security, ex
 		source = "the CIS profile"
 	}
 	d.line(fmt.Sprintf("# RKE2 enforces the Pod Security level %s here, by %s. That stays as it is.", security.Enforce().Short(), source))
-	if len(exceptions.presets)+len(exceptions.namespaces) == 0 {
+	if len(exceptions.presets)+len(exceptions.privileged) == 0 {
 		return
 	}
 	d.line("# Some pods need more than that level allows. To let them in, take the \"# \" off these lines:")
 	d.isSuggestion = true
 	if len(exceptions.presets) > 0 {
 		d.line("podSecurity:")
-		d.presets(exceptions)
 	}
-	d.namespaces(exceptions)
+	d.exceptions(exceptions)
 	d.isSuggestion = false
 }
 
-func (d *document) presets(exceptions exceptions) {
-	if len(exceptions.presets) == 0 {
-		return
-	}
-	d.line("  exempt:")
-	d.setting("    presets:", "`rke2-steward plan` lists the namespaces of each.")
-	for name, reason := range sorted(exceptions.presets) {
-		d.setting("      - "+name, reason)
-	}
-	if len(exceptions.kept) > 0 {
-		d.line("    remove:")
-	}
-	for name, reason := range sorted(exceptions.kept) {
-		d.setting(fmt.Sprintf("      - %q", name), reason)
+// list writes an item and its reason for each name, in order.
+func (d *document) list(itemFormat string, reasons map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(reasons)) {
+		d.setting(fmt.Sprintf(itemFormat, name), reasons[name])
 	}
 }
 
-func (d *document) namespaces(exceptions exceptions) {
-	if len(exceptions.namespaces) > 0 {
-		d.line("namespaces:")
+// exceptions continues the section podSecurity with the presets, and then writes the section namespaces.
+func (d *document) exceptions(needed exceptions) {
+	if len(needed.presets) > 0 {
+		d.line("  exempt:")
+		d.setting("    presets:", "`rke2-steward plan` lists the namespaces of each.")
+		d.list("      - %s", needed.presets)
 	}
-	for name, need := range sorted(exceptions.namespaces) {
-		d.setting(fmt.Sprintf("  %q: {podSecurity: %s}", name, need.Level), need.Because)
+	if len(needed.kept) > 0 {
+		d.line("    remove:")
+		d.list("      - %q", needed.kept)
+	}
+	if len(needed.privileged) > 0 {
+		d.line("namespaces:")
+		d.list("  %q: {podSecurity: privileged}", needed.privileged)
 	}
 }
 
