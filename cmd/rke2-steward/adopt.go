@@ -23,23 +23,23 @@ could not carry over. It never gives a policy with a mistake, though one may nee
 			if err != nil {
 				return err
 			}
-			result, err := adopt.Adopt(node)
+			proposal, err := adopt.Adopt(node)
 			if err != nil {
 				return err
 			}
 			before := node.Files.Read(policy.Path).Data
-			changed := write && result.Policy != string(before)
+			changed := write && proposal.Policy != string(before)
 			if changed {
-				if err := a.engine.Observer.FS.Apply(hostfs.Edit{Path: policy.Path, Before: before, After: []byte(result.Policy)}); err != nil {
+				if err := a.engine.Observer.FS.Apply(hostfs.Edit{Path: policy.Path, Before: before, After: []byte(proposal.Policy)}); err != nil {
 					return err
 				}
 			}
 			// The operator's own credentials are in the file, and stay there.
-			shown := result
-			shown.Policy = policy.Masked(result.Policy)
+			shown := proposal
+			shown.Policy = policy.Masked(proposal.Policy)
 			return report(a, struct {
 				Changed bool `json:"changed"`
-				adopt.Result
+				adopt.Proposal
 			}{changed, shown}, func() { printAdoption(shown, changed) }, nil)
 		},
 	}
@@ -47,19 +47,19 @@ could not carry over. It never gives a policy with a mistake, though one may nee
 	return command
 }
 
-func printAdoption(result adopt.Result, saved bool) {
-	if len(result.Adopted)+len(result.Left) == 0 {
+func printAdoption(proposal adopt.Proposal, saved bool) {
+	if len(proposal.Adopted)+len(proposal.Left) == 0 {
 		fmt.Fprintln(stderr, "There is no hand edit that the policy lacks.")
 		return
 	}
-	fmt.Fprint(stdout, result.Policy)
-	for _, edit := range result.Adopted {
+	fmt.Fprint(stdout, proposal.Policy)
+	for _, edit := range proposal.Adopted {
 		fmt.Fprintln(stderr, "adopted: ", edit)
 	}
-	for _, left := range result.Left {
+	for _, left := range proposal.Left {
 		fmt.Fprintf(stderr, "left out: %s\n  %s\n", left.Edit, left.Why)
 	}
-	if result.NeedsAcceptance {
+	if proposal.NeedsAcceptance {
 		fmt.Fprintln(stderr, "Look it over with `rke2-steward plan`. It goes live only with `rke2-steward apply --accept`.")
 	}
 	if saved {

@@ -18,8 +18,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
-// Result is the node's policy with the edits in it.
-type Result struct {
+// Proposal is the node's policy with the edits in it.
+type Proposal struct {
 	Policy  string   `json:"policy"`
 	Adopted []string `json:"adopted"`
 	Left    []Left   `json:"left"`
@@ -35,9 +35,9 @@ type Left struct {
 
 // Adopt merges the edits, present or wiped, into the node's policy. It tries each
 // in turn, and leaves out any that would bring an error, so that check accepts the result.
-func Adopt(node *observe.Node) (Result, error) {
+func Adopt(node *observe.Node) (Proposal, error) {
 	if node.PolicyFindings.HasErrors() {
-		return Result{}, errors.New("the policy has mistakes, so nothing can be merged into it; see `rke2-steward check`")
+		return Proposal{}, errors.New("the policy has mistakes, so nothing can be merged into it; see `rke2-steward check`")
 	}
 	before := plan.Make(node, trialRequest)
 	edits := slices.Concat(before.HandEdits.Present, before.HandEdits.Wiped)
@@ -45,7 +45,7 @@ func Adopt(node *observe.Node) (Result, error) {
 	slices.SortStableFunc(edits, func(a, b store.HandEdit) int { return cmp.Compare(rank(a), rank(b)) })
 
 	a := adoption{node: node, known: before.Findings}
-	a.Result = Result{Policy: string(node.Files.Read(policy.Path).Data), Adopted: []string{}, Left: []Left{}}
+	a.Proposal = Proposal{Policy: string(node.Files.Read(policy.Path).Data), Adopted: []string{}, Left: []Left{}}
 	for _, section := range sections {
 		if node.Role.HasAPIServer() && a.adoptSection(section, settingsOf(node, edits)) {
 			edits = slices.DeleteFunc(edits, section.covers)
@@ -62,14 +62,14 @@ func Adopt(node *observe.Node) (Result, error) {
 	if hints != nil {
 		a.Policy = withComment(a.Policy, "# These were not node selectors, which are label=value. Complete them, and move them up:\n"+strings.Join(hints, ""))
 	}
-	return a.Result, nil
+	return a.Proposal, nil
 }
 
 var trialRequest = plan.Request{Ask: store.Ask{Kind: store.Apply, Retry: true}}
 
-// adoption is a Result in the making.
+// adoption is a Proposal in the making.
 type adoption struct {
-	Result
+	Proposal
 	node *observe.Node
 	// known are the findings that are not held against a change.
 	known finding.List

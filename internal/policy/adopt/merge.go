@@ -8,6 +8,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -17,7 +18,7 @@ import (
 func merge(text string, change func(root *yaml.Node) error) (string, error) {
 	text = string(yamldoc.ToUTF8([]byte(text)))
 	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(strings.ReplaceAll(text, "\r\n", "\n")), &document); err != nil {
+	if err := yaml.Unmarshal([]byte(lineend.ToLF(text)), &document); err != nil {
 		return "", err
 	}
 	var head string
@@ -33,17 +34,14 @@ func merge(text string, change func(root *yaml.Node) error) (string, error) {
 	if err := errors.Join(encoder.Encode(&document), encoder.Close()); err != nil {
 		return "", err
 	}
-	if strings.Contains(text, "\r\n") {
-		return strings.ReplaceAll(head+out.String(), "\n", "\r\n"), nil
-	}
-	return head + out.String(), nil
+	return strings.ReplaceAll(head+out.String(), "\n", lineend.Of(text)), nil
 }
 
 // comments are those of a file with nothing else in it, which the library would drop.
 func comments(text string) (kept string) {
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
-			kept += strings.TrimRight(line, "\r\n") + "\n"
+			kept += lineend.Trim(line) + "\n"
 		}
 	}
 	return kept
