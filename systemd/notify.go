@@ -23,13 +23,12 @@ func Watchdog(ctx context.Context, alive func() bool) {
 	if err != nil || interval == 0 {
 		return
 	}
-	ticker := time.NewTicker(interval / 3)
-	defer ticker.Stop()
+	ticks := time.Tick(interval / 3)
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-ticks:
 			if alive() {
 				notify(daemon.SdNotifyWatchdog)
 			}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -74,30 +73,39 @@ func (a *app) gatherBundle(ctx context.Context) *bundle.Bundle {
 	var node *observe.Node
 	if found, err := a.engine.Look(ctx); err == nil {
 		node = found.Node
-		bundle.AddJSON(parts, "status.json", a.statusReportOf(ctx, found), nil)
-		bundle.AddJSON(parts, "history.json", historyReportOf(node.State), nil)
+		addJSON(parts, "status.json", a.statusReportOf(ctx, found), nil)
+		addJSON(parts, "history.json", historyReportOf(node.State), nil)
 		revision, err := inspect.Show(node, "")
-		bundle.AddJSON(parts, "revision.json", revision, err)
+		addJSON(parts, "revision.json", revision, err)
 	} else {
 		node = a.engine.Observer.WithoutState(ctx)
 		for _, name := range []string{"status.json", "history.json", "revision.json"} {
 			parts.Add(name, "", err)
 		}
 	}
-	bundle.AddJSON(parts, "versions.json", versionsOf(node), nil)
-	bundle.AddJSON(parts, "check.json", a.checkReportOf(node, inspect.Check(node), false, ""), nil)
-	bundle.AddJSON(parts, "config.json", inspect.Explain(node), nil)
+	addJSON(parts, "versions.json", versionsOf(node), nil)
+	addJSON(parts, "check.json", a.checkReportOf(node, inspect.Check(node), false, ""), nil)
+	addJSON(parts, "config.json", inspect.Explain(node), nil)
 	shownPolicy, err := inspect.ShowPolicy(node)
 	parts.Add("steward.yaml", shownPolicy, err)
 	registries, _ := node.Registries(node.Base) // What is wrong with them is among the findings.
 	parts.Add("registries.txt", registries.Shown(), nil)
 	if node.Live && node.Role != rke2.Worker {
 		cluster, err := a.clusterIfUp(ctx, node)
-		bundle.AddJSON(parts, "cluster.json", cluster, err)
+		addJSON(parts, "cluster.json", cluster, err)
 	}
 	screen.Await("reading the logs", "")
 	parts.AddLogs(ctx, node)
 	return parts
+}
+
+// addJSON adds a report as `-o json` prints it, or else the reason why there is none.
+func addJSON[T any](parts *bundle.Bundle, name string, report T, err error) {
+	var text strings.Builder
+	if err == nil {
+		err = writeJSON(&text, report)
+	}
+	parts.Add(name, text.String(), err)
 }
 
 // clusterIfUp does not wait a second time for an API server that has not answered.
@@ -143,8 +151,8 @@ func versionsOf(node *observe.Node) versions {
 
 func (r bundleReport) print() {
 	for _, missing := range r.Missing {
-		fmt.Fprintf(stdout, "left out: %s: %s\n", missing.Name, finding.Printable(missing.Reason))
+		printLine("left out: %s: %s", missing.Name, missing.Reason)
 	}
-	fmt.Fprintf(stdout, "Wrote %s, with %s. Secrets are masked, but names and addresses are not, so look it over before you share it.\n",
-		finding.Printable(r.File), count(len(r.Has), "file"))
+	printLine("Wrote %s, with %s. Secrets are masked, but names and addresses are not, so look it over before you share it.",
+		r.File, count(len(r.Has), "file"))
 }

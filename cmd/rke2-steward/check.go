@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -84,9 +82,9 @@ func (a *app) printCheck(result checkReport) {
 	a.printEnforcement(result.Enforces)
 	printFindings(result.Findings)
 	for _, line := range result.NotChecked {
-		fmt.Fprintln(stdout, "not checked:", finding.Printable(line))
+		printLine("not checked: %s", line)
 	}
 	errs, warnings := result.Findings.With(finding.Error), result.Findings.With(finding.Warning)
-	fmt.Fprintf(stdout, "%s, %s.\n", count(len(errs), "error"), count(len(warnings), "warning"))
+	printLine("%s, %s.", count(len(errs), "error"), count(len(warnings), "warning"))
 	printNext(result.Next)
 }

@@ -175,23 +175,24 @@ func (c clusterReport) print() {
 		rows = append(rows, []string{node.Name, string(node.Role), string(node.Policy), string(node.Revision), string(node.State), node.Reason})
 	}
 	printTable(rows)
+	fmt.Fprintln(stdout)
 	if c.Lock.Holder == "" {
-		fmt.Fprintln(stdout, "\nThe lock is free.")
+		printLine("The lock is free.")
 	} else {
-		fmt.Fprintf(stdout, "\n%s has held the lock for %s.\n", finding.Printable(c.Lock.Holder), time.Duration(c.Lock.AgeSeconds)*time.Second)
+		printLine("%s has held the lock for %s.", c.Lock.Holder, time.Duration(c.Lock.AgeSeconds)*time.Second)
 	}
 	if c.Lock.WayOut != "" {
-		fmt.Fprintln(stdout, finding.Printable(c.Lock.WayOut)+".")
+		printLine("%s.", c.Lock.WayOut)
 	}
 	if c.Lock.Paused != "" {
-		fmt.Fprintf(stdout, "The cluster was paused by %s.\n", finding.Printable(c.Lock.Paused))
+		printLine("The cluster was paused by %s.", c.Lock.Paused)
 	}
 	for _, grant := range c.Lock.Workers {
-		fmt.Fprintf(stdout, "Worker %s has its turn, until %s.\n", finding.Printable(grant.Node), stamp(grant.Until))
+		printLine("Worker %s has its turn, until %s.", grant.Node, stamp(grant.Until))
 	}
 	for _, halt := range slices.Concat(c.Lock.Halts, c.Lock.WorkerHalts) {
 		if !halt.Retried {
-			fmt.Fprintln(stdout, finding.Printable(fmt.Sprintf("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)))
+			printLine("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)
 		}
 	}
 	printFindings(c.Findings)
@@ -250,25 +251,25 @@ func (a *app) awaitRollout(ctx context.Context, timeout time.Duration) error {
 		cluster.print()
 		cluster.Wait.print(timeout)
 		if slices.ContainsFunc(cluster.Nodes, func(row nodeRow) bool { return row.State == status.Refused }) {
-			fmt.Fprintln(stdout, "`rke2-steward plan` on a node says why it refuses. If an acceptance is all that it needs, run `rke2-steward apply --accept --cluster`.")
+			printLine("`rke2-steward plan` on a node says why it refuses. If an acceptance is all that it needs, run `rke2-steward apply --accept --cluster`.")
 		}
 	}, exitOfEnding(rollout.Ending))
 }
 
 func (w waitReport) print(timeout time.Duration) {
 	for _, remark := range w.Troubled {
-		fmt.Fprintln(stdout, finding.Printable(fmt.Sprintf("%s needs a person: %s", remark.Node, remark.Reason)))
+		printLine("%s needs a person: %s", remark.Node, remark.Reason)
 	}
 	for _, remark := range w.Pending {
-		fmt.Fprintln(stdout, finding.Printable(fmt.Sprintf("%s is not live yet: %s", remark.Node, remark.Reason)))
+		printLine("%s is not live yet: %s", remark.Node, remark.Reason)
 	}
 	switch w.Result {
 	case fleet.Succeeded:
-		fmt.Fprintln(stdout, "The rollout has ended: every node that reports a policy is live on its current file.")
+		printLine("The rollout has ended: every node that reports a policy is live on its current file.")
 	case fleet.Failed:
-		fmt.Fprintln(stdout, "The rollout cannot end without a person.")
+		printLine("The rollout cannot end without a person.")
 	case fleet.TimedOut:
-		fmt.Fprintf(stdout, "The rollout has not ended within %s. It goes on without this command.\n", timeout)
+		printLine("The rollout has not ended within %s. It goes on without this command.", timeout)
 	}
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -23,15 +22,15 @@ func (a *app) printEnforcement(enforced inspect.Enforcement) {
 		fmt.Fprint(stdout, "This node has no API server. Pod Security, plugins and auditing are up to the servers that have one.\n\n")
 		return
 	case enforced.Basis == inspect.OfRunning:
-		fmt.Fprintln(stdout, "This server enforces now:")
+		printLine("This server enforces now:")
 	case enforced.Basis == inspect.OfPolicy:
-		fmt.Fprintln(stdout, "With this policy, the server would enforce:")
+		printLine("With this policy, the server would enforce:")
 	case enforced.Unseen != "":
 		fmt.Fprintf(stdout, "It is not known which API server runs, since %s.\nBy RKE2's config, it would enforce:\n", enforced.Unseen)
 	case a.isLive():
-		fmt.Fprintln(stdout, "No API server was found running from this node's manifest. By RKE2's config, it would enforce:")
+		printLine("No API server was found running from this node's manifest. By RKE2's config, it would enforce:")
 	default:
-		fmt.Fprintln(stdout, "By RKE2's config, this server would enforce:")
+		printLine("By RKE2's config, this server would enforce:")
 	}
 	printTable(rowsOf(enforced))
 	fmt.Fprintln(stdout)
@@ -76,14 +75,12 @@ var settingFormats = map[inspect.SettingName]string{
 }
 
 func describeSetting(setting inspect.Setting) string {
-	var text strings.Builder
-	text.WriteString(setting.Level)
-	fmt.Fprintf(&text, settingFormats[setting.Name], finding.Some(setting.Values))
+	text := setting.Level + fmt.Sprintf(settingFormats[setting.Name], finding.Some(setting.Values))
 	if setting.Name == inspect.EnforceLevel && setting.Values[0] == "privileged" {
-		text.WriteString(", which refuses no pod")
+		text += ", which refuses no pod"
 	}
 	if setting.Source != "" {
-		fmt.Fprintf(&text, " (%s)", setting.Source)
+		text += " (" + setting.Source + ")"
 	}
-	return text.String()
+	return text
 }

@@ -142,7 +142,7 @@ func (a *app) saveFirstPolicy(ctx context.Context, text string) error {
 	}
 	result := initReport{Changed: true, Policy: text, Next: a.nextAfterSaving(found.Node)}
 	return report(a, result, func() {
-		fmt.Fprintf(stdout, "Saved as %s.\n", policy.Path)
+		printLine("Saved as %s.", policy.Path)
 		printNext(result.Next)
 	}, nil)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 )
 
@@ -106,12 +105,12 @@ Look at "status --cluster" first. The other servers still wait for one that is d
 			}
 			return report(a, changedReport{holder != "" || workers}, func() {
 				if workers {
-					fmt.Fprintln(stdout, "Workers' turns that had run out are ended.")
+					printLine("Workers' turns that had run out are ended.")
 				}
 				if holder == "" {
-					fmt.Fprintln(stdout, "The lock was free already.")
+					printLine("The lock was free already.")
 				} else {
-					fmt.Fprintf(stdout, "The lock is free; %s had it.\n", finding.Printable(holder))
+					printLine("The lock is free; %s had it.", holder)
 				}
 			}, nil)
 		},

@@ -12,7 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
-func printNext(step string) { fmt.Fprintln(stdout, "Next:", finding.Printable(step)) }
+func printNext(step string) { printLine("Next: %s", step) }
 
 // nextAfterCheck is the most useful thing to do about a node, given what check has found. draft is the file of -f, or "".
 func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft string) string {

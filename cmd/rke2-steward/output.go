@@ -26,11 +26,16 @@ var (
 	stdout, stderr = screen.Out, screen.Err
 )
 
-func printJSON[T any](report T) error {
-	encoder := json.NewEncoder(stdout)
+func writeJSON[T any](out io.Writer, report T) error {
+	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(report)
+}
+
+// printLine prints exactly one line. It escapes control characters, so that text from a file or the cluster cannot forge a second line.
+func printLine(format string, args ...any) {
+	fmt.Fprintln(stdout, finding.Printable(fmt.Sprintf(format, args...)))
 }
 
 // report prints a value as JSON, or else has text print it. It passes exit on.
@@ -38,7 +43,7 @@ func report[T any](a *app, value T, text func(), exit error) error {
 	screen.Await("", "")
 	if !a.json() {
 		text()
-	} else if err := printJSON(value); err != nil {
+	} else if err := writeJSON(stdout, value); err != nil {
 		return err
 	}
 	return exit
@@ -80,9 +85,7 @@ func printProtection(out *terminal.Stream, changes []protection.Change) {
 	}
 }
 
-func printTable(rows [][]string) { fmt.Fprint(stdout, tableOf(rows)) }
-
-func tableOf(rows [][]string) string {
+func printTable(rows [][]string) {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -92,7 +95,7 @@ func tableOf(rows [][]string) string {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	_ = table.Flush() // A Builder takes every write.
-	return text.String()
+	fmt.Fprint(stdout, text.String())
 }
 
 // readDraft reads the file of -f, if there is one. "-" is standard input.

@@ -104,43 +104,43 @@ func printPlan(p planReport, staging bool) {
 		fmt.Fprintln(stdout, file.Diff)
 	}
 	for _, line := range p.Objects {
-		fmt.Fprintln(stdout, finding.Printable(line))
+		printLine("%s", line)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Presets)) {
 		fmt.Fprintf(stdout, "Preset %s (%s) exempts: %s\n", name, p.Presets[name].Source, strings.Join(p.Presets[name].Namespaces, ", "))
 	}
 	printFindings(p.Findings)
 	if p.BlockFile != "" && !p.Findings.HasErrors() {
-		fmt.Fprintf(stdout, "The block goes in %s: %s.\n", finding.Printable(p.BlockFile), finding.Printable(p.Why))
+		printLine("The block goes in %s: %s.", p.BlockFile, p.Why)
 		for _, aside := range p.asides {
 			fmt.Fprintln(stdout, aside)
 		}
 	}
 	if p.Rehearsal != nil {
-		fmt.Fprintf(stdout, "Rehearsal %s: %s\n", p.Rehearsal.Result, finding.Printable(p.Rehearsal.Detail))
+		printLine("Rehearsal %s: %s", p.Rehearsal.Result, p.Rehearsal.Detail)
 	}
 	if p.Cost != nil {
 		for _, item := range p.Cost.Items {
-			fmt.Fprintf(stdout, "Likely cost: %s.\n", finding.Printable(item.String()))
+			printLine("Likely cost: %s.", item.String())
 		}
 	}
 	for _, wait := range p.Waits {
-		fmt.Fprintf(stdout, "It would wait: %s\n", finding.Printable(wait.Reason))
+		printLine("It would wait: %s", wait.Reason)
 	}
-	switch revision := p.Revision.Name(); {
+	switch {
 	case p.Findings.HasErrors():
-		fmt.Fprintln(stdout, "This would be refused, and nothing would change.")
+		printLine("This would be refused, and nothing would change.")
 	case p.Held != "":
-		fmt.Fprintf(stdout, "This policy is not being applied: %s. `rke2-steward apply --retry` tries it again.\n", finding.Printable(p.Held))
+		printLine("This policy is not being applied: %s. `rke2-steward apply --retry` tries it again.", p.Held)
 	case !p.Changed && p.Policy == "":
-		fmt.Fprintln(stdout, "There is no policy, so nothing would change.")
+		printLine("There is no policy, so nothing would change.")
 	case !p.Changed:
-		fmt.Fprintln(stdout, "Nothing would change.")
+		printLine("Nothing would change.")
 	case p.Restart:
 		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", describeRevision(p.Revision))
 	case staging && p.Revision != p.Previous:
-		fmt.Fprintf(stdout, "Revision %s would be in place for RKE2's next start.\n", revision)
+		fmt.Fprintf(stdout, "Revision %s would be in place for RKE2's next start.\n", p.Revision.Name())
 	default:
-		fmt.Fprintln(stdout, "RKE2 would not restart.")
+		printLine("RKE2 would not restart.")
 	}
 }

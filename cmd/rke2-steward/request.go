@@ -139,6 +139,6 @@ func (r requestReport) print() {
 	}
 	fmt.Fprintf(stdout, "\nOf %s: %s.\n", count(len(r.Nodes), "node"), strings.Join(parts, ", "))
 	if counts[fleet.Unfinished] > 0 {
-		fmt.Fprintln(stdout, "The request has expired. A change that is under way is still proven or rolled back, and no other begins.")
+		printLine("The request has expired. A change that is under way is still proven or rolled back, and no other begins.")
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -96,14 +95,14 @@ func (j *job) previewRollback(ctx context.Context) error {
 
 func (p rollbackPreview) print() {
 	for _, effect := range p.Effects {
-		fmt.Fprintln(stdout, "undo     ", finding.Printable(effect))
+		printLine("undo      %s", effect)
 	}
 	for _, note := range p.Notes {
-		fmt.Fprintln(stdout, "note     ", finding.Printable(note))
+		printLine("note      %s", note)
 	}
 	switch {
 	case !p.Changed:
-		fmt.Fprintln(stdout, "A rollback would change nothing.")
+		printLine("A rollback would change nothing.")
 	case p.Restart:
 		fmt.Fprintf(stdout, "RKE2 would restart, into %s. Nothing was changed.\n", describeRevision(p.Revision))
 	default:

@@ -55,7 +55,7 @@ func (a *app) show(node *observe.Node, name string) error {
 
 func printRevision(revision inspect.Revision) {
 	if len(revision.Files) == 0 {
-		fmt.Fprintln(stdout, "Revision none has no policy and no files.")
+		printLine("Revision none has no policy and no files.")
 		return
 	}
 	fmt.Fprintf(stdout, "Revision %s, of policy %s", revision.Revision.Name(), cmp.Or(revision.Policy, "unknown"))
@@ -94,9 +94,9 @@ func (a *app) showDiff(node *observe.Node, fromName, toName string) error {
 		}
 		switch {
 		case from.Revision == to.Revision && from.Policy == to.Policy:
-			fmt.Fprintln(stdout, "They are the same.")
+			printLine("They are the same.")
 		case len(diff.Files) == 0:
-			fmt.Fprintln(stdout, "They differ only in what is masked.")
+			printLine("They differ only in what is masked.")
 		}
 	}, nil)
 }
@@ -124,7 +124,7 @@ func historyReportOf(state *store.State) historyReport {
 
 func printHistory(events []store.Event) {
 	if len(events) == 0 {
-		fmt.Fprintln(stdout, "The steward has changed nothing here.")
+		printLine("The steward has changed nothing here.")
 		return
 	}
 	rows := [][]string{{"WHEN", "WHAT", "BY", "POLICY", "REVISION", "OUTCOME", "DETAIL"}}

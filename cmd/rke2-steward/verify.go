@@ -73,7 +73,7 @@ func (r verifyReport) print(policyIsInvalid bool) {
 		outcome, but = "could not be verified", " The proof is inconclusive: "+finding.Printable(r.Reason)+"."
 	}
 	for _, what := range r.NotTested {
-		fmt.Fprintln(stdout, "-     not tested:", finding.Printable(what))
+		printLine("-     not tested: %s", what)
 	}
 	if r.Pending != "" || policyIsInvalid {
 		but += " It is not what " + policy.Path + " now says; see `rke2-steward status`."
@@ -83,5 +83,5 @@ func (r verifyReport) print(policyIsInvalid bool) {
 
 func printMarked(colour terminal.Colour, mark, text string) {
 	stdout.Paint(colour, fmt.Sprintf("%-5s", mark))
-	fmt.Fprintln(stdout, "", finding.Printable(text))
+	printLine(" %s", text)
 }

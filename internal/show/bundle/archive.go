@@ -5,7 +5,6 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -41,18 +40,6 @@ func (b *Bundle) Add(name, text string, err error) {
 		return
 	}
 	b.files = append(b.files, file{name, text})
-}
-
-// AddJSON is Add for a report.
-func AddJSON[Report any](b *Bundle, name string, report Report, err error) {
-	var text strings.Builder
-	if err == nil {
-		encoder := json.NewEncoder(&text)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		err = encoder.Encode(report)
-	}
-	b.Add(name, text.String(), err)
 }
 
 // Names lists the files that the bundle has.

@@ -49,11 +49,9 @@ func (b *Bundle) AddLogs(ctx context.Context, node *observe.Node) {
 
 // learnTokens teaches the filter the tokens that RKE2 keeps by itself, or that its config names only by file.
 func learnTokens(node *observe.Node) {
-	paths := []string{node.Base.Text("token-file"), node.Base.Text("agent-token-file")}
-	for _, name := range []string{"server/token", "server/agent-token"} {
-		paths = append(paths, node.Base.DataPath(name))
-	}
-	for _, path := range paths {
+	named := []string{node.Base.Text("token-file"), node.Base.Text("agent-token-file")}
+	kept := []string{node.Base.DataPath("server/token"), node.Base.DataPath("server/agent-token")}
+	for _, path := range slices.Concat(named, kept) {
 		node.Secrets.Learn("token: " + string(node.FS.Read(path).Data))
 	}
 }

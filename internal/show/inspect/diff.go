@@ -35,7 +35,9 @@ func FileChanges(p *plan.Plan, node *observe.Node) []FileChange {
 		}
 	}
 	for _, edit := range p.Edits {
-		changes = append(changes, FileChange{edit.Path, unified(edit.Path, edit.Path, shownBlock(node.Config, edit.Path), shownBlock(p.After.Config, edit.Path))})
+		before := shownSettings(node.Config.Source(edit.Path).Settings())
+		after := shownSettings(p.After.Config.Source(edit.Path).Settings())
+		changes = append(changes, FileChange{edit.Path, unified(edit.Path, edit.Path, before, after)})
 	}
 	return changes
 }
@@ -65,10 +67,6 @@ func fileDiff(p *plan.Plan, node *observe.Node, file part.Description) string {
 
 func unified(oldPath, newPath, before, after string) string {
 	return udiff.Unified(finding.Printable(oldPath), finding.Printable(newPath), before, after)
-}
-
-func shownBlock(config rke2.Config, path string) string {
-	return shownSettings(config.Source(path).Settings())
 }
 
 func shownSettings(settings []block.Setting) string {

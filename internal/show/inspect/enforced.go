@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -189,9 +188,9 @@ func (e *Enforcement) addAuditLog(server server) {
 	case err != nil && !isYetToBeCreated:
 		e.add(AuditLogUnknown, err.Error(), source)
 	case mistakes != nil:
-		e.add(AuditLogUnknown, fmt.Sprintf("%s has errors", path), source)
+		e.add(AuditLogUnknown, path+" has errors", source)
 	case !audit.ParsePolicy(file.Data).LogsAnything():
-		e.add(AuditLogOff, fmt.Sprintf("%s logs nothing", path), source)
+		e.add(AuditLogOff, path+" logs nothing", source)
 	default:
 		for _, sink := range sinks {
 			e.add(AuditLog, sink, source)

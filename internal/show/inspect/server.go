@@ -191,22 +191,17 @@ func sourceOfValue(value yamldoc.Node, config admission.Config) string {
 
 // sourceOfFlag says who gave a flag a value, or an item of its list. The block repeats what others gave, so it counts last.
 func (s server) sourceOfFlag(name, value string) string {
-	var places []finding.Place
+	source := s.node.Manifest.Path
 	for _, item := range s.expected.Flags.Items(name) {
-		if item.Value == value {
-			places = append(places, item.Place)
-		}
-	}
-	for _, place := range places {
-		if place.File == "" {
+		switch {
+		case item.Value != value:
+		case item.Place.File == "":
 			return fromRKE2
-		}
-		if !s.origin.Config.Ours(place) {
-			return place.String()
+		case !s.origin.Config.Ours(item.Place):
+			return item.Place.String()
+		default:
+			source = "the policy"
 		}
 	}
-	if len(places) > 0 {
-		return "the policy"
-	}
-	return s.node.Manifest.Path
+	return source
 }

@@ -100,10 +100,8 @@ func ShowPolicy(node *observe.Node) (string, error) {
 		return "", errors.New("it is not valid, so its secrets cannot be told from the rest; the findings name each line")
 	case node.Policy == nil:
 		return "", errors.New("the node has no policy")
-	case node.Policy.Source == nil:
-		return masked(node, string(node.Policy.MaskedSource)), nil
 	}
-	return masked(node, string(node.Policy.Source)), nil
+	return masked(node, string(node.Policy.Source)+string(node.Policy.MaskedSource)), nil // A policy has only one of the two.
 }
 
 func shownFile(node *observe.Node, file part.Part) ShownFile {

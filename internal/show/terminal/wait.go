@@ -44,13 +44,12 @@ func (s *Stream) ShowWaits() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var drawer sync.WaitGroup
 	drawer.Go(func() {
-		ticker := time.NewTicker(redrawInterval)
-		defer ticker.Stop()
+		ticks := time.Tick(redrawInterval)
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case now := <-ticker.C:
+			case now := <-ticks:
 				s.drawWait(now)
 			}
 		}
