@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/starter"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -79,7 +80,7 @@ func (a *app) initPolicy(ctx context.Context, write bool) error {
 
 // obstacleToFirstPolicy says why a starting policy must not be saved here, or is "".
 func (a *app) obstacleToFirstPolicy(node *observe.Node) string {
-	file, inForce := node.Files.Stat(policy.Path), plan.InForce(node)
+	file, inForce := node.Files.Stat(policy.Path), pending.InForce(node)
 	switch {
 	case file.Symlink || !file.Missing():
 		return policy.Path + " exists, and init never overwrites it. Take from this one what you need."

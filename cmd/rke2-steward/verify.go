@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -41,7 +41,7 @@ func (a *app) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inForce, verdict := plan.InForce(node), a.engine.Verify(ctx, node)
+	inForce, verdict := pending.InForce(node), a.engine.Verify(ctx, node)
 	result := verifyReport{
 		Verified: verdict.Result == prove.Passed, Time: node.Now, Node: node.Name, Policy: inForce.Policy, Revision: inForce.Revision,
 		Evidence: append([]string{}, verdict.Evidence...), Proof: status.ProofOf(verdict),

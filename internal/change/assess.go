@@ -9,8 +9,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
@@ -134,7 +136,7 @@ func (j *job) askGates(ctx context.Context, found *status.Assessment, request pl
 	}
 	if planned.Restart {
 		situation.Cost = costOf(node, planned)
-		wayBack := plan.For(node, store.Record{Kind: store.Rollback, To: planned.From})
+		wayBack := writes.For(node, store.Record{Kind: store.Rollback, To: planned.From})
 		newCopies := node.Kubelet().CopiesBeyond(planned.Pending.Loaded.Kubelet())
 		situation.Paths = slices.Concat(situation.Paths, wayBack.Paths(), newCopies)
 	}
@@ -167,7 +169,7 @@ func (j *job) checkHealth(ctx context.Context, node *observe.Node, planned *plan
 	withExpectation := func() prove.Subject {
 		subject := prove.Subject{Node: node}
 		if current.Revision != "" && node.Running() == current.Revision {
-			subject.Expect = plan.Expect(planned.Pending.Loaded)
+			subject.Expect = policy.Sections.Expect(planned.Pending.Loaded)
 		}
 		return subject
 	}

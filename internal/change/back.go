@@ -11,8 +11,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
@@ -90,7 +92,7 @@ func (j *job) openRollback(ctx context.Context, facts gathered, lock LockUse) er
 	record.Note(j.tellSkipped(skipped))
 	// Skip the baseline if the API server is unhealthy.
 	if planned.Restart && facts.Health.Obstacle(false) == "" && node.Up() {
-		record.Before = j.Prober.Baseline(ctx, node, plan.Expect(planned.After))
+		record.Before = j.Prober.Baseline(ctx, node, policy.Sections.Expect(planned.After))
 	}
 	j.open(ctx, node, record)
 	return nil
@@ -157,7 +159,7 @@ func (j *job) releaseAsIs(ctx context.Context, node *observe.Node) error {
 		return err
 	}
 	// The new files mean what RKE2 has loaded, so no restart is pending for them.
-	if node.Verified() && !plan.PendingSince(node, state.Inputs).Any() {
+	if node.Verified() && !pending.Since(node, state.Inputs).Any() {
 		maps.Copy(state.Inputs.Files, observe.InputsOf(node.With(planned.Edits...)))
 	}
 	// The files are the operator's now, so there is nothing to prove and no way back.

@@ -11,7 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -31,7 +31,7 @@ func (j *job) findClusterChores(ctx context.Context, facts *gathered) {
 		isServer := node.Cluster != nil && node.Role != rke2.Worker
 		facts.want(store.SettleLock, isServer && !rollout.IsSettled(node.Cluster.Lock, node))
 	} else {
-		facts.Work.Leftovers = plan.Leftovers(node)
+		facts.Work.Leftovers = writes.Leftovers(node)
 		facts.want(store.TidyUp, len(facts.Work.Leftovers) > 0 || j.Observer.Store().Untidy())
 		j.findServerChores(ctx, facts)
 		if forgetSetbacks(*facts) {

@@ -6,6 +6,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -32,7 +33,7 @@ func (g *gathered) setNode(node *observe.Node) {
 
 // Work is what the chores would write.
 type Work struct {
-	Repair    plan.Install
+	Repair    writes.Install
 	LostBlock bool // config.yaml was overwritten
 	HandEdits handEdits
 	Report    *kube.Report

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
@@ -26,7 +27,7 @@ func findHandEdits(node *observe.Node) handEdits {
 	found := plan.FindHandEdits(node)
 	all := slices.Concat(found.Present, found.Wiped)
 	edits := handEdits{
-		drift:   store.Drift{Originals: plan.Originals(node), Edits: all[:min(len(all), mostEdits)], Saved: map[string]string{}},
+		drift:   store.Drift{Originals: drift.Originals(node), Edits: all[:min(len(all), mostEdits)], Saved: map[string]string{}},
 		present: found.Present,
 		unsaved: map[string][]byte{},
 	}

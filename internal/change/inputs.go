@@ -5,26 +5,26 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
 // findLoadedFiles returns the files that the RKE2 that runs has loaded, and that the state lacks or has an older copy of.
 func (j *job) findLoadedFiles(ctx context.Context, found *status.Assessment) map[string]store.Input {
-	node, pending := found.Node, found.Plan.Pending
+	node, edited := found.Node, found.Plan.Pending
 	if !node.Verified() || !found.Health.Healthy() || node.State.Inputs.Files == nil {
 		return nil
 	}
 	loaded := map[string]store.Input{}
-	if files := pending.OfPods(node); len(files) > 0 {
+	if files := edited.OfPods(node); len(files) > 0 {
 		onDisk := observe.InputsOf(node.Snapshot)
 		for _, path := range j.Prober.InUse(ctx, node, files) {
 			loaded[path] = onDisk[path]
 		}
 	}
-	if pending.Any() || node.Running() != node.Config.Revision() {
+	if edited.Any() || node.Running() != node.Config.Revision() {
 		return loaded // the config may name files that this start has not read
 	}
 	// An earlier release of the steward kept fewer kinds of file.
@@ -56,7 +56,7 @@ func (j *job) recordLoadedFiles(facts gathered) {
 // loadedInputs are the files that a new, healthy start runs with. Where RKE2 has kept a pod, that has the earlier content of its files.
 func (j *job) loadedInputs(ctx context.Context, node *observe.Node) store.Inputs {
 	loaded := node.Loaded()
-	edited := plan.PendingSince(node, node.State.Inputs).OfPods(node)
+	edited := pending.Since(node, node.State.Inputs).OfPods(node)
 	if len(edited) == 0 || node.Verified() {
 		return loaded
 	}
@@ -71,7 +71,7 @@ func (j *job) loadedInputs(ctx context.Context, node *observe.Node) store.Inputs
 
 // replaceInputs takes a new last proven state. If that has edits in it, they are the last change.
 func replaceInputs(node *observe.Node, inputs store.Inputs) (hasEdits bool) {
-	before := plan.EditedBetween(node, node.State.Inputs, inputs)
+	before := pending.EditedBetween(node, node.State.Inputs, inputs)
 	node.State.Inputs = inputs
 	if len(before) > 0 {
 		node.State.Last = &store.LastChange{Files: before}

@@ -6,22 +6,22 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 // installOf returns the writes that a journalled change needs now.
-func installOf(node *observe.Node, record store.Record) plan.Install {
+func installOf(node *observe.Node, record store.Record) writes.Install {
 	if record.KeepsEdits {
 		record = store.Record{Kind: store.Apply, To: record.Goal()}
 	}
-	return plan.For(node, record)
+	return writes.For(node, record)
 }
 
 // install does the writes, each with apply. It first saves what they would displace, and returns a note of where.
-func (j *job) install(node *observe.Node, install plan.Install, apply func(hostfs.Edit) error) (note string, err error) {
+func (j *job) install(node *observe.Node, install writes.Install, apply func(hostfs.Edit) error) (note string, err error) {
 	if install.Obstacle != nil {
 		return "", install.Obstacle
 	}

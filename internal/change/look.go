@@ -10,7 +10,9 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
@@ -67,7 +69,7 @@ func (j *job) look(ctx context.Context, request plan.Request) (gathered, error) 
 
 // Verify proves, on demand, that the deployment in force is what runs, and that the namespaces are as it says.
 func (e *Engine) Verify(ctx context.Context, node *observe.Node) prove.Verdict {
-	inForce := plan.InForce(node)
+	inForce := pending.InForce(node)
 	switch {
 	case !node.Up():
 		return prove.Verdict{Reason: "RKE2 is not running"}
@@ -76,7 +78,7 @@ func (e *Engine) Verify(ctx context.Context, node *observe.Node) prove.Verdict {
 	case node.Running() != inForce.Revision:
 		return prove.Verdict{Reason: "RKE2 runs revision " + node.Running().Name()}
 	}
-	subject := prove.Subject{Node: node, Expect: plan.Expect(plan.PendingNow(node).Loaded), OnDemand: true}
+	subject := prove.Subject{Node: node, Expect: policy.Sections.Expect(pending.Now(node).Loaded), OnDemand: true}
 	if inForce.Policy != "" {
 		subject.Objects = &inForce.Objects
 	}

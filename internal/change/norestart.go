@@ -7,9 +7,10 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
@@ -80,7 +81,7 @@ func canProveObjects(node *observe.Node) bool {
 // prepareObjects sends the proof's pods before the change, unless the cluster has its objects already. The proof picks
 // its namespaces by their fields, so the baseline picks them by the fields that they are about to get.
 func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *store.Record) {
-	record.Expect = plan.Expect(plan.PendingNow(node).Loaded)
+	record.Expect = policy.Sections.Expect(pending.Now(node).Loaded)
 	if node.Cluster == nil || !node.Role.HasAPIServer() {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
@@ -50,7 +51,7 @@ func (j *job) observeChange(ctx context.Context, facts *gathered) {
 		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, OnlyPolicy: record.OnlyPolicy, Undoing: record.Undoing()}
 		subject.Coming = new(record.Goal().Objects)
 		if record.Phase == store.Stuck {
-			subject.Expect = plan.Expect(node.Snapshot) // as a person has left it
+			subject.Expect = policy.Sections.Expect(node.Snapshot) // as a person has left it
 		}
 		seen.Proof = j.Prober.Prove(ctx, subject)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
@@ -143,7 +144,7 @@ func (j *job) proveFirstStart(ctx context.Context, found *status.Assessment) {
 		To:      current,
 		Asked:   current.Policy,
 		Phase:   store.Proving,
-		Expect:  plan.Expect(found.Plan.Pending.Loaded),
+		Expect:  policy.Sections.Expect(found.Plan.Pending.Loaded),
 		Began:   node.Now,
 		Timeout: node.Restart().Timeout,
 	}

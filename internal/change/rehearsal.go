@@ -11,6 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -51,9 +52,9 @@ func (e *Engine) rehearseChange(ctx context.Context, node *observe.Node, planned
 }
 
 // changedWithNoCopy returns a file that a component did not start on, and of which the steward has no earlier content, or "".
-func changedWithNoCopy(node *observe.Node, pending plan.Pending, component rke2.Program) string {
-	for _, file := range pending.Loaded.NamedFiles().ReadBy(component) {
-		hasNoCopy := file.Kind != rke2.Settings || slices.Contains(pending.Unknown, file.Path)
+func changedWithNoCopy(node *observe.Node, edited pending.Edits, component rke2.Program) string {
+	for _, file := range edited.Loaded.NamedFiles().ReadBy(component) {
+		hasNoCopy := file.Kind != rke2.Settings || slices.Contains(edited.Unknown, file.Path)
 		if hasNoCopy && (!node.UntouchedSinceStart(file.Path) || !node.Files.Exists(file.Path)) {
 			return file.Path
 		}

@@ -5,14 +5,14 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 func (j *job) findRepair(facts *gathered) {
 	node := facts.Node
-	facts.Work.Repair, facts.Work.LostBlock = plan.Repair(node)
+	facts.Work.Repair, facts.Work.LostBlock = writes.Repair(node)
 	if facts.Work.Repair.Done() || node.Paused != "" {
 		return
 	}

@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
@@ -107,14 +109,14 @@ func (j *job) prepare(ctx context.Context, node *observe.Node, record *store.Rec
 	case needsProtection:
 		return errors.New("the system namespaces cannot be kept out of the default selector while the API is down")
 	}
-	record.Before = j.Prober.Baseline(ctx, node, plan.Expect(plan.For(node, *record).After))
+	record.Before = j.Prober.Baseline(ctx, node, policy.Sections.Expect(writes.For(node, *record).After))
 	return j.Observer.Store().Reserve()
 }
 
 // noteCommit takes down what the proof is of, since from here on the files may be edited again.
 func noteCommit(node *observe.Node, record *store.Record) {
-	record.Expect = plan.Expect(node.Snapshot)
-	record.Note(plan.For(node, *record).Notes...)
-	record.OnlyPolicy = !record.GoingBack() && !plan.PendingSince(node, node.State.Inputs).Any()
+	record.Expect = policy.Sections.Expect(node.Snapshot)
+	record.Note(writes.For(node, *record).Notes...)
+	record.OnlyPolicy = !record.GoingBack() && !pending.Since(node, node.State.Inputs).Any()
 	node.State.Commit(record.Goal().Revision)
 }

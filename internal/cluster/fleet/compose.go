@@ -8,6 +8,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -19,7 +20,7 @@ func Compose(node *observe.Node, ask store.Ask, patience time.Duration) (store.R
 	request.ID, request.Server = store.RequestID(newName()), node.Name
 	request.Made, request.Expires = node.Now, node.Now.Add(patience)
 	request.Policy = node.PolicyDigest()
-	inForce := plan.InForce(node)
+	inForce := pending.InForce(node)
 	switch {
 	case request.Kind == store.Restart:
 	case request.Kind == store.Apply && request.Policy == "":

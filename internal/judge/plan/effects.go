@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section"
@@ -17,7 +18,7 @@ import (
 func (p *Plan) Effects(node *observe.Node) []string {
 	var effects []string
 	if !p.To.Is(p.From) {
-		running := withBlock(node.Snapshot, p.From, p.From.Revision)
+		running := pending.WithBlock(node.Snapshot, p.From, p.From.Revision)
 		effects = policy.Sections.Effects(section.Rollback{From: p.From, To: p.To, Before: running, After: p.After})
 	}
 	for _, restore := range p.Restores {
@@ -58,7 +59,7 @@ func restoreEffect(node *observe.Node, restore hostfs.Edit) string {
 	restored := node.With(restore).Base
 	var changes []string
 	for _, key := range node.Base.Differences(restored) {
-		changes = append(changes, key+" "+difference(key, node.Base.Texts(key), restored.Texts(key)))
+		changes = append(changes, key+" "+pending.Difference(key, node.Base.Texts(key), restored.Texts(key)))
 	}
 	effect := "restores " + restore.Path
 	if restore.After == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
@@ -76,11 +77,11 @@ const decidesAccess = "It decides who may use the cluster, and no test of the st
 // risksOfEdits finds the same kinds of risk in the operator's own edits, which any restart loads.
 func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 	const fix = "load it with `rke2-steward restart`, or take the edit back"
-	pending := p.Pending
-	loaded := pending.Loaded.Base
+	edited := p.Pending
+	loaded := edited.Loaded.Base
 	if node.Role.HasAPIServer() {
 		items := newItems(loaded.Flags(rke2.KeyAPIServerArg), node.Base.Flags(rke2.KeyAPIServerArg))
-		for _, flag := range slices.Concat(items, newAddresses(node, pending)) {
+		for _, flag := range slices.Concat(items, newAddresses(node, edited)) {
 			if risk, isHarmful := harmOf(flag); isHarmful {
 				found.Add(finding.ClusterAtRisk.At(flag.Place, "a restart would also load your edit, which %s", risk.deed).About(subjectOf(flag)).
 					So("%s", risk.consequence).Do(fix))
@@ -95,8 +96,8 @@ func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 				About(finding.FlagOf(component.Name, name)).So(decidesAccess).Do(fix))
 		}
 	}
-	named := pending.Loaded.NamedFiles()
-	for _, path := range slices.Concat(pending.Others, pending.Credentials) {
+	named := edited.Loaded.NamedFiles()
+	for _, path := range slices.Concat(edited.Others, edited.Credentials) {
 		if flag := named.At(path).By; rke2.IsAuthFlag(flag) || trustFlags[flag] != "" {
 			found.Add(finding.AuthFlagChanged.At(finding.In(path), "a restart would also load your edit of the file of %s", flag).So(decidesAccess).Do(fix))
 		}
@@ -106,10 +107,10 @@ func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 
 // newAddresses gives the flag that RKE2 makes of its key node-external-ip. The key advertise-address is held as one of
 // identity. The key bind-address is the supervisor's, and leaves the API server on every address.
-func newAddresses(node *observe.Node, pending Pending) rke2.Flags {
+func newAddresses(node *observe.Node, edited pending.Edits) rke2.Flags {
 	const key = "node-external-ip"
 	value := node.Base.Value(key)
-	if value.Text == "" || !slices.Contains(pending.Keys, key) {
+	if value.Text == "" || !slices.Contains(edited.Keys, key) {
 		return nil
 	}
 	return rke2.Flags{{Name: "advertise-address", Value: value.Text, Place: value.Place}}

@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -35,7 +36,7 @@ func (p *Plan) compareProtection(node *observe.Node) {
 func (p *Plan) sourceInForce(node *observe.Node) protection.Source {
 	source := protection.Source{Node: p.Pending.Loaded, Objects: p.From.Objects, Policy: policy.OfDeployment(p.From)}
 	if node.Running() != p.From.Revision {
-		source.Node = withBlock(source.Node, p.From, p.From.Revision)
+		source.Node = pending.WithBlock(source.Node, p.From, p.From.Revision)
 	}
 	return source
 }

@@ -4,15 +4,16 @@ package plan
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
+	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 	"github.com/rke2-steward/rke2-steward/render"
@@ -44,11 +45,11 @@ func (r Request) Unattended() bool { return !r.By.IsPerson() }
 type Plan struct {
 	Kind     store.Kind
 	From, To deploy.Deployment
-	Install
+	writes.Install
 	Restart   bool
 	Objects   objects.Diff
-	Pending   Pending
-	HandEdits HandEdits
+	Pending   pending.Edits
+	HandEdits drift.HandEdits
 	// Inputs is a digest of all that the plan rests on. What was accepted counts only while it is the same.
 	Inputs deploy.InputsDigest
 	// Content is a digest of what people wrote: the policy, the files that it names and RKE2's config.
@@ -56,7 +57,7 @@ type Plan struct {
 	// RehearsalInputs adds all else that the components would start on. A rehearsal's result counts only while it is the same.
 	RehearsalInputs deploy.InputsDigest
 	// Repair is what the deployment in force lacks on the disk.
-	Repair   Install
+	Repair   writes.Install
 	Findings finding.List
 	// Protection is what the plan gains and loses of it, the losses first.
 	Protection []protection.Change
@@ -77,7 +78,7 @@ func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) }
 
 // Make plans an apply, a restart or a release.
 func Make(node *observe.Node, request Request) *Plan {
-	p := &Plan{Kind: request.Kind, From: InForce(node), Findings: slices.Clone(node.PolicyFindings), Pending: PendingNow(node)}
+	p := &Plan{Kind: request.Kind, From: pending.InForce(node), Findings: slices.Clone(node.PolicyFindings), Pending: pending.Now(node)}
 	p.To = p.From
 	if held := node.State.Held; request.Kind == store.Release {
 		p.To, p.Findings = deploy.Deployment{}, nil // whatever the policy says
@@ -89,10 +90,10 @@ func Make(node *observe.Node, request Request) *Plan {
 		p.choose(node, request)
 	}
 
-	p.Install = installOver(node, p.To, nil)
+	p.Install = writes.Of(node, p.To)
 	p.To.BlockFile = p.File
 	followsEdits := request.Unattended() && node.Restart().OnConfigChange && p.Held == "" && p.To.Is(p.From)
-	if followsEdits && p.Pending.needsRestart(node) {
+	if followsEdits && p.Pending.NeedsRestart(node) {
 		p.Kind = store.Restart
 	}
 	kept := node.State.Released() && p.To.Revision == ""
@@ -161,40 +162,4 @@ func OwnsObjects(state *store.State, deployment deploy.Deployment) bool {
 	hadPolicy := state.Current.Policy != "" || len(state.Earlier) > 0 ||
 		slices.ContainsFunc(state.History, func(event store.Event) bool { return event.IsChange() && event.Kind != store.Restart })
 	return deployment.Policy != "" || deployment.Revision == "" && state.Managed() && hadPolicy && !kept
-}
-
-// InForce is the deployment that belongs in RKE2's config. A block that the steward has
-// no memory of, as on a node made from an image, is taken as it is found.
-func InForce(node *observe.Node) deploy.Deployment {
-	if node.State.Managed() {
-		return node.State.Current
-	}
-	found := deploy.Deployment{Revision: node.Config.Revision()}
-	found.Files = map[string][]byte{}
-	found.Secrets = map[string]string{}
-	if found.Settings, found.BlockFile = node.Config.Block(); found.Revision == "" {
-		return found
-	}
-	for _, name := range revisionFiles(node, found.Revision, "") {
-		found.Files[name] = node.Files.Read(found.Revision.Path(name)).Data
-		if !policy.Sections.Describe(name).IsPublic {
-			found.Secrets[name] = "unknown"
-		}
-	}
-	return found
-}
-
-// revisionFiles lists the files below a folder of a revision, by their names in the revision.
-func revisionFiles(node *observe.Node, revision deploy.Revision, dir string) []string {
-	var names []string
-	entries, _ := node.Files.List(revision.Path(dir))
-	for _, entry := range entries {
-		name := filepath.Join(dir, entry.Name)
-		if entry.Dir {
-			names = append(names, revisionFiles(node, revision, name)...)
-		} else {
-			names = append(names, name)
-		}
-	}
-	return names
 }

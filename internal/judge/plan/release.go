@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
@@ -16,7 +17,7 @@ import (
 // Keep plans a release that leaves what is in force as plain RKE2 config: the revision's files are
 // copied to a folder that is the operator's, and the block loses its marks. Its meaning is the same, so nothing restarts.
 func Keep(node *observe.Node) (*Plan, error) {
-	from := InForce(node)
+	from := pending.InForce(node)
 	p := &Plan{Kind: store.Release, From: from}
 	p.To.Objects = from.Objects
 	if from.Revision == "" {

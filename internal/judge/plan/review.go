@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -29,7 +30,7 @@ func (p *Plan) review(node *observe.Node) {
 	p.Findings.Add(damage(node)...) // taking the block out would hide it, and leave the stray lines to another key
 	// During a change, the block is rightly not that of the deployment in force.
 	if !node.State.ChangeInProgress() {
-		p.Repair, _ = Repair(node)
+		p.Repair, _ = writes.Repair(node)
 	}
 	if !p.Repair.Done() {
 		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(p.Repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or overridden").
@@ -52,7 +53,7 @@ func (p *Plan) review(node *observe.Node) {
 			p.Findings.Add(found)
 		}
 	}
-	p.Findings.Add(p.Pending.findings(node)...)
+	p.Findings.Add(p.Pending.Findings(node)...)
 	p.guardAccess(node)
 	p.guardCopiedFiles(node)
 	if keys := p.Pending.Identity(); p.Restart && len(keys) > 0 {
@@ -118,8 +119,8 @@ func fieldsAfter(changes []objects.Change, node *observe.Node) func(string) depl
 // Impact is how the plan changes admission, in a cluster that can be reached.
 func (p *Plan) Impact(node *observe.Node) impact.Change {
 	change := impact.Change{
-		Before: impact.Rules{Expectation: Expect(p.Pending.Loaded), Fields: map[string]deploy.Fields{}},
-		After:  impact.Rules{Expectation: Expect(p.After), Fields: map[string]deploy.Fields{}},
+		Before: impact.Rules{Expectation: policy.Sections.Expect(p.Pending.Loaded), Fields: map[string]deploy.Fields{}},
+		After:  impact.Rules{Expectation: policy.Sections.Expect(p.After), Fields: map[string]deploy.Fields{}},
 		Minor:  node.Version.Minor,
 	}
 	// What the policy in force restores anyway is not this plan's doing, and someone's edit must not hold the plan up.

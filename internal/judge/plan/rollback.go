@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -18,10 +20,10 @@ import (
 // Rollback plans the way back: to a named revision; or else, for a broken node, to
 // its last proven state; or else to the deployment before the one in force.
 func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
-	p := &Plan{Kind: store.Rollback, From: InForce(node)}
+	p := &Plan{Kind: store.Rollback, From: pending.InForce(node)}
 	target, err := previous(node, p.From, broken)
 	// Edits that RKE2 has not been seen healthy with came after the last change that the state knows of.
-	undoesUnproven := request.Last && PendingSince(node, node.State.Inputs).Any()
+	undoesUnproven := request.Last && pending.Since(node, node.State.Inputs).Any()
 	switch {
 	case request.OfCluster != nil:
 		target, err = askedFor(node, p.From, *request.OfCluster)
@@ -55,11 +57,11 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	p.Restart = !node.BeforeFirstStart() && (broken || unloadsEdits || node.Running() != p.To.Revision)
 	switch damaged := damage(node); {
 	case p.Restart || undoesUnproven:
-		p.Install = For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept, Restore: p.Restore})
+		p.Install = writes.For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept, Restore: p.Restore})
 	case len(damaged) > 0:
 		return nil, errors.New(damaged[0].String())
 	default:
-		p.Install = installOver(node, p.To, nil)
+		p.Install = writes.Of(node, p.To)
 	}
 	if request.Last && p.To.Is(p.From) && len(p.Restores) == 0 && p.Obstacle == nil {
 		return nil, fmt.Errorf("the last change cannot be undone: %s", cmp.Or(strings.Join(p.Notes, "; "), "its files are as they were before it"))

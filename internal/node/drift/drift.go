@@ -17,7 +17,7 @@ import (
 // Originals brings the copies of RKE2's own manifests up to date. RKE2 gives a manifest a new
 // uid whenever it changes one, and a person does not: that is how the two are told apart.
 // proven is the invocation of RKE2 that has been seen healthy, and so has written them all.
-func Originals(node *rke2.Snapshot, known map[string]store.Original, invocation, proven string) map[string]store.Original {
+func originalsOf(node *rke2.Snapshot, known map[string]store.Original, invocation, proven string) map[string]store.Original {
 	originals := map[string]store.Original{}
 	for _, component := range rke2.StaticPods() {
 		file := node.Files.Read(node.Base.ManifestPath(component.Name))

@@ -7,8 +7,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/render"
 )
@@ -64,7 +64,7 @@ func Explain(node *observe.Node) Explanation {
 	}
 	base, _ := node.APIServer(node.Base).Admission()
 	if node.Policy != nil { // while the policy still gives this file, it knows where each value came from
-		rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: plan.InForce(node)})
+		rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: pending.InForce(node)})
 		if rendered.Admission != nil && rendered.Admission.File == config.File {
 			config = *rendered.Admission
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/render"
@@ -37,7 +38,7 @@ type server struct {
 
 func serverOf(node *observe.Node, basis Basis, origin *rke2.Snapshot) server {
 	expected := origin.APIServer(origin.Config)
-	return server{node: node, basis: basis, flags: expected.Flags, origin: origin, expected: expected, objects: plan.InForce(node).Objects}
+	return server{node: node, basis: basis, flags: expected.Flags, origin: origin, expected: expected, objects: pending.InForce(node).Objects}
 }
 
 func plannedServer(node *observe.Node) server {
@@ -64,7 +65,7 @@ func presentServer(node *observe.Node) server {
 }
 
 func runningServer(node *observe.Node, process rke2.Process) server {
-	running := serverOf(node, OfRunning, plan.PendingNow(node).Loaded)
+	running := serverOf(node, OfRunning, pending.Now(node).Loaded)
 	running.flags, running.started = process.Flags, process.Started
 	return running
 }
@@ -158,7 +159,7 @@ func (s server) renderedAs(path string) *admission.Config {
 	if s.node.Policy == nil || deploy.RevisionIn(path) == "" {
 		return nil
 	}
-	input := render.Input{Policy: s.node.Policy, Node: s.node.Snapshot, Cluster: s.node.Cluster, InForce: plan.InForce(s.node)}
+	input := render.Input{Policy: s.node.Policy, Node: s.node.Snapshot, Cluster: s.node.Cluster, InForce: pending.InForce(s.node)}
 	rendered := render.For(input).Admission
 	if rendered == nil || rendered.File != path {
 		return nil

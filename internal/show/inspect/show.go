@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -39,7 +40,7 @@ const (
 
 // Show finds a deployment by the beginning of its revision or of its policy's digest. With no name it is the one in force.
 func Show(node *observe.Node, name string) (Revision, error) {
-	inForce := plan.InForce(node)
+	inForce := pending.InForce(node)
 	found, err := find(node.State, inForce, name)
 	if err != nil {
 		return Revision{}, err

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
-	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
@@ -25,7 +25,7 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 			lines = append(lines, fmt.Sprintf("some values in %s, and in the files that it names: only %s itself can judge those, in a rehearsal on the running node", component.ArgKey, component.Title))
 		}
 	}
-	if wasRehearsed && plan.PendingNow(node).Any() {
+	if wasRehearsed && pending.Now(node).Any() {
 		lines = append(lines, "what a component finds only late in its start: a rehearsal ends before it needs the network or its data")
 	}
 	if key := rke2.ComponentNamed(rke2.CloudControllerManager).ArgKey; node.Role.Uses(key) && len(node.Config.Given(key)) > 0 {

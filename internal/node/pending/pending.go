@@ -1,4 +1,5 @@
-package plan
+// Package pending tells what RKE2 has loaded, and how the operator's files differ from that.
+package pending
 
 import (
 	"bytes"
@@ -16,8 +17,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
-// Pending is how the operator's files differ from what RKE2 has loaded. Comments and layout do not count.
-type Pending struct {
+// Edits are how the operator's files differ from what RKE2 has loaded. Comments and layout do not count.
+type Edits struct {
 	Keys   []string
 	Others []string // files named by the config, and environment files
 	// Credentials are named files that hold them. They are never restored.
@@ -25,15 +26,16 @@ type Pending struct {
 	Unknown     []string // files that changed after RKE2 started and before the steward first saw them
 	// Loaded is the node with its files as they were then.
 	Loaded *rke2.Snapshot
-	undo   []hostfs.Edit
+	// Undo would take the files back to that.
+	Undo []hostfs.Edit
 }
 
 // Any reports whether a restart would change something.
-func (p Pending) Any() bool { return len(p.undo)+len(p.Credentials) > 0 }
+func (e Edits) Any() bool { return len(e.Undo)+len(e.Credentials) > 0 }
 
 // OfPods lists the pending files that a static pod reads. Those that are gone are left out, since no pod could have loaded that.
-func (p Pending) OfPods(node *observe.Node) rke2.NamedFiles {
-	paths := slices.Concat(p.Others, p.Credentials)
+func (e Edits) OfPods(node *observe.Node) rke2.NamedFiles {
+	paths := slices.Concat(e.Others, e.Credentials)
 	if len(paths) == 0 {
 		return nil
 	}
@@ -52,38 +54,38 @@ func awaitsReload(node *observe.Node, file rke2.NamedFile) bool {
 }
 
 // AwaitsReload reports whether the API server may be about to reload a pending file.
-func (p Pending) AwaitsReload(node *observe.Node) bool {
-	return slices.ContainsFunc(p.OfPods(node), func(file rke2.NamedFile) bool { return awaitsReload(node, file) })
+func (e Edits) AwaitsReload(node *observe.Node) bool {
+	return slices.ContainsFunc(e.OfPods(node), func(file rke2.NamedFile) bool { return awaitsReload(node, file) })
 }
 
-// needsRestart reports whether something is pending that will not load by itself, and that a restart has not failed to load already.
-func (p Pending) needsRestart(node *observe.Node) bool {
-	needless := slices.DeleteFunc(p.OfPods(node), func(file rke2.NamedFile) bool {
+// NeedsRestart reports whether something is pending that will not load by itself, and that a restart has not failed to load already.
+func (e Edits) NeedsRestart(node *observe.Node) bool {
+	needless := slices.DeleteFunc(e.OfPods(node), func(file rke2.NamedFile) bool {
 		return !awaitsReload(node, file) && !outlastedRestart(node, file)
 	})
-	return len(p.undo)+len(p.Credentials) > len(needless)
+	return len(e.Undo)+len(e.Credentials) > len(needless)
 }
 
 // reloadPatience is how long the API server gets to reload a file. It waits up to a minute for a new issuer of tokens.
 const reloadPatience = 3 * time.Minute
 
 // Identity lists the pending keys that only a person may make live.
-func (p Pending) Identity() []string {
-	return slices.DeleteFunc(slices.Clone(p.Keys), func(key string) bool { return !rke2.IsIdentityKey(key) })
+func (e Edits) Identity() []string {
+	return slices.DeleteFunc(slices.Clone(e.Keys), func(key string) bool { return !rke2.IsIdentityKey(key) })
 }
 
-// PendingNow compares the node with what the RKE2 that runs has loaded, the steward's block included.
-func PendingNow(node *observe.Node) Pending {
-	pending := PendingSince(node, node.Loaded())
-	pending.Loaded = withBlock(pending.Loaded, InForce(node), node.Running())
-	return pending
+// Now compares the node with what the RKE2 that runs has loaded, the steward's block included.
+func Now(node *observe.Node) Edits {
+	edits := Since(node, node.Loaded())
+	edits.Loaded = WithBlock(edits.Loaded, InForce(node), node.Running())
+	return edits
 }
 
-// PendingSince compares the node with the inputs of an earlier start.
-func PendingSince(node *observe.Node, inputs store.Inputs) Pending {
-	pending := Pending{Loaded: node.Snapshot}
+// Since compares the node with the inputs of an earlier start.
+func Since(node *observe.Node, inputs store.Inputs) Edits {
+	edits := Edits{Loaded: node.Snapshot}
 	if inputs.Files == nil || !node.Live {
-		return pending
+		return edits
 	}
 	var sources, others []hostfs.Edit
 	paths := slices.Concat(node.ConfigFiles(), slices.Collect(maps.Keys(inputs.Files)), foundSince(node, inputs))
@@ -93,10 +95,10 @@ func PendingSince(node *observe.Node, inputs store.Inputs) Pending {
 		edit := hostfs.Edit{Path: path, Before: node.Files.Read(path).Data, After: then.Data}
 		switch {
 		case then.Unknown:
-			pending.Unknown = append(pending.Unknown, path)
+			edits.Unknown = append(edits.Unknown, path)
 		case then.Digest != "":
 			if then.Digest != store.Fingerprint(now).Digest {
-				pending.Credentials = append(pending.Credentials, path)
+				edits.Credentials = append(edits.Credentials, path)
 			}
 		case hostfs.Same(now, then.Data):
 		case path == node.Base.Path || hostfs.Within(path, node.Base.DropInDir()) && node.NamedFiles().At(path).Path == "":
@@ -104,15 +106,15 @@ func PendingSince(node *observe.Node, inputs store.Inputs) Pending {
 		case slices.Contains(node.Unit.EnvFiles, path) && sameEnvironment(node.Unit, node.With(edit).Unit):
 		case !slices.Contains(node.Unit.EnvFiles, path) && sameMeaning(now, then.Data):
 		default:
-			others, pending.Others = append(others, edit), append(pending.Others, path)
+			others, edits.Others = append(others, edit), append(edits.Others, path)
 		}
 	}
-	pending.Loaded = node.With(slices.Concat(sources, others)...)
-	pending.Keys, pending.undo = node.Base.Differences(pending.Loaded.Base), others
-	if len(pending.Keys) > 0 || node.Base.Problems.HasErrors() {
-		pending.undo = slices.Concat(sources, others)
+	edits.Loaded = node.With(slices.Concat(sources, others)...)
+	edits.Keys, edits.Undo = node.Base.Differences(edits.Loaded.Base), others
+	if len(edits.Keys) > 0 || node.Base.Problems.HasErrors() {
+		edits.Undo = slices.Concat(sources, others)
 	}
-	return pending
+	return edits
 }
 
 // foundSince lists the kubelet's drop-ins, and containerd's template, if they have been saved since the inputs were taken.
@@ -135,19 +137,20 @@ func sameMeaning(a, b []byte) bool {
 	return problemsA == nil && problemsB == nil && bytes.Equal(docA.Bytes(), docB.Bytes())
 }
 
-func (p Pending) findings(node *observe.Node) (found finding.List) {
+// Findings tells of each pending edit.
+func (e Edits) Findings(node *observe.Node) (found finding.List) {
 	const effect, fix = "It takes effect at RKE2's next start, whoever causes that.", "make it live with `rke2-steward restart`"
-	for _, key := range p.Keys {
+	for _, key := range e.Keys {
 		if !node.Base.Problems.HasErrors() {
 			place := node.Base.Value(key).Place
 			if place.File == "" {
-				place = finding.In(p.Loaded.Base.Value(key).File)
+				place = finding.In(e.Loaded.Base.Value(key).File)
 			}
-			found.Add(finding.RestartPending.At(place, "restart pending: %s %s", key, difference(key, p.Loaded.Base.Texts(key), node.Base.Texts(key))).So(effect).Do(fix))
+			found.Add(finding.RestartPending.At(place, "restart pending: %s %s", key, Difference(key, e.Loaded.Base.Texts(key), node.Base.Texts(key))).So(effect).Do(fix))
 		}
 	}
-	ofPods := p.OfPods(node)
-	for _, path := range slices.Concat(p.Others, p.Credentials) {
+	ofPods := e.OfPods(node)
+	for _, path := range slices.Concat(e.Others, e.Credentials) {
 		differs := finding.RestartPending.At(finding.In(path), "restart pending: %s differs from what RKE2 loaded", path).So(effect).Do(fix)
 		switch file := ofPods.At(path); {
 		case file.Pod != "" && outlastedRestart(node, file):
@@ -155,19 +158,20 @@ func (p Pending) findings(node *observe.Node) (found finding.List) {
 				Do("on one server at a time, stop that container with `crictl stop`; the kubelet starts it again")
 		case file.MayBeReloaded():
 			differs = differs.So("The API server reloads a valid edit that is written in place, and has not been seen to. An invalid one stops it at the next start.")
-		case slices.Contains(p.Credentials, path):
+		case slices.Contains(e.Credentials, path):
 			differs = differs.So("%s", effect+" It contains credentials, so no rollback puts it back.")
 		}
 		found.Add(differs)
 	}
-	for _, path := range p.Unknown {
+	for _, path := range e.Unknown {
 		found.Add(finding.RestartPending.At(finding.In(path), "%s was saved after RKE2 started, and before the steward first saw it", path).
 			As(finding.Info).So("A restart may be pending, and a rollback could not restore this file.").Do(fix))
 	}
 	return found
 }
 
-func difference(key string, before, after []string) string {
+// Difference says how the values of a key have changed.
+func Difference(key string, before, after []string) string {
 	var parts []string
 	for _, side := range []struct {
 		verb       string
@@ -187,4 +191,33 @@ func difference(key string, before, after []string) string {
 		return "is in another order"
 	}
 	return strings.Join(parts, " and ")
+}
+
+// EditedBetween returns the files whose meaning differs between two proven states, as they were in the first.
+func EditedBetween(node *observe.Node, before, after store.Inputs) map[string]store.Input {
+	if before.Files == nil {
+		return nil
+	}
+	edited, added := map[string]store.Input{}, foundSince(node, before)
+	for _, path := range slices.Concat(slices.Collect(maps.Keys(before.Files)), slices.Collect(maps.Keys(after.Files))) {
+		then, wasKnown := before.Files[path]
+		now, isKnown := after.Files[path]
+		// A named file that only one of them knows was not edited. A drop-in has been added or removed.
+		isAddedOrGone := slices.Contains(added, path) || node.Base.IsFound(path) && !node.Files.Exists(path)
+		isComparable := wasKnown && isKnown || hostfs.Within(path, node.Base.DropInDir()) || isAddedOrGone
+		isSame := then.Digest == now.Digest && (hostfs.Same(then.Data, now.Data) || sameMeaning(then.Data, now.Data))
+		if isComparable && !isSame && !then.Unknown && !now.Unknown {
+			edited[path] = then
+		}
+	}
+	if len(edited) == 0 {
+		return nil
+	}
+	// The earlier config may name files that have been moved or deleted with the edit.
+	for path, then := range before.Files {
+		if _, isKnown := after.Files[path]; !isKnown && then.Data != nil {
+			edited[path] = then
+		}
+	}
+	return edited
 }

@@ -1,4 +1,6 @@
-package plan
+// Package writes works out the edits of files that put a deployment in place, repair it, take it back and tidy up after it.
+// It makes none of them.
+package writes
 
 import (
 	"errors"
@@ -75,6 +77,11 @@ func unpairedMarks(node *rke2.Snapshot, notes []string) error {
 	return nil
 }
 
+// Of returns the writes that put a deployment in place, and restore nothing.
+func Of(node *observe.Node, deployment deploy.Deployment) Install {
+	return installOver(node, deployment, nil)
+}
+
 func installOver(node *observe.Node, deployment deploy.Deployment, restores []hostfs.Edit) Install {
 	install := Install{Displaced: map[string][]byte{}}
 	for _, name := range slices.Sorted(maps.Keys(deployment.Files)) {
@@ -103,9 +110,6 @@ func installOver(node *observe.Node, deployment deploy.Deployment, restores []ho
 	return install
 }
 
-// Expect is what must be true once RKE2 has loaded a node's config.
-func Expect(node *rke2.Snapshot) store.Expectation { return policy.Sections.Expect(node) }
-
 // Repair is what puts the deployment in force back, with no restart, after its block was lost,
 // edited or outranked, or its files were. lost says that config.yaml has been overwritten.
 func Repair(node *observe.Node) (install Install, lost bool) {
@@ -125,20 +129,4 @@ func Repair(node *observe.Node) (install Install, lost bool) {
 		install.Displaced[file] = node.Files.Read(file).Data
 	}
 	return install, lost
-}
-
-// withBlock gives a snapshot of the operator's files the block that RKE2 loaded with them, as far as that is known.
-// The revision's files are as they were rendered, so that a proof expects what the policy says even if they were edited.
-func withBlock(node *rke2.Snapshot, inForce deploy.Deployment, running deploy.Revision) *rke2.Snapshot {
-	if running != inForce.Revision {
-		inForce = deploy.Deployment{}
-	}
-	placement, _ := render.Place(node, inForce, false)
-	edits := placement.Edits
-	for name, data := range inForce.Files {
-		if path := inForce.Revision.Path(name); !hostfs.Same(node.Files.Read(path).Data, data) {
-			edits = append(edits, hostfs.Edit{Path: path, After: data})
-		}
-	}
-	return node.With(edits...)
 }

@@ -1,4 +1,4 @@
-package plan
+package writes
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
@@ -22,11 +23,11 @@ func restorable(node *observe.Node, record store.Record) (restores []hostfs.Edit
 		proven.Files = maps.Clone(proven.Files)
 		maps.Copy(proven.Files, record.Restore)
 	}
-	pending := PendingSince(node, proven)
-	for _, path := range pending.Credentials {
+	edited := pending.Since(node, proven)
+	for _, path := range edited.Credentials {
 		notes = append(notes, path+" was not restored, since it contains credentials")
 	}
-	for _, edit := range pending.undo {
+	for _, edit := range edited.Undo {
 		manager, identity := node.Manager(edit.Path), identityIn(node, edit)
 		switch {
 		case manager != "":
@@ -82,7 +83,7 @@ var keyLine = regexp.MustCompile(`(?m)^[ \t]*["']?([a-z0-9-]+)\+?["']?[ \t]*:.*$
 // identityIn lists the identity keys that an edit would change.
 func identityIn(node *observe.Node, edit hostfs.Edit) []string {
 	if !node.Base.Source(edit.Path).Problems.HasErrors() {
-		return Pending{Keys: node.Base.Differences(node.With(edit).Base)}.Identity()
+		return pending.Edits{Keys: node.Base.Differences(node.With(edit).Base)}.Identity()
 	}
 	// A file that does not parse has no keys to compare, but it has lines.
 	lines := func(data []byte) map[string]string {
@@ -93,34 +94,5 @@ func identityIn(node *observe.Node, edit hostfs.Edit) []string {
 		return found
 	}
 	now, then := lines(edit.Before), lines(edit.After)
-	return Pending{Keys: slices.DeleteFunc(rke2.Keys(), func(key string) bool { return now[key] == then[key] || now[key] == "" })}.Identity()
-}
-
-// EditedBetween returns the files whose meaning differs between two proven states, as they were in the first.
-func EditedBetween(node *observe.Node, before, after store.Inputs) map[string]store.Input {
-	if before.Files == nil {
-		return nil
-	}
-	edited, added := map[string]store.Input{}, foundSince(node, before)
-	for _, path := range slices.Concat(slices.Collect(maps.Keys(before.Files)), slices.Collect(maps.Keys(after.Files))) {
-		then, wasKnown := before.Files[path]
-		now, isKnown := after.Files[path]
-		// A named file that only one of them knows was not edited. A drop-in has been added or removed.
-		isAddedOrGone := slices.Contains(added, path) || node.Base.IsFound(path) && !node.Files.Exists(path)
-		isComparable := wasKnown && isKnown || hostfs.Within(path, node.Base.DropInDir()) || isAddedOrGone
-		isSame := then.Digest == now.Digest && (hostfs.Same(then.Data, now.Data) || sameMeaning(then.Data, now.Data))
-		if isComparable && !isSame && !then.Unknown && !now.Unknown {
-			edited[path] = then
-		}
-	}
-	if len(edited) == 0 {
-		return nil
-	}
-	// The earlier config may name files that have been moved or deleted with the edit.
-	for path, then := range before.Files {
-		if _, isKnown := after.Files[path]; !isKnown && then.Data != nil {
-			edited[path] = then
-		}
-	}
-	return edited
+	return pending.Edits{Keys: slices.DeleteFunc(rke2.Keys(), func(key string) bool { return now[key] == then[key] || now[key] == "" })}.Identity()
 }
