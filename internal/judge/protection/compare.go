@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -72,7 +71,7 @@ func (s Scope) mayExist(namespace string) bool {
 type comparison struct {
 	Scope
 	before, after Protection
-	changes       []Change
+	losses, notes []Change
 	orphans       sets.Set[setting]
 }
 
@@ -91,26 +90,28 @@ func Compare(before, after Protection, scope Scope) []Change {
 	c.signOn()
 	c.flags()
 	c.registries()
-	losses := slices.DeleteFunc(slices.Clone(c.changes), func(change Change) bool { return !change.IsLoss() })
-	return append(losses, slices.DeleteFunc(c.changes, Change.IsLoss)...)
+	return append(c.losses, c.notes...)
 }
 
-// note adds a change that needs no acceptance.
-func (c *comparison) note(change Change) {
+// worded masks a change's secrets, and fills in the values and the place that it leaves empty.
+func (c *comparison) worded(change Change) Change {
 	change.Subject = secret.Mask(change.Subject)
 	change.Before = cmp.Or(secret.Mask(change.Before), none)
 	change.After = cmp.Or(secret.Mask(change.After), none)
 	change.Place = cmp.Or(change.Place, finding.In(c.after.policy.File))
-	c.changes = append(c.changes, change)
+	return change
 }
+
+// note adds a change that needs no acceptance.
+func (c *comparison) note(change Change) { c.notes = append(c.notes, c.worded(change)) }
 
 // lose adds a loss. Its name comes from its masked words, so it is the same on every node and tells no secret.
 func (c *comparison) lose(change Change, effect string) {
-	c.note(change)
-	loss := &c.changes[len(c.changes)-1]
-	sum := sha256.Sum256([]byte(loss.String() + "\n" + strings.Join(change.detail, "\n")))
+	loss := c.worded(change)
+	sum := sha256.Sum256([]byte(loss.String() + "\n" + strings.Join(loss.detail, "\n")))
 	loss.Loss = deploy.LossID(fmt.Sprintf("%s-%x", loss.Topic, sum[:4]))
 	loss.Effect = effect
+	c.losses = append(c.losses, loss)
 }
 
 func (c *comparison) add(change Change, isLoss bool, effect string) {

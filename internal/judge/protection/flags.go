@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
@@ -17,25 +19,13 @@ func (c *comparison) flags() {
 		if before == nil || after == nil {
 			continue
 		}
-		guards := guardsOf(component.Name, c.after.minor)
-		for _, name := range changedFlags(before, after, guards) {
-			c.flag(component, name, guards)
+		for _, name := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
+			c.flag(component, name)
 		}
 	}
 }
 
-// changedFlags also has the guarded flags that one side gives as an empty list, which is not the same as leaving them out.
-func changedFlags(before, after rke2.Reading, guards map[string]guard) []string {
-	names := before.Differences(after)
-	for name, guard := range guards {
-		if guard.valueIn(before, name) != guard.valueIn(after, name) {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
+// valueIn tells a flag that is given as an empty list from a flag that is left out.
 func (g guard) valueIn(reading rke2.Reading, name string) string {
 	if _, isGiven := reading[name]; !isGiven {
 		return g.unset
@@ -43,13 +33,13 @@ func (g guard) valueIn(reading rke2.Reading, name string) string {
 	return reading.Text(name)
 }
 
-func (c *comparison) flag(component rke2.Component, name string, guards map[string]guard) {
+func (c *comparison) flag(component rke2.Component, name string) {
 	isOfAuditing := strings.HasPrefix(name, "audit-")
 	if isOfAuditing && (!c.before.audits() || !c.after.audits()) {
 		return
 	}
 	before, after := c.before.flags[component.Name], c.after.flags[component.Name]
-	guard, isGuarded := guards[name]
+	guard := guardOf(component.Name, name, c.after.minor)
 	was, will := guard.valueIn(before, name), guard.valueIn(after, name)
 	if was == will {
 		return
@@ -58,7 +48,7 @@ func (c *comparison) flag(component rke2.Component, name string, guards map[stri
 	change.Setting = finding.FlagOf(component.Name, name)
 	change.Place = c.placeOfFlag(component.Name, name)
 	change.detail = []string{masked(name, was), masked(name, will)}
-	switch {
+	switch isGuarded := guard.isWeaker != nil; {
 	case isGuarded && guard.isWeaker(was, will):
 		c.lose(change, guard.effect)
 	case isGuarded && guard.isWeaker(will, was):
@@ -73,7 +63,7 @@ var opensToAll = []string{authn.FlagAnonymous, flagAuthorization, "service-accou
 
 // IsRoutine reports whether a program's flag stays as it is in effect, or only goes back to the default from a weaker value.
 func IsRoutine(before, after Protection, program rke2.Program, name string) bool {
-	guard := guardsOf(program, after.minor)[name]
+	guard := guardOf(program, name, after.minor)
 	was, will := guard.valueIn(before.flags[program], name), guard.valueIn(after.flags[program], name)
 	closes := guard.isWeaker != nil && slices.Contains(opensToAll, name) && will == guard.unset
 	isKnown := before.flags[program] != nil && was != ""

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
@@ -39,66 +40,74 @@ const (
 )
 
 var (
-	tlsVersionGuard = guard{"VersionTLS12", isLower(tlsVersion), weakerTLS}
-	profilingGuard  = guard{"false", turnsOn, "The process would serve profiles of its memory and its work."}
-	openPathsGuard  = guard{"/healthz,/readyz,/livez", gainsItem, "Anyone who reaches the port could read those paths."}
+	tlsVersionGuard = guard{unset: "VersionTLS12", isWeaker: isLower(tlsVersion), effect: weakerTLS}
+	profilingGuard  = guard{unset: "false", isWeaker: turnsOn, effect: "The process would serve profiles of its memory and its work."}
 )
 
-// guardsOf returns the guards of a program's flags, by name.
-func guardsOf(program rke2.Program, minor int) map[string]guard {
+var apiServerGuards = map[string]guard{
+	authn.FlagAnonymous:                       {unset: "false", isWeaker: turnsOn, effect: anonymousGetsIn},
+	flagAuthorization:                         {unset: "Node,RBAC", isWeaker: gainsMode, effect: mayDoMore},
+	"allow-privileged":                        {unset: "true", isWeaker: turnsOn, effect: "Privileged containers would be allowed."},
+	"profiling":                               profilingGuard,
+	"token-auth-file":                         {isWeaker: isFilled, effect: "Tokens that never expire would log in."},
+	"enable-bootstrap-token-auth":             {unset: "true", isWeaker: turnsOn, effect: "Bootstrap tokens would log in."},
+	"service-account-lookup":                  {unset: "true", isWeaker: turnsOff, effect: "The token of a deleted Secret would go on working."},
+	"service-account-extend-token-expiration": {unset: "true", isWeaker: turnsOn, effect: longerTokens},
+	"service-account-max-token-expiration":    {unset: "0s", isWeaker: isHigher(spanOrEndless), effect: longerTokens},
+	"oidc-required-claim":                     {isWeaker: losesItem, effect: "Tokens without that claim would log in."},
+	"requestheader-allowed-names":             {unset: "system:auth-proxy", isWeaker: allowsMore, effect: "More certificates could speak for any user."},
+	"kubelet-certificate-authority":           {unset: "RKE2's own", isWeaker: isEmptied, effect: "The API server would check no kubelet's certificate."},
+	"cors-allowed-origins":                    {isWeaker: gainsItem, effect: "Pages from more origins could call the API."},
+	flagTLSVersion:                            tlsVersionGuard,
+	flagCiphers:                               {unset: rke2.DefaultCiphers, isWeaker: gainsCipher, effect: weakerTLS},
+
+	// guardOf adds the unset values of the first two, which depend on the release.
+	audit.FlagMaxAge:             {isWeaker: isLower(numberOrEndless), effect: forgetsSooner},
+	audit.FlagMaxBackup:          {isWeaker: isLower(numberOrEndless), effect: forgetsSooner},
+	audit.FlagMaxSize:            {unset: "100", isWeaker: isLower(megabytes), effect: forgetsSooner},
+	audit.FlagMode:               {unset: "blocking", isWeaker: isLower(auditMode), effect: losesEvents},
+	"audit-webhook-mode":         {unset: "batch", isWeaker: isLower(auditMode), effect: losesEvents},
+	"audit-log-truncate-enabled": {unset: "false", isWeaker: turnsOn, effect: "Large events would lose their bodies."},
+	audit.FlagWebhook:            {isWeaker: isEmptied, effect: "No event would be sent there."},
+	audit.FlagPath:               {isWeaker: isLower(auditSink), effect: "Events would be kept for a shorter time, or not on this node."},
+}
+
+var kubeletGuards = map[string]guard{
+	authn.FlagAnonymous:       {unset: "false", isWeaker: turnsOn, effect: anonymousGetsIn},
+	flagAuthorization:         {unset: "Webhook", isWeaker: gainsMode, effect: mayDoMore},
+	"client-ca-file":          {unset: "RKE2's own", isWeaker: isEmptied, effect: "The kubelet would check no client's certificate."},
+	"read-only-port":          {unset: "0", isWeaker: opensPort, effect: "Anyone who reaches the port could list the node's pods."},
+	"protect-kernel-defaults": {unset: "false", isWeaker: turnsOff, effect: "The kubelet would change the kernel's settings by itself."},
+	"seccomp-default":         {unset: "false", isWeaker: turnsOff, effect: "Pods with no seccomp profile would run unconfined."},
+	flagTLSVersion:            tlsVersionGuard,
+	flagCiphers:               {isWeaker: gainsCipher, effect: weakerTLS},
+}
+
+// controllerGuards are those of the controller manager and the scheduler.
+var controllerGuards = map[string]guard{
+	"profiling":                        profilingGuard,
+	"authorization-always-allow-paths": {unset: "/healthz,/readyz,/livez", isWeaker: gainsItem, effect: "Anyone who reaches the port could read those paths."},
+	"use-service-account-credentials":  {unset: "true", isWeaker: turnsOff, effect: "Every controller would act with the rights of all."},
+	flagTLSVersion:                     tlsVersionGuard,
+	flagCiphers:                        {isWeaker: gainsCipher, effect: weakerTLS},
+}
+
+// guardOf returns the guard of a program's flag, or the zero guard.
+func guardOf(program rke2.Program, name string, minor int) guard {
 	switch program {
 	case rke2.KubeAPIServer:
-		return apiServerGuards(minor)
-	case rke2.Kubelet:
-		return map[string]guard{
-			authn.FlagAnonymous:       {"false", turnsOn, anonymousGetsIn},
-			flagAuthorization:         {"Webhook", gainsMode, mayDoMore},
-			"client-ca-file":          {"RKE2's own", isEmptied, "The kubelet would check no client's certificate."},
-			"read-only-port":          {"0", func(before, after string) bool { return before == "0" && after != "0" }, "Anyone who reaches the port could list the node's pods."},
-			"protect-kernel-defaults": {"false", turnsOff, "The kubelet would change the kernel's settings by itself."},
-			"seccomp-default":         {"false", turnsOff, "Pods with no seccomp profile would run unconfined."},
-			flagTLSVersion:            tlsVersionGuard,
-			flagCiphers:               {"", gainsCipher, weakerTLS},
+		found := apiServerGuards[name]
+		if name == audit.FlagMaxAge || name == audit.FlagMaxBackup {
+			found.unset = audit.UpstreamLimit(name, minor)
 		}
+		return found
+	case rke2.Kubelet:
+		return kubeletGuards[name]
 	}
-	return map[string]guard{
-		"profiling":                        profilingGuard,
-		"authorization-always-allow-paths": openPathsGuard,
-		"use-service-account-credentials":  {"true", turnsOff, "Every controller would act with the rights of all."},
-		flagTLSVersion:                     tlsVersionGuard,
-		flagCiphers:                        {"", gainsCipher, weakerTLS},
-	}
+	return controllerGuards[name]
 }
 
-func apiServerGuards(minor int) map[string]guard {
-	return map[string]guard{
-		authn.FlagAnonymous:                       {"false", turnsOn, anonymousGetsIn},
-		flagAuthorization:                         {"Node,RBAC", gainsMode, mayDoMore},
-		"allow-privileged":                        {"true", turnsOn, "Privileged containers would be allowed."},
-		"profiling":                               profilingGuard,
-		"token-auth-file":                         {"", isFilled, "Tokens that never expire would log in."},
-		"enable-bootstrap-token-auth":             {"true", turnsOn, "Bootstrap tokens would log in."},
-		"service-account-lookup":                  {"true", turnsOff, "The token of a deleted Secret would go on working."},
-		"service-account-extend-token-expiration": {"true", turnsOn, longerTokens},
-		"service-account-max-token-expiration":    {"0s", isHigher(spanOrEndless), longerTokens},
-		"oidc-required-claim":                     {"", losesItem, "Tokens without that claim would log in."},
-		"requestheader-allowed-names":             {"system:auth-proxy", allowsMore, "More certificates could speak for any user."},
-		"kubelet-certificate-authority":           {"RKE2's own", isEmptied, "The API server would check no kubelet's certificate."},
-		"cors-allowed-origins":                    {"", gainsItem, "Pages from more origins could call the API."},
-		flagTLSVersion:                            tlsVersionGuard,
-		flagCiphers:                               {rke2.DefaultCiphers, gainsCipher, weakerTLS},
-
-		audit.FlagMaxAge:             {audit.UpstreamLimit(audit.FlagMaxAge, minor), isLower(numberOrEndless), forgetsSooner},
-		audit.FlagMaxBackup:          {audit.UpstreamLimit(audit.FlagMaxBackup, minor), isLower(numberOrEndless), forgetsSooner},
-		audit.FlagMaxSize:            {"100", isLower(megabytes), forgetsSooner},
-		audit.FlagMode:               {"blocking", isLower(auditMode), losesEvents},
-		"audit-webhook-mode":         {"batch", isLower(auditMode), losesEvents},
-		"audit-log-truncate-enabled": {"false", turnsOn, "Large events would lose their bodies."},
-		audit.FlagWebhook:            {"", isEmptied, "No event would be sent there."},
-		audit.FlagPath:               {"", isLower(auditSink), "Events would be kept for a shorter time, or not on this node."},
-	}
-}
-
+func opensPort(before, after string) bool { return before == "0" && after != "0" }
 func turnsOn(before, after string) bool   { return before != "true" && after == "true" }
 func turnsOff(before, after string) bool  { return turnsOn(after, before) }
 func isEmptied(before, after string) bool { return before != "" && after == "" }
@@ -135,11 +144,8 @@ func cipherNumbers(list string) []uint16 {
 }
 
 func itemsBeyond(list, other string) []string {
-	others := map[string]bool{"": true}
-	for item := range strings.SplitSeq(other, ",") {
-		others[item] = true
-	}
-	return slices.DeleteFunc(strings.Split(list, ","), func(item string) bool { return others[item] })
+	others := sets.New(strings.Split(other, ",")...).Insert("")
+	return slices.DeleteFunc(strings.Split(list, ","), others.Has)
 }
 
 // isLower compares values by a rank, of which more protects more.

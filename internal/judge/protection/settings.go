@@ -1,6 +1,7 @@
 package protection
 
 import (
+	"maps"
 	"strconv"
 	"strings"
 
@@ -63,9 +64,7 @@ func kubeletSettings(node *rke2.Snapshot) rke2.Reading {
 			}
 		}
 	}
-	for name, values := range rke2.Kubelet.Read(setup.Flags.AsPassed()) {
-		reading[name] = values
-	}
+	maps.Copy(reading, rke2.Kubelet.Read(setup.Flags.AsPassed()))
 	return reading
 }
 

@@ -29,11 +29,11 @@ func vanished(before, after yamldoc.Node, path string) []string {
 	var paths []string
 	kept := partsOf(after)
 	for name, part := range partsOf(before) {
-		if path != "" && name[0] != '[' {
-			paths = append(paths, vanished(part, kept[name], path+"."+name)...)
-		} else {
-			paths = append(paths, vanished(part, kept[name], path+name)...)
+		separator := "."
+		if path == "" || name[0] == '[' {
+			separator = ""
 		}
+		paths = append(paths, vanished(part, kept[name], path+separator+name)...)
 	}
 	return paths
 }
