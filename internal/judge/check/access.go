@@ -53,9 +53,4 @@ func (c *checker) access() {
 			}
 		}
 	}
-	for _, mode := range flags.Items("authorization-mode") {
-		if mode.Value == "AlwaysAllow" {
-			c.found.Add(finding.AnonymousOpen.At(mode.Place, "authorization-mode includes AlwaysAllow").So("Anyone who can authenticate may do anything.").Do("write Node,RBAC"))
-		}
-	}
 }

@@ -95,9 +95,7 @@ func (c *checker) authenticationFile() {
 			c.require(strings.Contains(authority.Text, "-----BEGIN CERTIFICATE-----"), authority,
 				"a certificateAuthority that is not a certificate", "write the PEM text itself there, not a path and not base64")
 		}
-		if discovery := issuer.Get("discoveryURL"); discovery.Text != "" {
-			c.judge(issuerURL, "issuer.discoveryURL", rke2.Value{Text: discovery.Text, Place: discovery.Place}, apiServerExits)
-		}
+		c.judgeField(issuerURL, "issuer.discoveryURL", issuer.Get("discoveryURL"), apiServerExits)
 		const firstWithEgress = 34
 		if egress, minor := issuer.Get("egressSelectorType"), c.Node.Version.Minor; egress.Text != "" && minor >= authn.FirstWithFile {
 			c.require(minor >= firstWithEgress, egress, "an egressSelectorType, which this release does not know", "remove it, or upgrade RKE2 to v1.34")
@@ -164,18 +162,19 @@ func (c *checker) authorizationWebhook(webhook yamldoc.Node) {
 	}
 	timeout, _ := time.ParseDuration(webhook.Get("timeout").Text)
 	c.require(timeout <= longestTimeout, webhook.Get("timeout"), "a timeout of over "+longestTimeout.String(), "shorten it")
-	if policy := webhook.Get("failurePolicy"); policy.Text != "" {
-		c.judge(choice("a policy for failures", "Deny", "NoOpinion"), "failurePolicy", rke2.Value{Text: policy.Text, Place: policy.Place}, apiServerExits)
-	}
+	c.judgeField(choice("a policy for failures", "Deny", "NoOpinion"), "failurePolicy", webhook.Get("failurePolicy"), apiServerExits)
 	if file := webhook.Get("connectionInfo", "kubeConfigFile"); file.Text != "" {
 		c.kubeconfig(file.Text, file.Place, "the webhook's kubeConfigFile")
 	}
 }
 
-// authorizationModes finds a mode that lacks its file.
+// authorizationModes finds a mode that allows everything, or that lacks its file.
 func (c *checker) authorizationModes() {
 	needs := map[string]string{"ABAC": "authorization-policy-file", "Webhook": "authorization-webhook-config-file"}
 	for _, mode := range c.server.Flags.Items("authorization-mode") {
+		if mode.Value == "AlwaysAllow" {
+			c.found.Add(finding.AnonymousOpen.At(mode.Place, "authorization-mode includes AlwaysAllow").So("Anyone who can authenticate may do anything.").Do("write Node,RBAC"))
+		}
 		if file := needs[mode.Value]; file != "" && !c.server.Flags.Has(file) {
 			c.found.Add(finding.SettingsConflict.At(mode.Place, "authorization-mode has %s, and there is no %s", mode.Value, file).So(apiServerExits).Do("set both"))
 		}

@@ -4,7 +4,6 @@ package check
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -71,11 +70,6 @@ const (
 	apiServerExits = admission.ServerExits
 	rke2Exits      = rke2.Exits
 )
-
-// oneOf words a fix for a value that is not among its choices.
-func oneOf(value string, choices []string) string {
-	return finding.Suggest(value, choices, "write one of "+strings.Join(choices, ", "))
-}
 
 // replace words a fix that can be followed to the letter.
 func replace(wrong, right string) string { return fmt.Sprintf("replace %s with %s", wrong, right) }

@@ -98,8 +98,11 @@ func (c *checker) etcd() {
 	}
 	settings := c.config.EtcdSettings()
 	for _, setting := range settings.Fields {
-		if c.etcdKey(setting) && c.etcdType(setting) {
-			c.etcdValue(setting)
+		isTyped := c.etcdKey(setting) && c.etcdType(setting)
+		if wanted, hasForm := etcdForms[setting.Key]; isTyped && hasForm {
+			for _, text := range setting.Value.Texts() {
+				c.judge(wanted, setting.Key, rke2.Value{Text: text, Place: setting.Place}, etcdExits)
+			}
 		}
 	}
 	c.etcdTimers(settings)
@@ -114,14 +117,14 @@ func (c *checker) etcdKey(setting yamldoc.Field) bool {
 		return true
 	}
 	ignored := finding.SettingIgnored.At(setting.Place, "%s in etcd-arg is not a key of etcd's config file", yamldoc.ShowKey(setting.Key)).So("etcd silently ignores it.")
-	fix := finding.Suggest(setting.Key, slices.Collect(maps.Keys(etcdKeys)), "check the spelling, or remove it")
 	nearest := setting
 	nearest.Key = finding.Nearest(setting.Key, slices.Collect(maps.Keys(etcdKeys)))
+	fix := "check the spelling, or remove it"
 	switch {
 	case etcdTLSFlag.MatchString(setting.Key):
 		fix = "remove it; RKE2 sets up etcd's TLS itself"
-	case nearest.Key != "" && !c.trial().etcdType(nearest):
-		fix = "check the spelling, or remove it"
+	case nearest.Key != "" && c.trial().etcdType(nearest):
+		fix = "did you mean " + nearest.Key + "?"
 	}
 	c.found.Add(ignored.Do("%s", fix))
 	return false
@@ -153,14 +156,6 @@ func (c *checker) etcdType(setting yamldoc.Field) bool {
 		c.found.Add(wrong("text").Do("write a value that is not empty, a number, a boolean or a list"))
 	}
 	return false
-}
-
-func (c *checker) etcdValue(setting yamldoc.Field) {
-	if known, isKnown := etcdForms[setting.Key]; isKnown {
-		for _, element := range setting.Value.Elements() {
-			c.judge(known, setting.Key, rke2.Value{Text: element.Text, Place: setting.Place}, etcdExits)
-		}
-	}
 }
 
 func (c *checker) etcdTimers(settings yamldoc.Node) {

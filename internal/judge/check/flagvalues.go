@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"math"
 	"net"
 	"path/filepath"
 	"regexp"
@@ -42,7 +41,8 @@ func parses[T any](parse func(string) (T, error)) func(string) bool {
 }
 
 func choice(name string, choices ...string) form {
-	return form{name: name, choices: choices, fits: func(text string) bool { return slices.Contains(choices, text) }}
+	fits := func(text string) bool { return slices.Contains(choices, text) }
+	return form{name: name, example: "one of " + strings.Join(choices, ", "), fits: fits, choices: choices}
 }
 
 // suchAs names the one choice to recommend, of more than can be listed.
@@ -66,15 +66,14 @@ func between(least, most int64) form {
 
 // fix words the fix for a value that does not have the form.
 func (f form) fix(text string) string {
-	switch bare := strings.Trim(text, `"' `); {
-	case bare != text && bare != "" && f.fits(bare):
+	if bare := strings.Trim(text, `"' `); bare != text && bare != "" && f.fits(bare) {
 		return replace(strconv.Quote(text), strconv.Quote(bare)) + "; nothing takes quotes or spaces off a value"
-	case f.choices != nil && f.example != "":
-		return finding.Suggest(text, f.choices, "write "+f.example)
-	case f.choices != nil:
-		return oneOf(text, f.choices)
 	}
-	return "write " + f.example
+	return f.suggest(text)
+}
+
+func (f form) suggest(text string) string {
+	return finding.Suggest(text, f.choices, "write "+f.example)
 }
 
 // judge adds a finding if a value of a key, a flag or a field does not have the form. It reports whether it has.
@@ -95,6 +94,13 @@ func (c *checker) judge(f form, name string, value rke2.Value, effect string) bo
 	}
 	c.found.Add(finding.InvalidValue.At(value.Place, "%q in %s is not %s", shown, name, f.name).So("%s", effect).Do("%s", fix))
 	return false
+}
+
+// judgeField is judge for a field of a file that may be left out.
+func (c *checker) judgeField(f form, name string, field yamldoc.Node, effect string) {
+	if field.Text != "" {
+		c.judge(f, name, rke2.Value{Text: field.Text, Place: field.Place}, effect)
+	}
 }
 
 // doubt is judge for a value that is not known to stop a start, and gives a warning.
@@ -171,9 +177,9 @@ var flagForms = map[string]form{
 
 	"audit-log-format":        choice("a format of audit logs", "json", "legacy"),
 	"audit-log-mode":          choice("a mode of audit logs", "batch", "blocking", "blocking-strict"),
-	"audit-log-maxage":        between(0, math.MaxInt32),
-	"audit-log-maxbackup":     between(0, math.MaxInt32),
-	"audit-log-maxsize":       between(0, math.MaxInt32),
+	"audit-log-maxage":        notNegative,
+	"audit-log-maxbackup":     notNegative,
+	"audit-log-maxsize":       notNegative,
 	"authorization-mode":      choice("a mode of authorization", "ABAC", "AlwaysAllow", "AlwaysDeny", "Node", "RBAC", "Webhook").list(),
 	"oidc-issuer-url":         issuerURL,
 	"oidc-required-claim":     {name: "a claim with its value", example: "CLAIM=VALUE", fits: func(text string) bool { return strings.Contains(text, "=") }},

@@ -13,7 +13,7 @@ import (
 )
 
 // serverURL judges the address through which a node joins.
-func (c *checker) serverURL(value rke2.Value) {
+func (c *checker) serverURL(_ string, value rke2.Value) {
 	const apiPort, supervisorPort = "6443", "9345"
 	parsed, err := url.Parse(value.Text)
 	switch {

@@ -37,10 +37,10 @@ func (c *checker) keys() {
 func namedPaths(config rke2.Config) map[string]bool {
 	named := map[string]bool{}
 	for _, key := range config.Keys() {
+		if key == "config" {
+			continue
+		}
 		for _, text := range config.Texts(key) {
-			if key == "config" {
-				continue
-			}
 			// A path may be the whole value, or what follows any = in it.
 			const mostParts = 4
 			parts := strings.SplitN(text, "=", mostParts)

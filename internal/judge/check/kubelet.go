@@ -16,13 +16,11 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
-// kubeletRule judges one setting of the kubelet, as a flag gives it or as kubeletFile turns a field into one.
-type kubeletRule func(c *checker, name string, value rke2.Value)
-
-// kubeletSettings are the rules by flag. Most are for what the kubelet finds only late in its start, where no rehearsal gets.
-var kubeletSettings = map[string]kubeletRule{
+// kubeletSettings are the rules by flag. kubeletFields turns the fields of a config file into such flags.
+// Most are for what the kubelet finds only late in its start, where no rehearsal gets.
+var kubeletSettings = map[string]valueRule{
 	"allowed-unsafe-sysctls":     hasForm(namespacedSysctl),
-	"authorization-mode":         hasForm(choice("a mode of authorization", "AlwaysAllow", "Webhook")),
+	"authorization-mode":         hasForm(kubeletAuthorization),
 	"cgroup-driver":              hasForm(choice("a cgroup driver", "cgroupfs", "systemd")),
 	"cloud-provider":             (*checker).cloudProvider,
 	"cluster-dns":                hasForm(ipAddress.list()),
@@ -77,6 +75,8 @@ var (
 	}
 )
 
+var kubeletAuthorization = choice("a mode of authorization", "AlwaysAllow", "Webhook")
+
 var hugeNumber = regexp.MustCompile(`\d{6}`)
 
 // isCPUSet keeps the parser from a range of billions, which it would list one by one.
@@ -88,7 +88,7 @@ func isPercentage(text string) bool {
 	return hasSign && err == nil && 0 <= percent && percent <= 100
 }
 
-func hasForm(known form) kubeletRule {
+func hasForm(known form) valueRule {
 	return func(c *checker, name string, value rke2.Value) {
 		if value.Text != "" {
 			c.judge(known, name, value, kubeletExits)
@@ -97,7 +97,7 @@ func hasForm(known form) kubeletRule {
 }
 
 // hasPairs is the rule for a map, such as cpu=1,memory=1Gi.
-func hasPairs(separator string, keys, values form) kubeletRule {
+func hasPairs(separator string, keys, values form) valueRule {
 	return func(c *checker, name string, value rke2.Value) {
 		for pair := range strings.SplitSeq(value.Text, ",") {
 			key, text, isPair := strings.Cut(pair, separator)

@@ -30,7 +30,7 @@ func (c *checker) kubeletFiles(setup rke2.KubeletSetup) kubeletValues {
 		}
 	}
 	c.unusedDropInDir(setup)
-	var docs []yamldoc.Node
+	var merged yamldoc.Node
 	for _, file := range setup.Files() {
 		if file.IsLeftover && file.IsRead() {
 			c.found.Add(finding.LeftoverCopy.At(finding.In(file.Path), "%s is RKE2's copy of a file that kubelet-arg no longer leads to", file.Path).
@@ -43,15 +43,11 @@ func (c *checker) kubeletFiles(setup rke2.KubeletSetup) kubeletValues {
 				So("Its settings have no effect.").Do("rename it"))
 		case file.IsRead():
 			if doc, isFit := c.decode(kubeletConfigFile, c.Node.Files.Read(file.Path)); isFit {
-				docs = append(docs, doc)
+				merged = mergePatch(merged, doc)
 			}
 		}
 	}
-	settings, merged := kubeletValues{}, yamldoc.Node{}
-	for _, doc := range docs {
-		merged = mergePatch(merged, doc)
-	}
-	c.kubeletFields(merged, setup, settings)
+	settings := c.kubeletFields(merged, setup)
 	c.fieldsWithNoFlag(merged)
 	return settings
 }
@@ -91,11 +87,10 @@ func (c *checker) fieldsWithNoFlag(config yamldoc.Node) {
 	if most, _ := strconv.Atoi(pulls.Text); most > 1 && config.Get("serializeImagePulls").Value() == true {
 		conflict(pulls, "maxParallelImagePulls is above 1, and serializeImagePulls is on", "set serializeImagePulls: false")
 	}
-	if swap := config.Get("memorySwap", "swapBehavior"); c.Node.Version.Minor >= firstMinorWithNoSwap {
-		hasForm(choice("a way to use swap", "LimitedSwap", "NoSwap"))(c, "swapBehavior", rke2.Value{Text: swap.Text, Place: swap.Place})
+	if c.Node.Version.Minor >= firstMinorWithNoSwap {
+		c.judgeField(choice("a way to use swap", "LimitedSwap", "NoSwap"), "swapBehavior", config.Get("memorySwap", "swapBehavior"), kubeletExits)
 	}
-	mode := config.Get("authorization", "mode")
-	kubeletSettings["authorization-mode"](c, "authorization.mode", rke2.Value{Text: mode.Text, Place: mode.Place})
+	c.judgeField(kubeletAuthorization, "authorization.mode", config.Get("authorization", "mode"), kubeletExits)
 }
 
 // unusedDropInDir finds drop-ins on a release that does not yet look for them.
@@ -108,7 +103,8 @@ func (c *checker) unusedDropInDir(setup rke2.KubeletSetup) {
 	}
 }
 
-func (c *checker) kubeletFields(doc yamldoc.Node, setup rke2.KubeletSetup, settings kubeletValues) {
+func (c *checker) kubeletFields(doc yamldoc.Node, setup rke2.KubeletSetup) kubeletValues {
+	settings := kubeletValues{}
 	for _, gate := range doc.Get("featureGates").Fields {
 		c.featureGate(rke2.Flag{Value: gate.Key + "=" + fmt.Sprint(gate.Value.Value()), Place: gate.Place}, rke2.ComponentNamed(rke2.Kubelet))
 	}
@@ -128,6 +124,7 @@ func (c *checker) kubeletFields(doc yamldoc.Node, setup rke2.KubeletSetup, setti
 			}
 		}
 	}
+	return settings
 }
 
 // flagOfField returns the flag that sets the same as a field of the kubelet's config, or "".

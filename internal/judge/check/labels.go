@@ -41,7 +41,7 @@ func isReservedLabel(key string) bool {
 }
 
 // nodeName allows for capitals, since RKE2 makes them small.
-func (c *checker) nodeName(value rke2.Value) {
+func (c *checker) nodeName(_ string, value rke2.Value) {
 	if len(validation.IsDNS1123Subdomain(strings.ToLower(value.Text))) > 0 {
 		c.found.Add(finding.InvalidValue.At(value.Place, "node-name, %q, is not a DNS name", rke2.MaskValue(value.Text)).
 			So("The API server would refuse the Node.").Do("use letters, digits, dashes and dots, with a letter or digit at each end"))

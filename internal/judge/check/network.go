@@ -209,7 +209,7 @@ func (c *checker) clusterDNS(services []addressRange) {
 }
 
 // subjectNames finds what is no name in a certificate. RKE2 puts it there all the same.
-func (c *checker) subjectNames(value rke2.Value) {
+func (c *checker) subjectNames(_ string, value rke2.Value) {
 	for _, item := range value.Items() {
 		if netutils.ParseIPSloppy(item.Text) == nil && strings.ContainsAny(strings.TrimSpace(item.Text), ":/ ") {
 			c.found.Add(finding.SettingIgnored.At(item.Place, "%q in tls-san is neither a host name nor an address", rke2.MaskValue(item.Text)).

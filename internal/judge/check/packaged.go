@@ -18,16 +18,12 @@ const (
 	keyIngress = "ingress-controller"
 )
 
-func (c *checker) cniChoices() []string {
+func (c *checker) cniNames(key string, value rke2.Value) {
 	choices := []string{"calico", "canal", "cilium", multus, "none"}
 	if c.Node.Version.Has(rke2.AcceptsFlannel) {
 		choices = append(choices, "flannel")
 	}
-	return choices
-}
-
-func (c *checker) cniNames(value rke2.Value) {
-	c.judge(choice("a CNI of this release", c.cniChoices()...).list(), "cni", value, rke2Exits)
+	c.judge(choice("a CNI of this release", choices...).list(), key, value, rke2Exits)
 }
 
 // cni finds a list that is not one CNI, with or without multus before it.
@@ -66,17 +62,17 @@ func (c *checker) kubeProxyReplaced() {
 	}
 }
 
-func (c *checker) ingress(value rke2.Value) {
+func (c *checker) ingress(key string, value rke2.Value) {
 	choices := []string{"ingress-nginx", "none"}
 	if c.Node.Version.Has(rke2.AcceptsTraefik) {
 		choices = append(choices, "traefik")
 	}
 	known := choice("an ingress controller of this release", choices...).list()
 	if c.Node.Version.Has(rke2.ChecksIngress) {
-		c.judge(known, keyIngress, value, rke2Exits)
+		c.judge(known, key, value, rke2Exits)
 		return
 	}
-	c.doubt(known, keyIngress, value, "RKE2 would start, and would not deploy it.")
+	c.doubt(known, key, value, "RKE2 would start, and would not deploy it.")
 }
 
 // packagedManifests are those that some release from v1.25 to v1.36 puts in the auto-deploy folder.
@@ -91,7 +87,7 @@ func (c *checker) isDisabled(manifest string) bool {
 
 // disabled finds names that are meant for something of RKE2's, and disable nothing.
 // Any other may be a manifest of the operator's, which RKE2 has deleted for that very reason.
-func (c *checker) disabled(value rke2.Value) {
+func (c *checker) disabled(_ string, value rke2.Value) {
 	for _, item := range value.Items() {
 		name := strings.TrimSpace(item.Text)
 		if name == "" || slices.Contains(packagedManifests, name) || c.hasManifest(name) {
@@ -143,8 +139,7 @@ func nearMiss(name string, known []string) string {
 
 var imageName = form{name: "the name of an image", example: "REGISTRY/NAME:TAG, with no scheme", fits: parses(reference.Parse)}
 
-func (c *checker) defaultRegistry(value rke2.Value) {
-	const key = "system-default-registry"
+func (c *checker) defaultRegistry(key string, value rke2.Value) {
 	host, _, hasPath := strings.Cut(value.Text, "/")
 	parsed, err := url.Parse("//" + host)
 	switch {

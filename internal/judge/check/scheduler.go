@@ -31,12 +31,8 @@ func (c *checker) scheduler() {
 		return
 	}
 	effect := wouldExit(rke2.ComponentNamed(rke2.Scheduler))
-	if share := doc.Get("percentageOfNodesToScore"); share.Text != "" {
-		c.judge(between(0, 100), "percentageOfNodesToScore", rke2.Value{Text: share.Text, Place: share.Place}, effect)
-	}
-	if workers := doc.Get("parallelism"); workers.Text != "" {
-		c.judge(between(1, math.MaxInt32), "parallelism", rke2.Value{Text: workers.Text, Place: workers.Place}, effect)
-	}
+	c.judgeField(between(0, 100), "percentageOfNodesToScore", doc.Get("percentageOfNodesToScore"), effect)
+	c.judgeField(between(1, math.MaxInt32), "parallelism", doc.Get("parallelism"), effect)
 	names := map[string]bool{}
 	profiles := doc.Get("profiles").Items
 	for _, profile := range profiles {
@@ -67,9 +63,8 @@ func (c *checker) schedulerPlugins(plugins []yamldoc.Node, effect string) {
 }
 
 func (c *checker) proxyFile() {
-	doc, isFit := c.fileOfPod(proxyConfigFile, "agent/kubeproxy.kubeconfig")
-	if mode := doc.Get("mode"); isFit && mode.Text != "" {
-		c.judge(c.proxyModes(), "mode", rke2.Value{Text: mode.Text, Place: mode.Place}, wouldExit(rke2.ComponentNamed(rke2.KubeProxy)))
+	if doc, isFit := c.fileOfPod(proxyConfigFile, "agent/kubeproxy.kubeconfig"); isFit {
+		c.judgeField(c.proxyModes(), "mode", doc.Get("mode"), wouldExit(rke2.ComponentNamed(rke2.KubeProxy)))
 	}
 }
 

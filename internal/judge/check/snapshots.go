@@ -61,9 +61,7 @@ func withoutZone(schedule string) string {
 func (c *checker) s3() {
 	const keySecret = "etcd-s3-config-secret"
 	given := slices.DeleteFunc(c.config.Keys(), func(key string) bool {
-		isOff := rke2.TypeOf(key) == rke2.BoolKey && !c.config.On(key)
-		isEmpty := c.config.Text(key) == "" || isOff
-		return !strings.HasPrefix(key, "etcd-s3-") || rke2.TypeOf(key) == rke2.NoKey || isEmpty || key == "etcd-s3-retention"
+		return !strings.HasPrefix(key, "etcd-s3-") || key == "etcd-s3-retention" || !c.isSet(key)
 	})
 	atRisk := func(key, cause, fix string) {
 		c.found.Add(finding.SnapshotsAtRisk.At(c.config.Value(key).Place, "%s %s", key, cause).So("No snapshot is uploaded.").Do("%s", fix))

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,16 +24,16 @@ const kubeletStaysDown = "The kubelet would not start."
 func (c *checker) parsesTaintsItself() bool { return c.Node.Version.Has(rke2.UsesKubeletDropIns) }
 
 // nodeTaint judges one item of node-taint.
-func (c *checker) nodeTaint(item rke2.Value) {
+func (c *checker) nodeTaint(key string, item rke2.Value) {
 	if c.parsesTaintsItself() && strings.Contains(item.Text, ",") {
 		c.found.Add(finding.TaintInvalid.At(item.Place, "an item of node-taint has a comma, and from v1.32 RKE2 reads each item as one taint").
 			So(kubeletStaysDown).Do("write a list, with one taint in each item"))
 		return
 	}
-	c.taints(keyTaint, item)
+	c.taints(key, item)
 }
 
-var taintEffects = []string{string(corev1.TaintEffectNoSchedule), string(corev1.TaintEffectPreferNoSchedule), string(corev1.TaintEffectNoExecute)}
+var taintEffect = choice("an effect", string(corev1.TaintEffectNoSchedule), string(corev1.TaintEffectPreferNoSchedule), string(corev1.TaintEffectNoExecute))
 
 // taints finds what is not of the form key[=value]:Effect.
 func (c *checker) taints(name string, value rke2.Value) {
@@ -50,8 +49,8 @@ func (c *checker) taints(name string, value rke2.Value) {
 			c.found.Add(invalid("is not of the form key=value:Effect").Do("write it with a colon before the effect, as in pool=batch:NoSchedule"))
 		case len(validation.IsQualifiedName(key)) > 0 || len(validation.IsValidLabelValue(text)) > 0:
 			c.found.Add(invalid("has a key or a value that no taint may have").Do(labelSyntax))
-		case !slices.Contains(taintEffects, effect):
-			c.found.Add(invalid(fmt.Sprintf("has the unknown effect %q", rke2.MaskValue(effect))).Do("%s", oneOf(effect, taintEffects)))
+		case !taintEffect.fits(effect):
+			c.found.Add(invalid(fmt.Sprintf("has the unknown effect %q", rke2.MaskValue(effect))).Do("%s", taintEffect.suggest(effect)))
 		}
 	}
 }

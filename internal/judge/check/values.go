@@ -80,37 +80,32 @@ var keyForms = map[string]form{
 	"service-node-port-range":          portRange,
 }
 
+// valueRule judges one value of a key, a flag or a field that has the given name.
+type valueRule func(c *checker, name string, value rke2.Value)
+
+// keyRules are for the keys that need more than a form.
+var keyRules = map[string]valueRule{
+	"cloud-provider-name":     (*checker).cloudProvider,
+	"cni":                     (*checker).cniNames,
+	"disable":                 (*checker).disabled,
+	keyIngress:                (*checker).ingress,
+	"node-label":              (*checker).labels,
+	"node-name":               (*checker).nodeName,
+	keyTaint:                  (*checker).nodeTaint,
+	"resolv-conf":             (*checker).resolverFile,
+	"server":                  (*checker).serverURL,
+	"system-default-registry": (*checker).defaultRegistry,
+	"tls-san":                 (*checker).subjectNames,
+	"write-kubeconfig-mode":   (*checker).fileMode,
+}
+
 // valueOfKey judges what one value says by itself. Other files judge how keys go together.
 func (c *checker) valueOfKey(key string, value rke2.Value) {
-	if known, isKnown := keyForms[key]; isKnown {
+	switch known, hasForm := keyForms[key]; {
+	case hasForm:
 		c.judge(known, key, value, rke2Exits)
-		return
-	}
-	switch {
-	case key == "node-label":
-		c.labels(key, value)
-	case key == keyTaint:
-		c.nodeTaint(value)
-	case key == "node-name":
-		c.nodeName(value)
-	case key == "server":
-		c.serverURL(value)
-	case key == "cni":
-		c.cniNames(value)
-	case key == keyIngress:
-		c.ingress(value)
-	case key == "disable":
-		c.disabled(value)
-	case key == "system-default-registry":
-		c.defaultRegistry(value)
-	case key == "cloud-provider-name":
-		c.cloudProvider(key, value)
-	case key == "resolv-conf":
-		c.resolverFile(key, value)
-	case key == "tls-san":
-		c.subjectNames(value)
-	case key == "write-kubeconfig-mode":
-		c.fileMode(value)
+	case keyRules[key] != nil:
+		keyRules[key](c, key, value)
 	case strings.HasSuffix(key, "-image"):
 		c.judge(imageName, key, value, rke2Exits)
 	case strings.HasSuffix(key, "-extra-env"):

@@ -22,26 +22,22 @@ func originalsOf(node *rke2.Snapshot, known map[string]store.Original, invocatio
 	for _, component := range rke2.StaticPods() {
 		file := node.Files.Read(node.Base.ManifestPath(component.Name))
 		original, seen := known[file.Path]
-		isNoNews := seen && bytes.Equal(file.Data, original.Data) && (original.Found == "" || original.Found == invocation)
+		if seen {
+			originals[file.Path] = original
+		}
+		isFromEarlierStart := original.Found != "" && original.Found != invocation
+		isNoNews := seen && bytes.Equal(file.Data, original.Data) && !isFromEarlierStart
 		if isNoNews || file.Missing() {
-			if seen {
-				originals[file.Path] = original
-			}
 			continue
 		}
 		switch uid := rke2.ParseManifest(file).UID; {
 		case uid == "": // gone for the moment, or not a pod
 		case !seen:
-			original, seen = store.Original{Data: file.Data, Found: invocation}, true
-		case uid != rke2.ParseManifest(hostfs.File{Data: original.Data}).UID:
-			original = store.Original{Data: file.Data}
-		case original.Found != "" && original.Found != invocation:
-			if original.Data = file.Data; invocation == proven {
-				original.Found = ""
-			}
-		}
-		if seen {
-			originals[file.Path] = original
+			originals[file.Path] = store.Original{Data: file.Data, Found: invocation}
+		case uid != rke2.ParseManifest(hostfs.File{Data: original.Data}).UID, isFromEarlierStart && invocation == proven:
+			originals[file.Path] = store.Original{Data: file.Data}
+		case isFromEarlierStart:
+			originals[file.Path] = store.Original{Data: file.Data, Found: original.Found}
 		}
 	}
 	return originals
@@ -101,4 +97,4 @@ func strays(node *rke2.Snapshot) (found finding.List) {
 	return found
 }
 
-func isRKE2s(pod string) bool { return rke2.ComponentNamed(rke2.Program(pod)).IsStaticPod() }
+func isRKE2s(pod string) bool { return rke2.ComponentNamed(rke2.Program(pod)).IsStaticPod }

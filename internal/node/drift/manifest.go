@@ -16,13 +16,6 @@ func other(place finding.Place, name, what, instead string) store.HandEdit {
 	return store.HandEdit{File: place.File, Line: place.Line, Kind: store.OtherEdit, Name: name, What: what, Instead: instead}
 }
 
-func container(manifest rke2.Manifest) yamldoc.Node {
-	for _, first := range manifest.Doc.Get("spec", "containers").Items {
-		return first
-	}
-	return yamldoc.Node{Place: finding.In(manifest.Path)}
-}
-
 func compareManifests(component rke2.Component, then, now rke2.Manifest) []store.HandEdit {
 	if !now.Exists() {
 		return []store.HandEdit{other(finding.In(now.Path), "pod", "is no longer a pod that the kubelet can run", "restart RKE2, which writes it anew")}
@@ -35,7 +28,7 @@ func compareManifests(component rke2.Component, then, now rke2.Manifest) []store
 		"readinessProbe": "control-plane-probe-configuration", "startupProbe": "control-plane-probe-configuration",
 	}
 	for _, pair := range [][2]yamldoc.Node{
-		{container(then).Without("args").Without("command"), container(now).Without("args").Without("command")},
+		{then.Container().Without("args").Without("command"), now.Container().Without("args").Without("command")},
 		{then.Doc.Get("spec").Without("containers"), now.Doc.Get("spec").Without("containers")},
 		{then.Doc.Get("metadata"), now.Doc.Get("metadata")},
 	} {
@@ -59,7 +52,7 @@ var pluginLists = map[string]store.EditKind{rke2.FlagEnablePlugins: store.Enable
 
 // split makes one flag of each plugin in a list, so that lists compare however they are grouped.
 func split(flags rke2.Flags) rke2.Flags {
-	others := slices.DeleteFunc(slices.Clone(flags), func(flag rke2.Flag) bool { return pluginLists[flag.Name] != "" })
+	others := flags.Without(rke2.FlagEnablePlugins, rke2.FlagDisablePlugins)
 	return slices.Concat(others, flags.Items(rke2.FlagEnablePlugins), flags.Items(rke2.FlagDisablePlugins))
 }
 

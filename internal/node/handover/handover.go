@@ -42,10 +42,9 @@ func (w *Watcher) Arm(node *rke2.Snapshot) {
 	if w.cancel != nil {
 		return
 	}
-	path := node.Base.APIServerManifest()
 	h := handover{
 		runtime:  node.Runtime(),
-		manifest: manifestReader(path),
+		manifest: manifestReader(node.Base.ManifestPath(rke2.KubeAPIServer)),
 		listens:  listens,
 		lingers:  lingers,
 	}

@@ -15,20 +15,23 @@ import (
 // for the kubelet, and by the first service CIDR for etcd. The config need not give either, so both are tried.
 func Loopbacks() []string { return []string{"127.0.0.1", "::1"} }
 
+// boundHost is the one host that a bind address names. It is "" if the address stands for all, or is no address.
+func boundHost(address string) string {
+	if bound := net.ParseIP(address); bound != nil && !bound.IsUnspecified() {
+		return bound.String()
+	}
+	return ""
+}
+
 // LocalAPI is the host and port of this node's API server or, where it has none, of RKE2's load balancer.
 func (s *Snapshot) LocalAPI() string {
 	host, port := "127.0.0.1", 6443
 	if s.Role.HasAPIServer() {
 		// An API server that listens on every address does so in both IP families.
-		if bound := net.ParseIP(s.Manifest.Flags.Last("bind-address").Value); bound != nil && !bound.IsUnspecified() {
-			host = bound.String()
-		}
-		return net.JoinHostPort(host, strconv.Itoa(port))
-	}
-	if balancer := s.kubeletsServer(); balancer != "" {
+		host = cmp.Or(boundHost(s.Manifest.Flags.Last("bind-address").Value), host)
+	} else if balancer := s.kubeletsServer(); balancer != "" {
 		return balancer
-	}
-	if supervisor, err := strconv.Atoi(s.Base.Text("lb-server-port")); err == nil {
+	} else if supervisor, err := strconv.Atoi(s.Base.Text("lb-server-port")); err == nil {
 		port = supervisor - 1
 	}
 	return net.JoinHostPort(host, strconv.Itoa(port))
@@ -40,10 +43,7 @@ func (s *Snapshot) LocalSupervisor() string {
 	if s.Role == Worker {
 		return net.JoinHostPort(loopback, cmp.Or(s.Base.Text("lb-server-port"), "6444"))
 	}
-	if bound := net.ParseIP(s.Base.Text("bind-address")); bound != nil && !bound.IsUnspecified() {
-		return net.JoinHostPort(bound.String(), "9345")
-	}
-	return net.JoinHostPort(loopback, "9345")
+	return net.JoinHostPort(cmp.Or(boundHost(s.Base.Text("bind-address")), loopback), "9345")
 }
 
 // kubeletsServer is the host and port in the kubelet's kubeconfig, or "".

@@ -30,10 +30,12 @@ type Component struct {
 	ArgKey, DisableKey string
 	// Auxiliary components can be down while the API server and the kubelet work.
 	Auxiliary bool
+	// IsStaticPod is set if the component has a manifest.
+	IsStaticPod bool
+	// Health is where the kubelet or an auxiliary component answers, if it has these flags.
+	Health func(Flags) Endpoint
 
-	isPod  bool
-	roles  []Role
-	health func(Flags) Endpoint
+	roles []Role
 }
 
 // Endpoint is where a component answers /healthz. It has no Port if that is turned off, or is not known.
@@ -48,23 +50,23 @@ func Components() []Component {
 	everywhere := []Role{Server, ControlPlane, EtcdOnly, Worker}
 	withAPIServer := []Role{Server, ControlPlane}
 	return []Component{
-		{Name: Kubelet, Title: "the kubelet", ArgKey: KeyKubeletArg, roles: everywhere, health: kubeletHealth},
-		{Name: Etcd, Title: "etcd", ArgKey: KeyEtcdArg, DisableKey: "disable-etcd", isPod: true, roles: []Role{Server, EtcdOnly}},
-		{Name: KubeAPIServer, Title: "the API server", ArgKey: KeyAPIServerArg, DisableKey: "disable-apiserver", isPod: true, roles: withAPIServer},
+		{Name: Kubelet, Title: "the kubelet", ArgKey: KeyKubeletArg, roles: everywhere, Health: kubeletHealth},
+		{Name: Etcd, Title: "etcd", ArgKey: KeyEtcdArg, DisableKey: "disable-etcd", IsStaticPod: true, roles: []Role{Server, EtcdOnly}},
+		{Name: KubeAPIServer, Title: "the API server", ArgKey: KeyAPIServerArg, DisableKey: "disable-apiserver", IsStaticPod: true, roles: withAPIServer},
 		{
 			Name: ControllerManager, Title: "the controller manager", ArgKey: "kube-controller-manager-arg", DisableKey: "disable-controller-manager",
-			Auxiliary: true, isPod: true, roles: withAPIServer, health: secureHealth("10257"),
+			Auxiliary: true, IsStaticPod: true, roles: withAPIServer, Health: secureHealth("10257"),
 		},
 		{
 			Name: Scheduler, Title: "the scheduler", ArgKey: "kube-scheduler-arg", DisableKey: "disable-scheduler",
-			Auxiliary: true, isPod: true, roles: withAPIServer, health: secureHealth("10259"),
+			Auxiliary: true, IsStaticPod: true, roles: withAPIServer, Health: secureHealth("10259"),
 		},
 		{
 			Name: KubeProxy, Title: "kube-proxy", ArgKey: "kube-proxy-arg", DisableKey: "disable-kube-proxy",
-			Auxiliary: true, isPod: true, roles: everywhere, health: proxyHealth,
+			Auxiliary: true, IsStaticPod: true, roles: everywhere, Health: proxyHealth,
 		},
 		// It has no roles, since whether it runs depends on the cloud provider too. Only its manifest is watched.
-		{Name: CloudControllerManager, Title: "the cloud controller manager", ArgKey: "kube-cloud-controller-manager-arg", isPod: true},
+		{Name: CloudControllerManager, Title: "the cloud controller manager", ArgKey: "kube-cloud-controller-manager-arg", IsStaticPod: true},
 	}
 }
 
@@ -80,7 +82,7 @@ func ComponentNamed(name Program) Component {
 
 // StaticPods lists the components that have a manifest.
 func StaticPods() []Component {
-	return slices.DeleteFunc(Components(), func(component Component) bool { return !component.isPod })
+	return slices.DeleteFunc(Components(), func(component Component) bool { return !component.IsStaticPod })
 }
 
 // MountKey is the key of RKE2's config that gives a static pod more mounts.
@@ -88,9 +90,6 @@ func (c Component) MountKey() string { return string(c.Name) + "-extra-mount" }
 
 // EnvKey is the key that gives it more environment variables.
 func (c Component) EnvKey() string { return string(c.Name) + "-extra-env" }
-
-// IsStaticPod reports whether the component has a manifest.
-func (c Component) IsStaticPod() bool { return c.isPod }
 
 // Components lists those that the node's role and config ask for.
 func (s *Snapshot) Components() []Component {
@@ -130,15 +129,12 @@ func (s *Snapshot) ManifestOf(name Program) Manifest {
 	return ParseManifest(s.Files.Read(s.Base.ManifestPath(name)))
 }
 
-// Health is where the kubelet or an auxiliary component answers, if it has these flags.
-func (c Component) Health(flags Flags) Endpoint { return c.health(flags) }
-
 func endpoint(scheme, address, port string) Endpoint {
 	if port == "0" {
 		return Endpoint{}
 	}
-	if bound := net.ParseIP(address); bound != nil && !bound.IsUnspecified() {
-		return Endpoint{scheme, []string{bound.String()}, port}
+	if host := boundHost(address); host != "" {
+		return Endpoint{scheme, []string{host}, port}
 	}
 	return Endpoint{scheme, Loopbacks(), port}
 }

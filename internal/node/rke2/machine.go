@@ -38,7 +38,7 @@ type Machine struct {
 // NewMachine takes RKE2's PID as systemd has just given it, or 0.
 func NewMachine(listPods PodLister, mainPID int) *Machine {
 	main, _ := ProcessAt(mainPID)
-	return &Machine{listPods: listPods, main: main}
+	return &Machine{listPods: listPods, main: main, pods: map[Program]podsAnswer{}}
 }
 
 type podsAnswer struct {
@@ -60,9 +60,6 @@ func (s *Snapshot) podsOf(name Program) ([]cri.Pod, error) {
 	answer, isKnown := m.pods[name]
 	if !isKnown {
 		answer.pods, answer.err = m.listPods(s.Runtime(), context.Background(), string(name))
-		if m.pods == nil {
-			m.pods = map[Program]podsAnswer{}
-		}
 		m.pods[name] = answer
 	}
 	return answer.pods, answer.err
@@ -152,7 +149,7 @@ func (s *Snapshot) OpenProgram(name Program) (*os.File, error) {
 		return nil, whyNoProcess()
 	}
 	later := *s
-	later.machine = &Machine{listPods: s.machine.listPods, main: s.machine.main}
+	later.machine = &Machine{listPods: s.machine.listPods, main: s.machine.main, pods: map[Program]podsAnswer{}}
 	again, err := later.ProcessOf(name)
 	if err != nil || again.PID != process.PID || again.ticks != process.ticks {
 		_ = program.Close() // It was only opened.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
@@ -25,28 +26,30 @@ type Manifest struct {
 // Exists reports whether there is a manifest with a container in it.
 func (m Manifest) Exists() bool { return m.Flags != nil }
 
+// Container is the pod's first container. It is empty if the pod has none.
+func (m Manifest) Container() yamldoc.Node {
+	if containers := m.Doc.Get("spec", "containers").Items; len(containers) > 0 {
+		return containers[0]
+	}
+	return yamldoc.Node{Place: finding.In(m.Path)}
+}
+
 // ManifestDir is the folder of static pods.
 func (c Config) ManifestDir() string { return c.DataPath("agent/pod-manifests") }
-
-// APIServerManifest is the path of the API server's manifest.
-func (c Config) APIServerManifest() string { return c.ManifestPath(KubeAPIServer) }
 
 // ParseManifest reads a manifest, as far as it makes sense.
 func ParseManifest(file hostfs.File) Manifest {
 	doc, _ := yamldoc.Parse(file.Path, file.Data)
 	manifest := Manifest{Path: file.Path, UID: doc.Get("metadata", "uid").Text, Written: file.Modified, Doc: doc.Node}
-	containers := doc.Get("spec", "containers").Items
-	if len(containers) == 0 {
-		return manifest
-	}
+	container := manifest.Container()
 	for _, key := range []string{"command", "args"} {
-		for _, arg := range containers[0].Get(key).Items {
+		for _, arg := range container.Get(key).Items {
 			if strings.HasPrefix(arg.Text, "-") {
 				manifest.Flags = append(manifest.Flags, ParseFlag(arg.Text, arg.Place))
 			}
 		}
 	}
-	manifest.Image = containers[0].Get("image").Text
+	manifest.Image = container.Get("image").Text
 	image, _, _ := strings.Cut(manifest.Image, "@")
 	manifest.Version, _ = ParseVersion(image[strings.LastIndex(image, ":")+1:])
 	return manifest
@@ -62,7 +65,7 @@ func (m Manifest) OwnMounts() []Mount {
 		hostPaths[volume.Get("name").Text] = volume.Get("hostPath", "path").Text
 	}
 	var mounts []Mount
-	for _, mount := range m.Doc.Get("spec", "containers").Items[0].Get("volumeMounts").Items {
+	for _, mount := range m.Container().Get("volumeMounts").Items {
 		name := mount.Get("name").Text
 		if hostPaths[name] != "" && !strings.HasPrefix(name, "extra-mount") {
 			mounts = append(mounts, Mount{Host: hostPaths[name], Pod: mount.Get("mountPath").Text})

@@ -97,7 +97,7 @@ func (s *Snapshot) NamedFilesWith(ours Flags) NamedFiles {
 
 func filesOf(component Component, flags Flags) NamedFiles {
 	var pod Program
-	if component.isPod {
+	if component.IsStaticPod {
 		pod = component.Name
 	}
 	var files NamedFiles

@@ -63,7 +63,7 @@ func Read(files *hostfs.View, hints Hints) *Snapshot {
 	}
 	provisional := merge(path, sources, problems, s.Unit, Version{}) // the data folder, which holds signs of the release
 
-	s.Manifest = earlier.manifestOf(files.Read(provisional.APIServerManifest()))
+	s.Manifest = earlier.manifestOf(files.Read(provisional.ManifestPath(KubeAPIServer)))
 	if hints.Version != nil {
 		s.Version = hints.Version(s.Unit.Binary)
 	}

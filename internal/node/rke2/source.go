@@ -2,6 +2,7 @@ package rke2
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -151,9 +152,7 @@ func (s *Source) parse(data []byte) {
 func entryOf(item yamlv2.MapItem, field yamldoc.Field) Entry {
 	entry := Entry{Written: flagText(item.Key), Place: field.Place, isNull: item.Value == nil}
 	entry.Key, entry.Appends = strings.CutSuffix(entry.Written, "+")
-	if long, isShort := shortKeys[entry.Key]; isShort {
-		entry.Key = long
-	}
+	entry.Key = cmp.Or(shortKeys[entry.Key], entry.Key)
 	values, isList := item.Value.([]any)
 	if !isList {
 		values = []any{item.Value}
