@@ -68,3 +68,57 @@ func (c *checker) kubeconfig(path string, place finding.Place, what string) {
 		return named.Text
 	})
 }
+
+// mountForm finds an extra mount that RKE2 skips, or that makes its pod invalid.
+func (c *checker) mountForm(key string, item rke2.Value) {
+	mount, ok := c.Node.Version.ParseMount(item)
+	isCreated := c.Node.Role.HasAPIServer() && c.server.Creates(mount.Host)
+	looksLikeFile := filepath.Ext(mount.Host) != "" && !strings.HasSuffix(mount.Host, ".d")
+	switch shown := rke2.Mask(key, item.Text); {
+	case !ok:
+		c.found.Add(finding.MountInvalid.At(item.Place, "%q is not a mount that this release of RKE2 takes", shown).So("RKE2 logs it and goes on without it.").
+			Do("write HOST:POD or HOST:POD:ro"))
+	case !filepath.IsAbs(mount.Host) || mount.Pod == "":
+		c.found.Add(finding.MountInvalid.At(item.Place, "%q needs two absolute paths", shown).As(finding.Error).
+			So("The pod would not start.").Do("write /HOST:/POD"))
+	case looksLikeFile && !isCreated && !c.Node.Files.Exists(mount.Host):
+		c.found.Add(finding.FileMissing.At(item.Place, "the source of a mount, %s, does not exist", mount.Host).As(finding.Warning).
+			ForLackOf(mount.Host).So("RKE2 would create a folder of that name.").Do("put the file there before RKE2 starts"))
+	}
+}
+
+// mounts finds paths that are mounted twice in the API server's pod.
+func (c *checker) mounts() {
+	first := map[string]rke2.Mount{}
+	for _, mount := range c.server.Mounts {
+		earlier, mounted := first[mount.Pod]
+		if !mounted {
+			first[mount.Pod] = mount
+		} else if mount.File != "" {
+			by := "by RKE2 itself"
+			if earlier.File != "" {
+				by = "at " + earlier.Place.String()
+			}
+			c.found.Add(finding.MountedTwice.At(mount.Place, "%s is mounted here, and also %s", mount.Pod, by).
+				So("The kubelet refuses such a pod, so the API server would not start.").Do("remove this item"))
+		}
+	}
+}
+
+// mountTypes finds extra mounts that the release gives a type that their source does not have.
+func (c *checker) mountTypes() {
+	version := c.Node.Version
+	for _, mount := range c.server.MistypedMounts() {
+		cause, fix := "the item says so", "take the fourth field out, or correct it"
+		switch {
+		case !version.Has(rke2.TypesMounts):
+			cause = "RKE2 " + version.String() + " takes every extra mount for a folder"
+			fix = "put it in a folder of its own, and mount that"
+		case version.Has(rke2.CarriesMountTypeOver):
+			cause = "RKE2 " + version.String() + " gives a mount that names no type the type of the one before it"
+			fix = "mount only folders, or name each mount's type, as in HOST:POD:rw:File"
+		}
+		c.found.Add(finding.MountWrongType.At(mount.Place, "%s would be mounted as a %s, which it is not: %s", mount.Host, mount.Kind(), cause).
+			So("The kubelet would not start the API server's pod, and would say why only in its own log.").Do("%s", fix))
+	}
+}

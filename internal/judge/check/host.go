@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -36,5 +37,13 @@ func (c *checker) host() {
 	if protect := c.config.Value("protect-kernel-defaults"); protect.Text != "" && !c.config.On("protect-kernel-defaults") {
 		c.found.Add(finding.HostPrerequisite.At(protect.Place, "profile %s does not allow protect-kernel-defaults: false", profile.Text).
 			So(rke2Exits).Do("remove the line"))
+	}
+}
+
+func (c *checker) profile() {
+	profile, accepted := c.config.Value(rke2.KeyProfile), c.Node.Version.Profiles()
+	if profile.Text != "" && !slices.Contains(accepted, profile.Text) {
+		c.found.Add(finding.ProfileInvalid.At(profile.Place, "profile %q is not one that RKE2 %s accepts", profile.Text, c.Node.Version).
+			So(rke2Exits).Do("write %s", strings.Join(accepted, " or ")))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -93,5 +94,21 @@ func (c *checker) rivalFiles() {
 			c.found.Add(finding.AdmissionFileLoses.At(flag.Place, "%s loses to %s, which %s names", flag.Value, winner.Value, winner.Place).
 				So("The API server opens only the last, and merges nothing.").Do("keep one file, and put the other's settings in the policy"))
 		}
+	}
+}
+
+// archivedImages finds AlwaysPullImages on a node that may have no registry to pull from.
+func (c *checker) archivedImages() {
+	enabled := c.server.Flags.Items(rke2.FlagEnablePlugins)
+	i := slices.Index(enabled.Values(), admission.AlwaysPullImages)
+	if i < 0 {
+		return
+	}
+	dir := c.config.ImagesDir()
+	entries, _ := c.Node.Files.List(dir)
+	if slices.ContainsFunc(entries, func(entry hostfs.Entry) bool { return rke2.IsArchive(entry.Name) }) {
+		c.found.Add(finding.ImagesNotPullable.At(enabled[i].Place, "AlwaysPullImages is enabled, and this node gets images from archives in %s", dir).
+			About(finding.OfPlugin.Named(admission.AlwaysPullImages)).So("Every new pod pulls its image, so none starts whose image is only in an archive.").
+			Do("turn the plugin off; or put every image in a registry that the nodes reach, and waive this"))
 	}
 }

@@ -3,6 +3,8 @@ package check
 import (
 	"slices"
 
+	psa "k8s.io/pod-security-admission/api"
+
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
@@ -67,4 +69,23 @@ func (c *checker) cisLevelLost() {
 		c.found.Add(finding.PodSecurityLost.At(base.Flags.Last(rke2.FlagAdmissionFile).Place, "%s has no PodSecurity entry that enforces a level", own.File).
 			So(effect).Do("set podSecurity.enforce: restricted in the policy, or add the entry"))
 	}
+}
+
+// rancherJobs finds a policy under which Rancher cannot upgrade the node. Its Jobs are too short-lived for a preview to see.
+func (c *checker) rancherJobs() {
+	const namespace = "cattle-system"
+	if c.Admission == nil || !c.Node.HasRancherAgent() || !c.server.Flags.Switches().On(admission.PodSecurity) {
+		return
+	}
+	enforced := c.admission.Security().In(namespace, c.Namespaces(namespace)).Enforce.Level
+	base, _ := c.Node.APIServer(c.Node.Base).Admission()
+	// What Rancher's own template refuses is not the policy's doing, unless the policy asks for that level too.
+	setsLevel := c.admission.Entry(admission.PodSecurity).Settings.Get("defaults", "enforce").File == c.PolicyFile
+	isOfPolicy := setsLevel || base.Security().In(namespace, nil).Enforce.Level == psa.LevelPrivileged
+	if enforced == psa.LevelPrivileged || !isOfPolicy {
+		return
+	}
+	c.found.Add(finding.RancherJobsRefused.At(finding.In(c.PolicyFile), "Rancher manages this node, and namespace %s would enforce %s without the rancher preset", namespace, enforced).
+		So("Rancher's upgrade Jobs run there and are privileged, so they would be refused.").
+		Do("add the preset: podSecurity: {exempt: {presets: [rancher]}}"))
 }

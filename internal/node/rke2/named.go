@@ -3,12 +3,54 @@ package rke2
 import (
 	"cmp"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
+
+// FileKind says what an edit of a named file means.
+type FileKind int
+
+// The kinds.
+const (
+	// NoFile is the kind of a flag that names no file to be read.
+	NoFile FileKind = iota
+	// Settings take effect at a start, and an older copy is a way back.
+	Settings
+	// Credentials take effect at a start too. An older copy is no way back, since it may trust what has been revoked.
+	Credentials
+	// Renewed files are certificates and keys that a component reloads by itself.
+	Renewed
+)
+
+var (
+	settingsFlags = []string{
+		"config", FlagAdmissionFile, KeyAuditPolicyFile, "audit-webhook-config-file", "tracing-config-file", "egress-selector-config-file",
+		"authentication-config", "authentication-token-webhook-config-file", "image-credential-provider-config",
+		"authorization-config", "authorization-policy-file", "authorization-webhook-config-file",
+	}
+	renewedFlag = regexp.MustCompile(
+		`^(tls-(cert|private-key)-file|(requestheader-)?client-ca-file|(proxy|kubelet)-client-.*|etcd-(cert|key)file|encryption-provider-config|cluster-signing-.*-file|(peer-)?(cert|key)-file)$`)
+	credentialsFlag = regexp.MustCompile(`(-file|-cafile|-certificate-authority|kubeconfig|^cloud-config)$`)
+)
+
+// FileKind is the one rule for whether a flag names a file that its component reads.
+// What RKE2 mounts is another question, since RKE2 goes by a flag's value and not by its name.
+func (f Flag) FileKind() FileKind {
+	isWritten := f.Name == "log-file" || f.Name == "lock-file"
+	switch {
+	case slices.Contains(settingsFlags, f.Name):
+		return Settings
+	case renewedFlag.MatchString(f.Name):
+		return Renewed
+	case credentialsFlag.MatchString(f.Name) && !isWritten:
+		return Credentials
+	}
+	return NoFile
+}
 
 // NamedFile is a file of the operator's that a flag or a key names.
 type NamedFile struct {
@@ -147,4 +189,41 @@ func (s *Snapshot) isOperatorsFile(path string) bool {
 // IsServerCredential reports whether a path is among the certificates and keys that RKE2 makes on a server.
 func (c Config) IsServerCredential(path string) bool {
 	return hostfs.Within(path, c.DataPath("server/tls")) || hostfs.Within(path, c.DataPath("server/cred"))
+}
+
+// ConfigFiles are the files that RKE2's settings are merged from, whether they exist or not.
+func (s *Snapshot) ConfigFiles() []string {
+	paths := append([]string{s.Base.Path}, s.Unit.EnvFiles...)
+	for _, source := range s.Base.Sources {
+		paths = append(paths, source.Path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// InputFiles are the ConfigFiles, and the named files that hold settings. A rollback restores these.
+func (s *Snapshot) InputFiles() []string {
+	return slices.Concat(s.ConfigFiles(), s.NamedFiles().Paths(Settings))
+}
+
+// OperatorsPart is a file's content less the steward's block, or nil if that leaves no file.
+func (s *Snapshot) OperatorsPart(path string) []byte {
+	if source := s.Config.Source(path); source.Block.Present() {
+		return source.Block.Without()
+	}
+	return s.Files.Read(path).Data
+}
+
+// FoundPlaces are where RKE2 and the kubelet find files that no setting names: the kubelet's drop-ins, and containerd's template.
+func (c Config) FoundPlaces() []string {
+	places := []string{c.KubeletDropInDir(), c.ContainerdPath(ContainerdTemplateV2), c.ContainerdPath(ContainerdTemplateV3)}
+	if own := c.Flags(KeyKubeletArg).Last("config-dir").Value; filepath.IsAbs(own) {
+		places = append(places, filepath.Clean(own))
+	}
+	return places
+}
+
+// IsFound reports whether a file counts by being in one of the FoundPlaces.
+func (c Config) IsFound(path string) bool {
+	return slices.ContainsFunc(c.FoundPlaces(), func(place string) bool { return hostfs.Within(path, place) })
 }
