@@ -9,144 +9,144 @@ import (
 type Code string
 
 // Files and YAML.
-const (
-	FileUnreadable Code = "file-unreadable"
-	FileUnseen     Code = "file-unseen"
-	FileMissing    Code = "file-missing"
-	YAMLInvalid    Code = "yaml-invalid"
-	InputTooLarge  Code = "input-too-large"
-	UnknownKey     Code = "unknown-key"
-	RepeatedKey    Code = "repeated-key"
-	WrongType      Code = "wrong-type"
-	InvalidValue   Code = "invalid-value"
-	ExtraDocument  Code = "extra-document"
+var (
+	FileUnreadable = define("file-unreadable", Error, firm)
+	FileUnseen     = define("file-unseen", Info, firm)
+	FileMissing    = define("file-missing", Error, waivable)
+	YAMLInvalid    = define("yaml-invalid", Error, firm)
+	InputTooLarge  = define("input-too-large", Error, firm)
+	UnknownKey     = define("unknown-key", Error, waivable)
+	RepeatedKey    = define("repeated-key", Error, waivable)
+	WrongType      = define("wrong-type", Error, waivable)
+	InvalidValue   = define("invalid-value", Error, waivable)
+	ExtraDocument  = define("extra-document", Warning, waivable)
 )
 
 // The policy, and the change that it asks for.
-const (
-	FileUnsafe           Code = "file-writable-by-others"
-	PolicyUnsafe         Code = "policy-writable-by-others"
-	SelectorNotKeyValue  Code = "selector-not-key-value"
-	SelectorNotAllowed   Code = "selector-outside-whitelist"
-	FlagRefused          Code = "flag-refused"
-	TargetUnusable       Code = "target-unusable"
-	BlockDamaged         Code = "block-damaged"
-	BlockOutOfPlace      Code = "block-out-of-place"
-	ProtectionLost       Code = "protection-lost"
-	WeakerThanBase       Code = "weaker-than-base"
-	AuthFlagChanged      Code = "auth-flag-changed"
-	ClusterAtRisk        Code = "cluster-at-risk"
-	IdentityChanged      Code = "identity-key-changed"
-	NamespaceMissing     Code = "namespace-missing"
-	NamespaceLoosened    Code = "namespace-loosened"
-	NamespaceContested   Code = "namespace-contested"
-	PatternsOverlap      Code = "patterns-overlap"
-	FieldOwnedByOther    Code = "field-owned-by-other"
-	ObjectRefused        Code = "object-refused"
-	RehearsalFailed      Code = "rehearsal-failed"
-	RehearsalUnavailable Code = "rehearsal-unavailable"
-	InotifyUnavailable   Code = "inotify-unavailable"
-	StateNotSaved        Code = "state-not-saved"
-	RKE2Uninstalled      Code = "rke2-uninstalled"
-	RestartPending       Code = "restart-pending"
-	BaseChanged          Code = "base-changed"
-	NodeBroken           Code = "node-broken"
-	ProofInconclusive    Code = "proof-inconclusive"
-	NothingToCheck       Code = "nothing-to-check"
-	RancherJobsRefused   Code = "rancher-jobs-refused"
-	ImagesNotPullable    Code = "images-not-pullable"
-	PolicyMissing        Code = "policy-missing"
-	PolicyNotRunning     Code = "policy-not-running"
-	WouldRefuse          Code = "would-refuse-workloads"
-	WouldFlag            Code = "would-flag-workloads"
-	NoNodeMatches        Code = "selector-matches-no-node"
-	AddOnRefused         Code = "add-on-refused"
-	TwoServers           Code = "two-servers"
-	ServersDiffer        Code = "servers-differ"
-	ReleaseUnknown       Code = "release-unknown"
-	NothingForRole       Code = "not-for-this-role"
+var (
+	FileUnsafe           = define("file-writable-by-others", Error, waivable)
+	PolicyUnsafe         = define("policy-writable-by-others", Error, firm)
+	SelectorNotKeyValue  = define("selector-not-key-value", Error, firm)
+	SelectorNotAllowed   = define("selector-outside-whitelist", Error, waivable)
+	FlagRefused          = define("flag-refused", Error, firm)
+	TargetUnusable       = define("target-unusable", Error, firm)
+	BlockDamaged         = define("block-damaged", Error, firm)
+	BlockOutOfPlace      = define("block-out-of-place", Warning, waivable)
+	ProtectionLost       = define("protection-lost", Error, particular)
+	WeakerThanBase       = define("weaker-than-base", Error, holding)
+	AuthFlagChanged      = define("auth-flag-changed", Error, holding)
+	ClusterAtRisk        = define("cluster-at-risk", Error, holding)
+	IdentityChanged      = define("identity-key-changed", Error, holding)
+	NamespaceMissing     = define("namespace-missing", Info, waivable)
+	NamespaceLoosened    = define("namespace-loosened", Warning, waivable)
+	NamespaceContested   = define("namespace-contested", Warning, waivable)
+	PatternsOverlap      = define("patterns-overlap", Error, firm)
+	FieldOwnedByOther    = define("field-owned-by-other", Warning, waivable)
+	ObjectRefused        = define("object-refused", Warning, waivable)
+	RehearsalFailed      = define("rehearsal-failed", Error, waivable)
+	RehearsalUnavailable = define("rehearsal-unavailable", Warning, waivable)
+	InotifyUnavailable   = define("inotify-unavailable", Warning, firm)
+	StateNotSaved        = define("state-not-saved", Warning, firm)
+	RKE2Uninstalled      = define("rke2-uninstalled", Warning, waivable)
+	RestartPending       = define("restart-pending", Warning, waivable)
+	BaseChanged          = define("base-changed", Warning, waivable)
+	NodeBroken           = define("node-broken", Error, firm)
+	ProofInconclusive    = define("proof-inconclusive", Warning, firm)
+	NothingToCheck       = define("nothing-to-check", Warning, waivable)
+	RancherJobsRefused   = define("rancher-jobs-refused", Warning, waivable)
+	ImagesNotPullable    = define("images-not-pullable", Warning, waivable)
+	PolicyMissing        = define("policy-missing", Info, waivable)
+	PolicyNotRunning     = define("policy-not-running", Warning, waivable)
+	WouldRefuse          = define("would-refuse-workloads", Error, holding)
+	WouldFlag            = define("would-flag-workloads", Warning, waivable)
+	NoNodeMatches        = define("selector-matches-no-node", Warning, waivable)
+	AddOnRefused         = define("add-on-refused", Warning, waivable)
+	TwoServers           = define("two-servers", Info, waivable)
+	ServersDiffer        = define("servers-differ", Warning, waivable)
+	ReleaseUnknown       = define("release-unknown", Info, waivable)
+	NothingForRole       = define("not-for-this-role", Info, waivable)
 )
 
 // Hand edits of the files that RKE2 generates.
-const (
-	HandEdited      Code = "hand-edited"
-	EditWouldBeLost Code = "hand-edit-would-be-lost"
-	StrayManifest   Code = "stray-manifest"
+var (
+	HandEdited      = define("hand-edited", Warning, waivable)
+	EditWouldBeLost = define("hand-edit-would-be-lost", Error, holding)
+	StrayManifest   = define("stray-manifest", Warning, waivable)
 )
 
 // Admission.
-const (
-	AdmissionFileInvalid Code = "admission-file-invalid"
-	AdmissionFileLoses   Code = "admission-file-overridden"
-	EntryIgnored         Code = "admission-entry-ignored"
-	PluginUnknown        Code = "plugin-unknown"
-	PluginConflict       Code = "plugin-conflict"
-	PluginNeedsConfig    Code = "plugin-needs-config"
-	PluginRefusesPods    Code = "plugin-refuses-pods"
-	PodSecurityLost      Code = "pod-security-lost"
-	SystemNotExempt      Code = "system-namespace-not-exempt"
+var (
+	AdmissionFileInvalid = define("admission-file-invalid", Error, firm)
+	AdmissionFileLoses   = define("admission-file-overridden", Warning, waivable)
+	EntryIgnored         = define("admission-entry-ignored", Warning, waivable)
+	PluginUnknown        = define("plugin-unknown", Error, waivable)
+	PluginConflict       = define("plugin-conflict", Error, firm)
+	PluginNeedsConfig    = define("plugin-needs-config", Error, firm)
+	PluginRefusesPods    = define("plugin-refuses-pods", Error, waivable)
+	PodSecurityLost      = define("pod-security-lost", Warning, waivable)
+	SystemNotExempt      = define("system-namespace-not-exempt", Error, waivable)
 )
 
 // RKE2's config and the host.
-const (
-	DanglingSymlink  Code = "dangling-symlink"
-	FileNotRead      Code = "file-not-read"
-	ValuesDiscarded  Code = "values-discarded"
-	ItemIsMap        Code = "item-is-map"
-	FlagUnknown      Code = "flag-unknown"
-	GateUnknown      Code = "feature-gate-unknown"
-	ProfileInvalid   Code = "profile-invalid"
-	FileNotMounted   Code = "file-not-mounted"
-	MountInvalid     Code = "mount-invalid"
-	MountWrongType   Code = "mount-wrong-type"
-	MountedTwice     Code = "mounted-twice"
-	AuditLogsNothing Code = "audit-logs-nothing"
-	AnonymousOpen    Code = "anonymous-access-open"
-	AuthConflict     Code = "auth-conflict"
-	HostPrerequisite Code = "cis-host-prerequisite"
+var (
+	DanglingSymlink  = define("dangling-symlink", Error, firm)
+	FileNotRead      = define("file-not-read", Warning, waivable)
+	ValuesDiscarded  = define("values-discarded", Warning, waivable)
+	ItemIsMap        = define("item-is-map", Error, waivable)
+	FlagUnknown      = define("flag-unknown", Error, waivable)
+	GateUnknown      = define("feature-gate-unknown", Error, waivable)
+	ProfileInvalid   = define("profile-invalid", Error, waivable)
+	FileNotMounted   = define("file-not-mounted", Error, waivable)
+	MountInvalid     = define("mount-invalid", Warning, waivable)
+	MountWrongType   = define("mount-wrong-type", Error, waivable)
+	MountedTwice     = define("mounted-twice", Error, waivable)
+	AuditLogsNothing = define("audit-logs-nothing", Warning, waivable)
+	AnonymousOpen    = define("anonymous-access-open", Warning, waivable)
+	AuthConflict     = define("auth-conflict", Error, waivable)
+	HostPrerequisite = define("cis-host-prerequisite", Error, waivable)
 )
 
 // Auditing and single sign-on.
-const (
-	AuditRuleIdle      Code = "audit-rule-never-matches"
-	AuditLogsSecrets   Code = "audit-logs-secrets"
-	AuditLogUnusable   Code = "audit-log-unusable"
-	FileOfAnother      Code = "file-of-another"
-	AuditLogStrict     Code = "audit-log-strict"
-	AuditLogSpace      Code = "audit-log-space"
-	AuditEventsLost    Code = "audit-events-lost"
-	TokenClaimsSystem  Code = "token-may-claim-system"
-	SignOnConflict     Code = "sign-on-conflict"
-	IssuerUnusable     Code = "issuer-unusable"
-	OwnSettingReplaced Code = "own-setting-replaced"
-	ReleaseTooOld      Code = "release-too-old"
+var (
+	AuditRuleIdle      = define("audit-rule-never-matches", Warning, waivable)
+	AuditLogsSecrets   = define("audit-logs-secrets", Warning, holding)
+	AuditLogUnusable   = define("audit-log-unusable", Error, waivable)
+	FileOfAnother      = define("file-of-another", Error, firm)
+	AuditLogStrict     = define("audit-log-strict", Info, waivable)
+	AuditLogSpace      = define("audit-log-space", Warning, waivable)
+	AuditEventsLost    = define("audit-events-lost", Warning, waivable)
+	TokenClaimsSystem  = define("token-may-claim-system", Warning, waivable)
+	SignOnConflict     = define("sign-on-conflict", Error, firm)
+	IssuerUnusable     = define("issuer-unusable", Warning, waivable)
+	OwnSettingReplaced = define("own-setting-replaced", Info, waivable)
+	ReleaseTooOld      = define("release-too-old", Error, firm)
 )
 
 // The node's own settings, and its other components.
-const (
-	SettingIgnored    Code = "setting-ignored"
-	SettingsConflict  Code = "settings-conflict"
-	LabelRefused      Code = "node-label-refused"
-	TaintInvalid      Code = "node-taint-invalid"
-	CannotJoin        Code = "cannot-join"
-	NetworkInvalid    Code = "network-invalid"
-	SnapshotsAtRisk   Code = "snapshots-at-risk"
-	DiffersFromStored Code = "differs-from-stored"
-	LeftoverCopy      Code = "leftover-copy"
-	TemplateBroken    Code = "containerd-template-broken"
+var (
+	SettingIgnored    = define("setting-ignored", Warning, waivable)
+	SettingsConflict  = define("settings-conflict", Error, waivable)
+	LabelRefused      = define("node-label-refused", Error, waivable)
+	TaintInvalid      = define("node-taint-invalid", Error, waivable)
+	CannotJoin        = define("cannot-join", Error, waivable)
+	NetworkInvalid    = define("network-invalid", Error, waivable)
+	SnapshotsAtRisk   = define("snapshots-at-risk", Warning, waivable)
+	DiffersFromStored = define("differs-from-stored", Error, waivable)
+	LeftoverCopy      = define("leftover-copy", Warning, waivable)
+	TemplateBroken    = define("containerd-template-broken", Error, waivable)
 )
 
 // Registries. The last six are of `check --online`.
-const (
-	RegistryInvalid     Code = "registry-invalid"
-	RegistryUnused      Code = "registry-setting-unused"
-	RegistryCertificate Code = "registry-certificate-unusable"
-	RegistryAnswers     Code = "registry-answers"
-	RegistryNameFailed  Code = "registry-name-failed"
-	RegistryUnreachable Code = "registry-connection-failed"
-	RegistryTLSFailed   Code = "registry-certificate-failed"
-	RegistryLoginFailed Code = "registry-login-failed"
-	RegistryPlainHTTP   Code = "registry-plain-http"
+var (
+	RegistryInvalid     = define("registry-invalid", Warning, waivable)
+	RegistryUnused      = define("registry-setting-unused", Warning, waivable)
+	RegistryCertificate = define("registry-certificate-unusable", Warning, waivable)
+	RegistryAnswers     = define("registry-answers", Info, firm)
+	RegistryNameFailed  = define("registry-name-failed", Error, firm)
+	RegistryUnreachable = define("registry-connection-failed", Error, firm)
+	RegistryTLSFailed   = define("registry-certificate-failed", Error, firm)
+	RegistryLoginFailed = define("registry-login-failed", Error, firm)
+	RegistryPlainHTTP   = define("registry-plain-http", Error, firm)
 )
 
 type nature int
@@ -158,125 +158,17 @@ const (
 	particular        // holds a change until that very finding is accepted; no waiver applies
 )
 
-var catalog = map[Code]struct {
+type traits struct {
 	severity Severity
 	nature   nature
-}{
-	FileUnreadable: {Error, firm},
-	FileUnseen:     {Info, firm},
-	FileMissing:    {Error, waivable},
-	YAMLInvalid:    {Error, firm},
-	InputTooLarge:  {Error, firm},
-	UnknownKey:     {Error, waivable},
-	RepeatedKey:    {Error, waivable},
-	WrongType:      {Error, waivable},
-	InvalidValue:   {Error, waivable},
-	ExtraDocument:  {Warning, waivable},
+}
 
-	FileUnsafe:           {Error, waivable},
-	PolicyUnsafe:         {Error, firm},
-	SelectorNotKeyValue:  {Error, firm},
-	SelectorNotAllowed:   {Error, waivable},
-	FlagRefused:          {Error, firm},
-	TargetUnusable:       {Error, firm},
-	BlockDamaged:         {Error, firm},
-	BlockOutOfPlace:      {Warning, waivable},
-	ProtectionLost:       {Error, particular},
-	WeakerThanBase:       {Error, holding},
-	AuthFlagChanged:      {Error, holding},
-	ClusterAtRisk:        {Error, holding},
-	IdentityChanged:      {Error, holding},
-	NamespaceMissing:     {Info, waivable},
-	NamespaceLoosened:    {Warning, waivable},
-	NamespaceContested:   {Warning, waivable},
-	PatternsOverlap:      {Error, firm},
-	FieldOwnedByOther:    {Warning, waivable},
-	ObjectRefused:        {Warning, waivable},
-	RehearsalFailed:      {Error, waivable},
-	RehearsalUnavailable: {Warning, waivable},
-	InotifyUnavailable:   {Warning, firm},
-	StateNotSaved:        {Warning, firm},
-	RKE2Uninstalled:      {Warning, waivable},
-	RestartPending:       {Warning, waivable},
-	BaseChanged:          {Warning, waivable},
-	NodeBroken:           {Error, firm},
-	ProofInconclusive:    {Warning, firm},
-	NothingToCheck:       {Warning, waivable},
-	RancherJobsRefused:   {Warning, waivable},
-	ImagesNotPullable:    {Warning, waivable},
-	PolicyMissing:        {Info, waivable},
-	PolicyNotRunning:     {Warning, waivable},
-	WouldFlag:            {Warning, waivable},
-	WouldRefuse:          {Error, holding},
-	NoNodeMatches:        {Warning, waivable},
-	AddOnRefused:         {Warning, waivable},
-	TwoServers:           {Info, waivable},
-	ServersDiffer:        {Warning, waivable},
-	ReleaseUnknown:       {Info, waivable},
-	NothingForRole:       {Info, waivable},
+// catalog has every code. Only define writes to it.
+var catalog = map[Code]traits{}
 
-	HandEdited:      {Warning, waivable},
-	EditWouldBeLost: {Error, holding},
-	StrayManifest:   {Warning, waivable},
-
-	AdmissionFileInvalid: {Error, firm},
-	AdmissionFileLoses:   {Warning, waivable},
-	EntryIgnored:         {Warning, waivable},
-	PluginUnknown:        {Error, waivable},
-	PluginConflict:       {Error, firm},
-	PluginNeedsConfig:    {Error, firm},
-	PluginRefusesPods:    {Error, waivable},
-	PodSecurityLost:      {Warning, waivable},
-	SystemNotExempt:      {Error, waivable},
-
-	DanglingSymlink:    {Error, firm},
-	FileNotRead:        {Warning, waivable},
-	ValuesDiscarded:    {Warning, waivable},
-	ItemIsMap:          {Error, waivable},
-	FlagUnknown:        {Error, waivable},
-	GateUnknown:        {Error, waivable},
-	ProfileInvalid:     {Error, waivable},
-	FileNotMounted:     {Error, waivable},
-	MountInvalid:       {Warning, waivable},
-	MountWrongType:     {Error, waivable},
-	MountedTwice:       {Error, waivable},
-	AuditLogsNothing:   {Warning, waivable},
-	AuditRuleIdle:      {Warning, waivable},
-	AuditLogsSecrets:   {Warning, holding},
-	AuditLogUnusable:   {Error, waivable},
-	FileOfAnother:      {Error, firm},
-	AuditLogStrict:     {Info, waivable},
-	AuditLogSpace:      {Warning, waivable},
-	AuditEventsLost:    {Warning, waivable},
-	TokenClaimsSystem:  {Warning, waivable},
-	SignOnConflict:     {Error, firm},
-	IssuerUnusable:     {Warning, waivable},
-	OwnSettingReplaced: {Info, waivable},
-	ReleaseTooOld:      {Error, firm},
-	AnonymousOpen:      {Warning, waivable},
-	AuthConflict:       {Error, waivable},
-	HostPrerequisite:   {Error, waivable},
-
-	SettingIgnored:    {Warning, waivable},
-	SettingsConflict:  {Error, waivable},
-	LabelRefused:      {Error, waivable},
-	TaintInvalid:      {Error, waivable},
-	CannotJoin:        {Error, waivable},
-	NetworkInvalid:    {Error, waivable},
-	SnapshotsAtRisk:   {Warning, waivable},
-	DiffersFromStored: {Error, waivable},
-	LeftoverCopy:      {Warning, waivable},
-	TemplateBroken:    {Error, waivable},
-
-	RegistryInvalid:     {Warning, waivable},
-	RegistryUnused:      {Warning, waivable},
-	RegistryCertificate: {Warning, waivable},
-	RegistryAnswers:     {Info, firm},
-	RegistryNameFailed:  {Error, firm},
-	RegistryUnreachable: {Error, firm},
-	RegistryTLSFailed:   {Error, firm},
-	RegistryLoginFailed: {Error, firm},
-	RegistryPlainHTTP:   {Error, firm},
+func define(code Code, usual Severity, nature nature) Code {
+	catalog[code] = traits{usual, nature}
+	return code
 }
 
 // Codes lists every code.

@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"io"
 	"io/fs"
 	"maps"
 	"path/filepath"
@@ -101,3 +102,14 @@ func (v *View) Files() []File {
 
 // Planned returns the content that With gave a path, if it gave it one.
 func (v *View) Planned(path string) ([]byte, bool) { return v.overlay[path], v.overlay[path] != nil }
+
+// Head returns the first bytes of a file, or none if it cannot be read. The file does not count among the view's Files.
+func (v *View) Head(path string, most int64) []byte {
+	file, err := openRegular(v.fs, path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	data, _ := io.ReadAll(io.LimitReader(file, most))
+	return data
+}

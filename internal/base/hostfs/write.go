@@ -6,9 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -219,4 +221,80 @@ func (f Tree) CheckWritable(path string) error {
 		return failure("write", path, unix.ENOSPC)
 	}
 	return nil
+}
+
+// IsDiskFull reports whether a write failed for lack of space.
+func IsDiskFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// Overwrite makes an edit inside the file that is there, and so needs no new space unless the file grows.
+// It is not atomic. It is only for the way back: on a full disk, where Apply cannot work, and for a file that a pod has mounted and reloads.
+func (f Tree) Overwrite(edit Edit) error {
+	if edit.Before == nil {
+		return failure("write", edit.Path, unix.ENOSPC)
+	}
+	if err := f.checkUnchanged(edit); err != nil {
+		return err
+	}
+	located, err := f.Locate(edit.Path)
+	if err != nil {
+		return failure("write", edit.Path, err)
+	}
+	file, err := os.OpenFile(located, os.O_WRONLY, 0)
+	if err != nil {
+		return failure("write", edit.Path, err)
+	}
+	return failure("write", edit.Path, errors.Join(overwrite(file, edit), file.Close()))
+}
+
+func overwrite(file *os.File, edit Edit) error {
+	size := int64(len(edit.After))
+	// A write that runs out of space halfway would leave half of each content.
+	if len(edit.After) > len(edit.Before) {
+		if err := reserve(file, size); err != nil {
+			return err
+		}
+	}
+	// Empty lines cover the old end, so that the file means the same if we are killed before it is cut.
+	padding := bytes.Repeat([]byte("\n"), max(0, len(edit.Before)-len(edit.After)))
+	if _, err := file.Write(append(bytes.Clone(edit.After), padding...)); err != nil {
+		return err
+	}
+	return errors.Join(file.Truncate(size), file.Sync())
+}
+
+// reserve gives a file the space to grow to a size, and leaves its content as it is.
+func reserve(file *os.File, size int64) error {
+	return unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, size)
+}
+
+// ErrMountPoint is the error for a file that is mounted by itself, such as by a bind mount.
+var ErrMountPoint = errors.New("it is a mount point, and so cannot be replaced; mount its folder instead")
+
+// IsMountPoint reports whether a file is mounted by itself. No rename can replace such a file.
+func (f Tree) IsMountPoint(path string) bool {
+	located, err := f.Locate(path)
+	if err != nil {
+		return false
+	}
+	// Device numbers do not tell, since a bind mount may be of the same disk.
+	ofFile, ofFolder := mountID(located), mountID(filepath.Dir(located))
+	return ofFile != "" && ofFolder != "" && ofFile != ofFolder
+}
+
+// mountID is "" for a path that does not exist.
+func mountID(located string) string {
+	fd, err := unix.Open(located, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = unix.Close(fd) }()
+	self, err := procfs.Self()
+	if err != nil {
+		return ""
+	}
+	info, err := self.FDInfo(strconv.Itoa(fd))
+	if err != nil {
+		return ""
+	}
+	return info.MntID
 }

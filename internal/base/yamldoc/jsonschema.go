@@ -66,17 +66,8 @@ type jsonSchema struct {
 	Items       *jsonSchema            `json:"items,omitempty"`
 	Properties  map[string]*jsonSchema `json:"properties,omitempty"`
 	ByPattern   map[string]*jsonSchema `json:"patternProperties,omitempty"`
-	Others      *otherKeys             `json:"additionalProperties,omitempty"`
-}
-
-// otherKeys is the schema of the keys that a map does not list. With none, there may be no such key.
-type otherKeys struct{ schema *jsonSchema }
-
-func (o otherKeys) MarshalJSON() ([]byte, error) {
-	if o.schema == nil {
-		return json.Marshal(false)
-	}
-	return json.Marshal(o.schema)
+	// Others is the schema of the keys that a map does not list, or false if there may be no such key.
+	Others any `json:"additionalProperties,omitempty"`
 }
 
 // JSONSchema describes what Check takes after Loosen, narrowed by the hints.
@@ -123,7 +114,7 @@ func (s Schema) describeValue() *jsonSchema {
 }
 
 func (s Schema) describeMap(described *jsonSchema, hints Hints) {
-	described.Type, described.Others = []string{"object", "null"}, &otherKeys{}
+	described.Type, described.Others = []string{"object", "null"}, false
 	described.Properties, described.ByPattern = map[string]*jsonSchema{}, map[string]*jsonSchema{}
 	for _, fields := range []Fields{s.fields, hints.Keys} {
 		for key, field := range fields {
@@ -133,7 +124,7 @@ func (s Schema) describeMap(described *jsonSchema, hints Hints) {
 		}
 	}
 	if s.item != nil && hints.Keys == nil {
-		described.Others.schema = s.item.describeValue()
+		described.Others = s.item.describeValue()
 	}
 }
 

@@ -54,28 +54,23 @@ func String(text string, place finding.Place) Node {
 // path ends early, the result is a Null at the last place reached.
 func (n Node) Get(path ...string) Node {
 	for _, key := range path {
-		if field, found := n.field(key); found {
-			n = field.Value
-		} else {
-			n = Node{Place: n.Place}
-		}
+		n = n.valueOf(key)
 	}
 	return n
 }
 
-// Has reports whether a map has the key, even with no value.
-func (n Node) Has(key string) bool {
-	_, found := n.field(key)
-	return found
-}
-
-func (n Node) field(key string) (Field, bool) {
+func (n Node) valueOf(key string) Node {
 	for _, field := range slices.Backward(n.Fields) {
 		if field.Key == key {
-			return field, true
+			return field.Value
 		}
 	}
-	return Field{}, false
+	return Node{Place: n.Place}
+}
+
+// Has reports whether a map has the key, even with no value.
+func (n Node) Has(key string) bool {
+	return slices.ContainsFunc(n.Fields, func(field Field) bool { return field.Key == key })
 }
 
 // ByKey has a map's values, for when there are many to look up. Of repeated keys, the last counts.

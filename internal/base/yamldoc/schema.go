@@ -110,21 +110,17 @@ func (c *checker) checkFields(s Schema, n Node, name string) {
 		} else {
 			firstLine[field.Key] = field.Line
 		}
-		if s.item != nil {
+		switch schema, isKnown := s.fields[field.Key]; {
+		case s.item != nil:
 			c.check(*s.item, field.Value, ShowKey(field.Key))
-		} else if schema, known := s.fields[field.Key]; known {
+		case isKnown:
 			c.check(schema, field.Value, field.Key)
-		} else {
-			c.found.Add(c.unknownKey(s, field, name))
+		case field.Value.IsStray:
+			c.found.Add(StrayWord(field.Place))
+		default:
+			c.found.Add(finding.UnknownKey.At(field.Place, "%s is not a key of %s", ShowKey(field.Key), name).Do("%s", c.fixKey(s, field.Key)))
 		}
 	}
-}
-
-func (c *checker) unknownKey(s Schema, field Field, name string) finding.Finding {
-	if field.Value.IsStray {
-		return StrayWord(field.Place)
-	}
-	return finding.UnknownKey.At(field.Place, "%s is not a key of %s", ShowKey(field.Key), name).Do("%s", c.fixKey(s, field.Key))
 }
 
 // StrayWord is the finding on a key whose value IsStray. It does not show the word.
