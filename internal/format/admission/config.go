@@ -65,7 +65,9 @@ func Parse(path string, data []byte, minor int, read Reader) (Config, finding.Li
 		return config, found
 	}
 
-	found.Add(graded(wrapperSchema.Check(doc.Node, "an AdmissionConfiguration"), minor >= strictFrom)...)
+	for _, mistake := range wrapperSchema.Check(doc.Node, "an AdmissionConfiguration") {
+		found.Add(graded(mistake, minor >= strictFrom))
+	}
 	for _, item := range doc.Get("plugins").Items {
 		entry := Entry{Name: item.Get("name").Text, Place: item.Place, Settings: item.Get("configuration")}
 		if first := config.Entry(entry.Name); first.Name != "" {
@@ -140,16 +142,12 @@ func Unreadable(place finding.Place, what string, file hostfs.File) finding.Find
 		Do("name a regular file that root can read")
 }
 
-// graded says of each mistake in shape whether the API server exits on it or passes over it.
-func graded(mistakes finding.List, strict bool) finding.List {
-	for i, mistake := range mistakes {
-		if strict || mistake.Code == finding.WrongType {
-			mistakes[i] = mistake.So(ServerExits)
-		} else {
-			mistakes[i] = mistake.As(finding.Warning).So("The API server silently drops it.")
-		}
+// graded says of a mistake in shape whether the API server exits on it or passes over it.
+func graded(mistake finding.Finding, strict bool) finding.Finding {
+	if strict || mistake.Code == finding.WrongType {
+		return mistake.So(ServerExits)
 	}
-	return mistakes
+	return mistake.As(finding.Warning).So("The API server silently drops it.")
 }
 
 // Entry returns a plugin's entry, or the zero Entry.

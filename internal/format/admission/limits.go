@@ -21,15 +21,15 @@ func judgeEventLimits(settings yamldoc.Node, _ Server) (found finding.List) {
 	const largest = 1<<31 - 1
 	limits := settings.Get("limits")
 	if len(limits.Items) == 0 {
-		found.Add(fatal(limits, "EventRateLimit has no limits").Do("add one, such as limits: [{type: Server, qps: 50, burst: 100}]"))
+		found.Add(Fatal(limits, "EventRateLimit has no limits").Do("add one, such as limits: [{type: Server, qps: 50, burst: 100}]"))
 	}
 	for _, limit := range limits.Items {
 		if kind := limit.Get("type"); !slices.Contains([]string{"Server", "Namespace", "User", "SourceAndObject"}, kind.Text) {
-			found.Add(fatal(kind, "%q is not a type of EventRateLimit limit", kind.Text).Do("write Server, Namespace, User or SourceAndObject"))
+			found.Add(Fatal(kind, "%q is not a type of EventRateLimit limit", kind.Text).Do("write Server, Namespace, User or SourceAndObject"))
 		}
 		for key, least := range map[string]int{"qps": 1, "burst": 1, "cacheSize": 0} {
 			if value := limit.Get(key); number(value) < least || number(value) > largest {
-				found.Add(fatal(value, "an EventRateLimit limit has no usable %s", key).Do("set %s to a whole number, %d or more", key, least))
+				found.Add(Fatal(value, "an EventRateLimit limit has no usable %s", key).Do("set %s to a whole number, %d or more", key, least))
 			}
 		}
 	}
@@ -57,7 +57,7 @@ func judgeQuota(settings yamldoc.Node, _ Server) (found finding.List) {
 	for _, limited := range settings.Get("limitedResources").Items {
 		resource := limited.Get("resource").Text
 		if resource == "" {
-			found.Add(fatal(limited, "a limited resource of ResourceQuota names no resource").Do("add one, such as resource: pods"))
+			found.Add(Fatal(limited, "a limited resource of ResourceQuota names no resource").Do("add one, such as resource: pods"))
 		}
 		if resource == "pods" && limited.Get("apiGroup").Text == "" && slices.ContainsFunc(limited.Get("matchContains").Texts(), everyPodUses) {
 			found.Add(finding.PluginRefusesPods.At(limited.Place, "ResourceQuota asks for a quota on every pod").As(finding.Warning).

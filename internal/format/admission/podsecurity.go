@@ -47,10 +47,10 @@ func judgePodSecurity(settings yamldoc.Node, _ Server) (found finding.List) {
 	for _, mode := range Modes {
 		level, version := settings.Get("defaults", mode), settings.Get("defaults", mode+"-version")
 		if _, err := psa.ParseLevel(level.Text); err != nil && level.Text != "" {
-			found.Add(fatal(level, "%q is not a Pod Security level", level.Text).Do("write privileged, baseline or restricted, in lower case"))
+			found.Add(Fatal(level, "%q is not a Pod Security level", level.Text).Do("write privileged, baseline or restricted, in lower case"))
 		}
 		if _, err := psa.ParseVersion(version.Text); err != nil && version.Text != "" {
-			found.Add(fatal(version, "%q is not a Pod Security version", version.Text).Do("write latest, or a minor such as v1.31"))
+			found.Add(Fatal(version, "%q is not a Pod Security version", version.Text).Do("write latest, or a minor such as v1.31"))
 		}
 	}
 	for _, kind := range ExemptionKinds {
@@ -59,7 +59,7 @@ func judgePodSecurity(settings yamldoc.Node, _ Server) (found finding.List) {
 			if problem := CheckName(kind, item); problem != nil {
 				found.Add(problem[0].So(ServerExits))
 			} else if seen[item.Text] {
-				found.Add(fatal(item, "%s is exempted twice", item.Text).Do("remove one"))
+				found.Add(Fatal(item, "%s is exempted twice", item.Text).Do("remove one"))
 			}
 			seen[item.Text] = true
 		}

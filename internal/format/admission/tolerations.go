@@ -3,15 +3,14 @@ package admission
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
 
-var tolerationsSchema = yamldoc.ListOf(yamldoc.Object(yamldoc.Fields{
-	"key": yamldoc.Text, "operator": yamldoc.Text, "value": yamldoc.Text, "effect": yamldoc.Text, "tolerationSeconds": yamldoc.Integer,
-}))
+var tolerationsSchema = yamldoc.SchemaOf[[]corev1.Toleration]()
 
 var tolerationsFormat = format{
 	types:  []typeMeta{{"podtolerationrestriction.admission.k8s.io/v1alpha1", "Configuration"}},
@@ -65,7 +64,7 @@ func judgeTolerations(settings yamldoc.Node, server Server) (found finding.List)
 	defaults, whitelist := settings.Get("default"), settings.Get("whitelist")
 	for _, item := range slices.Concat(defaults.Items, whitelist.Items) {
 		if flaw := tolerationOf(item).flaw(); flaw != "" {
-			found.Add(fatal(item, "a toleration of PodTolerationRestriction is not valid").Do("%s", flaw))
+			found.Add(Fatal(item, "a toleration of PodTolerationRestriction is not valid").Do("%s", flaw))
 		}
 	}
 	require := func(needed toleration, severity finding.Severity, effect string) {

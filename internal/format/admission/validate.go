@@ -87,7 +87,7 @@ func (e Entry) Judge(server Server) finding.List {
 		if mistake.Code == finding.RepeatedKey && e.Path == "" {
 			strict = server.Minor >= strictFrom // inline, it is the wrapper's decoder that meets it
 		}
-		mistake = graded(finding.List{mistake}, strict)[0]
+		mistake = graded(mistake, strict)
 		if e.Name == PodNodeSelector && mistake.Code == finding.WrongType {
 			mistake = mistake.As(finding.Warning).So("PodNodeSelector does not use it as written.")
 		}
@@ -109,11 +109,12 @@ func (f format) checkType(e Entry) finding.List {
 	if len(f.types) == 0 || slices.Contains(f.types, given) {
 		return nil
 	}
-	return finding.List{fatal(e.Settings, "%s's settings lack the right apiVersion and kind", e.Name).
+	return finding.List{Fatal(e.Settings, "%s's settings lack the right apiVersion and kind", e.Name).
 		Do("write apiVersion: %s and kind: %s", f.types[0].apiVersion, f.types[0].kind)}
 }
 
-func fatal(at yamldoc.Node, format string, args ...any) finding.Finding {
+// Fatal is the finding for a value on which the API server exits.
+func Fatal(at yamldoc.Node, format string, args ...any) finding.Finding {
 	return finding.InvalidValue.At(at.Place, format, args...).So(ServerExits)
 }
 

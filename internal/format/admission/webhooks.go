@@ -29,7 +29,7 @@ func judgeImagePolicy(settings yamldoc.Node, _ Server) finding.List {
 		unit string
 	}{"allowTTL": {1800, "seconds"}, "denyTTL": {1800, "seconds"}, "retryBackoff": {300_000, "milliseconds"}} {
 		if value := policy.Get(key); number(value) < -1 || number(value) > limit.most {
-			found.Add(fatal(value, "ImagePolicyWebhook's %s is out of range", key).Do("write 1 to %d %s, 0 for the default, or -1 for none", limit.most, limit.unit))
+			found.Add(Fatal(value, "ImagePolicyWebhook's %s is out of range", key).Do("write 1 to %d %s, 0 for the default, or -1 for none", limit.most, limit.unit))
 		}
 	}
 	if allow, _ := policy.Get("defaultAllow").Value().(bool); !allow && found == nil {
@@ -59,7 +59,7 @@ func needsKubeconfig(path yamldoc.Node) finding.List {
 	if filepath.IsAbs(path.Text) {
 		return nil
 	}
-	return finding.List{fatal(path, "kubeConfigFile is missing, empty or relative").Do("give the kubeconfig's absolute path, or remove the plugin's settings")}
+	return finding.List{Fatal(path, "kubeConfigFile is missing, empty or relative").Do("give the kubeconfig's absolute path, or remove the plugin's settings")}
 }
 
 func (e Entry) kubeconfigPath() []string {
