@@ -16,10 +16,10 @@ import (
 )
 
 type requestReport struct {
-	Changed bool           `json:"changed"`
-	Result  fleet.Ending   `json:"result"`
-	Request store.Request  `json:"request"`
-	Nodes   []fleet.Result `json:"nodes"`
+	Changed bool               `json:"changed"`
+	Result  fleet.Ending       `json:"result"`
+	Request store.Request      `json:"request"`
+	Nodes   []fleet.NodeResult `json:"nodes"`
 	// StillStands says that the request could not be withdrawn.
 	StillStands bool `json:"stillStands,omitempty"`
 }
@@ -92,7 +92,7 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 		return err
 	}
 	result := requestReport{Result: summary.Ending, Request: request, Nodes: summary.Nodes, StillStands: summary.StillStands}
-	result.Changed = slices.ContainsFunc(summary.Nodes, func(node fleet.Result) bool { return node.Result == store.RequestDone })
+	result.Changed = slices.ContainsFunc(summary.Nodes, func(node fleet.NodeResult) bool { return node.Result == store.RequestDone })
 	return report(j.app, result, result.print, exitOfEnding(summary.Ending))
 }
 

@@ -28,13 +28,13 @@ const silenceLimit = 2 * time.Minute
 // Summary is how a request has ended.
 type Summary struct {
 	Ending Ending
-	Nodes  []Result
+	Nodes  []NodeResult
 	// StillStands says that the request could not be withdrawn, so that a node may yet act on it before it expires.
 	StillStands bool
 }
 
-// Result is how it has ended on one node.
-type Result struct {
+// NodeResult is how a request has ended on one node.
+type NodeResult struct {
 	Name   string              `json:"name"`
 	Result store.RequestResult `json:"result"`
 	Reason string              `json:"reason"`
@@ -58,7 +58,7 @@ func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() e
 	for _, node := range view.Nodes {
 		result := r.progressOf(node.Name).result
 		if result.Result == "" {
-			result = Result{node.Name, Unfinished, StandingOf(node).String()}
+			result = NodeResult{node.Name, Unfinished, StandingOf(node).String()}
 		}
 		if result.Result == Unfinished && summary.Ending == Succeeded {
 			summary.Ending = TimedOut
@@ -90,7 +90,7 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 		// A node may act just as the command gives it up.
 		hasActed := result == store.RequestDone || result == store.RequestFailed
 		if known.result.Result == "" || hasActed {
-			known.result = Result{node.Name, result, reason}
+			known.result = NodeResult{node.Name, result, reason}
 		}
 		switch known.result.Result {
 		case "":

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -58,4 +59,14 @@ func (c *Client) ReviewToken(ctx context.Context, token string) (authenticationv
 	review := authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token}}
 	_, err := c.do(ctx, call{verb: http.MethodPost, path: "/apis/authentication.k8s.io/v1/tokenreviews", body: review}, &answer)
 	return answer.Status, err
+}
+
+// DryRun offers a pod that is never stored. It returns the pod as admitted, and the server's warnings.
+func (c *Client) DryRun(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, []string, error) {
+	const timeout = 35 * time.Second // a webhook may take 30 s to fail, and only that failure names it
+	var admitted corev1.Pod
+	offer := dryRun("/api/v1/namespaces/"+pod.Namespace+"/pods", pod)
+	offer.timeout = timeout
+	warnings, err := c.do(ctx, offer, &admitted)
+	return &admitted, warnings, err
 }

@@ -223,8 +223,6 @@ type metadataPatch struct {
 	Annotations map[string]*string `json:"annotations,omitempty"`
 }
 
-func (p metadataPatch) to(path string) call { return mergePatch(path, p) }
-
 func mergePatch[Metadata metadataPatch | metav1.ObjectMeta](path string, metadata Metadata) call {
 	return call{verb: http.MethodPatch, path: path, contentType: string(types.MergePatchType), body: map[string]Metadata{"metadata": metadata}}
 }

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -77,19 +79,14 @@ func (r Rollout) HaltOf(policy deploy.PolicyDigest) (Halt, bool) {
 // Lock reads the lock. One that does not exist yet is free.
 func (c *Client) Lock(ctx context.Context) (Lock, error) {
 	lease, err := get[coordinationv1.Lease](ctx, c, call{path: leasesPath + "/" + Manager})
-	if apierrors.IsNotFound(err) {
-		return Lock{}, nil
-	} else if err != nil {
-		return Lock{}, err
+	if err != nil {
+		return Lock{}, unlessMissing(err)
 	}
 	return lockOf(lease)
 }
 
 func lockOf(lease coordinationv1.Lease) (Lock, error) {
-	lock := Lock{ResourceVersion: lease.ResourceVersion, lease: lease}
-	if lease.Spec.HolderIdentity != nil {
-		lock.Holder = *lease.Spec.HolderIdentity
-	}
+	lock := Lock{Holder: ptr.Deref(lease.Spec.HolderIdentity, ""), ResourceVersion: lease.ResourceVersion, lease: lease}
 	if lease.Spec.AcquireTime != nil {
 		lock.Since = lease.Spec.AcquireTime.Time
 	}
@@ -172,3 +169,70 @@ func IsOvertaken(err error) bool {
 
 // IsNotFound reports whether the API server has said that there is no such object.
 func IsNotFound(err error) bool { return apierrors.IsNotFound(err) }
+
+// unknownFields is a JSON object of the fields that a later release wrote and this one has no name for, or "".
+// Releases mix during an upgrade, so whoever updates the Lease must write them back.
+type unknownFields string
+
+// decodeKeeping decodes an object into known, and returns the fields that encoding it again would lose.
+func decodeKeeping[T any](data []byte, known *T) (unknownFields, error) {
+	var fields map[string]json.RawMessage
+	if err := errors.Join(json.Unmarshal(data, known), json.Unmarshal(data, &fields)); err != nil {
+		return "", err
+	}
+	for field := range reflect.TypeFor[T]().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		delete(fields, name)
+	}
+	if len(fields) == 0 {
+		return "", nil
+	}
+	rest, err := json.Marshal(fields)
+	return unknownFields(rest), err
+}
+
+func encodeWith[T any](known T, unknown unknownFields) ([]byte, error) {
+	data, err := json.Marshal(known)
+	if err != nil || unknown == "" {
+		return data, err
+	}
+	var fields map[string]json.RawMessage
+	if err := errors.Join(json.Unmarshal([]byte(unknown), &fields), json.Unmarshal(data, &fields)); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
+}
+
+// These have the same fields and no methods, so that encoding one does not call itself.
+type (
+	plainRollout Rollout
+	plainHalt    Halt
+	plainGrant   Grant
+)
+
+// MarshalJSON implements json.Marshaler.
+func (r Rollout) MarshalJSON() ([]byte, error) { return encodeWith(plainRollout(r), r.unknown) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (r *Rollout) UnmarshalJSON(data []byte) (err error) {
+	r.unknown, err = decodeKeeping(data, (*plainRollout)(r))
+	return err
+}
+
+// MarshalJSON implements json.Marshaler.
+func (h Halt) MarshalJSON() ([]byte, error) { return encodeWith(plainHalt(h), h.unknown) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (h *Halt) UnmarshalJSON(data []byte) (err error) {
+	h.unknown, err = decodeKeeping(data, (*plainHalt)(h))
+	return err
+}
+
+// MarshalJSON implements json.Marshaler.
+func (g Grant) MarshalJSON() ([]byte, error) { return encodeWith(plainGrant(g), g.unknown) }
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (g *Grant) UnmarshalJSON(data []byte) (err error) {
+	g.unknown, err = decodeKeeping(data, (*plainGrant)(g))
+	return err
+}

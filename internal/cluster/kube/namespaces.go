@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -55,7 +55,7 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 		// To the API server, an update in the steward's name is another manager's.
 		isOurs := managed.Manager == Manager && managed.Operation == metav1.ManagedFieldsOperationApply
 		for key, value := range namespace.Fields {
-			if _, manages := keys["f:"+key]; manages && isOurs {
+			if manages := keys.Has("f:" + key); manages && isOurs {
 				namespace.Owned[key] = value
 			} else if manages {
 				namespace.Owners[key] = managed.Manager
@@ -65,20 +65,17 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 	return namespace
 }
 
-func managedKeys(managed metav1.ManagedFieldsEntry) map[string]struct{} {
+func managedKeys(managed metav1.ManagedFieldsEntry) sets.Set[string] {
 	var tree struct {
 		Metadata struct {
-			Labels      map[string]struct{} `json:"f:labels"`
-			Annotations map[string]struct{} `json:"f:annotations"`
+			Labels      sets.Set[string] `json:"f:labels"`
+			Annotations sets.Set[string] `json:"f:annotations"`
 		} `json:"f:metadata"`
 	}
 	if raw, err := json.Marshal(managed.FieldsV1); err != nil || json.Unmarshal(raw, &tree) != nil {
 		return nil
 	}
-	keys := map[string]struct{}{}
-	maps.Copy(keys, tree.Metadata.Labels)
-	maps.Copy(keys, tree.Metadata.Annotations)
-	return keys
+	return tree.Metadata.Labels.Union(tree.Metadata.Annotations)
 }
 
 // Namespaces returns all namespaces, by name.
@@ -107,7 +104,7 @@ func (c *Client) Reclaim(ctx context.Context, namespace Namespace, fields deploy
 		for _, label := range strayLabels {
 			patch.Labels[label] = nil
 		}
-		if _, err := c.do(ctx, patch.to(apply.path), &stored); err != nil {
+		if _, err := c.do(ctx, mergePatch(apply.path, patch), &stored); err != nil {
 			return nil, err
 		}
 		namespace.Version = stored.ResourceVersion

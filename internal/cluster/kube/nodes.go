@@ -118,3 +118,10 @@ func (c *Client) CountWorkers(ctx context.Context) (count int, err error) {
 	err = list(ctx, c, workers, func(*struct{}) { count++ })
 	return count, err
 }
+
+// AnyNode reports whether some node has these labels.
+func (c *Client) AnyNode(ctx context.Context, selector string) (bool, error) {
+	query := url.Values{"labelSelector": {selector}, "limit": {"1"}}
+	nodes, err := get[page[struct{}]](ctx, c, call{path: "/api/v1/nodes", query: query, accept: metadataOnly})
+	return len(nodes.Items) > 0, err
+}

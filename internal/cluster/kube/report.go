@@ -120,7 +120,7 @@ func (n Node) Wants() deploy.PolicyDigest {
 // If the node has a ResourceVersion, it fails if the Node has changed since.
 func (c *Client) annotate(ctx context.Context, node Node, key string, value *string) error {
 	patch := metadataPatch{Version: node.ResourceVersion, Annotations: map[string]*string{key: value}}
-	return c.send(ctx, patch.to("/api/v1/nodes/"+node.Name))
+	return c.send(ctx, mergePatch("/api/v1/nodes/"+node.Name, patch))
 }
 
 // Publication is one update of what a steward keeps on its own Node.
@@ -169,7 +169,7 @@ func (c *Client) Publish(ctx context.Context, node string, update Publication) e
 	if update.DropAnswer {
 		patch.Annotations[answerAnnotation] = nil
 	}
-	return c.send(ctx, patch.to("/api/v1/nodes/"+node))
+	return c.send(ctx, mergePatch("/api/v1/nodes/"+node, patch))
 }
 
 // Reply answers a worker. It fails if the Node changed after it was read.

@@ -3,12 +3,14 @@ package kube
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"net/url"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Workload is a pod, or the template of something that makes pods.
@@ -82,9 +84,55 @@ func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
 	})
 }
 
-// AnyNode reports whether some node has these labels.
-func (c *Client) AnyNode(ctx context.Context, selector string) (bool, error) {
-	query := url.Values{"labelSelector": {selector}, "limit": {"1"}}
-	nodes, err := get[page[struct{}]](ctx, c, call{path: "/api/v1/nodes", query: query, accept: metadataOnly})
-	return len(nodes.Items) > 0, err
+// Source is the object that a Workload was read from, with the spec that it had then. The zero Source is none.
+type Source struct {
+	collection, name string
+	uid              types.UID
+	generation       int64
+}
+
+func sourceOf(api, resource string, meta *metav1.ObjectMeta) Source {
+	return Source{collection: api + "/namespaces/" + meta.Namespace + "/" + resource, name: meta.Name, uid: meta.UID, generation: meta.Generation}
+}
+
+// Subject is the object, to be watched.
+func (s Source) Subject() Subject {
+	return Subject{s.collection, url.Values{"fieldSelector": {"metadata.name=" + s.name}}}
+}
+
+// IsUnchanged reports whether an object is known to be there still, with the same spec.
+func (c *Client) IsUnchanged(ctx context.Context, source Source) bool {
+	now, err := get[metav1.PartialObjectMetadata](ctx, c, call{path: source.collection + "/" + source.name, accept: objectMetadataOnly})
+	return err == nil && now.UID == source.uid && now.Generation == source.generation
+}
+
+// UnscheduledPods returns the pods of a namespace that no node has taken.
+func (c *Client) UnscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error) {
+	var pods []corev1.Pod
+	query := url.Values{"fieldSelector": {"status.phase=Pending,spec.nodeName="}}
+	err := list(ctx, c, call{path: "/api/v1/namespaces/" + namespace + "/pods", query: query}, func(pod *corev1.Pod) { pods = append(pods, *pod) })
+	return pods, err
+}
+
+// DeletePod deletes a pod, provided that it is still as it was read.
+func (c *Client) DeletePod(ctx context.Context, pod corev1.Pod) error {
+	return c.send(ctx, call{
+		verb: http.MethodDelete, path: "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name,
+		body: metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
+	})
+}
+
+// StoppedComponents names, by node, RKE2's static pods that the kubelet there reports as not running.
+func (c *Client) StoppedComponents(ctx context.Context) (map[string][]string, error) {
+	stopped := map[string][]string{}
+	query := url.Values{"labelSelector": {"tier=control-plane"}}
+	err := list(ctx, c, call{path: "/api/v1/namespaces/kube-system/pods", query: query}, func(pod *corev1.Pod) {
+		_, isStatic := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		for _, container := range pod.Status.ContainerStatuses {
+			if isStatic && container.State.Running == nil {
+				stopped[pod.Spec.NodeName] = append(stopped[pod.Spec.NodeName], container.Name)
+			}
+		}
+	})
+	return stopped, err
 }

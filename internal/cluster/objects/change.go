@@ -61,9 +61,9 @@ func (c Change) without(keys ...string) Change {
 			c.Fields[key] = value
 		}
 	}
-	c.Drifts = slices.DeleteFunc(slices.Clone(c.Drifts), func(drift Drift) bool { return slices.Contains(keys, drift.Key) })
-	// The record is one field, so what it gives back waits as a whole.
 	isLeft := func(key string) bool { return slices.Contains(keys, key) }
+	c.Drifts = slices.DeleteFunc(slices.Clone(c.Drifts), func(drift Drift) bool { return isLeft(drift.Key) })
+	// The record is one field, so what it gives back waits as a whole.
 	if isLeft(deploy.DisplacedAnnotation) || slices.ContainsFunc(c.returns, isLeft) {
 		for _, key := range c.returns {
 			if value, isOwned := owned[key]; isOwned {
@@ -151,4 +151,22 @@ func (c Change) describeRestore(drift Drift) string {
 		return fmt.Sprintf("remove %s, which %s had set to %q", drift.Key, orSomeone(drift.Manager), present)
 	}
 	return fmt.Sprintf("set %s=%q, which %s had set to %q", drift.Key, c.Fields[drift.Key], orSomeone(drift.Manager), present)
+}
+
+// Grant makes some service accounts the only ones that the steward lets set Pod Security labels.
+type Grant struct{ Before, After []string }
+
+func (g *Grant) describe() []string {
+	var lines []string
+	for _, account := range g.After {
+		if !slices.Contains(g.Before, account) {
+			lines = append(lines, "ClusterRoleBinding "+kube.UpdatePSAName+": add "+account)
+		}
+	}
+	for _, account := range g.Before {
+		if !slices.Contains(g.After, account) {
+			lines = append(lines, "ClusterRoleBinding "+kube.UpdatePSAName+": remove "+account)
+		}
+	}
+	return lines
 }

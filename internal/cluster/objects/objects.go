@@ -105,3 +105,19 @@ func Agreed(cluster *kube.Cluster, policy deploy.PolicyDigest) bool {
 		return peer.APIServer && peer.HasSteward() && peer.Report.Live != policy
 	})
 }
+
+func (d *Diff) compareGrant(want []string, present kube.UpdatePSA) {
+	if present.Foreign && len(want) > 0 {
+		d.Findings.Add(finding.FieldOwnedByOther.At(finding.In(policy.Path), "the ClusterRole or ClusterRoleBinding %s is someone else's", kube.UpdatePSAName).
+			So("The steward does not take it over, so rancher.updatePSA is not in force.").Do("rename or remove it"))
+	}
+	if present.Foreign || slices.Equal(want, present.Accounts) && present.Present == (len(want) > 0) {
+		return
+	}
+	both := slices.Compact(slices.Sorted(slices.Values(slices.Concat(want, present.Accounts))))
+	if !slices.Equal(both, present.Accounts) {
+		d.Expand = append(d.Expand, Change{Grant: &Grant{present.Accounts, both}})
+	}
+	exact := Change{Grant: &Grant{present.Accounts, want}}
+	d.Contract, d.All = append(d.Contract, exact), append(d.All, exact)
+}

@@ -57,7 +57,11 @@ func isOver(halt kube.Halt, node *observe.Node) bool {
 }
 
 func mayBeWanted(policy deploy.PolicyDigest, cluster *kube.Cluster) bool {
-	return cluster == nil || slices.ContainsFunc(cluster.Servers, func(server kube.Node) bool { return server.Wants() == policy })
+	return cluster == nil || anyWants(cluster.Servers, policy)
+}
+
+func anyWants(nodes []kube.Node, policy deploy.PolicyDigest) bool {
+	return slices.ContainsFunc(nodes, func(node kube.Node) bool { return node.Wants() == policy })
 }
 
 // IsSettled reports whether Settled would change nothing.
@@ -99,7 +103,5 @@ func RetryAsked(node *observe.Node) bool {
 
 // Relevant returns the halts of policies that some node has now.
 func Relevant(halts []kube.Halt, nodes []kube.Node) []kube.Halt {
-	return slices.DeleteFunc(slices.Clone(halts), func(halt kube.Halt) bool {
-		return !slices.ContainsFunc(nodes, func(node kube.Node) bool { return node.Wants() == halt.Policy })
-	})
+	return slices.DeleteFunc(slices.Clone(halts), func(halt kube.Halt) bool { return !anyWants(nodes, halt.Policy) })
 }

@@ -53,7 +53,7 @@ func (q Queue) AssignTurns() (grants []kube.Grant, answers map[string]*kube.Answ
 // own policy, and ends when that worker tries again or no worker asks for the policy.
 func (q Queue) halts() []kube.Halt {
 	halts := slices.DeleteFunc(slices.Clone(q.Cluster.Lock.WorkerHalts), func(halt kube.Halt) bool {
-		wanting := slices.DeleteFunc(slices.Clone(q.Workers), func(worker kube.Node) bool { return worker.Wants() != halt.Policy })
+		wanting := those(q.Workers, func(worker kube.Node) bool { return worker.Wants() == halt.Policy })
 		return len(wanting) == 0 || slices.ContainsFunc(wanting, func(worker kube.Node) bool { return worker.Name == halt.Node && worker.Report.Failed == "" })
 	})
 	for _, worker := range q.Workers {
@@ -62,10 +62,9 @@ func (q Queue) halts() []kube.Halt {
 		}
 		failed := worker.Report.Failed
 		known := slices.ContainsFunc(halts, func(halt kube.Halt) bool { return halt.Policy == failed })
-		wanted := slices.ContainsFunc(q.Workers, func(other kube.Node) bool { return other.Wants() == failed })
 		retried := worker.Answer != nil && worker.Answer.Retry == failed
 		// A worker must not be able to fill the Lease.
-		if wanted && !known && !retried && len(halts) < mostHalts {
+		if anyWants(q.Workers, failed) && !known && !retried && len(halts) < mostHalts {
 			reason := finding.Clip(cmp.Or(worker.Report.FailedWhy, worker.Report.Reason), longestReason)
 			halts = append(halts, kube.Halt{Policy: failed, Node: worker.Name, Reason: reason})
 		}
