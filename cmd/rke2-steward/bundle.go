@@ -75,7 +75,7 @@ func (a *app) gatherBundle(ctx context.Context) *bundle.Bundle {
 		node = found.Node
 		addJSON(parts, "status.json", a.statusReportOf(ctx, found), nil)
 		addJSON(parts, "history.json", historyReportOf(node.State), nil)
-		revision, err := inspect.Show(node, "")
+		revision, err := inspect.Show(node.Run, "")
 		addJSON(parts, "revision.json", revision, err)
 	} else {
 		node = a.engine.Observer.WithoutState(ctx)
@@ -83,7 +83,7 @@ func (a *app) gatherBundle(ctx context.Context) *bundle.Bundle {
 			parts.Add(name, "", err)
 		}
 	}
-	addJSON(parts, "versions.json", versionsOf(node), nil)
+	addJSON(parts, "versions.json", versionsOf(node.Machine), nil)
 	addJSON(parts, "check.json", a.checkReportOf(node, inspect.Check(node), false, ""), nil)
 	addJSON(parts, "config.json", inspect.Explain(node), nil)
 	shownPolicy, err := inspect.ShowPolicy(node)
@@ -91,11 +91,11 @@ func (a *app) gatherBundle(ctx context.Context) *bundle.Bundle {
 	registries, _ := node.Registries(node.Base) // What is wrong with them is among the findings.
 	parts.Add("registries.txt", registries.Shown(), nil)
 	if node.Live && node.Role != rke2.Worker {
-		cluster, err := a.clusterIfUp(ctx, node)
+		cluster, err := a.clusterIfUp(ctx, node.Link)
 		addJSON(parts, "cluster.json", cluster, err)
 	}
 	screen.Await("reading the logs", "")
-	parts.AddLogs(ctx, node)
+	parts.AddLogs(ctx, node.Machine)
 	return parts
 }
 
@@ -109,7 +109,7 @@ func addJSON[T any](parts *bundle.Bundle, name string, report T, err error) {
 }
 
 // clusterIfUp does not wait a second time for an API server that has not answered.
-func (a *app) clusterIfUp(ctx context.Context, node *observe.Node) (clusterReport, error) {
+func (a *app) clusterIfUp(ctx context.Context, node observe.Link) (clusterReport, error) {
 	if node.ClusterErr != nil {
 		return clusterReport{}, node.ClusterErr
 	}
@@ -130,7 +130,7 @@ type versions struct {
 	IsOfTree bool      `json:"tree"`
 }
 
-func versionsOf(node *observe.Node) versions {
+func versionsOf(node observe.Machine) versions {
 	read := func(path string) string { return strings.TrimSpace(string(node.FS.Read(path).Data)) }
 	_, system, _ := strings.Cut(read("/etc/os-release"), "PRETTY_NAME=")
 	system, _, _ = strings.Cut(system, "\n")

@@ -80,7 +80,7 @@ func (a *app) initPolicy(ctx context.Context, write bool) error {
 
 // obstacleToFirstPolicy says why a starting policy must not be saved here, or is "".
 func (a *app) obstacleToFirstPolicy(node *observe.Node) string {
-	file, inForce := node.Files.Stat(policy.Path), pending.InForce(node)
+	file, inForce := node.Files.Stat(policy.Path), pending.InForce(node.Run)
 	switch {
 	case file.Symlink || !file.Missing():
 		return policy.Path + " exists, and init never overwrites it. Take from this one what you need."

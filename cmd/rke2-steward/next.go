@@ -20,7 +20,7 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 	if draft != "" {
 		ofDraft = " -f " + shellWord(draft)
 	}
-	isPolicyInForce := node.Policy != nil && node.PolicyDigest() == pending.InForce(node).Policy
+	isPolicyInForce := node.Policy != nil && node.PolicyDigest() == pending.InForce(node.Run).Policy
 	switch {
 	case findings.HasFaults():
 		return "fix the errors above, and check again."
@@ -117,7 +117,7 @@ func (a *app) firstPolicy(node *observe.Node) string {
 		return fmt.Sprintf("if the servers' policy has registries, copy it to %s here. Otherwise this node needs none.", policy.Path)
 	case peer != "":
 		return fmt.Sprintf("copy %s from %s, since every server needs the same policy.", policy.Path, peer)
-	case pending.InForce(node).Policy != "" || pending.InForce(node).Revision != "":
+	case pending.InForce(node.Run).Policy != "" || pending.InForce(node.Run).Revision != "":
 		return fmt.Sprintf("put %s back. A policy is still in force, which %s prints.", policy.Path, a.spell("show"))
 	case node.Cluster == nil && node.Base.Text("server") != "":
 		return fmt.Sprintf("this server joins a cluster, so copy %s from its other servers. If they have none, run %s.", policy.Path, a.spell("init"))

@@ -66,7 +66,7 @@ likely to cost. Nothing is written.`,
 			p, now := found.Plan, found.Status()
 			planned := planReport{
 				Restart: p.Restart, Policy: now.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
-				Files: inspect.FileChanges(p, found.Node), Objects: inspect.ObjectChanges(p, found.Node), Held: p.Held, Rehearsal: now.Rehearsal,
+				Files: inspect.FileChanges(p, found.Node.Snapshot), Objects: inspect.ObjectChanges(p, found.Node.Link), Held: p.Held, Rehearsal: now.Rehearsal,
 				Cost: found.Cost, Waits: now.Waits, Findings: p.Findings, asides: p.Asides(),
 				Protection: append([]protection.Change{}, p.Protection...),
 			}

@@ -80,14 +80,14 @@ func (j *job) previewRollback(ctx context.Context) error {
 	if journal := node.State.Journal; journal != nil {
 		preview.Changed, preview.Restart = true, journal.Phase != store.Preparing && !journal.NoRestart
 		preview.Revision, preview.Previous = journal.From.Revision, journal.To.Revision
-		preview.Effects = append(preview.Effects, "undoes the change in progress: "+status.DescribeChange(node, *journal))
+		preview.Effects = append(preview.Effects, "undoes the change in progress: "+status.DescribeChange(node.Machine, *journal))
 		return report(j.app, preview, preview.print, nil)
 	}
 	preview.Changed, preview.Restart = planned.Changes() || len(planned.Restores) > 0, planned.Restart
 	preview.Revision, preview.Previous = planned.To.Revision, planned.From.Revision
-	preview.Effects = append(preview.Effects, planned.Effects(node)...)
+	preview.Effects = append(preview.Effects, planned.Effects(node.Snapshot)...)
 	preview.Notes = append(preview.Notes, planned.Notes...)
-	if hint := planned.LikelierWish(node); hint != "" && j.intent.IsPlainRollback() {
+	if hint := planned.LikelierWish(node.Run); hint != "" && j.intent.IsPlainRollback() {
 		preview.Notes = append(preview.Notes, hint)
 	}
 	return report(j.app, preview, preview.print, nil)

@@ -34,18 +34,18 @@ is enough; "history" lists both.`,
 			case err != nil:
 				return err
 			case diff:
-				return a.showDiff(node, args[0], args[1])
+				return a.showDiff(node.Run, args[0], args[1])
 			case len(args) == 0:
-				return a.show(node, "")
+				return a.show(node.Run, "")
 			}
-			return a.show(node, args[0])
+			return a.show(node.Run, args[0])
 		},
 	}
 	command.Flags().BoolVar(&diff, "diff", false, "compare two revisions")
 	return command
 }
 
-func (a *app) show(node *observe.Node, name string) error {
+func (a *app) show(node observe.Run, name string) error {
 	revision, err := inspect.Show(node, name)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ type revisionDiff struct {
 	Files []inspect.FileChange `json:"files"`
 }
 
-func (a *app) showDiff(node *observe.Node, fromName, toName string) error {
+func (a *app) showDiff(node observe.Run, fromName, toName string) error {
 	from, err := inspect.Show(node, fromName)
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ func (a *app) verify(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inForce, verdict := pending.InForce(node), a.engine.Verify(ctx, node)
+	inForce, verdict := pending.InForce(node.Run), a.engine.Verify(ctx, node)
 	result := verifyReport{
 		Verified: verdict.Result == prove.Passed, Time: node.Now, Node: node.Name, Policy: inForce.Policy, Revision: inForce.Revision,
 		Evidence: append([]string{}, verdict.Evidence...), Proof: status.ProofOf(verdict),

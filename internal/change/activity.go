@@ -15,7 +15,7 @@ func (j *job) tellActivity(step Step, facts gathered) {
 	case step.Action.Effect == Finish || step.Action.Effect == Abandon:
 		j.await("telling the cluster how the change has ended", "")
 	default:
-		j.await(status.DescribeStep(facts.Node, step.Action.Record), awaitedOf(step.Action.Record, facts))
+		j.await(status.DescribeStep(facts.Node.Machine, step.Action.Record), awaitedOf(step.Action.Record, facts))
 	}
 }
 

@@ -94,7 +94,7 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 	if j.intent.Request != nil && !facts.begun() {
 		facts.Mismatch = mismatchWith(*j.intent.Request, node, found.Plan)
 	}
-	j.inputs = inputsOf(node)
+	j.inputs = inputsOf(node.Snapshot)
 }
 
 func factsOf(planned *plan.Plan) Planned {
@@ -136,7 +136,7 @@ func (j *job) askGates(ctx context.Context, found *status.Assessment, request pl
 	}
 	if planned.Restart {
 		situation.Cost = costOf(node, planned)
-		wayBack := writes.For(node, store.Record{Kind: store.Rollback, To: planned.From})
+		wayBack := writes.For(node.Run, store.Record{Kind: store.Rollback, To: planned.From})
 		newCopies := node.Kubelet().CopiesBeyond(planned.Pending.Loaded.Kubelet())
 		situation.Paths = slices.Concat(situation.Paths, wayBack.Paths(), newCopies)
 	}

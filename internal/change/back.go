@@ -101,11 +101,11 @@ func (j *job) openRollback(ctx context.Context, facts gathered, lock LockUse) er
 // beginRollback says what the rollback does, which may be nothing.
 func (j *job) beginRollback(facts gathered) {
 	node, planned := facts.Node, facts.Rollback
-	j.markBegun(node)
-	for _, effect := range planned.Effects(node) {
+	j.markBegun(node.Run)
+	for _, effect := range planned.Effects(node.Snapshot) {
 		j.say(Message{Name: "undo", Detail: effect})
 	}
-	if hint := planned.LikelierWish(node); hint != "" && j.intent.IsPlainRollback() {
+	if hint := planned.LikelierWish(node.Run); hint != "" && j.intent.IsPlainRollback() {
 		j.say(Message{Name: "note", Detail: hint, Trouble: true})
 	}
 }
@@ -141,7 +141,7 @@ func (j *job) askToUndo(ctx context.Context, facts gathered) error {
 }
 
 // holdPolicy records a change that was given up as if it had seen the request to undo it.
-func (j *job) holdPolicy(node *observe.Node) {
+func (j *job) holdPolicy(node observe.Run) {
 	record := j.progress.Change
 	record.Aborted, record.RollbackError = true, undoAsked
 	abandon(node, record)
@@ -150,21 +150,21 @@ func (j *job) holdPolicy(node *observe.Node) {
 // releaseAsIs lets go of a node that is to keep what is in force, as plain config.
 func (j *job) releaseAsIs(ctx context.Context, node *observe.Node) error {
 	state := node.State
-	j.markBegun(node)
-	planned, err := plan.Keep(node)
+	j.markBegun(node.Run)
+	planned, err := plan.Keep(node.Run)
 	if err != nil {
 		return err
 	}
-	if _, err := j.install(node, planned.Install, j.Observer.FS.Apply); err != nil {
+	if _, err := j.install(node.Machine, planned.Install, j.Observer.FS.Apply); err != nil {
 		return err
 	}
 	// The new files mean what RKE2 has loaded, so no restart is pending for them.
-	if node.Verified() && !pending.Since(node, state.Inputs).Any() {
+	if node.Verified() && !pending.Since(node.Machine, state.Inputs).Any() {
 		maps.Copy(state.Inputs.Files, observe.InputsOf(node.With(planned.Edits...)))
 	}
 	// The files are the operator's now, so there is nothing to prove and no way back.
 	j.finish(ctx, node, j.recordOf(node, planned), prove.Verdict{})
-	j.announce(ctx, node, state.History[len(state.History)-1])
+	j.announce(ctx, node.Link, state.History[len(state.History)-1])
 	state.ReleaseAsIs()
 	return nil
 }

@@ -16,7 +16,10 @@ func TestAnEtcdNodeServesWhileItsOwnMemberDoes(t *testing.T) {
 		"config.yaml": "disable-apiserver: true\n",
 		"/var/lib/rancher/rke2/server/db/etcd/name": "etcd-0a1b2c3d",
 	})
-	node := &observe.Node{Snapshot: rke2.Read(hostfs.NewView(tree), rke2.Hints{}), Name: "etcd"}
+	node := &observe.Node{
+		Run:  observe.Run{Machine: observe.Machine{Snapshot: rke2.Read(hostfs.NewView(tree), rke2.Hints{})}},
+		Link: observe.Link{Name: "etcd"},
+	}
 	for down, serves := range map[string]bool{"etcd-2-4e5f6a7b": true, "": true, "etcd-0a1b2c3d": false} {
 		engine := &Engine{Etcd: func(context.Context, *observe.Node) (etcd.Health, error) {
 			return etcd.Health{Members: []etcd.Member{{Name: down, Problem: "does not answer"}}}, nil

@@ -31,7 +31,7 @@ func (j *job) findClusterChores(ctx context.Context, facts *gathered) {
 		isServer := node.Cluster != nil && node.Role != rke2.Worker
 		facts.want(store.SettleLock, isServer && !rollout.IsSettled(node.Cluster.Lock, node))
 	} else {
-		facts.Work.Leftovers = writes.Leftovers(node)
+		facts.Work.Leftovers = writes.Leftovers(node.Run)
 		facts.want(store.TidyUp, len(facts.Work.Leftovers) > 0 || j.Observer.Store().Untidy())
 		j.findServerChores(ctx, facts)
 		if forgetSetbacks(*facts) {
@@ -39,7 +39,7 @@ func (j *job) findClusterChores(ctx context.Context, facts *gathered) {
 		}
 	}
 	var isNews bool
-	facts.Work.Report, isNews = rollout.NewReport(node, facts.Status.Condition(facts.turn()), j.presence(node))
+	facts.Work.Report, isNews = rollout.NewReport(node, facts.Status.Condition(facts.turn()), j.presence(node.Link))
 	facts.want(store.PublishReport, isNews && !j.leavesReportToOther(*facts))
 	if node.Cluster != nil && !isNews {
 		j.succeeded(store.PublishReport, facts)
@@ -59,7 +59,7 @@ func (j *job) findServerChores(ctx context.Context, facts *gathered) {
 		}
 		return
 	}
-	facts.Work.LostHolder = j.lostHolder(ctx, node)
+	facts.Work.LostHolder = j.lostHolder(ctx, node.Link)
 	facts.want(store.SettleLock, facts.Work.LostHolder != "" || !rollout.IsSettled(node.Cluster.Lock, node))
 	facts.want(store.TakeLock, found.Next().Restart)
 	facts.wantObjects(found.Objects)
@@ -85,11 +85,11 @@ func (j *job) doChore(ctx context.Context, name store.Chore, facts *gathered) (f
 	node, work := facts.Node, facts.Work
 	switch name {
 	case store.RepairBlock:
-		err = j.repair(node, work)
+		err = j.repair(node.Run, work)
 	case store.NoteHandEdits:
-		factsStillHold, err = true, j.noteHandEdits(node, work.HandEdits)
+		factsStillHold, err = true, j.noteHandEdits(node.Run, work.HandEdits)
 	case store.PublishReport:
-		factsStillHold, err = true, j.publish(ctx, node, work.Report)
+		factsStillHold, err = true, j.publish(ctx, node.Link, work.Report)
 		facts.setNode(node.WithReport(work.Report)) // after a failure the facts are gathered anew
 	case store.SettleLock:
 		err = j.settleLock(ctx, node, work.LostHolder)

@@ -15,12 +15,12 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
-func (j *job) publish(ctx context.Context, node *observe.Node, report *kube.Report) error {
+func (j *job) publish(ctx context.Context, node observe.Link, report *kube.Report) error {
 	return j.cluster.Publish(ctx, node.Name, kube.PublicationOf(node.Cluster.Self, report))
 }
 
 // lostHolder names the holder of the lock if its Node has been deleted, or is "". The workers would wait for it for ever.
-func (j *job) lostHolder(ctx context.Context, node *observe.Node) string {
+func (j *job) lostHolder(ctx context.Context, node observe.Link) string {
 	holder := node.Cluster.Lock.Holder
 	isKnown := slices.ContainsFunc(node.Cluster.Servers, func(server kube.Node) bool { return server.Name == holder })
 	if holder == "" || isKnown || (probes{cluster: j.cluster}).Exists(ctx, holder) {
@@ -94,7 +94,7 @@ func (j *job) retryEverywhere(ctx context.Context, node *observe.Node) error {
 }
 
 // announce records how a change ended as an Event on the Node, if the cluster can be reached.
-func (j *job) announce(ctx context.Context, node *observe.Node, event store.Event) {
+func (j *job) announce(ctx context.Context, node observe.Link, event store.Event) {
 	if node.Cluster == nil {
 		return
 	}

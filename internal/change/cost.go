@@ -10,13 +10,13 @@ import (
 
 // costOf estimates a plan's restart from the node's files, which is enough for the gates.
 func costOf(node *observe.Node, planned *plan.Plan) cost.Estimate {
-	return cost.Of(node, cost.Restart{ReplacesAPIServer: planned.ReplacesAPIServer(node)})
+	return cost.Of(node, cost.Restart{ReplacesAPIServer: planned.ReplacesAPIServer(node.Snapshot)})
 }
 
 // wholeCostOf also asks the cluster for its webhooks. It is for telling a person.
 func (j *job) wholeCostOf(ctx context.Context, node *observe.Node, planned *plan.Plan) cost.Estimate {
-	restart := cost.Restart{ReplacesAPIServer: planned.ReplacesAPIServer(node)}
-	if node.Cluster != nil && cost.TunnelsThroughSupervisor(node) {
+	restart := cost.Restart{ReplacesAPIServer: planned.ReplacesAPIServer(node.Snapshot)}
+	if node.Cluster != nil && cost.TunnelsThroughSupervisor(node.Snapshot) {
 		restart.Webhooks, _ = j.cluster.FailClosedWebhooks(ctx) // An estimate that lacks them is no reason to stop a change.
 	}
 	return cost.Of(node, restart)

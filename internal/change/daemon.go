@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -65,7 +64,7 @@ func (e *Engine) Watched() []string {
 }
 
 // inputsOf lists the files that have been read to assess a node, and those that would count if they were there.
-func inputsOf(node *observe.Node) []string {
+func inputsOf(node *rke2.Snapshot) []string {
 	paths := append(node.InputFiles(), node.Base.DropInDir(), node.Base.ManifestDir())
 	paths = append(paths, node.Base.FoundPlaces()...)
 	for _, file := range node.Files.Files() {

@@ -82,7 +82,7 @@ func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 	case ProveFirstStart:
 		j.proveFirstStart(ctx, facts.Assessment)
 	case HoldPolicy:
-		j.holdPolicy(facts.Node)
+		j.holdPolicy(facts.Node.Run)
 	case OpenRollback:
 		return j.openRollback(ctx, facts, step.Lock)
 	case UndoNothing:
@@ -91,9 +91,9 @@ func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 		j.beginRollback(facts)
 		j.stayBack(facts)
 	case StayReleased:
-		j.markBegun(facts.Node)
+		j.markBegun(facts.Node.Run)
 	case LetGo:
-		j.markBegun(facts.Node)
+		j.markBegun(facts.Node.Run)
 		facts.State.Release()
 	case ReleaseAsIs:
 		return j.releaseAsIs(ctx, facts.Node)

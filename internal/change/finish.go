@@ -17,7 +17,7 @@ import (
 // finish closes the journal of a change whose goal is in place, and proven as far as it can be.
 func (j *job) finish(ctx context.Context, node *observe.Node, record store.Record, proof prove.Verdict) {
 	state, goal := node.State, record.Goal()
-	goal.Proven, goal.Doubt = provenBy(proof, node, record)
+	goal.Proven, goal.Doubt = provenBy(proof, node.Run, record)
 	if _, file := node.Config.Block(); file != "" && record.Kind != store.Release {
 		goal.BlockFile = file
 	}
@@ -30,23 +30,23 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 	if !record.NoRestart {
 		// Files under which a component is down must not take the place of the last good ones.
 		if proof.About == "" {
-			hasEdits = replaceInputs(node, j.loadedInputs(ctx, node))
+			hasEdits = replaceInputs(node.Run, j.loadedInputs(ctx, node))
 		}
 		state.Inputs.Revision = goal.Revision
 	}
 	noteLastChange(state, record, hasEdits)
 	state.Journal, state.Backoff, state.Accepted = nil, store.Backoff{}, store.Acceptance{}
 
-	event := eventOf(node, record, store.Live, record.Notes...)
+	event := eventOf(node.Machine, record, store.Live, record.Notes...)
 	switch {
 	case record.Phase == store.Stuck:
-		event = eventOf(node, record, store.Repaired, "the node is healthy again")
+		event = eventOf(node.Machine, record, store.Repaired, "the node is healthy again")
 		event.Restarted = false
 	case record.Cleared:
 		const cleared = "the old revision shows the same fault, so the policy is not to blame"
-		event = eventOf(node, record, store.RolledBack, slices.Concat([]string{record.Failure, cleared}, record.Notes)...)
+		event = eventOf(node.Machine, record, store.RolledBack, slices.Concat([]string{record.Failure, cleared}, record.Notes)...)
 	case record.Undoing():
-		event = eventOf(node, record, store.RolledBack, slices.Concat([]string{record.Failure}, record.Notes)...)
+		event = eventOf(node.Machine, record, store.RolledBack, slices.Concat([]string{record.Failure}, record.Notes)...)
 	case record.By == store.FirstStart:
 		event.Restarted = false
 	case record.Staged:
@@ -57,7 +57,7 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 }
 
 // provenBy returns when the goal of a change was proven, and the doubt that is left. A doubt brings a new proof at the next look.
-func provenBy(proof prove.Verdict, node *observe.Node, record store.Record) (time.Time, string) {
+func provenBy(proof prove.Verdict, node observe.Run, record store.Record) (time.Time, string) {
 	if proof.Healthy() {
 		return node.Now, finding.Clip(proof.Doubt(), store.LongestText)
 	}
@@ -89,13 +89,13 @@ func promote(state *store.State, record store.Record, goal deploy.Deployment) {
 }
 
 // noteStuck records the failure now, since the journal may never be closed.
-func noteStuck(node *observe.Node, record store.Record) {
+func noteStuck(node observe.Run, record store.Record) {
 	details := slices.Concat([]string{record.Failure, "then: " + record.RollbackError}, record.Notes)
-	node.State.Log(eventOf(node, record, store.Failed, details...))
+	node.State.Log(eventOf(node.Machine, record, store.Failed, details...))
 	node.State.NoteFailure(record)
 }
 
-func eventOf(node *observe.Node, record store.Record, outcome store.Outcome, details ...string) store.Event {
+func eventOf(node observe.Machine, record store.Record, outcome store.Outcome, details ...string) store.Event {
 	return store.Event{
 		Time: node.Now, Kind: record.Kind, By: record.By, Policy: record.To.Policy, Revision: record.To.Revision,
 		Outcome: outcome, Restarted: !record.NoRestart, Detail: strings.Join(details, "; "),
@@ -103,12 +103,12 @@ func eventOf(node *observe.Node, record store.Record, outcome store.Outcome, det
 }
 
 // abandon closes a journal before its commit. The next pass takes back whatever was written, as a repair.
-func abandon(node *observe.Node, record store.Record) {
+func abandon(node observe.Run, record store.Record) {
 	state := node.State
 	state.Journal = nil
 	if record.Aborted {
 		state.EndChange(record)
-		event := eventOf(node, record, store.RolledBack, record.RollbackError)
+		event := eventOf(node.Machine, record, store.RolledBack, record.RollbackError)
 		event.Restarted = false
 		state.Log(event)
 	}

@@ -78,7 +78,7 @@ func (j *job) gather(ctx context.Context, busy bool) (gathered, error) {
 		return facts, nil
 	}
 	facts.PolicyIsOpen = node.FS.BeingWritten(policy.Path)
-	facts.SeesRKE2First = node.Live && isFirstSightOfRKE2(node)
+	facts.SeesRKE2First = node.Live && isFirstSightOfRKE2(node.Run)
 	j.findRepair(&facts)
 	if node.Live {
 		facts.Work.HandEdits = findHandEdits(node)
@@ -90,7 +90,7 @@ func (j *job) gather(ctx context.Context, busy bool) (gathered, error) {
 func (g *gathered) noteNode(node *observe.Node) {
 	g.Node, g.State, g.Now = node, node.State, node.Now
 	g.Live, g.BeforeFirstStart = node.Live, node.BeforeFirstStart()
-	g.Installation, g.Missing = node.Installation, status.WhatIsMissing(node)
+	g.Installation, g.Missing = node.Installation, status.WhatIsMissing(node.Snapshot)
 	g.Chores = map[store.Chore]string{}
 }
 

@@ -27,7 +27,7 @@ func findHandEdits(node *observe.Node) handEdits {
 	found := plan.FindHandEdits(node)
 	all := slices.Concat(found.Present, found.Wiped)
 	edits := handEdits{
-		drift:   store.Drift{Originals: drift.Originals(node), Edits: all[:min(len(all), mostEdits)], Saved: map[string]string{}},
+		drift:   store.Drift{Originals: drift.Originals(node.Run), Edits: all[:min(len(all), mostEdits)], Saved: map[string]string{}},
 		present: found.Present,
 		unsaved: map[string][]byte{},
 	}
@@ -50,7 +50,7 @@ func (h handEdits) differFrom(stored store.Drift) bool {
 }
 
 // noteHandEdits saves a copy of each file that has a new hand edit, and remembers the edits for `adopt`.
-func (j *job) noteHandEdits(node *observe.Node, edits handEdits) error {
+func (j *job) noteHandEdits(node observe.Run, edits handEdits) error {
 	if len(edits.unsaved) > 0 {
 		where, err := j.Observer.Store().Keep(edits.unsaved, node.Now)
 		if err != nil {

@@ -15,14 +15,14 @@ const longestStart = 30 * time.Minute
 func (e *Engine) armHandover(node *observe.Node) {
 	switch {
 	case e.Handover == nil:
-	case node != nil && needsHandover(node):
+	case node != nil && needsHandover(node.Run):
 		e.Handover.Arm(node.Snapshot)
 	default:
 		e.Handover.Disarm()
 	}
 }
 
-func needsHandover(node *observe.Node) bool {
+func needsHandover(node observe.Run) bool {
 	if !node.Role.HasAPIServer() || !node.Up() {
 		return false
 	}

@@ -18,7 +18,7 @@ func (j *job) findLoadedFiles(ctx context.Context, found *status.Assessment) map
 		return nil
 	}
 	loaded := map[string]store.Input{}
-	if files := edited.OfPods(node); len(files) > 0 {
+	if files := edited.OfPods(node.Snapshot); len(files) > 0 {
 		onDisk := observe.InputsOf(node.Snapshot)
 		for _, path := range j.Prober.InUse(ctx, node, files) {
 			loaded[path] = onDisk[path]
@@ -50,13 +50,13 @@ func (j *job) recordLoadedFiles(facts gathered) {
 		}
 		inputs.Files[path] = input
 	}
-	replaceInputs(facts.Node, inputs)
+	replaceInputs(facts.Node.Run, inputs)
 }
 
 // loadedInputs are the files that a new, healthy start runs with. Where RKE2 has kept a pod, that has the earlier content of its files.
 func (j *job) loadedInputs(ctx context.Context, node *observe.Node) store.Inputs {
 	loaded := node.Loaded()
-	edited := pending.Since(node, node.State.Inputs).OfPods(node)
+	edited := pending.Since(node.Machine, node.State.Inputs).OfPods(node.Snapshot)
 	if len(edited) == 0 || node.Verified() {
 		return loaded
 	}
@@ -70,8 +70,8 @@ func (j *job) loadedInputs(ctx context.Context, node *observe.Node) store.Inputs
 }
 
 // replaceInputs takes a new last proven state. If that has edits in it, they are the last change.
-func replaceInputs(node *observe.Node, inputs store.Inputs) (hasEdits bool) {
-	before := pending.EditedBetween(node, node.State.Inputs, inputs)
+func replaceInputs(node observe.Run, inputs store.Inputs) (hasEdits bool) {
+	before := pending.EditedBetween(node.Snapshot, node.State.Inputs, inputs)
 	node.State.Inputs = inputs
 	if len(before) > 0 {
 		node.State.Last = &store.LastChange{Files: before}

@@ -13,7 +13,7 @@ import (
 )
 
 // installOf returns the writes that a journalled change needs now.
-func installOf(node *observe.Node, record store.Record) writes.Install {
+func installOf(node observe.Run, record store.Record) writes.Install {
 	if record.KeepsEdits {
 		record = store.Record{Kind: store.Apply, To: record.Goal()}
 	}
@@ -21,7 +21,7 @@ func installOf(node *observe.Node, record store.Record) writes.Install {
 }
 
 // install does the writes, each with apply. It first saves what they would displace, and returns a note of where.
-func (j *job) install(node *observe.Node, install writes.Install, apply func(hostfs.Edit) error) (note string, err error) {
+func (j *job) install(node observe.Machine, install writes.Install, apply func(hostfs.Edit) error) (note string, err error) {
 	if install.Obstacle != nil {
 		return "", install.Obstacle
 	}

@@ -69,16 +69,16 @@ func (j *job) look(ctx context.Context, request plan.Request) (gathered, error) 
 
 // Verify proves, on demand, that the deployment in force is what runs, and that the namespaces are as it says.
 func (e *Engine) Verify(ctx context.Context, node *observe.Node) prove.Verdict {
-	inForce := pending.InForce(node)
+	inForce := pending.InForce(node.Run)
 	switch {
 	case !node.Up():
 		return prove.Verdict{Reason: "RKE2 is not running"}
 	case node.State.ChangeInProgress():
-		return prove.Verdict{Reason: "a change is in progress: " + status.DescribeChange(node, *node.State.Journal)}
+		return prove.Verdict{Reason: "a change is in progress: " + status.DescribeChange(node.Machine, *node.State.Journal)}
 	case node.Running() != inForce.Revision:
 		return prove.Verdict{Reason: "RKE2 runs revision " + node.Running().Name()}
 	}
-	subject := prove.Subject{Node: node, Expect: policy.Sections.Expect(pending.Now(node).Loaded), OnDemand: true}
+	subject := prove.Subject{Node: node, Expect: policy.Sections.Expect(pending.Now(node.Run).Loaded), OnDemand: true}
 	if inForce.Policy != "" {
 		subject.Objects = &inForce.Objects
 	}
@@ -105,12 +105,12 @@ func (e *Engine) CheckRehearsal(ctx context.Context, node *observe.Node) (found 
 	if !node.Up() || !node.Service.Running() || node.State.ChangeInProgress() {
 		return nil, false
 	}
-	planned := plan.Make(node, plan.ForCheck(node))
-	switch result := e.rehearseChange(ctx, node, planned); result.Result {
+	planned := plan.Make(node, plan.ForCheck(node.Run))
+	switch result := e.rehearseChange(ctx, node.Machine, planned); result.Result {
 	case rehearse.Unavailable:
 		return node.Excused(unavailableFinding(result)), false
 	case rehearse.Failed:
-		return node.Excused(failedFinding(node, planned, result)), true
+		return node.Excused(failedFinding(node.Asked, planned, result)), true
 	}
 	return nil, true
 }

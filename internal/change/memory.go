@@ -10,7 +10,7 @@ import (
 )
 
 // isFirstSightOfRKE2 reports whether RKE2 has been installed since a policy was put in place for its first start.
-func isFirstSightOfRKE2(node *observe.Node) bool {
+func isFirstSightOfRKE2(node observe.Run) bool {
 	return node.BeforeFirstStart() && node.State.Managed() && node.Unit.Installed && !node.State.RKE2Seen
 }
 
@@ -59,7 +59,7 @@ func (j *job) recordHealth(ctx context.Context, facts gathered) {
 	node, state := facts.Node, facts.State
 	isFirstProof := facts.runsUnproven()
 	doubt := finding.Clip(facts.Assessment.Health.Doubt(), store.LongestText)
-	replaceInputs(node, j.loadedInputs(ctx, node))
+	replaceInputs(node.Run, j.loadedInputs(ctx, node))
 	if state.Managed() && node.Running() == state.Current.Revision {
 		state.Current.Proven, state.Current.Doubt = node.Now, doubt
 	}
@@ -70,5 +70,5 @@ func (j *job) recordHealth(ctx context.Context, facts gathered) {
 	event = event.WithDoubt(doubt)
 	state.Log(event)
 	j.say(Message{Name: "prove", Detail: "revision " + event.Revision.Name() + " is " + event.OutcomeInWords(), Trouble: event.Inconclusive})
-	j.announce(ctx, node, event)
+	j.announce(ctx, node.Link, event)
 }

@@ -170,7 +170,7 @@ func TestAPlainRollbackSaysWhatItTakesAwayAndLeavesTheEditToLast(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	contains(t, strings.Join(planned.Effects(node), "\n"), "removes the API server's flag audit-policy-file="+namedPath)
+	contains(t, strings.Join(planned.Effects(node.Snapshot), "\n"), "removes the API server's flag audit-policy-file="+namedPath)
 	equal(t, "the time of the last write", w.lastEffect, before)
 
 	m.run(intent(store.Rollback)).ends(Done)

@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
@@ -39,18 +40,18 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 	case action.Effect == Finish:
 		j.tellEvidence(proof, took)
 		node.State.Totals.Time("prove", took)
-		j.announce(ctx, node, history[len(history)-1])
+		j.announce(ctx, node.Link, history[len(history)-1])
 	case after.Phase == store.Stuck:
 		tell("alarm", "the rollback failed too: "+after.RollbackError, true)
-		j.announce(ctx, node, history[len(history)-1])
+		j.announce(ctx, node.Link, history[len(history)-1])
 	case after.Phase == store.Reverting:
 		tell("fail", after.Failure, true)
 	case before.Phase == store.Preparing:
-		tell("lock", describeTurn(node), false)
+		tell("lock", describeTurn(node.Link), false)
 	case before.Phase == store.Committing:
-		tell("commit", describeBlock(node), false)
+		tell("commit", describeBlock(node.Snapshot), false)
 	case before.Phase == store.Reverting:
-		tell("roll back", strings.Join(slices.Concat([]string{describeBlock(node)}, after.Notes), "; "), true)
+		tell("roll back", strings.Join(slices.Concat([]string{describeBlock(node.Snapshot)}, after.Notes), "; "), true)
 	case before.Phase == store.Restarting:
 		tell("restart", strings.TrimSuffix(node.Unit.Name, ".service"), false)
 	}
@@ -66,7 +67,7 @@ func (j *job) narrateWithoutRestart(ctx context.Context, node *observe.Node, bef
 		if proof.Result == prove.Passed {
 			j.say(Message{Name: "prove", Detail: "the node passes its checks, and test pods are treated as they should be"})
 		}
-		j.announce(ctx, node, history[len(history)-1])
+		j.announce(ctx, node.Link, history[len(history)-1])
 	case after.Phase == store.Reverting:
 		j.say(Message{Name: "fail", Detail: after.Failure, Trouble: true})
 	case before.Writes > 0 && after.KeepsEdits:
@@ -104,7 +105,7 @@ func (j *job) tellEvidence(proof prove.Verdict, took time.Duration) {
 	}
 }
 
-func describeTurn(node *observe.Node) string {
+func describeTurn(node observe.Link) string {
 	if node.Cluster != nil && node.Cluster.Self.Answer != nil && node.Cluster.Self.Answer.Wait == "" {
 		return "the servers have given this worker its turn"
 	}
@@ -117,7 +118,7 @@ func describeTurn(node *observe.Node) string {
 	return "acquired; this is the only server"
 }
 
-func describeBlock(node *observe.Node) string {
+func describeBlock(node *rke2.Snapshot) string {
 	if _, file := node.Config.Block(); file != "" {
 		return fmt.Sprintf("%s names revision %s", file, node.Config.Revision())
 	}

@@ -27,8 +27,8 @@ func (j *job) findChoresOfChange(facts *gathered) {
 
 	// Servers that believe this one to run their own policy would remove its objects, so they are told first.
 	// The last server tells nobody yet, or another would change the objects with no proof.
-	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node, record)}
-	report, isNews := rollout.NewReport(atGoal(node), changing, j.presence(node))
+	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record)}
+	report, isNews := rollout.NewReport(atGoal(node), changing, j.presence(node.Link))
 	facts.Work.Report = report
 	facts.want(store.PublishReport, isNews && !objects.Agreed(node.Cluster, record.Goal().Policy))
 }
@@ -38,7 +38,7 @@ func atGoal(node *observe.Node) *observe.Node {
 	ahead, state, record := *node, *node.State, *node.State.Journal
 	state.Current = record.Goal()
 	if !record.Undoing() {
-		state.History = append(slices.Clone(state.History), eventOf(node, record, store.Live))
+		state.History = append(slices.Clone(state.History), eventOf(node.Machine, record, store.Live))
 		state.EndChange(record)
 	}
 	ahead.State = &state
@@ -81,7 +81,7 @@ func canProveObjects(node *observe.Node) bool {
 // prepareObjects sends the proof's pods before the change, unless the cluster has its objects already. The proof picks
 // its namespaces by their fields, so the baseline picks them by the fields that they are about to get.
 func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *store.Record) {
-	record.Expect = policy.Sections.Expect(pending.Now(node).Loaded)
+	record.Expect = policy.Sections.Expect(pending.Now(node.Run).Loaded)
 	if node.Cluster == nil || !node.Role.HasAPIServer() {
 		return
 	}

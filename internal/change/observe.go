@@ -31,12 +31,12 @@ func (j *job) observeChange(ctx context.Context, facts *gathered) {
 	case store.Preparing:
 		seen.Blocked = j.secondLook(ctx, facts)
 	case store.Committing:
-		seen.Installed = installOf(node, record).Done()
+		seen.Installed = installOf(node.Run, record).Done()
 		if !seen.Installed && record.Kind != store.Rollback {
 			seen.Blocked = j.secondLook(ctx, facts)
 		}
 	case store.Reverting:
-		seen.Installed = installOf(node, record).Done()
+		seen.Installed = installOf(node.Run, record).Done()
 	case store.Proving, store.Stuck:
 		node = j.connect(ctx, node)
 		facts.setNode(node)
@@ -83,7 +83,7 @@ func (j *job) secondLook(ctx context.Context, facts *gathered) string {
 		Restart:    !record.NoRestart,
 		Locked:     true,
 		Turn:       record.Turn,
-		Paths:      installOf(node, record).Paths(),
+		Paths:      installOf(node.Run, record).Paths(),
 		Probes:     probes{j.Engine, node, j.cluster},
 	}
 	if node.Up() {

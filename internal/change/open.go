@@ -31,7 +31,7 @@ func (j *job) openChange(ctx context.Context, facts gathered, lock LockUse) erro
 		record.Phase = store.Preparing
 		j.tellOfRestart(ctx, node, planned, &record)
 	}
-	j.markBegun(node)
+	j.markBegun(node.Run)
 	j.open(ctx, node, record)
 	return nil
 }
@@ -83,7 +83,7 @@ func (j *job) tellSkipped(skipped []gate.Verdict) string {
 }
 
 // markBegun notes that a person's request has got its change. The second of two restarts is no new beginning.
-func (j *job) markBegun(node *observe.Node) {
+func (j *job) markBegun(node observe.Run) {
 	if j.intent.By.IsPerson() && j.progress.Stage != Begun {
 		j.progress.Stage, j.progress.EventsAtBegin = Begun, node.State.Totals.Events
 		j.progress.Change = store.Record{Began: node.Now}
@@ -129,9 +129,9 @@ func (j *job) open(ctx context.Context, node *observe.Node, record store.Record)
 	node.State.Journal, node.State.Asking = &record, store.Asking{}
 	j.progress.Pass, j.phaseBegan = Pass{}, j.uptime()
 	clear(j.written)
-	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node, record), Turn: record.Turn}
-	if report, isNews := rollout.NewReport(node, changing, j.presence(node)); isNews && !record.NoRestart {
-		_ = j.publish(ctx, node, report) // the change does not depend on it
+	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record), Turn: record.Turn}
+	if report, isNews := rollout.NewReport(node, changing, j.presence(node.Link)); isNews && !record.NoRestart {
+		_ = j.publish(ctx, node.Link, report) // the change does not depend on it
 	}
 }
 

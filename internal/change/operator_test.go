@@ -133,7 +133,7 @@ func TestBothRollbacksNameWhatTheyTakeAway(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	contains(t, strings.Join(planned.Effects(node), "\n"), "takes Pod Security's enforce from baseline", "test (env=test)")
+	contains(t, strings.Join(planned.Effects(node.Snapshot), "\n"), "takes Pod Security's enforce from baseline", "test (env=test)")
 
 	m.run(undoLast()).ends(Done)
 	contains(t, strings.Join(w.log, "\n"), "restores "+configPath+": kube-scheduler-arg loses v=1")

@@ -18,7 +18,7 @@ const briefly = 3 * time.Second
 const signOffWithin = 10 * time.Second
 
 // presence is what the node's report is to say of the daemon.
-func (j *job) presence(node *observe.Node) kube.Presence {
+func (j *job) presence(node observe.Link) kube.Presence {
 	presence := kube.Presence{Daemon: kube.DaemonStopped}
 	if node.Cluster == nil {
 		return presence
@@ -62,8 +62,8 @@ func (j *job) publishStep(ctx context.Context, node *observe.Node, record store.
 	}
 	report := *node.Cluster.Self.Report
 	report.State, report.Turn = string(status.Changing), record.Turn
-	report.Reason = rollout.ClipReason(status.DescribeChange(node, record))
-	report.Presence = j.presence(node)
+	report.Reason = rollout.ClipReason(status.DescribeChange(node.Machine, record))
+	report.Presence = j.presence(node.Link)
 	// Each step gets one try, so that a report that is refused is not sent at every look.
 	if node.Cluster.Self.Shows(&report) || j.toldStep == report.Reason {
 		return
@@ -71,7 +71,7 @@ func (j *job) publishStep(ctx context.Context, node *observe.Node, record store.
 	j.toldStep = report.Reason
 	ctx, cancel := context.WithTimeout(ctx, briefly)
 	defer cancel()
-	_ = j.publish(ctx, node, &report) // The change does not depend on it.
+	_ = j.publish(ctx, node.Link, &report) // The change does not depend on it.
 }
 
 // SignOff notes in the node's report that the daemon has stopped, or that its package is being removed.

@@ -22,7 +22,7 @@ import (
 func (j *job) rehearsePlan(ctx context.Context, found *status.Assessment) error {
 	began, state := j.uptime(), found.Node.State
 	j.lastRehearsal, j.progress.Rehearsed = &began, true
-	result := j.rehearseChange(ctx, found.Node, found.Plan)
+	result := j.rehearseChange(ctx, found.Node.Machine, found.Plan)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -39,7 +39,7 @@ func (j *job) rehearsePlan(ctx context.Context, found *status.Assessment) error 
 	return nil
 }
 
-func (e *Engine) rehearseChange(ctx context.Context, node *observe.Node, planned *plan.Plan) store.Rehearsal {
+func (e *Engine) rehearseChange(ctx context.Context, node observe.Machine, planned *plan.Plan) store.Rehearsal {
 	e.await("rehearsing on the node's own binaries", "")
 	result := e.Rehearse(ctx, planned.After, planned.Pending.Loaded)
 	// No rollback could restore such a file, so it must not be taken for a fault of the rehearsal's.
@@ -52,7 +52,7 @@ func (e *Engine) rehearseChange(ctx context.Context, node *observe.Node, planned
 }
 
 // changedWithNoCopy returns a file that a component did not start on, and of which the steward has no earlier content, or "".
-func changedWithNoCopy(node *observe.Node, edited pending.Edits, component rke2.Program) string {
+func changedWithNoCopy(node observe.Machine, edited pending.Edits, component rke2.Program) string {
 	for _, file := range edited.Loaded.NamedFiles().ReadBy(component) {
 		hasNoCopy := file.Kind != rke2.Settings || slices.Contains(edited.Unknown, file.Path)
 		if hasNoCopy && (!node.UntouchedSinceStart(file.Path) || !node.Files.Exists(file.Path)) {
@@ -91,12 +91,12 @@ func noteRehearsal(found *status.Assessment) {
 	case last.Result == rehearse.Unavailable:
 		findings.Add(node.Excused(unavailableFinding(last))...)
 	case last.Result == rehearse.Failed && last.Inputs == planned.RehearsalInputs && planned.Restart:
-		findings.Add(node.Excused(failedFinding(node, planned, last))...)
+		findings.Add(node.Excused(failedFinding(node.Asked, planned, last))...)
 	}
 	planned.Findings = findings.Sorted()
 }
 
-func failedFinding(node *observe.Node, planned *plan.Plan, result store.Rehearsal) finding.Finding {
+func failedFinding(node observe.Asked, planned *plan.Plan, result store.Rehearsal) finding.Finding {
 	component := cmp.Or(result.Component, string(rke2.KubeAPIServer)) // earlier releases rehearsed no other
 	return finding.RehearsalFailed.At(planned.OriginOfItem(node, result.Place), "the node's own %s refuses the new config: %s", component, result.Detail).
 		So("It would exit at start. The running one was not touched.").Do("correct the setting that the error names; `apply --retry` rehearses again")

@@ -25,9 +25,9 @@ func (j *job) findRepair(facts *gathered) {
 }
 
 // repair puts the deployment in force back in place, with no restart and whatever the window.
-func (j *job) repair(node *observe.Node, work Work) error {
+func (j *job) repair(node observe.Run, work Work) error {
 	install, state := work.Repair, node.State
-	note, err := j.install(node, install, j.Observer.FS.Apply)
+	note, err := j.install(node.Machine, install, j.Observer.FS.Apply)
 	if err != nil {
 		return err
 	}

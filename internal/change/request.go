@@ -83,7 +83,7 @@ func (j *job) takeRequest(node *observe.Node) {
 		state.Rehearsal, state.Backoff = store.Rehearsal{}, store.Backoff{}
 		state.RetryRolledBack()
 	}
-	state.Take(request, plan.Make(node, plan.ForCheck(node)).Content)
+	state.Take(request, plan.Make(node, plan.ForCheck(node.Run)).Content)
 	j.say(Message{Name: "request", Detail: fmt.Sprintf("%s is asked for by %s", request.Kind, request.Actor())})
 }
 

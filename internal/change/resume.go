@@ -40,16 +40,16 @@ func (j *job) resume(ctx context.Context, facts gathered, action Action) error {
 	case Finish:
 		j.finish(ctx, node, record, facts.Seen.Proof)
 	case Abandon:
-		abandon(node, record)
+		abandon(node.Run, record)
 	default:
 		if record.Phase == store.Restarting && before.Phase != store.Restarting {
-			noteCommit(node, &record)
+			noteCommit(node.Run, &record)
 		}
 		if record.Phase == store.Reverting {
 			j.progress.ObjectRounds = 0 // the way back has rounds of its own
 		}
 		if record.Phase == store.Stuck && before.Phase != store.Stuck {
-			noteStuck(node, record)
+			noteStuck(node.Run, record)
 		}
 		node.State.Journal = &record
 		j.publishStep(ctx, node, record)
@@ -83,7 +83,7 @@ func (j *job) perform(ctx context.Context, node *observe.Node, effect Effect, re
 			_ = j.Observer.Store().FreeReserve() // the way back does not depend on it
 			apply = j.applyEvenOnFullDisk
 		}
-		note, err := j.install(node, installOf(node, *record), apply)
+		note, err := j.install(node.Machine, installOf(node.Run, *record), apply)
 		record.Note(note)
 		return err
 	case Restart:
@@ -109,14 +109,14 @@ func (j *job) prepare(ctx context.Context, node *observe.Node, record *store.Rec
 	case needsProtection:
 		return errors.New("the system namespaces cannot be kept out of the default selector while the API is down")
 	}
-	record.Before = j.Prober.Baseline(ctx, node, policy.Sections.Expect(writes.For(node, *record).After))
+	record.Before = j.Prober.Baseline(ctx, node, policy.Sections.Expect(writes.For(node.Run, *record).After))
 	return j.Observer.Store().Reserve()
 }
 
 // noteCommit takes down what the proof is of, since from here on the files may be edited again.
-func noteCommit(node *observe.Node, record *store.Record) {
+func noteCommit(node observe.Run, record *store.Record) {
 	record.Expect = policy.Sections.Expect(node.Snapshot)
 	record.Note(writes.For(node, *record).Notes...)
-	record.OnlyPolicy = !record.GoingBack() && !pending.Since(node, node.State.Inputs).Any()
+	record.OnlyPolicy = !record.GoingBack() && !pending.Since(node.Machine, node.State.Inputs).Any()
 	node.State.Commit(record.Goal().Revision)
 }

@@ -63,7 +63,10 @@ func TestClusterGates(t *testing.T) {
 		"no cluster":         {func(n *observe.Node, _ *probes) { n.Cluster = nil }, "cannot be read"},
 	} {
 		nodes := []kube.Node{{Name: "a", UID: "1", APIServer: true}, {Name: "b", APIServer: true, Ready: true}, {Name: "c", Etcd: true, Ready: true}}
-		node := &observe.Node{Snapshot: &rke2.Snapshot{Role: rke2.Server}, Name: "a", Cluster: &kube.Cluster{Self: nodes[0], Servers: nodes}}
+		node := &observe.Node{
+			Run:  observe.Run{Machine: observe.Machine{Snapshot: &rke2.Snapshot{Role: rke2.Server}}},
+			Link: observe.Link{Name: "a", Cluster: &kube.Cluster{Self: nodes[0], Servers: nodes}},
+		}
 		asked := &probes{}
 		c.arrange(node, asked)
 		gates := []Gate{{Ask: lock}, {Ask: servers, Costly: true}, {Ask: quorum, Costly: true}, {Ask: join, Costly: true}}

@@ -11,8 +11,14 @@ import (
 func TestAWorkerCannotBlockTheServersForGood(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	cluster := &kube.Cluster{Lock: kube.Lock{Rollout: kube.Rollout{Workers: []kube.Grant{{Node: "a", Until: now}}}}}
-	before := workersBusy(Situation{Node: &observe.Node{Cluster: cluster, Now: now.Add(-time.Second)}})
-	if after := workersBusy(Situation{Node: &observe.Node{Cluster: cluster, Now: now}}); before.Opens != now || after.Reason != "" {
+	before := workersBusy(Situation{Node: &observe.Node{
+		Run:  observe.Run{Machine: observe.Machine{Now: now.Add(-time.Second)}},
+		Link: observe.Link{Cluster: cluster},
+	}})
+	if after := workersBusy(Situation{Node: &observe.Node{
+		Run:  observe.Run{Machine: observe.Machine{Now: now}},
+		Link: observe.Link{Cluster: cluster},
+	}}); before.Opens != now || after.Reason != "" {
 		t.Error(before, after)
 	}
 }

@@ -20,7 +20,7 @@ func Compose(node *observe.Node, ask store.Ask, patience time.Duration) (store.R
 	request.ID, request.Server = store.RequestID(newName()), node.Name
 	request.Made, request.Expires = node.Now, node.Now.Add(patience)
 	request.Policy = node.PolicyDigest()
-	inForce := pending.InForce(node)
+	inForce := pending.InForce(node.Run)
 	switch {
 	case request.Kind == store.Restart:
 	case request.Kind == store.Apply && request.Policy == "":

@@ -25,7 +25,7 @@ var mustMatch = map[string]string{
 	"embedded-registry": "false", "enable-servicelb": "false", "secrets-encryption-provider": "aescbc", rke2.KeyProfile: "",
 }
 
-func sharedSettings(node *observe.Node) map[string]string {
+func sharedSettings(node *rke2.Snapshot) map[string]string {
 	if node.Role == rke2.Worker {
 		return nil
 	}
@@ -78,7 +78,7 @@ func shortDigest(text string) string {
 var ofOneNode = regexp.MustCompile(`(^|-)(address|ip|urls)$|^(hostname-override|provider-id|name|node-labels|register-with-taints|initial-cluster(-state)?)$`)
 
 // ownFlags gives a digest for each flag in the node's own config. That of a secret is of its mask, so that it cannot be guessed at.
-func ownFlags(node *observe.Node) map[string]string {
+func ownFlags(node observe.Machine) map[string]string {
 	const mostFlags = 100
 	digests := map[string]string{}
 	for _, component := range node.Components() {

@@ -16,7 +16,7 @@ func TestNodesDifferInAFlagOnlyIfItMeansSomethingElse(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		report := &kube.Report{Flags: ownFlags(node), Presence: kube.Presence{Daemon: kube.DaemonRunning}}
+		report := &kube.Report{Flags: ownFlags(node.Machine), Presence: kube.Presence{Daemon: kube.DaemonRunning}}
 		return kube.Node{Name: items, APIServer: true, Etcd: true, Report: report}
 	}
 	for _, c := range []struct {

@@ -37,7 +37,7 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	diff := objects.Compare(current.Objects, node.Cluster, node.Selectors())
 	if current.Objects.Restore {
 		settled.Update(current, node.Cluster, diff)
-		diff = withoutPostponed(settled.WithRemovals(diff), node)
+		diff = withoutPostponed(settled.WithRemovals(diff), node.Run)
 	} else {
 		*settled = objects.Settled{}
 	}
@@ -69,7 +69,7 @@ func additionsOfRollback(additions []objects.Change, guard objects.Guard) (allow
 	return append(allowed, restores...), objection
 }
 
-func withoutPostponed(diff objects.Diff, node *observe.Node) objects.Diff {
+func withoutPostponed(diff objects.Diff, node observe.Run) objects.Diff {
 	isPostponed := func(change objects.Change) bool {
 		return change.Restores() && node.State.Contests.Postpones(change.Namespace.UID, node.Now)
 	}

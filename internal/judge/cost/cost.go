@@ -78,8 +78,8 @@ type Restart struct {
 
 // Of estimates a restart of a running node.
 func Of(node *observe.Node, restart Restart) Estimate {
-	importing, importItem := imports(node)
-	stall, stallItem := defragmentation(node)
+	importing, importItem := imports(node.Machine)
+	stall, stallItem := defragmentation(node.Machine)
 
 	estimate := Estimate{Items: []Item{}}
 	if node.Role.HasAPIServer() {
@@ -98,7 +98,7 @@ func Of(node *observe.Node, restart Restart) Estimate {
 	if stall >= worthSaying {
 		estimate.Items = append(estimate.Items, stallItem)
 	}
-	if TunnelsThroughSupervisor(node) && len(restart.Webhooks) > 0 {
+	if TunnelsThroughSupervisor(node.Snapshot) && len(restart.Webhooks) > 0 {
 		estimate.Items = append(estimate.Items, webhookItem(restart.Webhooks))
 	}
 	return estimate
@@ -132,7 +132,7 @@ func (e Estimate) apiServerItem(restart Restart) Item {
 	return item
 }
 
-func imports(node *observe.Node) (time.Duration, Item) {
+func imports(node observe.Machine) (time.Duration, Item) {
 	var size int64
 	var took time.Duration
 	for _, archive := range node.NextImports(node.FS) {
@@ -164,7 +164,7 @@ func importTime(archive hostfs.File) time.Duration {
 	return timeFor(archive.Size, compressedImportRate)
 }
 
-func defragmentation(node *observe.Node) (time.Duration, Item) {
+func defragmentation(node observe.Machine) (time.Duration, Item) {
 	if !node.Role.HasEtcd() || !node.Version.Has(rke2.DefragmentsAtStart) {
 		return 0, Item{}
 	}
@@ -179,7 +179,7 @@ func defragmentation(node *observe.Node) (time.Duration, Item) {
 }
 
 // TunnelsThroughSupervisor reports whether the API server reaches Services and kubelets through RKE2's own process.
-func TunnelsThroughSupervisor(node *observe.Node) bool {
+func TunnelsThroughSupervisor(node *rke2.Snapshot) bool {
 	return node.Role.HasAPIServer() && node.Manifest.Flags.Has("egress-selector-config-file")
 }
 

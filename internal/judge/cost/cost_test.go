@@ -46,7 +46,7 @@ func (s situation) estimate(t *testing.T) Estimate {
 	}
 	tree := hostfs.New(root)
 	snapshot := rke2.Read(hostfs.NewView(tree), rke2.Hints{Version: func(string) rke2.Version { return version }})
-	node := &observe.Node{Snapshot: snapshot, FS: tree, State: &store.State{Peers: s.peers}}
+	node := &observe.Node{Run: observe.Run{Machine: observe.Machine{Snapshot: snapshot, FS: tree}, State: &store.State{Peers: s.peers}}}
 	return Of(node, Restart{ReplacesAPIServer: !s.keeps, Webhooks: []string{"guard.example.test"}})
 }
 

@@ -14,13 +14,13 @@ import (
 
 // InputsDigest covers the policy, the release, the revision and the operator's files.
 func InputsDigest(node *observe.Node, to deploy.Deployment) deploy.InputsDigest {
-	return digestWithFiles(node, to, fmt.Sprintln(node.PolicyDigest(), node.Version, to.Revision))
+	return digestWithFiles(node.Snapshot, to, fmt.Sprintln(node.PolicyDigest(), node.Version, to.Revision))
 }
 
 // digestWithFiles does not depend on which block is on the disk, and so stays the same through the commit.
-func digestWithFiles(node *observe.Node, to deploy.Deployment, head string) deploy.InputsDigest {
+func digestWithFiles(node *rke2.Snapshot, to deploy.Deployment, head string) deploy.InputsDigest {
 	named := node.NamedFilesWith(ourFlags(to)).Paths(rke2.Settings, rke2.Credentials)
-	return digest(node.Snapshot, head, slices.Concat(node.ConfigFiles(), named))
+	return digest(node, head, slices.Concat(node.ConfigFiles(), named))
 }
 
 // rehearsalInputs also covers what RKE2's unit adds to its config, and the certificates and keys that a start would read anew.

@@ -11,14 +11,14 @@ import (
 
 // FindHandEdits gives the hand edits of the daemon's plan. It makes that plan only if there may be any.
 func FindHandEdits(node *observe.Node) drift.HandEdits {
-	present, _ := drift.OnDisk(node, pending.Now(node))
+	present, _ := drift.OnDisk(node.Run, pending.Now(node.Run))
 	if len(present) == 0 && len(node.State.Drift.Edits) == 0 {
 		return drift.HandEdits{}
 	}
 	return Make(node, Routine()).HandEdits
 }
 
-func (p *Plan) reviewHandEdits(node *observe.Node) {
+func (p *Plan) reviewHandEdits(node observe.Run) {
 	var found finding.List
 	p.HandEdits, found = drift.Review(node, p.Pending, p.After)
 	p.Findings.Add(found...)

@@ -15,10 +15,10 @@ import (
 )
 
 // Effects says in words what a rollback takes away, brings back and restores.
-func (p *Plan) Effects(node *observe.Node) []string {
+func (p *Plan) Effects(node *rke2.Snapshot) []string {
 	var effects []string
 	if !p.To.Is(p.From) {
-		running := pending.WithBlock(node.Snapshot, p.From, p.From.Revision)
+		running := pending.WithBlock(node, p.From, p.From.Revision)
 		effects = policy.Sections.Effects(section.Rollback{From: p.From, To: p.To, Before: running, After: p.After})
 	}
 	for _, restore := range p.Restores {
@@ -28,7 +28,7 @@ func (p *Plan) Effects(node *observe.Node) []string {
 }
 
 // LikelierWish points to `rollback --last` where a rollback leaves the policy, and the last change was not of that.
-func (p *Plan) LikelierWish(node *observe.Node) string {
+func (p *Plan) LikelierWish(node observe.Run) string {
 	last := node.State.Last
 	switch {
 	case p.To.Is(p.From):
@@ -55,7 +55,7 @@ func (p *Plan) Asides() []string {
 	return asides
 }
 
-func restoreEffect(node *observe.Node, restore hostfs.Edit) string {
+func restoreEffect(node *rke2.Snapshot, restore hostfs.Edit) string {
 	restored := node.With(restore).Base
 	var changes []string
 	for _, key := range node.Base.Differences(restored) {

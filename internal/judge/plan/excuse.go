@@ -29,7 +29,7 @@ func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 		default:
 			found = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
 		}
-		found.Place = placeInDraft(node, found)
+		found.Place = placeInDraft(node.Asked, found)
 		p.Findings.Add(found.Scrubbed(node.Secrets))
 	}
 	if p.rendered.Deployment.Policy != "" {
@@ -65,7 +65,7 @@ func (p *Plan) OwnRisk(node *observe.Node) string {
 	risks := slices.DeleteFunc(slices.Clone(p.Findings), func(found finding.Finding) bool {
 		return found.Code != finding.IdentityChanged && found.Code != finding.EditWouldBeLost
 	})
-	risks.Add(p.risksOfLoadedEdits(node)...)
+	risks.Add(p.risksOfLoadedEdits(node.Snapshot)...)
 	for _, risk := range risks {
 		if node.Waived(risk.Code) == "" {
 			return risk.Scrubbed(node.Secrets).Message

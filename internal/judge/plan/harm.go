@@ -32,7 +32,7 @@ func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 	p.reviewPolicysFlags(node)
 	// To load their own edits is what a person asks for with `restart`.
 	isAskedFor := request.Kind == store.Restart && !request.Unattended()
-	for _, risk := range p.risksOfLoadedEdits(node) {
+	for _, risk := range p.risksOfLoadedEdits(node.Snapshot) {
 		if isAskedFor {
 			risk = risk.As(finding.Warning)
 		}
@@ -41,7 +41,7 @@ func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 }
 
 // risksOfLoadedEdits are those of the operator's own edits that the plan's restart would load.
-func (p *Plan) risksOfLoadedEdits(node *observe.Node) finding.List {
+func (p *Plan) risksOfLoadedEdits(node *rke2.Snapshot) finding.List {
 	loadsEdits := p.Restart && p.Pending.Any() && !node.Base.Problems.HasErrors()
 	if !loadsEdits {
 		return nil
@@ -60,7 +60,7 @@ func (p *Plan) reviewPolicysFlags(node *observe.Node) {
 		if risk.isFatal {
 			code = finding.FlagRefused
 		}
-		p.Findings.Add(code.At(p.placeInPolicy(node, subjectOf(flag)), "the policy %s", risk.deed).About(subjectOf(flag)).
+		p.Findings.Add(code.At(p.placeInPolicy(node.Asked, subjectOf(flag)), "the policy %s", risk.deed).About(subjectOf(flag)).
 			So("%s", risk.consequence).Do("take it out of the policy"))
 	}
 }
@@ -75,7 +75,7 @@ func subjectOf(flag rke2.Flag) finding.Subject {
 const decidesAccess = "It decides who may use the cluster, and no test of the steward's can tell whether that is as meant."
 
 // risksOfEdits finds the same kinds of risk in the operator's own edits, which any restart loads.
-func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
+func (p *Plan) risksOfEdits(node *rke2.Snapshot) (found finding.List) {
 	const fix = "load it with `rke2-steward restart`, or take the edit back"
 	edited := p.Pending
 	loaded := edited.Loaded.Base
@@ -107,7 +107,7 @@ func (p *Plan) risksOfEdits(node *observe.Node) (found finding.List) {
 
 // newAddresses gives the flag that RKE2 makes of its key node-external-ip. The key advertise-address is held as one of
 // identity. The key bind-address is the supervisor's, and leaves the API server on every address.
-func newAddresses(node *observe.Node, edited pending.Edits) rke2.Flags {
+func newAddresses(node *rke2.Snapshot, edited pending.Edits) rke2.Flags {
 	const key = "node-external-ip"
 	value := node.Base.Value(key)
 	if value.Text == "" || !slices.Contains(edited.Keys, key) {

@@ -19,9 +19,9 @@ func (p *Plan) compareProtection(node *observe.Node) {
 	if p.Kind == store.Release || !p.Changes() {
 		return
 	}
-	inForce := p.sourceInForce(node)
+	inForce := p.sourceInForce(node.Run)
 	p.protectsNow = protection.Of(inForce)
-	p.wouldProtect = protection.Of(p.sourceAfter(node, inForce))
+	p.wouldProtect = protection.Of(p.sourceAfter(node.Asked, inForce))
 	scope := protection.Scope{IsRisk: func(flag rke2.Flag) bool {
 		_, isHarmful := harmOf(flag)
 		return isHarmful
@@ -33,7 +33,7 @@ func (p *Plan) compareProtection(node *observe.Node) {
 }
 
 // sourceInForce has the operator's files as RKE2 has loaded them. It has the block in force even if RKE2 was started without that.
-func (p *Plan) sourceInForce(node *observe.Node) protection.Source {
+func (p *Plan) sourceInForce(node observe.Run) protection.Source {
 	source := protection.Source{Node: p.Pending.Loaded, Objects: p.From.Objects, Policy: policy.OfDeployment(p.From)}
 	if node.Running() != p.From.Revision {
 		source.Node = pending.WithBlock(source.Node, p.From, p.From.Revision)
@@ -42,7 +42,7 @@ func (p *Plan) sourceInForce(node *observe.Node) protection.Source {
 }
 
 // sourceAfter has the operator's pending edits only if the plan would load them.
-func (p *Plan) sourceAfter(node *observe.Node, inForce protection.Source) protection.Source {
+func (p *Plan) sourceAfter(node observe.Asked, inForce protection.Source) protection.Source {
 	source := protection.Source{Node: inForce.Node, Objects: p.To.Objects, Policy: inForce.Policy}
 	if p.Restart || p.To.Revision != p.From.Revision {
 		source.Node, source.Admission = p.After, p.rendered.Admission
@@ -63,7 +63,7 @@ func (p *Plan) reviewLosses(node *observe.Node) {
 		p.Protection = nil
 	}
 	for _, loss := range p.Protection {
-		if !loss.IsLoss() || p.isWaivedAgainstBase(node, loss) {
+		if !loss.IsLoss() || p.isWaivedAgainstBase(node.Asked, loss) {
 			continue
 		}
 		found := p.findingFor(node, loss)
@@ -106,7 +106,7 @@ func (p *Plan) findingFor(node *observe.Node, loss protection.Change) *finding.F
 }
 
 // isWaivedAgainstBase reports whether the level that is lost is the base's own, which a policy may waive for good.
-func (p *Plan) isWaivedAgainstBase(node *observe.Node, loss protection.Change) bool {
+func (p *Plan) isWaivedAgainstBase(node observe.Asked, loss protection.Change) bool {
 	if loss.Setting != finding.OfLevel.Named(admission.Enforce) || node.Waived(finding.WeakerThanBase) == "" {
 		return false
 	}

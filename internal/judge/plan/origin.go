@@ -13,12 +13,12 @@ import (
 )
 
 // OriginOfItem turns the place of an item in the block, which nobody wrote, into the line of the policy behind it.
-func (p *Plan) OriginOfItem(node *observe.Node, place finding.Place) finding.Place {
+func (p *Plan) OriginOfItem(node observe.Asked, place finding.Place) finding.Place {
 	return p.origin(node, place, finding.Subject{})
 }
 
 // origin also takes what a finding at that place is about, since one item may list many plugins.
-func (p *Plan) origin(node *observe.Node, place finding.Place, subject finding.Subject) finding.Place {
+func (p *Plan) origin(node observe.Asked, place finding.Place, subject finding.Subject) finding.Place {
 	if p.rendered.Parts == nil || !p.After.Config.Ours(place) {
 		return place
 	}
@@ -39,7 +39,7 @@ func (p *Plan) partAt(place finding.Place) part.Part {
 }
 
 // placeInPolicy is the line of the policy that speaks of a subject, or else the policy's file.
-func (p *Plan) placeInPolicy(node *observe.Node, subject finding.Subject) finding.Place {
+func (p *Plan) placeInPolicy(node observe.Asked, subject finding.Subject) finding.Place {
 	if node.Policy == nil {
 		return finding.In(policy.Path)
 	}
@@ -57,7 +57,7 @@ var defaultsBehind = map[finding.Code][]finding.Subject{
 }
 
 // placeInDraft gives a finding on the policy as a whole the file that the policy came from, and the line that is nearest to its cause.
-func placeInDraft(node *observe.Node, found finding.Finding) finding.Place {
+func placeInDraft(node observe.Asked, found finding.Finding) finding.Place {
 	if node.Policy == nil || found.Place != finding.In(policy.Path) {
 		return found.Place
 	}

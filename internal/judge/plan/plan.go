@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
@@ -32,7 +33,7 @@ type Request struct {
 func Routine() Request { return Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon}} }
 
 // ForCheck is what `check` judges: the policy as it stands, even if it is held.
-func ForCheck(node *observe.Node) Request {
+func ForCheck(node observe.Run) Request {
 	request := Routine()
 	request.Retry = !node.State.Released()
 	return request
@@ -78,7 +79,7 @@ func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) }
 
 // Make plans an apply, a restart or a release.
 func Make(node *observe.Node, request Request) *Plan {
-	p := &Plan{Kind: request.Kind, From: pending.InForce(node), Findings: slices.Clone(node.PolicyFindings), Pending: pending.Now(node)}
+	p := &Plan{Kind: request.Kind, From: pending.InForce(node.Run), Findings: slices.Clone(node.PolicyFindings), Pending: pending.Now(node.Run)}
 	p.To = p.From
 	if held := node.State.Held; request.Kind == store.Release {
 		p.To, p.Findings = deploy.Deployment{}, nil // whatever the policy says
@@ -90,10 +91,10 @@ func Make(node *observe.Node, request Request) *Plan {
 		p.choose(node, request)
 	}
 
-	p.Install = writes.Of(node, p.To)
+	p.Install = writes.Of(node.Run, p.To)
 	p.To.BlockFile = p.File
 	followsEdits := request.Unattended() && node.Restart().OnConfigChange && p.Held == "" && p.To.Is(p.From)
-	if followsEdits && p.Pending.NeedsRestart(node) {
+	if followsEdits && p.Pending.NeedsRestart(node.Run) {
 		p.Kind = store.Restart
 	}
 	kept := node.State.Released() && p.To.Revision == ""
@@ -104,13 +105,13 @@ func Make(node *observe.Node, request Request) *Plan {
 			So("The policy is not enforced on this node until RKE2 restarts.").Do("nothing, unless `status` says that the restart waits"))
 	}
 	p.Inputs = InputsDigest(node, p.To)
-	p.Content = digestWithFiles(node, p.To, fmt.Sprintln(node.PolicyDigest(), p.To.Attached))
+	p.Content = digestWithFiles(node.Snapshot, p.To, fmt.Sprintln(node.PolicyDigest(), p.To.Attached))
 	p.RehearsalInputs = rehearsalInputs(node, p)
 	p.compareObjects(node)
 	p.compareProtection(node)
 	p.review(node)
 	p.reviewHarm(node, request)
-	p.reviewHandEdits(node)
+	p.reviewHandEdits(node.Run)
 	p.reviewLosses(node)
 	unexcused := p.Findings
 	p.Findings = nil
@@ -128,7 +129,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	// onConfigChange is about the operator's own edits. A preset changes with the steward's package.
 	follows := node.Live && node.BeforeFirstStart() || node.Restart().OnConfigChange && next.Presets == from.Presets
 	if onlyBase && request.Unattended() && !follows {
-		p.Findings.Add(baseChanged(node, from, rendered))
+		p.Findings.Add(baseChanged(node.Snapshot, from, rendered))
 		return
 	}
 	if next.Revision == from.Revision {
@@ -138,7 +139,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	p.To, p.rendered = next, rendered
 }
 
-func baseChanged(node *observe.Node, from deploy.Deployment, rendered render.Result) finding.Finding {
+func baseChanged(node *rke2.Snapshot, from deploy.Deployment, rendered render.Result) finding.Finding {
 	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "RKE2's own admission or registry settings, or a preset, have changed since revision %s was made", from.Revision).
 		So("The change is not in force, and a plain restart of RKE2 would not load it.").Do("see it with `rke2-steward plan`, and load it with `rke2-steward apply`")
 	enforced := admit.Config(from.File)

@@ -16,14 +16,14 @@ import (
 
 // Keep plans a release that leaves what is in force as plain RKE2 config: the revision's files are
 // copied to a folder that is the operator's, and the block loses its marks. Its meaning is the same, so nothing restarts.
-func Keep(node *observe.Node) (*Plan, error) {
+func Keep(node observe.Run) (*Plan, error) {
 	from := pending.InForce(node)
 	p := &Plan{Kind: store.Release, From: from}
 	p.To.Objects = from.Objects
 	if from.Revision == "" {
 		return p, nil
 	}
-	if damaged := damage(node); len(damaged) > 0 {
+	if damaged := damage(node.Snapshot); len(damaged) > 0 {
 		return nil, errors.New(damaged[0].String())
 	}
 	source := node.Config.Source(from.BlockFile)

@@ -4,13 +4,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 // ReplacesAPIServer reports whether the plan's restart is likely to give the node a new API server. RKE2 keeps
 // a pod whose manifest stays the same. An edit counts unless it is known to be about something else.
-func (p *Plan) ReplacesAPIServer(node *observe.Node) bool {
+func (p *Plan) ReplacesAPIServer(node *rke2.Snapshot) bool {
 	loaded := p.Pending.Loaded
 	before := loaded.APIServer(loaded.Config).Flags.Args()
 	after := p.After.APIServer(p.After.Config).Flags.Args()

@@ -27,7 +27,7 @@ func (p *Plan) review(node *observe.Node) {
 		p.Findings.Add(finding.PolicyMissing.At(finding.In(policy.Path), "the policy is missing or empty, and policy %s stays in force", p.From.Policy).
 			So("Deleting the file removes nothing.").Do("put it back, as `rke2-steward show` prints it; or remove what it brought with `rke2-steward release`"))
 	}
-	p.Findings.Add(damage(node)...) // taking the block out would hide it, and leave the stray lines to another key
+	p.Findings.Add(damage(node.Snapshot)...) // taking the block out would hide it, and leave the stray lines to another key
 	// During a change, the block is rightly not that of the deployment in force.
 	if !node.State.ChangeInProgress() {
 		p.Repair, _ = writes.Repair(node)
@@ -36,7 +36,7 @@ func (p *Plan) review(node *observe.Node) {
 		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(p.Repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or overridden").
 			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
 	}
-	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.Fields(node), Now: node.Now}
+	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.Fields(node.Link), Now: node.Now}
 	subject.Parts = p.rendered.Parts
 	if node.Policy != nil {
 		subject.PolicyFile = node.Policy.File
@@ -49,13 +49,13 @@ func (p *Plan) review(node *observe.Node) {
 		if found.Severity == finding.Warning && slices.Contains(holding, found.Code) {
 			found = found.As(finding.Error)
 		}
-		if found.Place = p.origin(node, found.Place, found.Subject); !repeats(rendered, found) {
+		if found.Place = p.origin(node.Asked, found.Place, found.Subject); !repeats(rendered, found) {
 			p.Findings.Add(found)
 		}
 	}
-	p.Findings.Add(p.Pending.Findings(node)...)
-	p.guardAccess(node)
-	p.guardCopiedFiles(node)
+	p.Findings.Add(p.Pending.Findings(node.Run)...)
+	p.guardAccess(node.Asked)
+	p.guardCopiedFiles(node.Machine)
 	if keys := p.Pending.Identity(); p.Restart && len(keys) > 0 {
 		p.Findings.Add(finding.IdentityChanged.At(node.Base.Value(keys[0]).Place, "a restart would also load a change of %s", strings.Join(keys, ", ")).
 			So("That changes who the node is or where its data lives, and no rollback will undo it.").Do("restart RKE2 yourself, or take the edit back"))
@@ -64,7 +64,7 @@ func (p *Plan) review(node *observe.Node) {
 
 // guardCopiedFiles treats the files that a policy names like the policy. Whoever can write one could have root
 // copy any other file into the revision, as a password or a token that is then sent out. What is live stays live.
-func (p *Plan) guardCopiedFiles(node *observe.Node) {
+func (p *Plan) guardCopiedFiles(node observe.Machine) {
 	for _, path := range p.rendered.Copied {
 		unsafe := node.WritableByOthers(path)
 		if unsafe == "" || !node.Files.Exists(path) {
@@ -80,7 +80,7 @@ func (p *Plan) guardCopiedFiles(node *observe.Node) {
 	}
 }
 
-func damage(node *observe.Node) finding.List {
+func damage(node *rke2.Snapshot) finding.List {
 	return slices.DeleteFunc(slices.Clone(node.Base.Problems), func(problem finding.Finding) bool { return problem.Code != finding.BlockDamaged })
 }
 
@@ -92,7 +92,7 @@ func repeats(rendered finding.List, found finding.Finding) bool {
 }
 
 // Fields gives each namespace's fields as they would be, also of one that is yet to be made.
-func (p *Plan) Fields(node *observe.Node) func(string) deploy.Fields {
+func (p *Plan) Fields(node observe.Link) func(string) deploy.Fields {
 	after := fieldsAfter(p.Objects.All, node)
 	return func(name string) deploy.Fields {
 		if node.Cluster == nil || node.Cluster.Namespaces[name].Name == "" {
@@ -103,7 +103,7 @@ func (p *Plan) Fields(node *observe.Node) func(string) deploy.Fields {
 }
 
 // fieldsAfter gives the fields that a namespace of the cluster has after some changes.
-func fieldsAfter(changes []objects.Change, node *observe.Node) func(string) deploy.Fields {
+func fieldsAfter(changes []objects.Change, node observe.Link) func(string) deploy.Fields {
 	byName := map[string]*objects.Change{}
 	for i, change := range changes {
 		byName[change.Namespace.Name] = &changes[i]
@@ -128,7 +128,7 @@ func (p *Plan) Impact(node *observe.Node) impact.Change {
 	if p.From.Objects.Restore {
 		restores = objects.Compare(p.From.Objects, node.Cluster, nil).All
 	}
-	before, after := fieldsAfter(restores, node), p.Fields(node)
+	before, after := fieldsAfter(restores, node.Link), p.Fields(node.Link)
 	for name := range node.Cluster.Namespaces {
 		change.Before.Fields[name], change.After.Fields[name] = before(name), after(name)
 	}
@@ -145,7 +145,7 @@ func (p *Plan) warningsThatHold() []finding.Code {
 }
 
 // guardAccess holds a change of any file or flag of the policy's that decides who may do what.
-func (p *Plan) guardAccess(node *observe.Node) {
+func (p *Plan) guardAccess(node observe.Asked) {
 	touches := func(subject finding.Subject) {
 		p.Findings.Add(finding.AuthFlagChanged.At(p.placeInPolicy(node, subject), "the change touches %s", subject.Name).
 			About(subject).So(decidesAccess).Do("have someone look it over"))

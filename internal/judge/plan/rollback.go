@@ -20,10 +20,10 @@ import (
 // Rollback plans the way back: to a named revision; or else, for a broken node, to
 // its last proven state; or else to the deployment before the one in force.
 func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
-	p := &Plan{Kind: store.Rollback, From: pending.InForce(node)}
-	target, err := previous(node, p.From, broken)
+	p := &Plan{Kind: store.Rollback, From: pending.InForce(node.Run)}
+	target, err := previous(node.Run, p.From, broken)
 	// Edits that RKE2 has not been seen healthy with came after the last change that the state knows of.
-	undoesUnproven := request.Last && pending.Since(node, node.State.Inputs).Any()
+	undoesUnproven := request.Last && pending.Since(node.Machine, node.State.Inputs).Any()
 	switch {
 	case request.OfCluster != nil:
 		target, err = askedFor(node, p.From, *request.OfCluster)
@@ -55,13 +55,13 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	}
 	unloadsEdits := len(p.Restore) > 0 || undoesUnproven && !node.Verified()
 	p.Restart = !node.BeforeFirstStart() && (broken || unloadsEdits || node.Running() != p.To.Revision)
-	switch damaged := damage(node); {
+	switch damaged := damage(node.Snapshot); {
 	case p.Restart || undoesUnproven:
-		p.Install = writes.For(node, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept, Restore: p.Restore})
+		p.Install = writes.For(node.Run, store.Record{Kind: store.Rollback, To: p.To, Accept: request.Accept, Restore: p.Restore})
 	case len(damaged) > 0:
 		return nil, errors.New(damaged[0].String())
 	default:
-		p.Install = writes.Of(node, p.To)
+		p.Install = writes.Of(node.Run, p.To)
 	}
 	if request.Last && p.To.Is(p.From) && len(p.Restores) == 0 && p.Obstacle == nil {
 		return nil, fmt.Errorf("the last change cannot be undone: %s", cmp.Or(strings.Join(p.Notes, "; "), "its files are as they were before it"))
@@ -71,7 +71,7 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 }
 
 // previous is where a rollback goes that names no revision.
-func previous(node *observe.Node, inForce deploy.Deployment, broken bool) (store.Earlier, error) {
+func previous(node observe.Run, inForce deploy.Deployment, broken bool) (store.Earlier, error) {
 	// A block that was only found on the disk has no proof of its own, and may have been seen healthy all the same.
 	wasHealthy := !inForce.Unproven() || inForce.Policy == "" && node.State.Inputs.Revision == inForce.Revision
 	if broken && wasHealthy {

@@ -48,7 +48,7 @@ func (i Install) Paths() []string {
 
 // For returns the writes that the journalled change needs now. Going back, by a
 // failure or on request, also restores the operator's files as they were last proven.
-func For(node *observe.Node, record store.Record) Install {
+func For(node observe.Run, record store.Record) Install {
 	var restores []hostfs.Edit
 	var notes []string
 	if record.GoingBack() {
@@ -78,11 +78,11 @@ func unpairedMarks(node *rke2.Snapshot, notes []string) error {
 }
 
 // Of returns the writes that put a deployment in place, and restore nothing.
-func Of(node *observe.Node, deployment deploy.Deployment) Install {
+func Of(node observe.Run, deployment deploy.Deployment) Install {
 	return installOver(node, deployment, nil)
 }
 
-func installOver(node *observe.Node, deployment deploy.Deployment, restores []hostfs.Edit) Install {
+func installOver(node observe.Run, deployment deploy.Deployment, restores []hostfs.Edit) Install {
 	install := Install{Displaced: map[string][]byte{}}
 	for _, name := range slices.Sorted(maps.Keys(deployment.Files)) {
 		path, data := deployment.Revision.Path(name), deployment.Files[name]
@@ -120,7 +120,7 @@ func Repair(node *observe.Node) (install Install, lost bool) {
 	lost = current.BlockFile == node.Base.Path && !node.Config.Source(current.BlockFile).Block.Present()
 	seen := *node
 	seen.State = &store.State{Overwritten: node.State.Overwritten || lost}
-	install = installOver(&seen, current, nil)
+	install = installOver(seen.Run, current, nil)
 	if node.Base.Problems.HasErrors() || install.Problems != nil || policy.Sections.Clashes(current, node.Snapshot) {
 		install.Placement = render.Placement{File: current.BlockFile} // in doubt; the findings say why
 		return install, false

@@ -9,7 +9,7 @@ import (
 )
 
 // Leftovers lists the files and folders of revisions that nothing needs any more.
-func Leftovers(node *observe.Node) []string {
+func Leftovers(node observe.Run) []string {
 	mayStillBeInUse := node.Live && !node.Verified() && !node.BeforeFirstStart()
 	if !node.State.Managed() || mayStillBeInUse {
 		return nil
@@ -27,7 +27,7 @@ func Leftovers(node *observe.Node) []string {
 	return leftovers
 }
 
-func neededRevisions(node *observe.Node) []deploy.Revision {
+func neededRevisions(node observe.Run) []deploy.Revision {
 	needed := []deploy.Revision{node.State.Current.Revision, node.State.Inputs.Revision, node.Manifest.Revision()}
 	// Every value counts, since a tool may have stripped the block's marks.
 	for _, key := range node.Config.Keys() {
@@ -38,7 +38,7 @@ func neededRevisions(node *observe.Node) []deploy.Revision {
 	return needed
 }
 
-func leftoversOf(node *observe.Node, revision deploy.Revision) []string {
+func leftoversOf(node observe.Run, revision deploy.Revision) []string {
 	files, _ := node.Files.List(revision.Path(""))
 	var leftovers []string
 	for _, file := range files {
@@ -53,7 +53,7 @@ func leftoversOf(node *observe.Node, revision deploy.Revision) []string {
 }
 
 // mayBeInBackup reports whether RKE2's config has ever named a revision. One that is older than the steward's memory may have been.
-func mayBeInBackup(node *observe.Node, revision deploy.Revision) bool {
+func mayBeInBackup(node observe.Run, revision deploy.Revision) bool {
 	state := node.State
 	if state.Released() {
 		return false

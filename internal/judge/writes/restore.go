@@ -17,22 +17,22 @@ import (
 )
 
 // restorable returns the edits that take the operator's files back to the last proven state, and notes on those that must stay.
-func restorable(node *observe.Node, record store.Record) (restores []hostfs.Edit, notes []string) {
+func restorable(node observe.Run, record store.Record) (restores []hostfs.Edit, notes []string) {
 	proven, identityToo := node.State.Inputs, record.Accept
 	if len(record.Restore) > 0 && !record.Undoing() {
 		proven.Files = maps.Clone(proven.Files)
 		maps.Copy(proven.Files, record.Restore)
 	}
-	edited := pending.Since(node, proven)
+	edited := pending.Since(node.Machine, proven)
 	for _, path := range edited.Credentials {
 		notes = append(notes, path+" was not restored, since it contains credentials")
 	}
 	for _, edit := range edited.Undo {
-		manager, identity := node.Manager(edit.Path), identityIn(node, edit)
+		manager, identity := node.Manager(edit.Path), identityIn(node.Snapshot, edit)
 		switch {
 		case manager != "":
 			notes = append(notes, fmt.Sprintf("%s was not restored, since %s manages it", edit.Path, manager))
-		case mayLeadElsewhere(node, edit.Path):
+		case mayLeadElsewhere(node.Machine, edit.Path):
 			notes = append(notes, fmt.Sprintf("%s was not restored, since others than root may write %s", edit.Path, node.ReplaceableByOthers(edit.Path)))
 		case changesCredentials(edit):
 			notes = append(notes, edit.Path+" was not restored, since that would put back earlier credentials")
@@ -42,18 +42,18 @@ func restorable(node *observe.Node, record store.Record) (restores []hostfs.Edit
 			restores = append(restores, edit)
 		}
 	}
-	return append(restores, staleCopies(node, restores, proven)...), notes
+	return append(restores, staleCopies(node.Snapshot, restores, proven)...), notes
 }
 
 // mayLeadElsewhere reports whether a user could put a link in a named file's place, and so have root overwrite any file.
 // RKE2's own config is always restored, since whoever can replace that has root at the next start anyway.
-func mayLeadElsewhere(node *observe.Node, path string) bool {
+func mayLeadElsewhere(node observe.Machine, path string) bool {
 	isConfig := path == node.Base.Path || hostfs.Within(path, node.Base.DropInDir())
 	return !isConfig && node.ReplaceableByOthers(path) != ""
 }
 
 // staleCopies removes RKE2's copies of the kubelet's files that the restores take away. The kubelet would go on reading them.
-func staleCopies(node *observe.Node, restores []hostfs.Edit, proven store.Inputs) []hostfs.Edit {
+func staleCopies(node *rke2.Snapshot, restores []hostfs.Edit, proven store.Inputs) []hostfs.Edit {
 	var removals []hostfs.Edit
 	for _, path := range node.Kubelet().CopiesBeyond(node.With(restores...).Kubelet()) {
 		isRestored := slices.ContainsFunc(restores, func(edit hostfs.Edit) bool { return edit.Path == path })
@@ -81,7 +81,7 @@ func changesCredentials(edit hostfs.Edit) bool {
 var keyLine = regexp.MustCompile(`(?m)^[ \t]*["']?([a-z0-9-]+)\+?["']?[ \t]*:.*$`)
 
 // identityIn lists the identity keys that an edit would change.
-func identityIn(node *observe.Node, edit hostfs.Edit) []string {
+func identityIn(node *rke2.Snapshot, edit hostfs.Edit) []string {
 	if !node.Base.Source(edit.Path).Problems.HasErrors() {
 		return pending.Edits{Keys: node.Base.Differences(node.With(edit).Base)}.Identity()
 	}

@@ -21,7 +21,7 @@ type HandEdits struct {
 }
 
 // Originals are the copies of RKE2's manifests as they should be remembered now.
-func Originals(node *observe.Node) map[string]store.Original {
+func Originals(node observe.Run) map[string]store.Original {
 	if !node.Live {
 		return node.State.Drift.Originals
 	}
@@ -29,7 +29,7 @@ func Originals(node *observe.Node) map[string]store.Original {
 }
 
 // OnDisk finds the hand edits that are there now.
-func OnDisk(node *observe.Node, edits pending.Edits) ([]store.HandEdit, finding.List) {
+func OnDisk(node observe.Run, edits pending.Edits) ([]store.HandEdit, finding.List) {
 	// Until RKE2 has written the manifest at this start, the files are of the start before.
 	rewriting := node.Up() && !node.Verified() && node.Role.HasAPIServer() && node.Manifest.Written.Before(node.Service.Started)
 	if rewriting {
@@ -40,7 +40,7 @@ func OnDisk(node *observe.Node, edits pending.Edits) ([]store.HandEdit, finding.
 }
 
 // Review finds the hand edits, present or wiped, whose effect a planned node would not have.
-func Review(node *observe.Node, edits pending.Edits, after *rke2.Snapshot) (HandEdits, finding.List) {
+func Review(node observe.Run, edits pending.Edits, after *rke2.Snapshot) (HandEdits, finding.List) {
 	present, found := OnDisk(node, edits)
 	var lost HandEdits
 	for _, edit := range present {

@@ -18,10 +18,10 @@ import (
 )
 
 // credentials reads certificates past the snapshot, so that they never count among the inputs.
-func (n *Node) credentials(ca, stem string) (*tls.Config, error) {
+func (m Machine) credentials(ca, stem string) (*tls.Config, error) {
 	var parts [3][]byte
 	for i, path := range []string{ca, stem + ".crt", stem + ".key"} {
-		file := n.FS.Read(n.Base.DataPath(path))
+		file := m.FS.Read(m.Base.DataPath(path))
 		if file.Err != nil {
 			return nil, fmt.Errorf("cannot read %s: %w", file.Path, file.Err)
 		}
@@ -124,9 +124,9 @@ func AskEtcd(ctx context.Context, n *Node) (etcd.Health, error) {
 }
 
 // etcdEndpoints does not go by the Nodes' addresses, which a cloud provider may set to ones that etcd does not listen on.
-func (n *Node) etcdEndpoints() []string {
-	if !n.Role.HasEtcd() {
-		return n.Manifest.Flags.Items("etcd-servers").Values()
+func (m Machine) etcdEndpoints() []string {
+	if !m.Role.HasEtcd() {
+		return m.Manifest.Flags.Items("etcd-servers").Values()
 	}
 	var endpoints []string
 	for _, host := range rke2.Loopbacks() {

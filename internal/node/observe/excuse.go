@@ -7,25 +7,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 )
-
-// Waived returns the policy's reason for waiving a code, or "".
-func (n *Node) Waived(code finding.Code) string {
-	if n.Policy == nil {
-		return ""
-	}
-	return n.Policy.Waive[code]
-}
-
-// AcceptedInFile returns the policy's reason for accepting a loss, or "".
-func (n *Node) AcceptedInFile(loss deploy.LossID) string {
-	if n.Policy == nil {
-		return ""
-	}
-	return n.Policy.Accept[loss]
-}
 
 // Excuse turns a finding into advice if the policy waives it, or if it comes only of what cannot be seen from here.
 func (n *Node) Excuse(found finding.Finding) (excused finding.Finding, isExcused bool) {
@@ -68,9 +51,9 @@ func (n *Node) Excused(findings ...finding.Finding) finding.List {
 }
 
 // CannotSee reports whether a path is outside the only folder of the node that has been given.
-func (n *Node) CannotSee(path string) bool {
-	return filepath.IsAbs(path) && errors.Is(n.FS.Stat(path).Err, hostfs.ErrUnseen)
+func (m Machine) CannotSee(path string) bool {
+	return filepath.IsAbs(path) && errors.Is(m.FS.Stat(path).Err, hostfs.ErrUnseen)
 }
 
 // SeesOnlyConfigDir reports whether nothing but RKE2's config folder has been given.
-func (n *Node) SeesOnlyConfigDir() bool { return n.CannotSee("/") }
+func (m Machine) SeesOnlyConfigDir() bool { return m.CannotSee("/") }

@@ -5,19 +5,14 @@ package observe
 import (
 	"bytes"
 	"context"
-	"slices"
-	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
-	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 	"github.com/rke2-steward/rke2-steward/systemd"
 )
 
@@ -66,33 +61,6 @@ type Draft struct {
 	Data []byte
 }
 
-// Node is one observation. It holds no connection, and cannot write.
-type Node struct {
-	*rke2.Snapshot
-	FS   hostfs.Reader
-	Live bool
-	Now  time.Time
-	// Secrets are those of all files that have been read.
-	Secrets *secret.Filter
-
-	Policy         *policy.Policy // nil if it is missing, empty or invalid
-	PolicyFindings finding.List
-	State          *store.State
-	Paused         string // who did, or ""
-	// While Installation is Gone, State is not what is stored, but what is to be left of that.
-	Installation Installation
-	// HasPrevious says that State is made up from an earlier policy.
-	HasPrevious bool
-
-	// The rest is for a live node only.
-	Boot       string
-	Service    systemd.Unit
-	ServiceErr error
-	Name       string        // of the Node, once RKE2 has made the kubelet's certificate
-	Cluster    *kube.Cluster // nil if no API server answers
-	ClusterErr error
-}
-
 // Observe reads the node. It fails only for a store, or a Previous policy, that cannot be read.
 func (o *Observer) Observe(ctx context.Context, draft *Draft) (*Node, error) {
 	node, err := o.Files(ctx, draft)
@@ -128,7 +96,7 @@ func (o *Observer) WithoutState(ctx context.Context) *Node {
 func (o *Observer) filesWith(ctx context.Context, state *store.State, draft *Draft) *Node {
 	node := o.readRKE2(ctx, state)
 	node.Paused, _ = o.Store().Paused() // one that cannot be read counts as set
-	node.Policy, node.PolicyFindings = o.readPolicy(node)
+	node.Policy, node.PolicyFindings = o.readPolicy(node.Machine)
 	node.Installation = node.installation() // a draft says nothing of that
 	if draft != nil {
 		learn(node.Secrets, draft.Data)
@@ -156,7 +124,7 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 	for _, input := range state.Inputs.Files {
 		learn(o.Secrets, input.Data)
 	}
-	node := &Node{FS: o.FS, Live: o.Live(), Now: o.Clock.Now(), State: state, Secrets: o.Secrets}
+	node := &Node{Run: Run{Machine: Machine{FS: o.FS, Live: o.Live(), Now: o.Clock.Now(), Secrets: o.Secrets}, State: state}}
 	hints := rke2.Hints{Unit: o.Unit, Version: func(binary string) rke2.Version { return o.version(ctx, binary) }, Earlier: o.parsed}
 	var services map[string]systemd.Unit
 	if node.Live {
@@ -200,7 +168,7 @@ func (o *Observer) decode(data []byte) (*policy.Policy, finding.List) {
 	return o.lastPolicy.policy, o.lastPolicy.findings
 }
 
-func (o *Observer) readPolicy(n *Node) (*policy.Policy, finding.List) {
+func (o *Observer) readPolicy(n Machine) (*policy.Policy, finding.List) {
 	file := n.Files.Read(policy.Path)
 	place := finding.In(policy.Path)
 	switch {
@@ -214,62 +182,4 @@ func (o *Observer) readPolicy(n *Node) (*policy.Policy, finding.List) {
 			So("Whoever can change the policy can take over the cluster, so it is not used.").Do("chown root %s; chmod go-w %s", unsafe, unsafe)}
 	}
 	return o.decode(file.Data)
-}
-
-// PolicyDigest is the digest of the policy, or "" if there is no valid one.
-func (n *Node) PolicyDigest() deploy.PolicyDigest {
-	if n.Policy == nil {
-		return ""
-	}
-	return n.Policy.Digest()
-}
-
-// PeerWithPolicy names another server that reports a policy, or is "".
-func (n *Node) PeerWithPolicy() string {
-	if n.Cluster == nil {
-		return ""
-	}
-	for _, peer := range n.Cluster.Peers() {
-		if peer.HasSteward() && peer.Wants() != "" {
-			return peer.Name
-		}
-	}
-	return ""
-}
-
-// Up reports whether RKE2 is running or on its way there.
-func (n *Node) Up() bool { return n.Live && n.ServiceErr == nil && !n.Service.Stopped() }
-
-// BeforeFirstStart reports whether files can go in place with no restart: in a tree, and before RKE2's first start.
-func (n *Node) BeforeFirstStart() bool {
-	return !n.Live || n.ServiceErr == nil && !n.HasStarted() && n.Service.PID == 0
-}
-
-// Verified reports whether the RKE2 that runs has been seen healthy.
-func (n *Node) Verified() bool { return n.Up() && n.Service.Invocation == n.State.Inputs.Invocation }
-
-// NeedsNewProof reports whether the deployment in force runs, and its last proof was inconclusive or was of an earlier
-// API server. The kubelet starts a new one without RKE2, from a manifest and files that may have been edited by then.
-func (n *Node) NeedsNewProof(apiServerStarted time.Time) bool {
-	current := n.State.Current
-	// After the clock was set back, a start may seem to be in the future, and no proof could be later than that.
-	hasStartedSince := apiServerStarted.After(current.Proven) && !apiServerStarted.After(n.Now)
-	isOfEarlierServer := current.Revision != "" && hasStartedSince
-	return (current.Doubt != "" || isOfEarlierServer) && n.Up() && n.Running() == current.Revision
-}
-
-// Running is the revision that RKE2 has loaded.
-func (n *Node) Running() deploy.Revision {
-	if revision := n.Manifest.Revision(); revision != "" {
-		return revision
-	}
-	loaded := n.Loaded().Revision
-	isOfAPIServer := func(file part.Description) bool {
-		return file.Target == rke2.KubeAPIServer && n.Files.Exists(loaded.Path(file.Name))
-	}
-	// The manifest would name a revision that has a file for the API server.
-	if n.Manifest.Exists() && slices.ContainsFunc(policy.Sections.Files(), isOfAPIServer) {
-		return ""
-	}
-	return loaded
 }

@@ -26,4 +26,4 @@ func (r learningReader) Read(path string) hostfs.File {
 func learn(secrets *secret.Filter, data []byte) { secrets.Learn(string(yamldoc.ToUTF8(data))) }
 
 // Redact takes the node's secrets out of another program's message, before that is stored or published.
-func (n *Node) Redact(message string) string { return n.Secrets.Scrub(n.Config.Redact(message)) }
+func (m Machine) Redact(message string) string { return m.Secrets.Scrub(m.Config.Redact(message)) }

@@ -9,19 +9,19 @@ import (
 
 // WritableByOthers returns the file, or a folder on the way to it, through which someone other than root could change it.
 // It is "" if there is none, and for a tree of files, which need not be root's.
-func (n *Node) WritableByOthers(path string) string {
-	if !n.Live {
+func (m Machine) WritableByOthers(path string) string {
+	if !m.Live {
 		return ""
 	}
-	return writableByOthers(n.Files.Stat, path)
+	return writableByOthers(m.Files.Stat, path)
 }
 
 // ReplaceableByOthers returns a folder in which someone other than root could make a path lead to another file, or "".
-func (n *Node) ReplaceableByOthers(path string) string {
-	if !n.Live {
+func (m Machine) ReplaceableByOthers(path string) string {
+	if !m.Live {
 		return ""
 	}
-	return replaceableByOthers(n.Files.Stat, path)
+	return replaceableByOthers(m.Files.Stat, path)
 }
 
 func writableByOthers(stat func(path string) hostfs.File, path string) string {

@@ -45,19 +45,16 @@ func (n *Node) installation() Installation {
 	return Missing // the config and the data may be on a disk that is not mounted yet
 }
 
-// HasPolicyFile reports whether there is a policy, valid or not.
-func (n *Node) HasPolicyFile() bool { return n.Policy != nil || n.PolicyFindings != nil }
-
-func (n *Node) lostBlockAndFiles() bool {
-	_, blockFile := n.Config.Block()
-	return n.State.Current.Revision != "" && blockFile == "" && !n.Files.Exists(deploy.RevisionsDir)
+func (r Run) lostBlockAndFiles() bool {
+	_, blockFile := r.Config.Block()
+	return r.State.Current.Revision != "" && blockFile == "" && !r.Files.Exists(deploy.RevisionsDir)
 }
 
 // dataSurvives also looks where the last proven config had the data, since config.yaml may be all that is lost.
-func (n *Node) dataSurvives() bool {
+func (r Run) dataSurvives() bool {
 	var proven []hostfs.Edit
-	for path, input := range n.State.Inputs.Files {
+	for path, input := range r.State.Inputs.Files {
 		proven = append(proven, hostfs.Edit{Path: path, After: input.Data})
 	}
-	return n.HasStarted() || n.With(proven...).HasStarted()
+	return r.HasStarted() || r.With(proven...).HasStarted()
 }

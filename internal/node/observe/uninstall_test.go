@@ -53,11 +53,11 @@ func TestOnlyAnUninstalledRKE2IsForgotten(t *testing.T) {
 		}
 		tree := testtree.New(t, content)
 		proven := map[string]store.Input{rke2.DefaultConfigFile: {Data: []byte(config["config.yaml"])}}
-		node := &Node{FS: tree, Live: true, Service: c.service, Snapshot: rke2.Read(hostfs.NewView(tree), rke2.Hints{}), State: &store.State{
+		node := &Node{Run: Run{Machine: Machine{FS: tree, Live: true, Service: c.service, Snapshot: rke2.Read(hostfs.NewView(tree), rke2.Hints{})}, State: &store.State{
 			Current: deploy.Deployment{Revision: revision},
 			Inputs:  store.Inputs{Invocation: "proven", Revision: revision, Taken: c.proven, Files: proven},
-		}}
-		node.Policy, node.PolicyFindings = (&Observer{}).readPolicy(node)
+		}}}
+		node.Policy, node.PolicyFindings = (&Observer{}).readPolicy(node.Machine)
 		if got := node.installation(); got != c.want {
 			t.Errorf("%s: %d, want %d", name, got, c.want)
 		}

@@ -13,7 +13,7 @@ import (
 
 // InForce is the deployment that belongs in RKE2's config. A block that the steward has
 // no memory of, as on a node made from an image, is taken as it is found.
-func InForce(node *observe.Node) deploy.Deployment {
+func InForce(node observe.Run) deploy.Deployment {
 	if node.State.Managed() {
 		return node.State.Current
 	}
@@ -23,7 +23,7 @@ func InForce(node *observe.Node) deploy.Deployment {
 	if found.Settings, found.BlockFile = node.Config.Block(); found.Revision == "" {
 		return found
 	}
-	for _, name := range revisionFiles(node, found.Revision, "") {
+	for _, name := range revisionFiles(node.Snapshot, found.Revision, "") {
 		found.Files[name] = node.Files.Read(found.Revision.Path(name)).Data
 		if !policy.Sections.Describe(name).IsPublic {
 			found.Secrets[name] = "unknown"
@@ -33,7 +33,7 @@ func InForce(node *observe.Node) deploy.Deployment {
 }
 
 // revisionFiles lists the files below a folder of a revision, by their names in the revision.
-func revisionFiles(node *observe.Node, revision deploy.Revision, dir string) []string {
+func revisionFiles(node *rke2.Snapshot, revision deploy.Revision, dir string) []string {
 	var names []string
 	entries, _ := node.Files.List(revision.Path(dir))
 	for _, entry := range entries {

@@ -34,7 +34,7 @@ type Edits struct {
 func (e Edits) Any() bool { return len(e.Undo)+len(e.Credentials) > 0 }
 
 // OfPods lists the pending files that a static pod reads. Those that are gone are left out, since no pod could have loaded that.
-func (e Edits) OfPods(node *observe.Node) rke2.NamedFiles {
+func (e Edits) OfPods(node *rke2.Snapshot) rke2.NamedFiles {
 	paths := slices.Concat(e.Others, e.Credentials)
 	if len(paths) == 0 {
 		return nil
@@ -45,23 +45,23 @@ func (e Edits) OfPods(node *observe.Node) rke2.NamedFiles {
 }
 
 // outlastedRestart reports whether RKE2 has started since a pending file was saved, and so has kept the pod that reads it.
-func outlastedRestart(node *observe.Node, file rke2.NamedFile) bool {
+func outlastedRestart(node observe.Run, file rke2.NamedFile) bool {
 	return node.Verified() && node.UntouchedSinceStart(file.Path)
 }
 
-func awaitsReload(node *observe.Node, file rke2.NamedFile) bool {
+func awaitsReload(node observe.Machine, file rke2.NamedFile) bool {
 	return file.MayBeReloaded() && node.Now.Sub(node.Files.Stat(file.Path).Changed).Abs() < reloadPatience
 }
 
 // AwaitsReload reports whether the API server may be about to reload a pending file.
-func (e Edits) AwaitsReload(node *observe.Node) bool {
-	return slices.ContainsFunc(e.OfPods(node), func(file rke2.NamedFile) bool { return awaitsReload(node, file) })
+func (e Edits) AwaitsReload(node observe.Machine) bool {
+	return slices.ContainsFunc(e.OfPods(node.Snapshot), func(file rke2.NamedFile) bool { return awaitsReload(node, file) })
 }
 
 // NeedsRestart reports whether something is pending that will not load by itself, and that a restart has not failed to load already.
-func (e Edits) NeedsRestart(node *observe.Node) bool {
-	needless := slices.DeleteFunc(e.OfPods(node), func(file rke2.NamedFile) bool {
-		return !awaitsReload(node, file) && !outlastedRestart(node, file)
+func (e Edits) NeedsRestart(node observe.Run) bool {
+	needless := slices.DeleteFunc(e.OfPods(node.Snapshot), func(file rke2.NamedFile) bool {
+		return !awaitsReload(node.Machine, file) && !outlastedRestart(node, file)
 	})
 	return len(e.Undo)+len(e.Credentials) > len(needless)
 }
@@ -75,20 +75,20 @@ func (e Edits) Identity() []string {
 }
 
 // Now compares the node with what the RKE2 that runs has loaded, the steward's block included.
-func Now(node *observe.Node) Edits {
-	edits := Since(node, node.Loaded())
+func Now(node observe.Run) Edits {
+	edits := Since(node.Machine, node.Loaded())
 	edits.Loaded = WithBlock(edits.Loaded, InForce(node), node.Running())
 	return edits
 }
 
 // Since compares the node with the inputs of an earlier start.
-func Since(node *observe.Node, inputs store.Inputs) Edits {
+func Since(node observe.Machine, inputs store.Inputs) Edits {
 	edits := Edits{Loaded: node.Snapshot}
 	if inputs.Files == nil || !node.Live {
 		return edits
 	}
 	var sources, others []hostfs.Edit
-	paths := slices.Concat(node.ConfigFiles(), slices.Collect(maps.Keys(inputs.Files)), foundSince(node, inputs))
+	paths := slices.Concat(node.ConfigFiles(), slices.Collect(maps.Keys(inputs.Files)), foundSince(node.Snapshot, inputs))
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
 		then, now := inputs.Files[path], node.OperatorsPart(path)
@@ -118,7 +118,7 @@ func Since(node *observe.Node, inputs store.Inputs) Edits {
 }
 
 // foundSince lists the kubelet's drop-ins, and containerd's template, if they have been saved since the inputs were taken.
-func foundSince(node *observe.Node, inputs store.Inputs) []string {
+func foundSince(node *rke2.Snapshot, inputs store.Inputs) []string {
 	if !inputs.HasFoundFiles {
 		return nil
 	}
@@ -138,7 +138,7 @@ func sameMeaning(a, b []byte) bool {
 }
 
 // Findings tells of each pending edit.
-func (e Edits) Findings(node *observe.Node) (found finding.List) {
+func (e Edits) Findings(node observe.Run) (found finding.List) {
 	const effect, fix = "It takes effect at RKE2's next start, whoever causes that.", "make it live with `rke2-steward restart`"
 	for _, key := range e.Keys {
 		if !node.Base.Problems.HasErrors() {
@@ -149,7 +149,7 @@ func (e Edits) Findings(node *observe.Node) (found finding.List) {
 			found.Add(finding.RestartPending.At(place, "restart pending: %s %s", key, Difference(key, e.Loaded.Base.Texts(key), node.Base.Texts(key))).So(effect).Do(fix))
 		}
 	}
-	ofPods := e.OfPods(node)
+	ofPods := e.OfPods(node.Snapshot)
 	for _, path := range slices.Concat(e.Others, e.Credentials) {
 		differs := finding.RestartPending.At(finding.In(path), "restart pending: %s differs from what RKE2 loaded", path).So(effect).Do(fix)
 		switch file := ofPods.At(path); {
@@ -194,7 +194,7 @@ func Difference(key string, before, after []string) string {
 }
 
 // EditedBetween returns the files whose meaning differs between two proven states, as they were in the first.
-func EditedBetween(node *observe.Node, before, after store.Inputs) map[string]store.Input {
+func EditedBetween(node *rke2.Snapshot, before, after store.Inputs) map[string]store.Input {
 	if before.Files == nil {
 		return nil
 	}

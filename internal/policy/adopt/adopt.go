@@ -77,7 +77,7 @@ type adoption struct {
 
 // adoptSection reports whether it has given the policy the section.
 func (a *adoption) adoptSection(section section, settings settings) bool {
-	if section.isIn(a.Policy, a.node) {
+	if section.isIn(a.Policy, a.node.Asked) {
 		return false
 	}
 	value, flag, err := section.of(settings)

@@ -41,7 +41,7 @@ var sections = []section{
 }
 
 // isIn reports whether a policy speaks of the section's matter already, in the section or in flags.
-func (s section) isIn(text string, node *observe.Node) bool {
+func (s section) isIn(text string, node observe.Asked) bool {
 	doc, _ := yamldoc.Parse("", []byte(text))
 	args := policy.Settings[apiserver.Settings](node.Policy).Args
 	hasFlags := slices.ContainsFunc(slices.Collect(maps.Keys(args)), s.owns)

@@ -11,6 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 )
@@ -55,10 +56,10 @@ func exceptionsFor(node *observe.Node, security admission.Security, workloads Wo
 	s := survey{
 		exceptions: exceptions{presets: map[string]string{}, kept: map[string]string{}, privileged: map[string]string{}},
 		security:   security,
-		labels:     knownNamespaces(node, addOns),
+		labels:     knownNamespaces(node.Link, addOns),
 		exempt:     slices.Concat(node.Base.PrivilegedNamespaces(), security.Exempt["namespaces"]),
 	}
-	reasons := presetsFor(node, s.labels)
+	reasons := presetsFor(node.Snapshot, s.labels)
 	for _, preset := range slices.Sorted(maps.Keys(reasons)) {
 		s.usePreset(preset, reasons[preset])
 	}
@@ -127,7 +128,7 @@ func (s *survey) usePreset(preset, reason string) {
 }
 
 // knownNamespaces has the labels of each namespace that exists, or that an add-on goes into.
-func knownNamespaces(node *observe.Node, addOns []check.AddOn) map[string]deploy.Fields {
+func knownNamespaces(node observe.Link, addOns []check.AddOn) map[string]deploy.Fields {
 	labels := map[string]deploy.Fields{}
 	for _, addOn := range addOns {
 		labels[addOn.Namespace] = addOn.Labels
@@ -143,7 +144,7 @@ func knownNamespaces(node *observe.Node, addOns []check.AddOn) map[string]deploy
 }
 
 // presetsFor has a reason for each preset whose software is there. A namespace is sign enough, since an operator may start its privileged pods only later.
-func presetsFor(node *observe.Node, known map[string]deploy.Fields) map[string]string {
+func presetsFor(node *rke2.Snapshot, known map[string]deploy.Fields) map[string]string {
 	presets := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(known)) {
 		// Rancher's has namespaces such as cert-manager, which are no sign of Rancher.

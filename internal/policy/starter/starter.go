@@ -49,7 +49,7 @@ func Policy(node *observe.Node, workloads Workloads) (string, error) {
 		text.raiseLevel(exceptions)
 	}
 	text.line("")
-	text.auditing(node, own)
+	text.auditing(node.Machine, own)
 	return text.String(), nil
 }
 
@@ -141,7 +141,7 @@ func (d *document) exceptions(needed exceptions) {
 	}
 }
 
-func (d *document) auditing(node *observe.Node, own rke2.APIServer) {
+func (d *document) auditing(node observe.Machine, own rke2.APIServer) {
 	const section = "audit: {preset: recommended}"
 	path := own.Flags.Last(audit.FlagPolicyFile).Value
 	switch {

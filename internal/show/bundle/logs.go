@@ -27,7 +27,7 @@ const (
 )
 
 // AddLogs adds the end of the journals, and of the logs of the kubelet, containerd and the static pods.
-func (b *Bundle) AddLogs(ctx context.Context, node *observe.Node) {
+func (b *Bundle) AddLogs(ctx context.Context, node observe.Machine) {
 	learnTokens(node)
 	add := func(name, log string, err error) { b.Add("logs/"+name+".log", maskLog(node, log), err) }
 	journals := map[string]string{"rke2-steward": "rke2-steward.service", "rehearsals": "rke2-steward-rehearsal-*", "rke2": node.Unit.Name}
@@ -48,7 +48,7 @@ func (b *Bundle) AddLogs(ctx context.Context, node *observe.Node) {
 }
 
 // learnTokens teaches the filter the tokens that RKE2 keeps by itself, or that its config names only by file.
-func learnTokens(node *observe.Node) {
+func learnTokens(node observe.Machine) {
 	named := []string{node.Base.Text("token-file"), node.Base.Text("agent-token-file")}
 	kept := []string{node.Base.DataPath("server/token"), node.Base.DataPath("server/agent-token")}
 	for _, path := range slices.Concat(named, kept) {
@@ -56,7 +56,7 @@ func learnTokens(node *observe.Node) {
 	}
 }
 
-func journalOf(ctx context.Context, node *observe.Node, unit string) (string, error) {
+func journalOf(ctx context.Context, node observe.Machine, unit string) (string, error) {
 	if !node.Live {
 		return "", errors.New("the journal is read only on a running node")
 	}
@@ -71,7 +71,7 @@ func journalOf(ctx context.Context, node *observe.Node, unit string) (string, er
 }
 
 // podLogs has a file for each of the last starts of a static pod, the newest first. A pod that crashed is most often not the newest.
-func podLogs(node *observe.Node, pod rke2.Program) []string {
+func podLogs(node observe.Machine, pod rke2.Program) []string {
 	const podsDir = "/var/log/pods"
 	var logs []hostfs.File
 	pods, _ := node.FS.List(podsDir) // A node that has never run a pod has none.
@@ -114,7 +114,7 @@ var (
 )
 
 // maskLog takes out of another program's log what looks like a secret, and the node's own secrets.
-func maskLog(node *observe.Node, log string) string {
+func maskLog(node observe.Machine, log string) string {
 	var masked strings.Builder
 	// A log that was cut to size may begin in the middle of anything.
 	wasCut := len(log) > logBytes/2

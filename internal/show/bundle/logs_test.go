@@ -17,7 +17,7 @@ func FuzzNoLogShowsTheNodesToken(f *testing.F) {
 	f.Add("Running kube-apiserver --oidc-client-secret=a --b=", " password: 'c, d' https://e:f@g\n")
 	f.Add("-----BEGIN EC PRIVATE KEY-----\nBearer ", "\n")
 	f.Fuzz(func(t *testing.T, before, after string) {
-		if masked := maskLog(node, before+token+after); strings.Contains(masked, token) {
+		if masked := maskLog(node.Machine, before+token+after); strings.Contains(masked, token) {
 			t.Error(masked)
 		}
 	})

@@ -20,11 +20,11 @@ import (
 // Check returns all findings on a node: those on what its policy would make of it, and
 // the errors in its files as they are now, which any reboot would load.
 func Check(node *observe.Node) finding.List {
-	p := plan.Make(node, plan.ForCheck(node))
+	p := plan.Make(node, plan.ForCheck(node.Run))
 	if p.Findings.Add(p.HandEdits.Faults()...); p.Done() {
 		return p.Findings.Sorted()
 	}
-	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, Namespaces: p.Fields(node), Now: node.Now}), func(found finding.Finding) bool {
+	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, Namespaces: p.Fields(node.Link), Now: node.Now}), func(found finding.Finding) bool {
 		return found.Severity != finding.Error || p.Findings.Has(found.Code) || node.CannotSee(found.MissingFile)
 	})
 	return append(p.Findings, armed...).Sorted()

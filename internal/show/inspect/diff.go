@@ -26,7 +26,7 @@ type FileChange struct {
 }
 
 // FileChanges shows the plan's writes. Of RKE2's config it shows the block alone, since the lines around it hold tokens.
-func FileChanges(p *plan.Plan, node *observe.Node) []FileChange {
+func FileChanges(p *plan.Plan, node *rke2.Snapshot) []FileChange {
 	changes := []FileChange{}
 	for _, file := range policy.Sections.PartsOf(p.To).Of(part.File) {
 		path := p.To.Revision.Path(file.File.Name)
@@ -43,12 +43,12 @@ func FileChanges(p *plan.Plan, node *observe.Node) []FileChange {
 }
 
 // fileDiff compares a file of the revision with the file that it takes the place of.
-func fileDiff(p *plan.Plan, node *observe.Node, file part.Description) string {
+func fileDiff(p *plan.Plan, node *rke2.Snapshot, file part.Description) string {
 	path := p.To.Revision.Path(file.Name)
 	note := func(text string) string { return "+++ " + path + "\n(" + text + ")\n" }
 	switch {
 	case file.InEffect != nil:
-		oldPath, before := file.InEffect(node.Snapshot)
+		oldPath, before := file.InEffect(node)
 		_, after := file.InEffect(p.After)
 		same := "the same settings, or other credentials"
 		if file.IsPublic {
@@ -85,7 +85,7 @@ func shownSettings(settings []block.Setting) string {
 }
 
 // ObjectChanges says what would change in the cluster, a line for each field.
-func ObjectChanges(p *plan.Plan, node *observe.Node) []string {
+func ObjectChanges(p *plan.Plan, node observe.Link) []string {
 	lines, changes := []string{}, p.Objects.All
 	if node.Cluster == nil { // all that is known is what was wanted before
 		before, after := p.From.Objects.ByKey(), p.To.Objects.ByKey()

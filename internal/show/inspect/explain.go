@@ -64,7 +64,7 @@ func Explain(node *observe.Node) Explanation {
 	}
 	base, _ := node.APIServer(node.Base).Admission()
 	if node.Policy != nil { // while the policy still gives this file, it knows where each value came from
-		rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: pending.InForce(node)})
+		rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: pending.InForce(node.Run)})
 		if rendered.Admission != nil && rendered.Admission.File == config.File {
 			config = *rendered.Admission
 		}

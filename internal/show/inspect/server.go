@@ -38,11 +38,11 @@ type server struct {
 
 func serverOf(node *observe.Node, basis Basis, origin *rke2.Snapshot) server {
 	expected := origin.APIServer(origin.Config)
-	return server{node: node, basis: basis, flags: expected.Flags, origin: origin, expected: expected, objects: pending.InForce(node).Objects}
+	return server{node: node, basis: basis, flags: expected.Flags, origin: origin, expected: expected, objects: pending.InForce(node.Run).Objects}
 }
 
 func plannedServer(node *observe.Node) server {
-	planned := plan.Make(node, plan.ForCheck(node))
+	planned := plan.Make(node, plan.ForCheck(node.Run))
 	if node.Policy == nil || planned.Findings.HasFaults() {
 		return serverOf(node, OfConfig, node.Snapshot)
 	}
@@ -65,7 +65,7 @@ func presentServer(node *observe.Node) server {
 }
 
 func runningServer(node *observe.Node, process rke2.Process) server {
-	running := serverOf(node, OfRunning, pending.Now(node).Loaded)
+	running := serverOf(node, OfRunning, pending.Now(node.Run).Loaded)
 	running.flags, running.started = process.Flags, process.Started
 	return running
 }
@@ -159,7 +159,7 @@ func (s server) renderedAs(path string) *admission.Config {
 	if s.node.Policy == nil || deploy.RevisionIn(path) == "" {
 		return nil
 	}
-	input := render.Input{Policy: s.node.Policy, Node: s.node.Snapshot, Cluster: s.node.Cluster, InForce: pending.InForce(s.node)}
+	input := render.Input{Policy: s.node.Policy, Node: s.node.Snapshot, Cluster: s.node.Cluster, InForce: pending.InForce(s.node.Run)}
 	rendered := render.For(input).Admission
 	if rendered == nil || rendered.File != path {
 		return nil

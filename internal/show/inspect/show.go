@@ -39,7 +39,7 @@ const (
 )
 
 // Show finds a deployment by the beginning of its revision or of its policy's digest. With no name it is the one in force.
-func Show(node *observe.Node, name string) (Revision, error) {
+func Show(node observe.Run, name string) (Revision, error) {
 	inForce := pending.InForce(node)
 	found, err := find(node.State, inForce, name)
 	if err != nil {
@@ -51,13 +51,13 @@ func Show(node *observe.Node, name string) (Revision, error) {
 	}
 	shown := Revision{Revision: deployment.Revision, Policy: deployment.Policy, InForce: deployment.Is(inForce), Files: []ShownFile{}}
 	if deployment.Policy != "" || deployment.Revision != "" {
-		shown.Files = append(shown.Files, shownPolicy(node, deployment))
+		shown.Files = append(shown.Files, shownPolicy(node.Machine, deployment))
 	}
 	if len(deployment.Settings) > 0 {
 		shown.Files = append(shown.Files, ShownFile{Name: blockName, Content: shownSettings(deployment.Settings)})
 	}
 	for _, file := range policy.Sections.PartsOf(deployment).Of(part.File) {
-		shown.Files = append(shown.Files, shownFile(node, file))
+		shown.Files = append(shown.Files, shownFile(node.Machine, file))
 	}
 	return shown, nil
 }
@@ -82,7 +82,7 @@ func find(state *store.State, inForce deploy.Deployment, name string) (store.Ear
 	return matches[0], nil
 }
 
-func shownPolicy(node *observe.Node, deployment deploy.Deployment) ShownFile {
+func shownPolicy(node observe.Machine, deployment deploy.Deployment) ShownFile {
 	switch {
 	case deployment.Source != nil:
 		return ShownFile{Name: policyName, Content: masked(node, string(deployment.Source))}
@@ -102,10 +102,10 @@ func ShowPolicy(node *observe.Node) (string, error) {
 	case node.Policy == nil:
 		return "", errors.New("the node has no policy")
 	}
-	return masked(node, string(node.Policy.Source)+string(node.Policy.MaskedSource)), nil // A policy has only one of the two.
+	return masked(node.Machine, string(node.Policy.Source)+string(node.Policy.MaskedSource)), nil // A policy has only one of the two.
 }
 
-func shownFile(node *observe.Node, file part.Part) ShownFile {
+func shownFile(node observe.Machine, file part.Part) ShownFile {
 	name, data := file.File.Name, file.Data
 	switch {
 	case !file.IsSecret:
@@ -119,7 +119,7 @@ func shownFile(node *observe.Node, file part.Part) ShownFile {
 }
 
 // masked has the filter learn the text first, since an earlier policy's secrets are in no file that has been read.
-func masked(node *observe.Node, text string) string {
+func masked(node observe.Machine, text string) string {
 	node.Secrets.Learn(text)
 	return node.Secrets.Scrub(secret.MaskYAML(text))
 }

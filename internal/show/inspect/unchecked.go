@@ -25,7 +25,7 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 			lines = append(lines, fmt.Sprintf("some values in %s, and in the files that it names: only %s itself can judge those, in a rehearsal on the running node", component.ArgKey, component.Title))
 		}
 	}
-	if wasRehearsed && pending.Now(node).Any() {
+	if wasRehearsed && pending.Now(node.Run).Any() {
 		lines = append(lines, "what a component finds only late in its start: a rehearsal ends before it needs the network or its data")
 	}
 	if key := rke2.ComponentNamed(rke2.CloudControllerManager).ArgKey; node.Role.Uses(key) && len(node.Config.Given(key)) > 0 {

@@ -131,7 +131,7 @@ func (a *Assessment) needsPolling(waits []gate.Verdict) bool {
 	isUnhealthy := node.Up() && !a.Health.Healthy()
 	hasTrouble := isUnhealthy || node.ServiceErr != nil || node.State.Unsaved != "" || len(a.troubles()) > 0
 	hasPolledGate := slices.ContainsFunc(waits, func(wait gate.Verdict) bool { return wait.Poll })
-	polls := hasTrouble || hasPolledGate || a.Blocker != nil || a.Plan.Pending.AwaitsReload(node)
+	polls := hasTrouble || hasPolledGate || a.Blocker != nil || a.Plan.Pending.AwaitsReload(node.Machine)
 	if node.Cluster != nil {
 		// A worker's turn that runs out unused is handed out again.
 		for _, grant := range node.Cluster.Lock.Workers {

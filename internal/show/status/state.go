@@ -15,9 +15,9 @@ func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 	errs := p.Findings.With(finding.Error)
 	switch {
 	case journal != nil && journal.Phase == store.Stuck:
-		return Stuck, DescribeChange(node, *journal)
+		return Stuck, DescribeChange(node.Machine, *journal)
 	case journal != nil:
-		return Changing, DescribeChange(node, *journal)
+		return Changing, DescribeChange(node.Machine, *journal)
 	case a.Back != nil && len(waits) > 0:
 		return Waiting, "the rollback waits for its turn, since " + waits[0].Reason
 	case a.Back != nil:

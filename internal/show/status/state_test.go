@@ -24,7 +24,7 @@ func TestWhenANodeIsBroken(t *testing.T) {
 		"a long import":                {systemd.Unit{State: "activating", PID: 1, Started: longAgo}, prove.Delayed, false},
 		"exits at every start":         {systemd.Unit{State: "activating", Started: now}, prove.Failed, true},
 	} {
-		node := &observe.Node{Live: true, Now: now, Service: c.service, State: &store.State{Inputs: store.Inputs{Invocation: "proven"}}}
+		node := &observe.Node{Run: observe.Run{Machine: observe.Machine{Live: true, Now: now, Service: c.service}, State: &store.State{Inputs: store.Inputs{Invocation: "proven"}}}}
 		if got := (&Assessment{Node: node, Health: prove.Verdict{Result: c.health}}).broken(); got != c.broken {
 			t.Errorf("%s: broken is %t", name, got)
 		}

@@ -129,7 +129,7 @@ func Describe(event store.Event) string {
 }
 
 // DescribeStep names the step of a change in progress, in a few words.
-func DescribeStep(node *observe.Node, record store.Record) string {
+func DescribeStep(node observe.Machine, record store.Record) string {
 	phase := record.Phase
 	if phase == store.Proving && node.Up() && !node.Service.Running() {
 		phase = store.Restarting // The journal moves on as soon as systemd has begun.
@@ -138,7 +138,7 @@ func DescribeStep(node *observe.Node, record store.Record) string {
 }
 
 // DescribeChange says where a change in progress stands.
-func DescribeChange(node *observe.Node, record store.Record) string {
+func DescribeChange(node observe.Machine, record store.Record) string {
 	text := DescribeStep(node, record)
 	switch {
 	case record.Phase == store.Stuck:

@@ -3,11 +3,12 @@ package status
 import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
 // WhatIsMissing describes a node whose installation of RKE2 is observe.Missing.
-func WhatIsMissing(node *observe.Node) string {
+func WhatIsMissing(node *rke2.Snapshot) string {
 	if node.Unit.Installed {
 		return "RKE2's config and data are missing"
 	}
@@ -17,7 +18,7 @@ func WhatIsMissing(node *observe.Node) string {
 // uninstallation says what has become of a node without RKE2. It reports false for any other node.
 func uninstallation(node *observe.Node) (found finding.Finding, uninstalled bool) {
 	if node.Installation == observe.Missing {
-		return finding.RKE2Uninstalled.At(finding.Place{}, "%s", WhatIsMissing(node)).
+		return finding.RKE2Uninstalled.At(finding.Place{}, "%s", WhatIsMissing(node.Snapshot)).
 			So("The steward writes nothing. It keeps its revisions and credentials until RKE2's unit and config folder are both gone.").
 			Do("bring RKE2 back, or purge the steward"), true
 	}

@@ -115,7 +115,7 @@ func TestWhichAuxiliariesANodeMustRun(t *testing.T) {
 		"[]":                                                  {worker: ""},
 		"[kube-proxy]":                                        {worker: "", proxy: "spec: {containers: [{args: [--v=1]}]}"},
 	} {
-		node := &observe.Node{Snapshot: rke2.Read(hostfs.NewView(testtree.New(t, files)), rke2.Hints{}), State: &store.State{}}
+		node := &observe.Node{Run: observe.Run{Machine: observe.Machine{Snapshot: rke2.Read(hostfs.NewView(testtree.New(t, files)), rke2.Hints{})}, State: &store.State{}}}
 		var names []rke2.Program
 		for _, component := range auxiliaries(Subject{Node: node}) {
 			names = append(names, component.Name)

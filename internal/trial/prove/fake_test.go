@@ -80,12 +80,11 @@ func newFake(t *testing.T, role rke2.Role) *fake {
 	}
 	f.api = &fakeAPI{clock: f.clock, started: f.ago(10), anonymous: http.StatusUnauthorized}
 	f.Node = &observe.Node{
-		Live: true, Now: now, Name: "node-1", State: &store.State{}, Secrets: &secret.Filter{},
-		Service: systemd.Unit{State: "active", Invocation: "new", PID: 100, Started: f.ago(30)},
-		Cluster: &kube.Cluster{Self: kube.Node{Ready: true}, Namespaces: map[string]kube.Namespace{
+		Run: observe.Run{Machine: observe.Machine{Live: true, Now: now, Secrets: &secret.Filter{}, Service: systemd.Unit{State: "active", Invocation: "new", PID: 100, Started: f.ago(30)}}, State: &store.State{}},
+		Link: observe.Link{Name: "node-1", Cluster: &kube.Cluster{Self: kube.Node{Ready: true}, Namespaces: map[string]kube.Namespace{
 			"default":     {Name: "default"},
 			"kube-system": {Name: "kube-system", UID: "cluster-1"},
-		}},
+		}}},
 	}
 	switch role {
 	case rke2.Worker:
