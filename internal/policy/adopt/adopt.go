@@ -11,6 +11,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -155,7 +156,7 @@ func toComplete(edit store.HandEdit) string {
 
 func withComment(text, comment string) string {
 	if text != "" && !strings.HasSuffix(text, "\n") {
-		text += "\n"
+		comment = "\n" + comment
 	}
-	return text + "\n" + comment
+	return text + strings.ReplaceAll("\n"+comment, "\n", lineend.Of(text))
 }
