@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -27,7 +28,7 @@ func (j *job) findChoresOfChange(facts *gathered) {
 
 	// Servers that believe this one to run their own policy would remove its objects, so they are told first.
 	// The last server tells nobody yet, or another would change the objects with no proof.
-	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record)}
+	changing := kube.Report{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record)}
 	report, isNews := rollout.NewReport(atGoal(node), changing, j.presence(node.Link))
 	facts.Work.Report = report
 	facts.want(store.PublishReport, isNews && !objects.Agreed(node.Cluster, record.Goal().Policy))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -129,7 +130,7 @@ func (j *job) open(ctx context.Context, node *observe.Node, record store.Record)
 	node.State.Journal, node.State.Asking = &record, store.Asking{}
 	j.progress.Pass, j.phaseBegan = Pass{}, j.uptime()
 	clear(j.written)
-	changing := rollout.Condition{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record), Turn: record.Turn}
+	changing := kube.Report{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record), Turn: record.Turn}
 	if report, isNews := rollout.NewReport(node, changing, j.presence(node.Link)); isNews && !record.NoRestart {
 		_ = j.publish(ctx, node.Link, report) // the change does not depend on it
 	}

@@ -11,19 +11,9 @@ import (
 // mostWhitelistBytes bounds a report. Some four hundred whitelists fit.
 const mostWhitelistBytes = 16 << 10
 
-// Condition is the part of a node's status that the other nodes see.
-type Condition struct {
-	State, Reason string
-	Turn          string // that the node asks for, or has
-	NeedsPerson   bool
-	GoesBack      bool
-	Disputes      bool
-	Qualified     bool
-}
-
 // NewReport returns the report for the node's Node, which is nil once it is released. It reports false if there is nothing
-// to write: the Node has it already, or there is neither a policy nor a daemon.
-func NewReport(node *observe.Node, condition Condition, presence kube.Presence) (report *kube.Report, isNews bool) {
+// to write: the Node has it already, or there is neither a policy nor a daemon. condition has the fields that come from the status.
+func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence) (report *kube.Report, isNews bool) {
 	if node.Cluster == nil || node.Cluster.Self.UID == "" {
 		return nil, false
 	}
@@ -37,23 +27,16 @@ func NewReport(node *observe.Node, condition Condition, presence kube.Presence) 
 	if isUnmanaged && self.Said() == nil && presence.Daemon != kube.DaemonRunning {
 		return nil, false
 	}
-	report = &kube.Report{
-		Policy:      node.PolicyDigest(),
-		Revision:    node.Running(),
-		State:       condition.State,
-		Reason:      ClipReason(condition.Reason),
-		Turn:        condition.Turn,
-		Selectors:   bounded(node.RunningSelectors()),
-		Settings:    sharedSettings(node.Snapshot),
-		Flags:       ownFlags(node.Machine),
-		NeedsPerson: condition.NeedsPerson,
-		GoesBack:    condition.GoesBack,
-		Disputes:    condition.Disputes,
-		Qualified:   condition.Qualified,
-		Reply:       replyOf(node),
-		Presence:    presence,
-		Unmanaged:   isUnmanaged,
-	}
+	report = &condition
+	report.Policy = node.PolicyDigest()
+	report.Revision = node.Running()
+	report.Reason = ClipReason(condition.Reason)
+	report.Selectors = bounded(node.RunningSelectors())
+	report.Settings = sharedSettings(node.Snapshot)
+	report.Flags = ownFlags(node.Machine)
+	report.Reply = replyOf(node)
+	report.Presence = presence
+	report.Unmanaged = isUnmanaged
 	report.SetLevels(node.RunningSecurity().Levels)
 	if state.Current.Revision == report.Revision {
 		report.Live = state.Current.Policy

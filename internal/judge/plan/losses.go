@@ -8,7 +8,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
-	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -22,10 +21,7 @@ func (p *Plan) compareProtection(node *observe.Node) {
 	inForce := p.sourceInForce(node.Run)
 	p.protectsNow = protection.Of(inForce)
 	p.wouldProtect = protection.Of(p.sourceAfter(node.Asked, inForce))
-	scope := protection.Scope{IsRisk: func(flag rke2.Flag) bool {
-		_, isHarmful := harmOf(flag)
-		return isHarmful
-	}}
+	var scope protection.Scope
 	if node.Cluster != nil {
 		scope.Namespaces = node.Cluster.Namespaces
 	}

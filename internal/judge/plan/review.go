@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -9,7 +10,9 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
+	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -174,4 +177,23 @@ func changesOfAccess(a, b part.List) part.List {
 // ourFlags are those that a deployment gives the API server.
 func ourFlags(deployment deploy.Deployment) rke2.Flags {
 	return policy.Sections.PartsOf(deployment).Flags(rke2.KubeAPIServer)
+}
+
+// FindHandEdits gives the hand edits of the daemon's plan. It makes that plan only if there may be any.
+func FindHandEdits(node *observe.Node) drift.HandEdits {
+	present, _ := drift.OnDisk(node.Run, pending.Now(node.Run))
+	if len(present) == 0 && len(node.State.Drift.Edits) == 0 {
+		return drift.HandEdits{}
+	}
+	return Make(node, Routine()).HandEdits
+}
+
+func (p *Plan) reviewHandEdits(node observe.Run) {
+	var found finding.List
+	p.HandEdits, found = drift.Review(node, p.Pending, p.After)
+	p.Findings.Add(found...)
+	if edits := p.HandEdits.Present; len(edits) > 0 && (p.Restart || p.To.Revision != p.From.Revision) {
+		p.Findings.Add(finding.EditWouldBeLost.At(finding.Place{File: edits[0].File, Line: edits[0].Line}, "the change would wipe a hand edit of %s", filepath.Base(edits[0].File)).
+			Do("carry it over with `rke2-steward adopt --write`"))
+	}
 }

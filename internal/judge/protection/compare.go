@@ -13,7 +13,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
-	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -61,8 +60,6 @@ func (c Change) IsLoss() bool { return c.Loss != "" }
 type Scope struct {
 	// Namespaces are those of the cluster. It is nil if they are not known, and then every namespace is taken to exist.
 	Namespaces map[string]kube.Namespace
-	// IsRisk reports whether a flag of the API server is itself a risk, so that taking it out loses nothing.
-	IsRisk func(rke2.Flag) bool
 }
 
 func (s Scope) mayExist(namespace string) bool {

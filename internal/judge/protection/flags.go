@@ -115,7 +115,11 @@ func (c *comparison) hasVanished(name string) bool {
 		return false
 	}
 	before, after := c.before.flags[rke2.KubeAPIServer], c.after.flags[rke2.KubeAPIServer]
-	lost := slices.DeleteFunc(before.Beyond(after, name), c.IsRisk)
+	// To take out a flag that is itself a risk loses nothing.
+	lost := slices.DeleteFunc(before.Beyond(after, name), func(flag rke2.Flag) bool {
+		_, isRisk := HarmOf(flag)
+		return isRisk
+	})
 	flag := finding.FlagOf(rke2.KubeAPIServer, name)
 	wasGiven, isGiven := c.before.policy.PlaceOf(flag).File != "", c.after.policy.PlaceOf(flag).File != ""
 	isLeftOut := !c.after.sets(name) || wasGiven && !isGiven

@@ -1,6 +1,7 @@
 package store
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"slices"
 	"time"
 
@@ -159,4 +160,13 @@ type Baseline struct {
 	Webhooks string `json:"webhooks,omitempty"`
 	// Down has the uid of the manifest, for each auxiliary component that was not healthy.
 	Down map[rke2.Program]string `json:"down,omitempty"`
+}
+
+// TestPod is what the proof's dry-run pods need in order to get past the cluster's own rules.
+type TestPod struct {
+	Image     string                      `json:"image,omitempty"`
+	Labels    map[string]string           `json:"labels,omitempty"`
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	// Namespace is where the cluster's defaults are tried.
+	Namespace string `json:"namespace,omitempty"`
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
-	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -98,8 +97,8 @@ func (s *Status) Line() string {
 }
 
 // Condition is the part of the status that the other nodes see, with the turn that the node has or asks for.
-func (s *Status) Condition(turn string, goesBack bool) rollout.Condition {
-	return rollout.Condition{
+func (s *Status) Condition(turn string, goesBack bool) kube.Report {
+	return kube.Report{
 		State:       string(s.State),
 		Reason:      s.Reason,
 		Turn:        turn,
