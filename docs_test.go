@@ -123,13 +123,8 @@ func TestWhatUsersReadHasNoOddWords(t *testing.T) {
 	for _, page := range pages() {
 		texts[page] = read(t, page)
 	}
-	for _, pattern := range []string{"cmd/*/*.go", "internal/*/*.go", "internal/*/*/*.go", "internal/*/*/*/*.go", "agent/*.go", "render/*.go"} {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			if !strings.HasSuffix(path, "_test.go") {
-				texts[path] = literalsOf(read(t, path))
-			}
-		}
+	for _, path := range sourceFiles() {
+		texts[path] = literalsOf(read(t, path))
 	}
 	for place, text := range texts {
 		if odd := oddWords.FindAllString(text, -1); odd != nil {

@@ -5,31 +5,44 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
 const module = "github.com/rke2-steward/rke2-steward/"
 
-// tiers are those of docs/reference/architecture.md, the highest first.
+// tiers have the packages below internal/ and at the top level, the highest first. None may import a higher one.
+// A * stands for any folder.
 var tiers = [][]string{
-	{"rke2-steward", "agent"},
-	{"change", "fleet", "metrics", "testtree"},
-	{"status", "rollout"},
-	{"plan", "inspect", "gate", "rehearse", "prove", "impact", "objects", "adopt", "starter", "bundle", "handover", "cost"},
-	{"writes", "drift"},
-	{"pending"},
-	{"observe"},
-	{"render", "check", "protection"},
+	{"cmd/rke2-steward", "agent"},
+	{"change", "cluster/fleet", "show/metrics"},
+	{"show/status", "show/inspect", "show/bundle", "policy/adopt", "policy/starter"},
+	{"change/gate", "cluster/rollout", "trial/*"},
+	{"judge/plan", "judge/impact", "judge/cost"},
+	{"judge/writes", "node/drift"},
+	{"node/pending"},
+	{"node/observe"},
+	{"render", "judge/check", "judge/protection", "cluster/objects"},
 	{"policy"},
-	{"admit", "apiserver", "auditing", "signon", "rancher", "registry"},
-	{"section", "part", "restart", "decode", "rke2", "store", "kube", "etcd", "cri", "watcher", "systemd", "nodelock"},
-	{"terminal", "admission", "audit", "authn", "registries", "block", "deploy"},
-	{"yamldoc", "hostfs", "finding", "secret", "clock", "known", "lineend"},
+	{"policy/section/*"},
+	{"policy/section"},
+	{"cluster/kube", "node/nodelock", "node/handover"},
+	{"node/store", "policy/part"},
+	{"node/rke2", "policy/restart"},
+	{"policy/deploy", "policy/decode", "node/known", "node/cri", "node/etcd", "show/terminal", "watcher", "systemd"},
+	{"format/*"},
+	{"base/*"},
 }
 
-func tierOf(path string) int {
-	return slices.IndexFunc(tiers, func(tier []string) bool { return slices.Contains(tier, filepath.Base(path)) })
+func tierOf(dir string) int {
+	matches := func(pattern string) bool {
+		isMatch, _ := filepath.Match(pattern, strings.TrimPrefix(dir, "internal/"))
+		return isMatch
+	}
+	return slices.IndexFunc(tiers, func(tier []string) bool { return slices.ContainsFunc(tier, matches) })
 }
 
 func TestImportsPointOnlyDownward(t *testing.T) {
@@ -58,5 +71,43 @@ func TestImportsPointOnlyDownward(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestOnlyASectionsFolderKnowsItsFilesByName(t *testing.T) {
+	for _, file := range policy.Sections.Files() {
+		if file.Name == "registries.yaml" {
+			continue // RKE2 has a file of that name too, which the checks speak of.
+		}
+		var folders []string
+		for _, path := range sourceFiles() {
+			if strings.Contains(read(t, path), strconv.Quote(file.Name)) {
+				folders = append(folders, filepath.Dir(path))
+			}
+		}
+		if len(folders) != 1 || filepath.Dir(folders[0]) != "internal/policy/section" {
+			t.Errorf("%s is named in %v", file.Name, folders)
+		}
+	}
+}
+
+// sourceFiles lists the product's Go files, less the tests.
+func sourceFiles() []string {
+	var paths []string
+	for _, pattern := range []string{"cmd/*/*.go", "agent/*.go", "render/*.go", "internal/*/*.go", "internal/*/*/*.go", "internal/*/*/*/*.go"} {
+		found, _ := filepath.Glob(pattern)
+		paths = append(paths, found...)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") })
+}
+
+func TestTheArchitecturePageNamesEveryPackage(t *testing.T) {
+	page := read(t, "docs/reference/architecture.md")
+	for _, path := range sourceFiles() {
+		name := filepath.Base(filepath.Dir(path))
+		isSection := filepath.Dir(filepath.Dir(path)) == "internal/policy/section"
+		if !isSection && !strings.Contains(page, name+"`") && !strings.Contains(page, "`"+name+"/") {
+			t.Errorf("the page does not name the package of %s", path)
+		}
 	}
 }
