@@ -19,6 +19,14 @@ const (
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: house-rules}, spec: {policyName: house-rules, validationActions: [Deny]}}
 `
+	// labelRule refuses every pod in a namespace that has one label, which a change with no restart can bring.
+	labelRule = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: sealed}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}],
+    namespaceSelector: {matchLabels: {pod-security.kubernetes.io/audit: baseline}}},
+  validations: [{expression: "false"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: sealed}, spec: {policyName: sealed, validationActions: [Deny]}}
+`
 	deadWebhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: sidecars}, webhooks: [{
   name: sidecars.example.test, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/"},
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]}]}
@@ -31,7 +39,7 @@ const (
 
 func TestNoEvidenceNoClaim(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1, Files: map[string]string{
-		"/root/rule.yaml": registryRule, "/root/webhook.yaml": deadWebhook, "/etc/hooks/backend": deadBackend,
+		"/root/rule.yaml": registryRule, "/root/label-rule.yaml": labelRule, "/root/webhook.yaml": deadWebhook, "/etc/hooks/backend": deadBackend,
 	}})
 	const policy = "podSecurity: {enforce: baseline}\nnamespaces:\n  test: {podSecurity: restricted, nodeSelector: env=test}\n"
 	const proofMetric = "curl -s 127.0.0.1:9847/metrics | grep -x 'rke2_steward_proof{result="
@@ -84,5 +92,26 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 
 		n.sh("kubectl delete -f /root/webhook.yaml")
 		n.eventually("rke2-steward status --verify")
+	})
+	l.story("a change with no restart is proven, and taken back if pods are newly refused", func(l lab) {
+		t, n := l.t, l.server(1)
+		live := policy + testPod + "apiServer: {args: {event-ttl: 2h}}\n"
+		n.needsPolicy(live)
+		invocation := n.invocation()
+		n.sh("kubectl create namespace vault; kubectl apply -f /root/label-rule.yaml")
+		withVault := func(levels string) string {
+			return strings.Replace(live, "namespaces:\n", "namespaces:\n  vault: {podSecurity: {"+levels+"}}\n", 1)
+		}
+
+		n.write("/root/draft.yaml", withVault("enforce: restricted"))
+		contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), `a baseline pod in "vault" is refused under restricted:latest`)
+
+		n.write("/root/draft.yaml", withVault("enforce: restricted, audit: baseline"))
+		contains(t, n.exits(1, "rke2-steward apply -f /root/draft.yaml"), `in "vault", admitted before the change, is refused`, "sealed")
+		n.await("held", "sealed")
+		labels := n.sh("kubectl get namespace vault -o jsonpath='{.metadata.labels}'")
+		equal(t, "the labels", labels, `{"kubernetes.io/metadata.name":"vault","pod-security.kubernetes.io/enforce":"restricted"}`)
+		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")
+		equal(t, "RKE2's invocation", n.invocation(), invocation)
 	})
 }
