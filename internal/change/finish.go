@@ -69,7 +69,7 @@ func provenBy(proof prove.Verdict, node observe.Run, record store.Record) (time.
 	case node.Verified() && from.Unproven():
 		// RKE2 was seen healthy before the steward knew what to expect of it.
 		return node.State.Inputs.Taken, "no test pod has been sent yet"
-	case record.WritesObjects:
+	case record.WritesObjects || proof.Result == prove.Wrong:
 		return from.Proven, finding.Clip(cmp.Or(proof.Reason, "no test pod could be sent"), store.LongestText)
 	}
 	return from.Proven, from.Doubt

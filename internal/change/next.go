@@ -96,6 +96,8 @@ func Next(r store.Record, o Observation) Action {
 		return undo(r, o)
 	case r.Phase == store.Stuck:
 		return stuck(r, o)
+	case r.Phase == store.Proving && r.NoRestart && r.Undoing():
+		return awaitTakeBack(r, o)
 	case r.Phase == store.Proving && r.NoRestart:
 		return awaitObjects(r, o)
 	case r.Phase != store.Reverting && o.Stopped:
@@ -251,24 +253,39 @@ func await(r store.Record, o Observation) Action {
 // awaitObjects is the proof of a change with no restart. Objects cannot stop a component, so the only evidence
 // against them is a pod that is newly refused. With any other fault the change ends unproven, and the chores go on.
 func awaitObjects(r store.Record, o Observation) Action {
-	isWrong := o.Proof.Result == prove.Wrong
-	isStillRefused := o.Proof.HasDoubt(r.Suspect)
-	mayCatchUp := isWrong || r.Undoing() && (isStillRefused || o.ObjectsLeft)
-	if r.Wrong.IsZero() || r.Wrong.After(o.Now) {
-		r.Wrong = o.Now
-	}
+	isNewlyRefused := r.WritesObjects && o.Proof.Result == prove.Wrong && o.Proof.Suspect != ""
+	mayCatchUp := r.WritesObjects && o.Proof.Result == prove.Wrong
 	switch {
-	case mayCatchUp && o.Now.Sub(r.Wrong) < wrongGrace:
+	case mayCatchUp && isInGrace(&r, o.Now):
 		return Action{Poll, r}
-	case r.Undoing() && o.ObjectsLeft:
-		r.Note("some objects could not be taken back yet")
-	case r.Undoing():
-		r.Cleared = isStillRefused
-	case isWrong && o.Proof.Suspect != "":
+	case isNewlyRefused:
 		r.Suspect = o.Proof.Suspect
 		return fail(r, o.Proof.Reason)
 	}
 	return Action{Finish, r}
+}
+
+// awaitTakeBack is awaitObjects on the way back. The policy is cleared if the pod is still refused without its objects.
+func awaitTakeBack(r store.Record, o Observation) Action {
+	isStillRefused := o.Proof.HasDoubt(r.Suspect)
+	mayCatchUp := isStillRefused || o.ObjectsLeft || o.Proof.Result == prove.Wrong
+	switch {
+	case mayCatchUp && isInGrace(&r, o.Now):
+		return Action{Poll, r}
+	case o.ObjectsLeft:
+		r.Note("some objects could not be taken back yet")
+	default:
+		r.Cleared = isStillRefused
+	}
+	return Action{Finish, r}
+}
+
+// isInGrace notes since when something has been wrong, and reports whether caches may still catch up.
+func isInGrace(r *store.Record, now time.Time) bool {
+	if r.Wrong.IsZero() || r.Wrong.After(now) {
+		r.Wrong = now
+	}
+	return now.Sub(r.Wrong) < wrongGrace
 }
 
 // delayed never fails a change, since its rollback would be held up in the same way. After

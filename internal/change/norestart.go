@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
@@ -28,15 +29,17 @@ func (j *job) findChoresOfChange(facts *gathered) {
 
 	// Servers that believe this one to run their own policy would remove its objects, so they are told first.
 	// The last server tells nobody yet, or another would change the objects with no proof.
+	// Before it takes objects back, a server tells the others, which would add them again.
 	changing := kube.Report{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record)}
-	report, isNews := rollout.NewReport(atGoal(node), changing, j.presence(node.Link))
+	report, isNews := rollout.NewReport(atGoal(node, record), changing, j.presence(node.Link))
 	facts.Work.Report = report
-	facts.want(store.PublishReport, isNews && !objects.Agreed(node.Cluster, record.Goal().Policy))
+	mustTell := record.TakesObjectsBack() || !objects.Agreed(node.Cluster, record.Goal().Policy)
+	facts.want(store.PublishReport, isNews && mustTell)
 }
 
 // atGoal returns the node with the state that it will have once its change has gone through.
-func atGoal(node *observe.Node) *observe.Node {
-	ahead, state, record := *node, *node.State, *node.State.Journal
+func atGoal(node *observe.Node, record store.Record) *observe.Node {
+	ahead, state := *node, *node.State
 	state.Current = record.Goal()
 	if !record.Undoing() {
 		state.History = append(slices.Clone(state.History), eventOf(node.Machine, record, store.Live))
@@ -57,7 +60,7 @@ func (j *job) objectsOf(node *observe.Node) rollout.ObjectWork {
 		// Like any way back, this waits for neither the lock nor the other servers.
 		return rollout.ObjectWork{Add: objectsToTakeBack(node, *record)}
 	}
-	return rollout.ObjectsOf(atGoal(node), &j.settled)
+	return rollout.ObjectsOf(atGoal(node, *node.State.Journal), &j.settled)
 }
 
 // objectsToTakeBack leaves out the objects that the change was not about, which another server's policy may have set.
@@ -74,20 +77,30 @@ func objectsToTakeBack(node *observe.Node, record store.Record) []objects.Change
 	return slices.DeleteFunc(objects.Compare(before, node.Cluster, node.Selectors()).Contract, isUntouched)
 }
 
+// isReadyForProof finds the chores of a change with no restart, and reports whether none is left before its proof.
+func (j *job) isReadyForProof(facts *gathered, seen *Observation) bool {
+	node, record := facts.Node, facts.State.Journal
+	j.findChoresOfChange(facts)
+	isUnread := node.Cluster == nil && record.WritesObjects
+	seen.ObjectsLeft = isUnread || len(facts.Work.Objects.Add) > 0
+	return !record.Staged && canProveObjects(node) && facts.clusterChore(j.intent) == ""
+}
+
 // canProveObjects reports whether the node has an API server of its own that is known to have started well.
 func canProveObjects(node *observe.Node) bool {
 	return node.Verified() && node.Role.HasAPIServer() && node.Cluster != nil
 }
 
-// prepareObjects sends the proof's pods before the change, unless the cluster has its objects already. The proof picks
-// its namespaces by their fields, so the baseline picks them by the fields that they are about to get.
+// prepareObjects sends the proof's pods before the change, if this server is about to write objects that it could take back.
+// The proof picks its namespaces by their fields, so the baseline picks them by the fields that they are about to get.
 func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *store.Record) {
 	record.Expect = policy.Sections.Expect(pending.Now(node.Run).Loaded)
 	if node.Cluster == nil || !node.Role.HasAPIServer() {
 		return
 	}
-	changes := objects.Compare(record.To.Objects, node.Cluster, node.Selectors()).All
-	record.WritesObjects = len(changes) > 0
+	work := rollout.ObjectsOf(atGoal(node, *record), &objects.Settled{})
+	changes := slices.Concat(work.Add, work.Change)
+	record.WritesObjects = len(changes) > 0 && knowsObjectsBefore(node, record.From)
 	if !record.WritesObjects || !canProveObjects(node) {
 		return
 	}
@@ -101,4 +114,10 @@ func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *st
 	}
 	ahead.Cluster = &cluster
 	record.Before = j.Prober.Baseline(ctx, &ahead, record.Expect)
+}
+
+// knowsObjectsBefore is false for a server that has lost its state or has just joined, in a cluster that has objects of a
+// policy. To go back to "no objects" would strip those too.
+func knowsObjectsBefore(node *observe.Node, before deploy.Deployment) bool {
+	return before.Policy != "" || len(objects.Compare(deploy.Objects{}, node.Cluster, nil).All) == 0
 }

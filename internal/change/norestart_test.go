@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
 func auditedAt(version string) string {
@@ -159,4 +160,86 @@ func TestAServerThatFindsTheObjectsInPlaceNeverTakesThemBack(t *testing.T) {
 	w.settle()
 	equal(t, "the outcome", m.lastEvent().Outcome, store.Live)
 	equal(t, "writes", w.api.namespaceWrites, writes)
+}
+
+func TestObjectsStayTakenBackWhenAllServersGetTheFileAtOnce(t *testing.T) {
+	for _, gap := range []time.Duration{0, 5 * time.Second} {
+		w := liveEverywhere(t, 3, 0, baseline)
+		for _, m := range w.servers {
+			m.save(baseline + auditedAt(fatalVersion))
+			w.wait(gap)
+		}
+		w.settle()
+		equal(t, "the label", w.auditVersion(), "")
+		for _, m := range w.servers {
+			if m.state().Held == nil {
+				m.is("waiting", "has taken this policy's objects back")
+			}
+		}
+
+		w.saveAccepted(baseline+auditedAt("v1.30"), w.servers...)
+		w.settle()
+		equal(t, "the corrected label", w.auditVersion(), "v1.30")
+		for _, m := range w.servers {
+			m.is("live")
+		}
+	}
+}
+
+func TestAServerThatHasLostItsStateStripsNoObjects(t *testing.T) {
+	const head = baseline + "podNodeSelector: {default: env=general}\n"
+	w := newWorld(t, 1, 1, 0)
+	w.api.addNamespace("prod")
+	m := w.servers[0]
+	m.save(head + "namespaces: {prod: {podSecurity: restricted}}\n")
+	w.settle()
+	m.stopDaemon()
+	m.disk.drop(store.Dir)
+	m.save(head + "namespaces: {prod: {podSecurity: restricted}, test: {podSecurity: {audit: 'restricted:" + fatalVersion + "'}}}\n")
+	m.run(acceptingApply())
+	w.settle()
+	m.is("live", "but not proven")
+	equal(t, "the level of prod", w.api.namespaces["prod"].Fields[enforceLabel], "restricted")
+	equal(t, "kube-system is kept out of the default", w.api.namespaces["kube-system"].Fields.Has(deploy.SelectorAnnotation), true)
+}
+
+func TestAServerThatMayWriteNothingYetTakesNothingBack(t *testing.T) {
+	const next = baseline + "namespaces: {prod: {podSecurity: restricted}, test: {podSecurity: {audit: 'restricted:v1.31'}}}\n"
+	w := liveEverywhere(t, 3, 0, baseline+auditedAt("v1.30"))
+	w.api.addNamespace("prod")
+	w.servers[0].save(next)
+	w.settle()
+	w.servers[0].stopDaemon()
+	m := w.servers[1]
+	m.save(next)
+	m.awaitPhase(store.Proving)
+	w.podsRefusedBy = "a quota"
+	w.settle()
+	equal(t, "the outcome", m.lastEvent().Outcome, store.Live)
+	equal(t, "the level of prod", w.api.namespaces["prod"].Fields[enforceLabel], "restricted")
+}
+
+// misbehaving is a machine whose health checks pass, and whose full proof does not.
+type misbehaving struct{ *machine }
+
+func (misbehaving) Prove(context.Context, prove.Subject) prove.Verdict {
+	return prove.Verdict{Result: prove.Wrong, Reason: "it runs without a flag"}
+}
+
+func TestAFaultThatNoObjectCausedIsKeptAsADoubtAndDelaysNothing(t *testing.T) {
+	w := liveEverywhere(t, 1, 0, baseline)
+	m := w.servers[0]
+	m.stopDaemon()
+	m.save(baseline + "namespaces: {absent: {podSecurity: {audit: restricted}}}\n")
+	began := w.elapsed
+	p := w.spawn(m, "apply", func(ctx context.Context) {
+		engine := m.newEngine("apply")
+		engine.Prober = misbehaving{m}
+		if _, err := engine.Run(ctx, intent(store.Apply)); err != nil {
+			t.Error(err)
+		}
+	})
+	w.until("apply has ended", func() bool { return p.ended })
+	equal(t, "quick", w.elapsed-began < wrongGrace/2, true)
+	equal(t, "the doubt", m.state().Current.Doubt, "it runs without a flag")
 }

@@ -40,13 +40,8 @@ func (j *job) observeChange(ctx context.Context, facts *gathered) {
 	case store.Proving, store.Stuck:
 		node = j.connect(ctx, node)
 		facts.setNode(node)
-		if record.NoRestart {
-			j.findChoresOfChange(facts)
-			isUnread := node.Cluster == nil && record.WritesObjects
-			seen.ObjectsLeft = isUnread || len(facts.Work.Objects.Add) > 0
-			if record.Staged || !canProveObjects(node) || facts.clusterChore(j.intent) != "" {
-				break
-			}
+		if record.NoRestart && !j.isReadyForProof(facts, seen) {
+			break
 		}
 		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, OnlyPolicy: record.OnlyPolicy, Undoing: record.Undoing()}
 		subject.Coming = new(record.Goal().Objects)

@@ -104,7 +104,7 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 		}
 
 		n.write("/root/draft.yaml", withVault("enforce: restricted"))
-		contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), `a baseline pod in "vault" is refused under restricted:latest`)
+		contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), "test pods are treated as they should be", "is live.")
 
 		n.write("/root/draft.yaml", withVault("enforce: restricted, audit: baseline"))
 		contains(t, n.exits(1, "rke2-steward apply -f /root/draft.yaml"), `in "vault", admitted before the change, is refused`, "sealed")

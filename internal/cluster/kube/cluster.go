@@ -24,13 +24,14 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 		if cluster.Lock, err = c.Lock(ctx); err != nil {
 			return nil, err
 		}
+		// A server reports before it writes objects. In this order, whoever sees such a write also sees the report.
+		if cluster.Namespaces, err = c.Namespaces(ctx); err != nil {
+			return nil, err
+		}
 		if cluster.Servers, err = c.nodes(ctx, controlPlaneLabel, etcdOnlySelector); err != nil {
 			return nil, err
 		}
 		if cluster.UpdatePSA, err = c.updatePSA(ctx); err != nil {
-			return nil, err
-		}
-		if cluster.Namespaces, err = c.Namespaces(ctx); err != nil {
 			return nil, err
 		}
 	}

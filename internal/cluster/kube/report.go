@@ -22,6 +22,8 @@ type Report struct {
 	Failed   deploy.PolicyDigest `json:"failed,omitempty"` // the digest of a policy that failed there
 	// FailedWhy is the reason for that.
 	FailedWhy string `json:"failedWhy,omitempty"`
+	// TakesBack is a policy whose objects it takes back or has taken back. No server writes those again until a retry.
+	TakesBack deploy.PolicyDigest `json:"takesBack,omitempty"`
 	// Selectors is what its API server does now, which the namespaces' annotations must suit.
 	Selectors admission.Selectors `json:"selectors,omitzero"`
 	// Settings has a digest for each of RKE2's settings that must be the same on all servers.

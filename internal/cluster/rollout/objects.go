@@ -43,6 +43,12 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	}
 	guard := guardOf(node, current)
 	work := ObjectWork{Left: len(diff.All) > 0}
+	for _, peer := range node.Cluster.Peers() {
+		if current.Policy != "" && peer.Report != nil && peer.Report.TakesBack == current.Policy {
+			work.Objection = peer.Name + " has taken this policy's objects back, since pods were refused; correct the policy, or run `rke2-steward apply --retry`"
+			return work
+		}
+	}
 	work.Add, work.Objection = guard.Sift(diff.Expand)
 	if node.State.HeldFor(store.PersonWentBack) {
 		work.Add, work.Objection = additionsOfRollback(diff.Expand, guard)

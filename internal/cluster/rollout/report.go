@@ -46,6 +46,11 @@ func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence
 		report.Failed = state.Failure.Policy
 		report.FailedWhy = finding.Clip(state.Failure.Reason, longestReason)
 	}
+	if journal := state.Journal; journal != nil && journal.TakesObjectsBack() {
+		report.TakesBack = journal.To.Policy
+	} else if report.Failed != "" && state.Failure.OfObjects {
+		report.TakesBack = report.Failed
+	}
 	if said := self.Said(); said != nil && node.Role.HasAPIServer() && !node.Manifest.Exists() {
 		// The old API server may still be serving.
 		report.Selectors = bounded(said.Selectors)

@@ -38,6 +38,8 @@ const (
 type Failure struct {
 	Policy deploy.PolicyDigest `json:"policy"`
 	Reason string              `json:"reason"`
+	// OfObjects says that the policy's objects were to blame, and have been taken back.
+	OfObjects bool `json:"ofObjects,omitempty"`
 }
 
 // HeldFor reports whether there is a hold with this cause.
@@ -71,7 +73,7 @@ func (s *State) EndChange(record Record) {
 // NoteFailure records that a change has failed, if its policy is to blame.
 func (s *State) NoteFailure(record Record) {
 	if record.isPolicysFault() && record.policyLeft() != "" {
-		s.Failure = &Failure{Policy: record.policyLeft(), Reason: record.Failure}
+		s.Failure = &Failure{Policy: record.policyLeft(), Reason: record.Failure, OfObjects: record.WritesObjects}
 	}
 }
 

@@ -128,6 +128,9 @@ func (r Record) GoingBack() bool { return r.Undoing() || r.Kind == Rollback }
 // Undoing reports whether the change is on its way back.
 func (r Record) Undoing() bool { return r.Failure != "" }
 
+// TakesObjectsBack reports whether a change with no restart has failed on the objects that it wrote.
+func (r Record) TakesObjectsBack() bool { return r.Undoing() && r.WritesObjects && !r.Aborted }
+
 // Goal is the deployment that is being put in place.
 func (r Record) Goal() deploy.Deployment {
 	if r.Undoing() {

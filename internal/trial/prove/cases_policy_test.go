@@ -95,6 +95,10 @@ var admissionCases = map[string]exerciseCases{
 	"admission-behaves": {rke2.Server, enforcesBaseline, []trialCase{
 		{"the level is enforced", asItIs, Passed, `a privileged pod in "default" is refused under baseline:latest`},
 		{"a label lifts the level", hasPrivilegedTeam, Passed, `a privileged pod in "team" is admitted`},
+		{"a namespace has lost its label on the way back", func(f *fake) {
+			f.Cluster.Namespaces["team"] = kube.Namespace{Name: "team"}
+			f.Undoing, f.Before.Admitted = true, []string{"team/restricted"}
+		}, Passed, `a privileged pod in "team" is refused under baseline:latest`},
 		{"there is no admission file", func(f *fake) { f.Expect.AdmissionFile = "" }, Passed, ""},
 		{"the selector is given", then(expectsSelector, changesPods(func(pod *corev1.Pod) {
 			pod.Spec.NodeSelector = map[string]string{"env": "x"}

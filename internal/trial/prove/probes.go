@@ -132,11 +132,15 @@ func basicNamespaces(s Subject) []kube.Namespace {
 func namedNamespaces(s Subject) []kube.Namespace {
 	const most = 8
 	var named []kube.Namespace
+	basic := basicNamespaces(s)
 	for _, name := range slices.Sorted(maps.Keys(s.Cluster.Namespaces)) {
 		namespace := s.Cluster.Namespaces[name]
 		isOnlyProtected := len(namespace.Owned) == 1 && namespace.Owned.Selector() != nil && *namespace.Owned.Selector() == ""
 		isNamed := s.Expect.Selectors.Whitelists[name] != "" || len(namespace.Owned) > 0 && !isOnlyProtected
-		if isNamed && name != "kube-system" && !namespace.Terminating && len(named) < most {
+		// On the way back a namespace may have lost its fields. Its pods still tell whether the change was to blame.
+		wasProbed := s.Undoing && slices.Contains(s.Before.Admitted, probe{namespace: namespace, level: psa.LevelRestricted}.key())
+		isBasic := slices.ContainsFunc(basic, func(other kube.Namespace) bool { return other.Name == name })
+		if (isNamed || wasProbed) && !isBasic && !namespace.Terminating && len(named) < most {
 			named = append(named, namespace)
 		}
 	}
