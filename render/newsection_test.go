@@ -90,3 +90,10 @@ func TestStoredPartsAreThoseThatWereRendered(t *testing.T) {
 		t.Errorf("stored again as %v, not %v", again, want)
 	}
 }
+
+func TestABlockThatHasLostItsPathsIsOfNoRevision(t *testing.T) {
+	const edited = "# BEGIN rke2-steward\npod-security-admission-config-file: /etc/own.yaml\n# END rke2-steward\n"
+	if _, node := rendered(t, "verbosity: 2", files{"config.yaml": edited}, nil); node.Config.Revision() != "" {
+		t.Errorf("it is of revision %s", node.Config.Revision())
+	}
+}

@@ -4,7 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -63,4 +65,20 @@ func TestALostBlockThatOnlySetsAKeyIsPutBackWithNoRestart(t *testing.T) {
 	m.is("live")
 	equal(t, "the key is back", strings.Contains(m.config(), "etcd-snapshot-dir: /srv/a"), true)
 	equal(t, "restarts", m.restarts, 1)
+}
+
+func TestARevisionWithNoFilesIsNotTakenForAnUninstall(t *testing.T) {
+	root := testtree.Dir(t, testtree.Files{"steward.yaml": "snapshotDir: /srv/a\n", "config.yaml": "debug: false\n"})
+	engine := ForTree(root)
+	if _, err := engine.Run(t.Context(), intent(store.Apply)); err != nil {
+		t.Fatal(err)
+	}
+	if err := testtree.Write(root, testtree.Files{"steward.yaml": "", "config.yaml": "debug: true\n"}); err != nil {
+		t.Fatal(err)
+	}
+	node, err := engine.Observer.Files(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "the installation", node.Installation, observe.Intact)
 }

@@ -49,6 +49,10 @@ func withMasked(node yamldoc.Node, keys sets.Set[string]) yamldoc.Node {
 			node.Fields[i].Value = yamldoc.String(secret.Masked, field.Value.Place)
 		}
 	}
+	node.Items = slices.Clone(node.Items)
+	for i, item := range node.Items {
+		node.Items[i] = withMasked(item, keys)
+	}
 	return node
 }
 

@@ -12,6 +12,7 @@ import (
 
 // Sections lists the sections of a policy, in the order in which they are decoded, hashed and rendered.
 // A new section goes last, since the order is part of every digest and revision.
+// If any section is for the API server, admit renders the admission file, whose path tells which revision that server runs.
 var Sections = section.List{
 	admit.Section,
 	apiserver.Section,

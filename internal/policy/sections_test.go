@@ -3,6 +3,11 @@ package policy
 import (
 	"strings"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/secret"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 )
 
 func TestMistakesInAuditAndAuthenticationAreNamed(t *testing.T) {
@@ -42,5 +47,24 @@ authentication: {jwt: {issuer: {url: " https://i.test ", audiences: 123}, claimV
 	}
 	if digestOf(t, strings.Replace(clean, "maxAge: 7", "maxAge: 8", 1)) == digestOf(t, clean) {
 		t.Error("another age has the same digest")
+	}
+}
+
+func TestASectionsDigestIsUnderItsOneKey(t *testing.T) {
+	for i, one := range Sections {
+		if len(one.Keys) != 1 && !one.DigestsFlat {
+			t.Errorf("section %d has %d keys, and a further one could change its digests", i, len(one.Keys))
+		}
+	}
+}
+
+func TestASecretIsMaskedInsideAListToo(t *testing.T) {
+	doc, _ := yamldoc.Parse("", []byte("hooks: [{name: a, token: hunter22}]"))
+	hook := withMasked(doc.Node, sets.New("token")).Get("hooks").Items[0]
+	if hook.Get("token").Text != secret.Masked || hook.Get("name").Text != "a" {
+		t.Errorf("it is stored as %s", hook.Bytes())
+	}
+	if given := doc.Get("hooks").Items[0].Get("token").Text; given != "hunter22" {
+		t.Errorf("the policy's own token became %q", given)
 	}
 }

@@ -105,6 +105,8 @@ func (f *Fleet) requestUnderWay(view View) *store.Request {
 // inability is why a node that has a steward cannot take a request, or "".
 func inability(node kube.Node) string {
 	switch said := node.Said(); {
+	case said.Daemon == "":
+		return "its steward is too old; upgrade it"
 	case said.Daemon != kube.DaemonRunning:
 		return "its daemon is not running; start that, or run the command there"
 	case said.OptedOut:

@@ -41,7 +41,8 @@ func (p *Plan) sourceInForce(node observe.Run) protection.Source {
 func (p *Plan) sourceAfter(node observe.Asked, inForce protection.Source) protection.Source {
 	source := protection.Source{Node: inForce.Node, Objects: p.To.Objects, Policy: inForce.Policy}
 	if p.Restart || p.To.Revision != p.From.Revision {
-		source.Node, source.Admission = p.After, p.rendered.Admission
+		source.Node = p.After
+		source.Admission, source.Parts = p.rendered.Admission, p.rendered.Parts
 	}
 	if p.rendered.Deployment.Policy != "" {
 		source.Policy = node.Policy

@@ -1,6 +1,7 @@
 package protection
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -87,7 +88,8 @@ func (c *comparison) placeOfFlag(program rke2.Program, name string) finding.Plac
 	if i := slices.IndexFunc(gained, isWritten); i >= 0 && !c.after.config.Ours(gained[i].Place) {
 		return gained[i].Place
 	}
-	if place := c.after.policy.PlaceOf(finding.FlagOf(program, name)); place.File != "" {
+	origin := c.after.parts.Flags(program).Last(name).Place
+	if place := cmp.Or(c.after.policy.PlaceOf(finding.FlagOf(program, name)), origin); place.File != "" {
 		return place
 	}
 	earlier := c.before.flags[program][name]

@@ -16,6 +16,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
 )
@@ -38,6 +39,7 @@ type Protection struct {
 	// These tell what was asked for by name, and what came from the policy.
 	policy *policy.Policy
 	asked  admit.Settings
+	parts  part.List
 	config rke2.Config
 	minor  int
 }
@@ -51,6 +53,8 @@ type Source struct {
 	Policy *policy.Policy
 	// Admission, if set, stands in for the node's admission file, so that a loss points at the line that it came from.
 	Admission *admission.Config
+	// Parts, if set, do the same for the flags in the block.
+	Parts part.List
 }
 
 // Of computes what a node protects.
@@ -60,6 +64,7 @@ func Of(source Source) Protection {
 		flags:  map[rke2.Program]rke2.Reading{},
 		policy: cmp.Or(source.Policy, &policy.Policy{File: policy.Path}),
 		asked:  policy.Settings[admit.Settings](source.Policy),
+		parts:  source.Parts,
 		config: node.Config,
 		minor:  node.Version.Minor,
 	}

@@ -47,7 +47,13 @@ func (n *Node) installation() Installation {
 
 func (r Run) lostBlockAndFiles() bool {
 	_, blockFile := r.Config.Block()
-	return r.State.Current.Revision != "" && blockFile == "" && !r.Files.Exists(deploy.RevisionsDir)
+	current := r.State.Current
+	// A revision with no files has no folder, so config.yaml stands in for that.
+	trace := deploy.RevisionsDir
+	if len(current.Files) == 0 {
+		trace = r.Base.Path
+	}
+	return current.Revision != "" && blockFile == "" && !r.Files.Exists(trace)
 }
 
 // dataSurvives also looks where the last proven config had the data, since config.yaml may be all that is lost.

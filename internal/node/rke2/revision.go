@@ -1,6 +1,8 @@
 package rke2
 
 import (
+	"slices"
+
 	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -41,15 +43,24 @@ func (c Config) Block() (settings []block.Setting, file string) {
 	return settings, file
 }
 
-// Revision is the one that the steward's block is of, or "". A block that names no file is all there is to its revision.
+// keysWithFiles are those that no rendered block has without also naming a file of its revision.
+var keysWithFiles = []string{KeyPodSecurityFile, KeyAPIServerArg + "+", KeyAPIServerMount + "+", KeyPrivateRegistry}
+
+// Revision is the one that the steward's block is of. A block that needs no file is all there is to its revision.
+// It is "" if there is no block, or if someone has edited the revision's paths out of it.
 func (c Config) Revision() deploy.Revision {
 	settings, _ := c.Block()
+	needsFiles := false
 	for _, setting := range settings {
+		needsFiles = needsFiles || slices.Contains(keysWithFiles, setting.Key)
 		for _, value := range setting.Values {
 			if revision := deploy.RevisionIn(value); revision != "" {
 				return revision
 			}
 		}
+	}
+	if needsFiles {
+		return ""
 	}
 	return deploy.RevisionOf(nil, settings)
 }

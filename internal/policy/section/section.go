@@ -20,7 +20,7 @@ import (
 
 // Section is one subject of the policy. Only Keys and Decode are needed.
 type Section struct {
-	// Keys are its keys at the top of the policy, with their schemas.
+	// Keys are its keys at the top of the policy, with their schemas. A new section has one, under which it goes into the digest.
 	Keys yamldoc.Fields
 	// Decode reads those keys of the policy's root. It returns nil if there is nothing to render.
 	Decode func(d *decode.Decoder, root yamldoc.Node, earlier Given) Settings

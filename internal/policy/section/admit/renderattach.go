@@ -33,7 +33,8 @@ func (r *renderer) attach(entry admission.Entry) yamldoc.Node {
 		data, _ := r.CopyForAPIServer(path, "the kubeconfig's "+key)
 		return r.mounted(fmt.Sprintf("%s-%d-%s", prefix, count, strings.ToLower(key)), data)
 	})
-	if data = []byte{}; copied.Kind != yamldoc.Null {
+	data = []byte{}
+	if copied.Kind != yamldoc.Null {
 		data = copied.Bytes()
 	}
 	return entry.WithKubeconfig(yamldoc.String(r.mounted(prefix+".kubeconfig", data), path.Place))
