@@ -1,6 +1,8 @@
 package change
 
 import (
+	"errors"
+	"os"
 	"strings"
 	"testing"
 
@@ -73,7 +75,8 @@ func TestARevisionWithNoFilesIsNotTakenForAnUninstall(t *testing.T) {
 	if _, err := engine.Run(t.Context(), intent(store.Apply)); err != nil {
 		t.Fatal(err)
 	}
-	if err := testtree.Write(root, testtree.Files{"steward.yaml": "", "config.yaml": "debug: true\n"}); err != nil {
+	overwritten := testtree.Write(root, testtree.Files{"config.yaml": "debug: true\n"})
+	if err := errors.Join(overwritten, os.Remove(root+policy.Path)); err != nil {
 		t.Fatal(err)
 	}
 	node, err := engine.Observer.Files(t.Context(), nil)

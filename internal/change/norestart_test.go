@@ -213,9 +213,11 @@ func TestAServerThatMayWriteNothingYetTakesNothingBack(t *testing.T) {
 	m := w.servers[1]
 	m.save(next)
 	m.awaitPhase(store.Proving)
+	writes := w.api.namespaceWrites
 	w.podsRefusedBy = "a quota"
 	w.settle()
 	equal(t, "the outcome", m.lastEvent().Outcome, store.Live)
+	equal(t, "writes", w.api.namespaceWrites, writes)
 	equal(t, "the level of prod", w.api.namespaces["prod"].Fields[enforceLabel], "restricted")
 }
 
