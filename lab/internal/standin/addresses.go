@@ -31,6 +31,16 @@ func (n *node) serviceCIDRs() string {
 	return "10.43.0.0/16"
 }
 
+func (n *node) podCIDRs() string {
+	switch {
+	case len(n.flags["cluster-cidr"]) > 0:
+		return strings.Join(n.flags["cluster-cidr"], ",")
+	case isIPv6(n.ip):
+		return "fd00:42::/56"
+	}
+	return "10.42.0.0/16"
+}
+
 // serverLoopback is where etcd and the control plane are reached. It follows the first service CIDR.
 func (n *node) serverLoopback() string {
 	firstCIDR, _, _ := strings.Cut(n.serviceCIDRs(), ",")

@@ -13,7 +13,21 @@ func (n *node) startControllerManager() error {
 	if n.flags.on("disable-controller-manager") {
 		return os.RemoveAll(n.manifestPath(name))
 	}
-	pod := n.controlPlanePod(name, "10257", map[string]string{"root-ca-file": n.tls("server-ca.crt")})
+	defaults := map[string]string{
+		"allocate-node-cidrs":              "true",
+		"cluster-cidr":                     n.podCIDRs(),
+		"configure-cloud-routes":           "false",
+		"controllers":                      "*,-service,-route,-cloud-node-lifecycle",
+		"kubeconfig":                       n.data("server/cred/controller.kubeconfig"),
+		"root-ca-file":                     n.tls("server-ca.crt"),
+		"service-account-private-key-file": n.tls("service.key"),
+		"use-service-account-credentials":  "true",
+	}
+	for signer, ca := range map[string]string{"kube-apiserver-client": "client-ca", "kubelet-client": "client-ca", "kubelet-serving": "server-ca", "legacy-unknown": "client-ca"} {
+		defaults["cluster-signing-"+signer+"-cert-file"] = n.tls(ca + ".crt")
+		defaults["cluster-signing-"+signer+"-key-file"] = n.tls(ca + ".key")
+	}
+	pod := n.controlPlanePod(name, "10257", defaults)
 	pod.args = append([]string{"--terminated-pod-gc-threshold=1000"}, pod.args...)
 	return n.writePod(pod)
 }
@@ -23,14 +37,13 @@ func (n *node) startScheduler() error {
 	if n.flags.on("disable-scheduler") {
 		return os.RemoveAll(n.manifestPath(name))
 	}
-	return n.writePod(n.controlPlanePod(name, "10259", map[string]string{}))
+	return n.writePod(n.controlPlanePod(name, "10259", map[string]string{"kubeconfig": n.data("server/cred/scheduler.kubeconfig")}))
 }
 
 // controlPlanePod runs on every server. The one that has the leader's Lease does the work, and exits when it loses that.
 func (n *node) controlPlanePod(name, port string, defaults map[string]string) podSpec {
 	defaults["bind-address"] = n.serverLoopback()
 	defaults["secure-port"] = port
-	defaults["kubeconfig"] = n.data("server/cred/admin.kubeconfig")
 	return podSpec{
 		name:  name,
 		image: KubernetesImage(n.version),

@@ -35,9 +35,11 @@ func (n *node) writeCredentials() error {
 		name, ca string
 		leaf     pki.Leaf
 	}{
-		{"serving-kube-apiserver", "server-ca", pki.Leaf{User: "kube-apiserver", Hosts: append([]string{"10.43.0.1"}, hosts...)}},
+		{"serving-kube-apiserver", "server-ca", pki.Leaf{User: "kube-apiserver", Hosts: append([]string{"10.43.0.1", "kubernetes.default.svc"}, hosts...)}},
 		{"client-kube-apiserver", "client-ca", pki.Leaf{User: "system:apiserver", Group: "system:masters"}},
 		{"client-admin", "client-ca", pki.Leaf{User: "system:admin", Group: "system:masters"}},
+		{"client-controller", "client-ca", pki.Leaf{User: "system:kube-controller-manager"}},
+		{"client-scheduler", "client-ca", pki.Leaf{User: "system:kube-scheduler"}},
 		{"client-auth-proxy", "request-header-ca", pki.Leaf{User: "system:auth-proxy"}},
 		{"etcd/client", "etcd/server-ca", pki.Leaf{User: "etcd-client"}},
 		{"etcd/server-client", "etcd/server-ca", pki.Leaf{User: "etcd-server", Hosts: hosts}},
@@ -47,6 +49,9 @@ func (n *node) writeCredentials() error {
 	}
 	for _, path := range []string{"/etc/rancher/rke2/rke2.yaml", n.data("server/cred/admin.kubeconfig")} {
 		errs = append(errs, n.writeKubeconfig(path, n.tls("server-ca"), n.tls("client-admin")))
+	}
+	for _, name := range []string{"controller", "scheduler"} {
+		errs = append(errs, n.writeKubeconfig(n.data("server/cred", name+".kubeconfig"), n.tls("server-ca"), n.tls("client-"+name)))
 	}
 	return errors.Join(errs...)
 }
