@@ -50,7 +50,7 @@ func Run(subject Subject) finding.List {
 	checks := []func(){
 		c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.release,
 		c.join, c.taintLists, c.network, c.conflicts, c.resources, c.registries, c.containerd,
-		c.componentFlags, c.kubelet, c.etcd, c.scheduler, c.proxyFile,
+		c.componentFlags, c.kubelet, c.etcd, c.etcdQuota, c.scheduler, c.proxyFile, c.probedAddresses,
 	}
 	if node.Role != rke2.Worker {
 		checks = append(checks, c.cni, c.kubeProxyReplaced, c.snapshots, c.stored)

@@ -138,6 +138,7 @@ func (c *checker) kubelet() {
 	c.imageThresholds(settings)
 	c.gracePeriods(settings)
 	c.reservations(settings)
+	c.overReserved(settings)
 	c.checkpoints(settings)
 	c.staticPodFolder(settings)
 }

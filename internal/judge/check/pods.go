@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"maps"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -105,5 +106,19 @@ func (c *checker) variable(key string, item rke2.Value) {
 	if !variableItem.MatchString(item.Text) {
 		c.found.Add(finding.SettingIgnored.At(item.Place, "an item of %s is not of the form NAME=value", key).
 			So("The pod does not get that variable.").Do("write NAME=value, with no space before the ="))
+	}
+}
+
+// probedAddresses finds a component that would not listen on localhost, where the kubelet probes it.
+func (c *checker) probedAddresses() {
+	for _, name := range []rke2.Program{rke2.ControllerManager, rke2.Scheduler} {
+		component := rke2.ComponentNamed(name)
+		flag := c.config.Flags(component.ArgKey).Last("bind-address")
+		address := net.ParseIP(flag.Value)
+		if c.Node.Runs(name) && address != nil && !address.IsUnspecified() && !address.IsLoopback() {
+			c.found.Add(finding.SettingsConflict.At(flag.Place, "%s would listen only on %s", component.Title, flag.Value).
+				So("The kubelet probes it on localhost, and would kill it every few minutes.").
+				Do("write bind-address=0.0.0.0, which other machines reach too"))
+		}
 	}
 }

@@ -19,6 +19,12 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		webhook   = authzHeader + "authorizers: [{type: Node, name: a}, {type: RBAC, name: b}, {type: Webhook, name: c, webhook: {subjectAccessReviewVersion: v1, %s}}]"
 	)
 	config := func(text string) files { return files{"config.yaml": text} }
+	small := func(text string) files {
+		return files{
+			"config.yaml": text, data + "server/db/etcd/member/snap/db": "data",
+			"/proc/cpuinfo": "processor\t: 0\nprocessor\t: 1\n", "/proc/meminfo": "MemTotal:  4194304 kB\n",
+		}
+	}
 	named := func(key, flag, content string) files {
 		return files{"config.yaml": key + ": " + flag + "=/file", "/file": content}
 	}
@@ -95,6 +101,15 @@ func TestRulesOnTheWholeNode(t *testing.T) {
 		{"error settings-conflict...leader-elect", config("kube-scheduler-arg: leader-elect-renew-deadline=40s")},
 		{"", config("kube-scheduler-arg: [leader-elect-renew-deadline=40s, leader-elect-lease-duration=60s]")},
 		{"", config("kube-scheduler-arg: [leader-elect-renew-deadline=40s, leader-elect=False]")},
+		{"error settings-conflict...bind-address=0.0.0.0", config("kube-scheduler-arg: bind-address=192.0.2.1")},
+		{"error settings-conflict...bind-address=0.0.0.0", config("kube-controller-manager-arg: bind-address=2001:db8::1")},
+		{"", config("kube-scheduler-arg: bind-address=0.0.0.0\nkube-controller-manager-arg: 'bind-address=::'")},
+		{"error settings-conflict...cpu=500, and this node has 2", small("kubelet-arg: system-reserved=cpu=500")},
+		{"error settings-conflict...memory=5Gi, and this node has 4Gi", small("kubelet-arg: [system-reserved=memory=3Gi, 'kube-reserved=cpu=1,memory=2Gi']")},
+		{"", small("kubelet-arg: ['system-reserved=cpu=500m,memory=1Gi']")},
+		{"", config("kubelet-arg: system-reserved=cpu=64")},
+		{"error settings-conflict...quota-backend-bytes is 4000000", small("etcd-arg: quota-backend-bytes=4000000")},
+		{"", small("etcd-arg: quota-backend-bytes=8589934592")},
 		{"error network-invalid", config("cluster-cidr: 10.42.0.0/25")},
 		{"", config("cluster-cidr: 10.42.0.0/25\nkube-controller-manager-arg: allocate-node-cidrs=False")},
 		{"error invalid-value...userspace", config("kube-proxy-arg: proxy-mode=userspace")},

@@ -32,8 +32,26 @@ func HarmOf(flag rke2.Flag) (Harm, bool) {
 		const consequence = "RKE2's probes and clients dial localhost, and other machines dial the node's address. One of the two would no longer reach this API server."
 		return Harm{Deed: sets, Consequence: consequence, IsFatal: true}, address != nil && !address.IsUnspecified()
 	}
+	if consequence := harmOfValue(flag); consequence != "" {
+		return Harm{Deed: sets, Consequence: consequence}, true
+	}
 	consequence := cmp.Or(addressFlags[flag.Name], trustFlags[flag.Name])
 	return Harm{Deed: sets, Consequence: consequence}, consequence != ""
+}
+
+// harmOfValue is for flags that are harmless with most values. It returns the consequence, or "".
+func harmOfValue(flag rke2.Flag) string {
+	switch flag.Name {
+	case "enable-garbage-collector":
+		if flag.IsOff() {
+			return "A deletion that should wait for its dependents, or leave them, does neither."
+		}
+	case "default-not-ready-toleration-seconds", "default-unreachable-toleration-seconds":
+		if seconds, err := strconv.ParseInt(flag.Value, 0, 64); err == nil && seconds <= 0 {
+			return withoutPlugin[admission.DefaultTolerationSeconds]
+		}
+	}
+	return ""
 }
 
 var withoutPlugin = map[string]string{
@@ -68,6 +86,7 @@ var trustFlags = map[string]string{
 	"kubelet-client-key":            "If the kubelets do not trust its certificate, `kubectl logs` and `exec` fail.",
 	"egress-selector-config-file":   "It replaces RKE2's tunnel to the nodes, through which webhooks and `kubectl logs` are reached.",
 	"peer-ca-file":                  "It decides which other API servers this one trusts.",
+	"tls-sni-cert-key":              "Whoever dials the API by one of its names must trust that certificate. Pods and nodes trust only RKE2's CA.",
 	"tls-cert-file":                 "Every node and pod must trust that certificate, under each name by which it dials the API.",
 }
 
