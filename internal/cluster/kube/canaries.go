@@ -20,17 +20,19 @@ func (c *Client) Groups() []string {
 }
 
 // WithAuditID returns a client whose requests have an id in the audit log.
-func (c *Client) WithAuditID(id string) *Client {
+func (c *Client) WithAuditID(id string) *Client { return c.withHeaders(http.Header{"Audit-ID": {id}}) }
+
+func (c *Client) withHeaders(headers http.Header) *Client {
 	marked := *c
-	marked.auditID = id
+	marked.headers = headers
 	return &marked
 }
 
 // Anonymous returns a client with no credentials. Close it when done.
 func (c *Client) Anonymous() *Client {
-	config := c.transport.TLSClientConfig.Clone()
-	config.Certificates = nil
-	return NewClient(config, c.servers...)
+	transport := c.transport.Clone()
+	transport.TLSClientConfig.Certificates = nil
+	return &Client{transport: transport, servers: c.servers}
 }
 
 // Touch gets a path, and drops the answer.

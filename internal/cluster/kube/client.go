@@ -54,7 +54,8 @@ type Client struct {
 	servers   []string // host:port
 	// authorities are those whose administrators may make a request.
 	authorities *x509.CertPool
-	auditID     string
+	// headers go with every request.
+	headers http.Header
 }
 
 // NewClient makes a client that uses no proxy. Close it when done.
@@ -113,8 +114,8 @@ func (c *Client) request(server string, call call) (*rest.Request, error) {
 	if call.accept != "" {
 		request.SetHeader("Accept", call.accept)
 	}
-	if c.auditID != "" {
-		request.SetHeader("Audit-ID", c.auditID)
+	for name, values := range c.headers {
+		request.SetHeader(name, values...)
 	}
 	if call.body == nil {
 		return request, nil

@@ -42,6 +42,8 @@ type Report struct {
 	GoesBack bool `json:"goesBack,omitempty"`
 	// Qualified says that it is live, and that its Reason names what is not proven or not in force.
 	Qualified bool `json:"qualified,omitempty"`
+	// Lapsed says that the reason for that is a proof that has failed.
+	Lapsed bool `json:"lapsed,omitempty"`
 	// Reply is to the last request of the cluster's that the node has seen.
 	Reply store.Reply `json:"reply,omitzero"`
 	Presence

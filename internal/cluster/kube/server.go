@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -101,4 +103,22 @@ func addReload(byFlag map[string]Reloads, line string) {
 		reloads.Hash = label
 	}
 	byFlag[flag] = reloads
+}
+
+// Term is how long the leader of a component has held its Lease, by the leader's own clock.
+type Term struct{ Began, Renewed time.Time }
+
+// Term reads a component's Lease.
+func (c *Client) Term(ctx context.Context, namespace, name string) (Term, error) {
+	type lease struct {
+		Spec struct{ AcquireTime, RenewTime time.Time }
+	}
+	found, err := get[lease](ctx, c, call{path: "/apis/coordination.k8s.io/v1/namespaces/" + namespace + "/leases/" + name})
+	return Term{Began: found.Spec.AcquireTime, Renewed: found.Spec.RenewTime}, err
+}
+
+// TouchLog reads one byte of a pod's log, which the API server has to get from the kubelet.
+func (c *Client) TouchLog(ctx context.Context, namespace, pod string) error {
+	query := url.Values{"tailLines": {"1"}, "limitBytes": {"1"}}
+	return c.send(ctx, call{verb: http.MethodGet, path: "/api/v1/namespaces/" + namespace + "/pods/" + pod + "/log", query: query})
 }

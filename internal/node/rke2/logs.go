@@ -13,7 +13,7 @@ import (
 var (
 	// fatalLine goes only by how a line begins. The rest of a line may quote what a user or a pod has written.
 	fatalLine = regexp.MustCompile(`^(Error: |error: |panic: |fatal error: |F\d{4} ` +
-		`|E\d{4} [\d:.]+ +\d+ \S+\] "command failed"` +
+		`|E\d{4} [\d:.]+ +\d+ \S+\] "(command failed|Error (starting|building|running) controllers?|Failed to start ContainerManager)"` +
 		`|\{"ts":[\d.]+,"caller":"[^"]*","msg":"command failed"` +
 		`|(time="[^"]*" )?level=fatal)`)
 	klogPrefix = regexp.MustCompile(`^[IWEF]\d{4} [\d:.]+ +\d+ \S+\] `)
@@ -52,6 +52,20 @@ func LastError(lines []string) (words string, found bool) {
 		}
 		words = strings.Join(strings.Fields(words), " ")
 		return finding.Clip(words, longest), true
+	}
+	return "", false
+}
+
+var complaint = regexp.MustCompile(`^E\d{4} |^\{"ts":[\d.]+,.*"err":`)
+
+// LastComplaint finds an error among the last lines of a component that is known to have exited. The controller manager
+// and the kubelet exit from many places after an ordinary error line, while their other goroutines log a few more.
+func LastComplaint(lines []string) (words string, found bool) {
+	const lastLines, longest = 30, 600
+	for _, line := range slices.Backward(lines[max(0, len(lines)-lastLines):]) {
+		if complaint.MatchString(line) {
+			return finding.Clip(klogPrefix.ReplaceAllString(line, ""), longest), true
+		}
 	}
 	return "", false
 }

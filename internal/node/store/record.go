@@ -1,9 +1,10 @@
 package store
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
@@ -161,6 +162,8 @@ type Baseline struct {
 	Refused  map[string]string `json:"refused,omitempty"`
 	// Webhooks is a digest of the settings by which the API server calls them.
 	Webhooks string `json:"webhooks,omitempty"`
+	// ServesLogs says that the API server could read a pod's log from the kubelet.
+	ServesLogs bool `json:"servesLogs,omitempty"`
 	// Down has the uid of the manifest, for each auxiliary component that was not healthy.
 	Down map[rke2.Program]string `json:"down,omitempty"`
 }

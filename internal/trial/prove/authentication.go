@@ -69,7 +69,7 @@ func issuersWork(ctx context.Context, s Subject) Verdict {
 	if len(states) == 0 {
 		return notTested("single sign-on, since the policy has no authentication section")
 	}
-	all := notTested("the mapping of claims to users and groups, which takes a real token; see `rke2-steward test-token`")
+	all := notTested("the issuers' keys and the mapping of claims to users and groups, which take a real token; see `rke2-steward test-token`")
 	for _, state := range states {
 		all.add(judgeIssuer(s, state).of(Exchange{
 			Topic: OfAuthentication, Received: state.reply, Controls: []Control{cisNoClientCerts},
@@ -85,7 +85,7 @@ func judgeIssuer(s Subject, state IssuerState) Verdict {
 	})
 	switch {
 	case state.Refusal == nil:
-		return passed(fmt.Sprintf("the API server reaches and trusts %s, has its keys, and takes the audience %q", state.URL, state.issuer.Audience))
+		return passed(fmt.Sprintf("the API server reaches and trusts %s, and takes the audience %q", state.URL, state.issuer.Audience))
 	case state.isStarting && isNew:
 		return verdict(Pending, "the API server is still looking up %s", state.URL)
 	case !state.isKnown():

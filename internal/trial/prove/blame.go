@@ -31,6 +31,7 @@ func baseline(ctx context.Context, s Subject) store.Baseline {
 	defer s.client.Close()
 	before.Pod = new(s.testPod())
 	before.Webhooks = webhookSettings(s.Snapshot)
+	before.ServesLogs = readAnyLog(ctx, s) == nil
 	before.Refused = map[string]string{}
 	answers, _ := s.sendAll(ctx, slices.DeleteFunc(probesFor(s), func(p probe) bool { return p.outside }))
 	for _, a := range answers {

@@ -83,7 +83,11 @@ var startCases = map[string]exerciseCases{
 		{"it exits on a flag", asItIs, Failed, "the kubelet exited: unknown flag: --x"},
 		{"it runs all the same", func(f *fake) { f.runs(rke2.Kubelet, f.ago(1)) }, Passed, ""},
 		{"the error is of an earlier start", oldManifest(rke2.Kubelet), Passed, ""},
-		{"the error is not about its settings", kubeletExited("no runtime"), Passed, ""},
+		{"it exits on anything else", kubeletExited("no room"), Failed, "the kubelet exited: no room"},
+		{"it exits after an ordinary error line", kubeletLogged(klogError+`"Failed to begin" err="reserved too much"`, klogInfo+"bye"), Failed, "reserved too much"},
+		{"the next one is just starting", then(kubeletLogged(klogError+"no stats yet"), func(f *fake) { f.written[rke2.Kubelet] = f.ago(0) }), Passed, ""},
+		{"its runtime is not up yet", kubeletExited("validate service connection: no socket"), Passed, ""},
+		{"its process is hidden", func(f *fake) { f.notFound[rke2.Kubelet] = rke2.ErrHidden }, Passed, ""},
 		{"this start was healthy", (*fake).wasHealthy, Passed, ""},
 	}},
 	"etcd-survives": {rke2.EtcdOnly, asItIs, []trialCase{
@@ -109,6 +113,9 @@ var startCases = map[string]exerciseCases{
 		}, Pending, "hidepid"},
 		{"its port is taken", crashed(rke2.KubeAPIServer, "address already in use"), Pending, "exited, and will be started again: address already in use"},
 		{"it exits on its settings", crashed(rke2.KubeAPIServer, "bad flag"), Failed, "the API server exited: bad flag"},
+		{"it has just exited, and runs again", restartedAfter(rke2.KubeAPIServer, "Error: bad flag"), Failed, "the API server exited: bad flag"},
+		{"its port was taken, and it runs now", restartedAfter(rke2.KubeAPIServer, "Error: address already in use"), Passed, ""},
+		{"the one that runs has logged an error", func(f *fake) { f.logs(rke2.KubeAPIServer, "Error: of a client") }, Passed, ""},
 		{"it exits on a manifest that RKE2 has kept", then(oldManifest(rke2.KubeAPIServer), crashed(rke2.KubeAPIServer, "bad flag")), Failed, "exited: bad flag"},
 	}},
 	"api-server-ready": {rke2.Server, asItIs, []trialCase{
@@ -161,8 +168,13 @@ var componentCases = map[string]exerciseCases{
 		{"it does not run", stopped(rke2.Kubelet), Pending, "the kubelet is not running"},
 		{"its check fails", sick("10248"), Pending, "the kubelet is not healthy: 500 from http://127.0.0.1:10248/healthz"},
 		{"another process has its port", func(f *fake) { f.deafPort = "10248" }, Pending, "the kubelet is not healthy: it does not listen on port 10248"},
-		{"its check is off", configured("kubelet-arg: [healthz-port=0]"), Passed, "the kubelet is healthy"},
-		{"its check is off, and the Node is not Ready", then(configured("kubelet-arg: [healthz-port=0]"), nodeIsNotReady), Pending, "the Node is not Ready"},
+		{"its check is off", kubeletRunsWith("--healthz-port=0"), Passed, "the kubelet is healthy"},
+		{"its check is off, and the Node is not Ready", then(kubeletRunsWith("--healthz-port=0"), nodeIsNotReady), Pending, "the Node is not Ready"},
+		{"an edit of its port is pending", then(configured("kubelet-arg: [healthz-port=10300]"), sick("10300")), Passed, "the kubelet is healthy"},
+		{"a file names another port", func(f *fake) {
+			f.deafPort = "10248"
+			f.files[dataDir+"/agent/etc/kubelet.conf.d/50-site.conf"] = "healthzPort: 10300"
+		}, Passed, "the kubelet is healthy"},
 	}},
 	"etcd-healthy": {rke2.Server, asItIs, []trialCase{
 		{"it is healthy", asItIs, Passed, "the etcd member is healthy"},
@@ -172,7 +184,12 @@ var componentCases = map[string]exerciseCases{
 	}},
 	"auxiliaries-healthy": {rke2.Server, asItIs, []trialCase{
 		{"all are healthy", asItIs, Passed, "the controller manager is healthy\nthe scheduler is healthy\nkube-proxy is healthy"},
-		{"a check is off", func(f *fake) { f.start(rke2.Scheduler, "--secure-port=0") }, Passed, "the scheduler is running"},
+		{"a check is off", func(f *fake) { f.start(rke2.ControllerManager, "--secure-port=0") }, Passed, "the controller manager is running"},
+		{"one is not where the kubelet probes it", func(f *fake) {
+			f.start(rke2.Scheduler, "--secure-port=10300")
+			f.deafPort = "10259"
+		}, Failed, "the kubelet probes the scheduler at localhost:10259, where it does not listen"},
+		{"one exits once it leads", restartedAfter(rke2.ControllerManager, klogError+`"Error starting controllers" err="no PEM"`), Failed, "no PEM"},
 		{"a check fails", sick("10259"), Pending, "the scheduler is not healthy: 500 from https://127.0.0.1:10259/healthz"},
 		{"a manifest is missing", noManifest(rke2.Scheduler), Pending, "RKE2 has not written the manifest of the scheduler yet"},
 		{"an old manifest lacks a new flag", then(oldManifest(rke2.Scheduler), func(f *fake) {

@@ -172,7 +172,7 @@ var signOnCases = map[string]exerciseCases{
 		{"a person asks, and the flag is True", anonymousAuth("True"), Passed, "the API server is not told to refuse them all"},
 	}},
 	"issuers-work": {rke2.Server, hasIssuer, []trialCase{
-		{"only the signature fails", asItIs, Passed, "reaches and trusts " + issuerURL + `, has its keys, and takes the audience "k8s"`},
+		{"only the signature fails", asItIs, Passed, "reaches and trusts " + issuerURL + `, and takes the audience "k8s"`},
 		{"the policy has no such section", withoutFile(authenticationFile), Passed, "single sign-on, since the policy has no authentication section"},
 
 		{"a new issuer is down", reviewSays(noKeys), Wrong, cannotReach},

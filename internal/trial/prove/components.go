@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -14,9 +15,9 @@ import (
 func podRuns(s Subject, component rke2.Component, manifest rke2.Manifest) (rke2.Process, Verdict) {
 	process, err := s.target.ProcessOf(component.Name)
 	if err == nil {
-		return process, passed()
+		return process, staysUp(s, component, manifest, process)
 	}
-	words, crashed := s.lastWords(component.Name, manifest)
+	words, crashed := s.lastWords(component.Name, manifest, time.Time{})
 	// A manifest from before this start may be about to be replaced, and then its exits say nothing of the new config.
 	isOfThisStart := s.isOfThisStart(manifest) || component.Name == rke2.KubeAPIServer
 	switch {
@@ -26,6 +27,19 @@ func podRuns(s Subject, component rke2.Component, manifest rke2.Manifest) (rke2.
 		return process, verdict(Pending, "%s exited, and will be started again: %s", component.Title, words)
 	}
 	return process, exited(component.Name, "%s exited: %s", component.Title, words)
+}
+
+// staysUp fails a component that is only between two exits. The kubelet starts it again and again, and each time it answers for a while.
+func staysUp(s Subject, component rke2.Component, manifest rke2.Manifest, process rke2.Process) Verdict {
+	const settled = time.Minute
+	if s.Now.Sub(process.Started) > settled || !s.isOfThisStart(manifest) {
+		return passed()
+	}
+	words, crashed := s.lastWords(component.Name, manifest, process.Started)
+	if crashed && !passingTrouble.MatchString(words) {
+		return exited(component.Name, "%s exited: %s", component.Title, words)
+	}
+	return passed()
 }
 
 // etcdSurvives comes before the API server's exercises, which would only wait for ever without etcd.
@@ -126,7 +140,25 @@ func auxiliaryHealthy(ctx context.Context, s Subject, component rke2.Component, 
 	if endpoint.Port == "" {
 		return passed(component.Title + " is running")
 	}
-	return s.askHealth(ctx, component.Title, process, endpoint, "/healthz")
+	health := s.askHealth(ctx, component.Title, process, endpoint, "/healthz")
+	if port := probedPort(manifest); health.Healthy() && port != "" {
+		probed := rke2.Endpoint{Hosts: rke2.Loopbacks(), Port: port}
+		if len(s.target.HostsOf(process, probed)) == 0 {
+			const reason = "the kubelet probes %s at localhost:%s, where it does not listen, and so kills it every few minutes"
+			return exited(component.Name, reason, component.Title, port)
+		}
+	}
+	return health
+}
+
+// probedPort is the one on localhost at which the kubelet asks whether a pod is alive, or "".
+func probedPort(manifest rke2.Manifest) string {
+	probe := manifest.Container().Get("livenessProbe", "httpGet")
+	host := probe.Get("host").Text
+	if host != "localhost" && !slices.Contains(rke2.Loopbacks(), host) {
+		return ""
+	}
+	return probe.Get("port").Text
 }
 
 // awaitsNewManifest reports whether a change has given the component flags that its manifest lacks so far.

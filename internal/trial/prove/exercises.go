@@ -21,6 +21,7 @@ type Scope int
 const (
 	HealthCheck Scope = 1 << iota // at every look at the node
 	FullProof                     // after a start, and on demand
+	TwinProof                     // on a twin, before the change
 	Always      = HealthCheck | FullProof
 )
 
@@ -44,14 +45,17 @@ var exercises = []Exercise{
 	{"auxiliaries-healthy", everyRole, Always, auxiliariesHealthy},
 	{"kube-proxy-is-back", lacksAPIServer, Always, kubeProxyIsBack},
 	{"node-ready", isWorker, Always, nodeReady},
-	{"admits-pods", rke2.Role.HasAPIServer, HealthCheck, admitsPods}, // the full proof has admission-behaves instead
+	{"has-no-rival", rke2.Role.HasAPIServer, HealthCheck, hasNoRival}, // the full proof has new-api-server-answers instead
+	{"admits-pods", rke2.Role.HasAPIServer, HealthCheck, admitsPods},  // the full proof has admission-behaves instead
 	{"registries-written", everyRole, FullProof, registriesWritten},
 	{"new-api-server-answers", rke2.Role.HasAPIServer, FullProof, newAPIServerAnswers},
 	{"api-server-has-flags", rke2.Role.HasAPIServer, FullProof, apiServerHasFlags},
 	{"auxiliaries-have-flags", everyRole, FullProof, auxiliariesHaveFlags},
 	{"namespaces-match", rke2.Role.HasAPIServer, FullProof, namespacesMatch},
-	{"admission-behaves", rke2.Role.HasAPIServer, FullProof, behaves},
-	{"refuses-anonymous", rke2.Role.HasAPIServer, FullProof, refusesAnonymous},
+	{"admission-behaves", rke2.Role.HasAPIServer, FullProof | TwinProof, behaves},
+	{"refuses-anonymous", rke2.Role.HasAPIServer, FullProof | TwinProof, refusesAnonymous},
 	{"issuers-work", rke2.Role.HasAPIServer, FullProof, issuersWork},
-	{"audits", rke2.Role.HasAPIServer, FullProof, audits},
+	{"audits", rke2.Role.HasAPIServer, FullProof | TwinProof, audits},
+	{"leases-renewed", rke2.Role.HasAPIServer, FullProof, leasesAreRenewed},
+	{"serves-logs", rke2.Role.HasAPIServer, FullProof, servesLogs},
 }

@@ -32,7 +32,7 @@ func asItIs(*fake) {}
 
 func allCases() map[string]exerciseCases {
 	all := map[string]exerciseCases{}
-	for _, some := range []map[string]exerciseCases{startCases, componentCases, flagCases, admissionCases, signOnCases, auditCases} {
+	for _, some := range []map[string]exerciseCases{startCases, componentCases, flagCases, admissionCases, signOnCases, auditCases, workCases} {
 		maps.Copy(all, some)
 	}
 	return all
@@ -78,9 +78,9 @@ func TestEveryExerciseHasACaseThatPassesAndOneThatDoesNot(t *testing.T) {
 	for _, exercise := range exercises {
 		cases := all[exercise.Name].cases
 		passes := slices.ContainsFunc(cases, func(c trialCase) bool { return c.want == Passed })
-		stops := slices.ContainsFunc(cases, func(c trialCase) bool { return !Verdict{Result: c.want}.Healthy() })
+		stops := slices.ContainsFunc(cases, func(c trialCase) bool { return c.want != Passed })
 		if !passes || !stops {
-			t.Errorf("%s has a case that passes: %t, and one that stops the proof: %t", exercise.Name, passes, stops)
+			t.Errorf("%s has a case that passes: %t, and one that does not: %t", exercise.Name, passes, stops)
 		}
 		delete(all, exercise.Name)
 	}

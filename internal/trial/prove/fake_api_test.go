@@ -1,6 +1,7 @@
 package prove
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -47,6 +48,11 @@ type fakeAPI struct {
 	refuse func(*corev1.Pod) string
 
 	review authenticationv1.TokenReviewStatus
+
+	// term is that of every Lease. With no term, a leader has been renewing it since the server started.
+	term *kube.Term
+	// podLogs is the status for a pod's log, if not 200.
+	podLogs int
 
 	logFile string
 	// logLevel is that of every event, whatever the audit policy says. No event is written if it is empty.
@@ -114,6 +120,11 @@ func (a *fakeAPI) handle(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	case path == "/readyz" && a.notReady != "":
 		answer = failure(http.StatusInternalServerError, "[-]"+a.notReady+" failed")
+	case strings.Contains(path, "/leases/"):
+		term := cmp.Or(a.term, &kube.Term{Began: a.started, Renewed: a.clock.Now()})
+		answer.body = map[string]any{"spec": map[string]time.Time{"acquireTime": term.Began, "renewTime": term.Renewed}}
+	case strings.HasSuffix(path, "/log") && a.podLogs != 0:
+		answer = failure(a.podLogs, "no preferred addresses found")
 	case strings.HasSuffix(path, "/tokenreviews"):
 		answer.body = authenticationv1.TokenReview{Status: a.review}
 	case strings.HasSuffix(path, "/pods"):

@@ -165,8 +165,12 @@ func (f *fake) observe() hostfs.Tree {
 	for name, args := range f.manifests {
 		quoted, err := json.Marshal(append([]string{"--v=0"}, args...))
 		check(f.t, err)
-		const form = `{metadata: {uid: uid-of-%s}, spec: {containers: [{image: "rancher/hardened-kubernetes:v1.34.3-rke2r1", args: %s}]}}`
-		f.files[manifestPath(name)] = fmt.Sprintf(form, name, quoted)
+		const form = `{metadata: {uid: uid-of-%s}, spec: {containers: [{image: "rancher/hardened-kubernetes:v1.34.3-rke2r1", args: %s, livenessProbe: {%s}}]}}`
+		probe := ""
+		if name == rke2.Scheduler {
+			probe = "httpGet: {host: localhost, port: 10259}"
+		}
+		f.files[manifestPath(name)] = fmt.Sprintf(form, name, quoted, probe)
 	}
 	tree := testtree.New(f.t, f.files)
 	for name := range f.manifests {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"net"
 	"regexp"
+	"slices"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
@@ -20,19 +22,25 @@ func apiServerReady(ctx context.Context, s Subject) Verdict {
 	return passed("the API server is ready")
 }
 
-var badSettings = regexp.MustCompile(`unknown flag|invalid argument|invalid configuration|failed to (parse|load|validate|set feature)`)
+var runtimeIsStarting = regexp.MustCompile(`validate service connection|rpc error: code = (Unavailable|Unknown desc = server is not initialized)`)
 
-// kubeletAccepts fails a kubelet that exits on its own settings. The API server outlives it, and would hide that.
+// kubeletAccepts fails a kubelet that has exited since RKE2 started. The API server outlives it, and would hide that.
 func kubeletAccepts(_ context.Context, s Subject) Verdict {
 	log := s.target.Files.Stat(s.Base.DataPath("agent/logs/kubelet.log"))
-	if log.Err != nil || log.Modified.Before(s.Service.Started) || s.Verified() {
+	if log.Err != nil || log.Modified.Before(s.Service.Started) || s.Verified() || s.Now.Sub(log.Modified) > time.Minute {
 		return passed()
 	}
 	// A kubelet that runs has not exited, whatever a pod has made it log.
-	if _, err := s.target.ProcessOf(rke2.Kubelet); err == nil {
+	if _, err := s.target.ProcessOf(rke2.Kubelet); !errors.Is(err, rke2.ErrNoProcess) {
 		return passed()
 	}
-	if words, ended := endsInError(s.tail(log.Path)); ended && badSettings.MatchString(words) && s.Now.Sub(log.Modified) < time.Minute {
+	lines := s.tail(log.Path)
+	words, ended := endsInError(lines)
+	// The processes were listed after s.Now. So whatever wrote the log before that has ended, and was no kubelet that is just starting.
+	if !ended && log.Modified.Before(s.Now.Add(-clockSlack)) {
+		words, ended = rke2.LastComplaint(lines)
+	}
+	if ended && !passingTrouble.MatchString(words) && !runtimeIsStarting.MatchString(words) {
 		return exited(rke2.Kubelet, "the kubelet exited: %s", words)
 	}
 	return passed()
@@ -44,15 +52,24 @@ func kubeletHealthy(ctx context.Context, s Subject) Verdict {
 	if err != nil {
 		return notRunning(kubelet, err)
 	}
-	endpoint := kubelet.Health(s.Config.Flags(kubelet.ArgKey))
-	if endpoint.Port != "" {
+	endpoint := kubelet.Health(process.Flags)
+	// A config file may name another port. It may also have been edited since this kubelet was seen healthy.
+	isElsewhere := len(s.target.HostsOf(process, endpoint)) == 0 && (s.Verified() || movesKubeletHealth(s))
+	if endpoint.Port != "" && !isElsewhere {
 		return s.askHealth(ctx, kubelet.Title, process, endpoint, "/healthz")
 	}
-	// The health check is turned off, so the Node's condition is all there is.
+	// The health check is turned off or cannot be found, so the Node's condition is all there is.
 	if ready := nodeReady(ctx, s); !ready.Healthy() {
 		return ready
 	}
 	return passed("the kubelet is healthy")
+}
+
+func movesKubeletHealth(s Subject) bool {
+	return slices.ContainsFunc(s.Kubelet().Files(), func(file rke2.KubeletFile) bool {
+		config, _ := yamldoc.Parse(file.Path, s.Files.Read(file.Path).Data) // `check` reports a file that does not parse.
+		return !file.IsGenerated && (config.Has("healthzPort") || config.Has("healthzBindAddress"))
+	})
 }
 
 func nodeReady(_ context.Context, s Subject) Verdict {

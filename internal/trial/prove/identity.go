@@ -2,6 +2,7 @@ package prove
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -52,9 +53,11 @@ func unitActive(_ context.Context, s Subject) Verdict {
 	return passed(s.Unit.Name + " is active")
 }
 
+// clockSlack allows for the kernel, which takes file times from a clock that lags by a tick.
+const clockSlack = 50 * time.Millisecond
+
 // isOfThisStart reports whether the RKE2 that runs has written the manifest.
 func (s Subject) isOfThisStart(manifest rke2.Manifest) bool {
-	const clockSlack = 50 * time.Millisecond // the kernel takes file times from a clock that lags by a tick
 	return manifest.Written.Add(clockSlack).After(s.Service.Started)
 }
 
@@ -101,6 +104,20 @@ func newAPIServerAnswers(ctx context.Context, s Subject) Verdict {
 		return verdict(Pending, "the API server that answers is not the one that runs the manifest")
 	}
 	return passed("the API server that answers runs that manifest")
+}
+
+// hasNoRival finds a second API server on the port of a node that has started well, such as a copy that someone has run by hand.
+func hasNoRival(_ context.Context, s Subject) Verdict {
+	process, err := s.target.ProcessOf(rke2.KubeAPIServer)
+	if err != nil || !s.Verified() || !s.target.HasRival(process) {
+		return passed()
+	}
+	return doubtful(Doubt{
+		Cause:  "a second API server shares this one's port",
+		Detail: fmt.Sprintf("RKE2's own is process %d", process.PID),
+		Effect: "Some requests meet the other one, which may admit what the policy refuses.",
+		Fix:    "find it with `pgrep -a kube-apiserver`, and end it",
+	})
 }
 
 func sameCluster(_ context.Context, s Subject) Verdict {

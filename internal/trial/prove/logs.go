@@ -31,11 +31,13 @@ func (s Subject) apiServerLog() string {
 }
 
 // lastWords finds the error with which a container of the manifest's pod exited, since the manifest was written.
-func (s Subject) lastWords(name rke2.Program, manifest rke2.Manifest) (words string, crashed bool) {
+// If a container runs now, running is when that one started.
+func (s Subject) lastWords(name rke2.Program, manifest rke2.Manifest, running time.Time) (words string, crashed bool) {
 	var newest time.Time
 	for _, log := range s.target.PodLogs(name, manifest) {
 		lines, last := errorOutput(s.tail(log), manifest.Written)
-		if said, found := rke2.LastError(lines); found && last.After(newest) {
+		hasEnded := running.IsZero() || last.Before(running)
+		if said, found := rke2.LastError(lines); found && hasEnded && last.After(newest) {
 			words, crashed, newest = said, true, last
 		}
 	}

@@ -73,18 +73,12 @@ func (s *Subject) connect() (isConnected bool) {
 // runningFile returns the content of a file of the revision that the API server runs, or nil if that has none of the name.
 func (s Subject) runningFile(name string) []byte { return s.FilesOf(s.Manifest.Revision())(name) }
 
-// run goes through the exercises of a scope, as far as the first that speaks against the node.
+// run gives the verdict on the live node, with its secrets taken out.
 func run(ctx context.Context, s Subject, scope Scope) Verdict {
 	if s.connect() {
 		defer s.client.Close()
 	}
-	all := passed()
-	for _, exercise := range exercises {
-		isDue := exercise.Scope&scope != 0 && exercise.IsFor(s.Role)
-		if isDue && all.Healthy() {
-			all.add(exercise.Run(ctx, s))
-		}
-	}
+	all := runExercises(ctx, s, scope)
 	if cause := delay(ctx, s, all); cause != "" {
 		all.Result, all.Reason, all.About = Delayed, cause, ""
 	}
@@ -96,5 +90,17 @@ func run(ctx context.Context, s Subject, scope Scope) Verdict {
 		all.Exchanges[i].Received, all.Exchanges[i].Shows = s.Redact(exchange.Received), s.Redact(exchange.Shows)
 	}
 	all.Suspect = s.Redact(all.Suspect)
+	return all
+}
+
+// runExercises goes through the exercises of a scope, as far as the first that speaks against the subject.
+func runExercises(ctx context.Context, s Subject, scope Scope) Verdict {
+	all := passed()
+	for _, exercise := range exercises {
+		isDue := exercise.Scope&scope != 0 && exercise.IsFor(s.Role)
+		if isDue && all.Healthy() {
+			all.add(exercise.Run(ctx, s))
+		}
+	}
 	return all
 }

@@ -25,22 +25,24 @@ import (
 
 func TestWhatAHealthyNodeIsShownToDo(t *testing.T) {
 	const (
-		kubelet     = "the kubelet is healthy"
-		member      = "the etcd member is healthy"
-		ready       = "the API server is ready"
-		active      = rke2.ServerUnit + " is active"
-		manager     = "the controller manager is healthy"
-		scheduler   = "the scheduler is healthy"
-		proxy       = "kube-proxy is healthy"
-		answers     = "the API server that answers runs that manifest"
-		proxysFlags = "kube-proxy was started with the policy's flags"
+		kubelet        = "the kubelet is healthy"
+		member         = "the etcd member is healthy"
+		ready          = "the API server is ready"
+		active         = rke2.ServerUnit + " is active"
+		manager        = "the controller manager is healthy"
+		scheduler      = "the scheduler is healthy"
+		proxy          = "kube-proxy is healthy"
+		answers        = "the API server that answers runs that manifest"
+		proxysFlags    = "kube-proxy was started with the policy's flags"
+		managerLeads   = "the Lease of the controller manager is being renewed"
+		schedulerLeads = "the Lease of the scheduler is being renewed"
 	)
 	for _, c := range []struct {
 		role             rke2.Role
 		health, onlyFull []string
 	}{
-		{rke2.Server, []string{ready, kubelet, member, active, manager, scheduler, proxy}, []string{answers, proxysFlags}},
-		{rke2.ControlPlane, []string{ready, kubelet, active, manager, scheduler, proxy}, []string{answers, proxysFlags}},
+		{rke2.Server, []string{ready, kubelet, member, active, manager, scheduler, proxy}, []string{answers, proxysFlags, managerLeads, schedulerLeads}},
+		{rke2.ControlPlane, []string{ready, kubelet, active, manager, scheduler, proxy}, []string{answers, proxysFlags, managerLeads, schedulerLeads}},
 		{rke2.EtcdOnly, []string{kubelet, member, active, proxy}, []string{proxysFlags}},
 		{rke2.Worker, []string{kubelet, rke2.AgentUnit + " is active", proxy, "the Node is Ready"}, []string{proxysFlags}},
 	} {

@@ -59,6 +59,18 @@ func onLiveNode(s Subject) Subject {
 	return s
 }
 
+// twinTarget has only what the exercises of a TwinProof touch.
+func twinTarget(twin Twin) Target {
+	return Target{
+		// The twin has just read its files.
+		ProcessOf:   func(rke2.Program) (rke2.Process, error) { return rke2.Process{Started: time.Now()}, nil },
+		FollowLog:   func(log string) (*audit.Follower, error) { return audit.Follow(twin.Root + log) },
+		DiskOf:      func(log string) (int64, int64, error) { return diskOf(twin.Root + log) },
+		Clock:       clock.System{},
+		WithTimeout: context.WithTimeout,
+	}
+}
+
 func podLogs(name rke2.Program, manifest rke2.Manifest) []string {
 	logs, _ := filepath.Glob(fmt.Sprintf("/var/log/pods/kube-system_%s-*_%s/*/*.log", name, manifest.UID))
 	return logs
