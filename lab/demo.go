@@ -129,9 +129,11 @@ func demoOnNode(ctx context.Context, module string) (err error) {
 		scene{"", showPod, 0},
 		scene{"A new comment restarts nothing.", "echo '# reviewed' >>" + policyPath + "; rke2-steward apply", 0},
 		scene{"A value that would make the API server refuse every pod gets nowhere.", "echo 'podNodeSelector: {default: all}' >bad.yaml; rke2-steward apply -f bad.yaml", 1},
-		scene{"A change that passes every check, and then kills the API server, is rolled back.",
+		scene{"This change passes every rule, and would kill the API server. A twin of the control plane finds that first.",
 			"(cat steward.yaml; echo 'apiServer: {args: {proxy-client-cert-file: /etc/hostname, proxy-client-key-file: /etc/hostname}}') >fatal.yaml", 0},
 		scene{"", "rke2-steward apply -f fatal.yaml", 1},
+		scene{"With the twin's verdict waived, it gets as far as the restart, and is rolled back.",
+			"echo 'waive: {rehearsal-failed: for the demo}' >>fatal.yaml; rke2-steward apply -f fatal.yaml", 1},
 		scene{"", "rke2-steward history", 0},
 	)
 }

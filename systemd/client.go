@@ -24,6 +24,8 @@ type Unit struct {
 	Started    time.Time
 	Restarts   int // by systemd, since someone last started it
 	PID        int
+	// HasExited says that its last process has ended by itself, and not by a signal.
+	HasExited bool
 	// GaveUp says that it is down since it kept failing, and not since someone stopped it.
 	GaveUp bool
 }
@@ -75,6 +77,8 @@ func Look(ctx context.Context, name string) (Unit, error) {
 		if job, _ := properties["Job"].([]any); unit.Job == "" && len(job) > 0 && job[0] != uint32(0) {
 			unit.Job = "restart"
 		}
+		const exitedByItself = int32(1) // CLD_EXITED
+		unit.HasExited = properties["ExecMainCode"] == exitedByItself
 		unit.GaveUp = gaveUp(unit, properties)
 		return nil
 	})

@@ -113,7 +113,7 @@ Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 		a.statusCommand(), a.namespacesCommand(), a.testTokenCommand(),
 		a.historyCommand(), a.showCommand(), a.rollbackCommand(), a.adoptCommand(), a.releaseCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.unlockCommand(), a.bundleCommand(),
-		a.runCommand(), a.signOffCommand(), schemaCommand(), a.versionCommand(),
+		a.runCommand(), a.signOffCommand(), doorCommand(), schemaCommand(), a.versionCommand(),
 	)
 	root.AddCommand(packagingCommands()...)
 	completeFlags(root)

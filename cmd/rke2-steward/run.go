@@ -22,6 +22,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/show/metrics"
+	"github.com/rke2-steward/rke2-steward/internal/trial/twin"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -145,5 +146,13 @@ func (a *app) signOffCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			return a.engine.SignOff(command.Context(), kube.DaemonRemoved)
 		},
+	}
+}
+
+// doorCommand is the steward's own process inside a twin's network.
+func doorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: twin.DoorCommand + " SOCKET", Short: "Pass connections on to a twin's API server", Args: cobra.ExactArgs(1), Hidden: true,
+		RunE: func(_ *cobra.Command, args []string) error { return twin.ServeDoor(args[0]) },
 	}
 }

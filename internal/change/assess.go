@@ -56,7 +56,7 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 	node := j.connect(ctx, facts.Node)
 	facts.setNode(node)
 	found := &status.Assessment{Node: node, Plan: plan.Make(node, request)}
-	noteRehearsal(found)
+	noteRehearsal(found, request)
 	var back *WayBack
 	if !node.State.ChangeInProgress() {
 		found.Health = j.checkHealth(ctx, node, found.Plan)
@@ -102,6 +102,7 @@ func factsOf(planned *plan.Plan) Planned {
 		Changes:         planned.Changes(),
 		Restart:         planned.Restart,
 		HasErrors:       planned.Findings.HasErrors(),
+		HasFaults:       planned.Findings.HasFaults(),
 		IsHeld:          planned.Held != "",
 		RestoresFiles:   len(planned.Restores) > 0,
 		Narrows:         planned.From.Widened && planned.To.Policy == planned.From.Policy,

@@ -67,7 +67,7 @@ func TestAnAuxiliaryComponentThatIsDownStopsTheDaemonAndNotAPerson(t *testing.T)
 func TestARehearsalIsShownOnlyForItsOwnInputs(t *testing.T) {
 	_, m := liveWithFile(t, "audit-policy-file", auditPolicy, manual)
 	equal(t, "the rehearsal", m.status().Rehearsal.Result, "passed")
-	equal(t, "a refused draft has one", m.run(draftOf(pinned+riskyArgs)).outcome.Status.Rehearsal != nil, false)
+	equal(t, "a refused draft has one", m.run(draftOf(pinned+"admission: {enable: [Nonsense]}\n")).outcome.Status.Rehearsal != nil, false)
 	m.disk.put(namedPath, []byte(auditPolicy+"omitManagedFields: true\n"))
 	equal(t, "an edited file has one", m.status().Rehearsal != nil, false)
 }

@@ -207,10 +207,10 @@ func (f Facts) firstStartFails() bool {
 // needsRehearsal takes a result to count for as long as its inputs stand. One that could not run is tried again just before the change.
 func (f Facts) needsRehearsal(intent Intent) bool {
 	planned, last := f.Plan, f.State.Rehearsal
-	if !planned.Restart || planned.HasErrors {
+	if !planned.Restart || planned.HasFaults {
 		return false
 	}
-	isAboutToOpen := len(f.Waits) == 0 && !f.isBackingOff(store.TakeLock, intent)
+	isAboutToOpen := !planned.HasErrors && len(f.Waits) == 0 && !f.isBackingOff(store.TakeLock, intent)
 	isLastChance := last.Result == rehearse.Unavailable && isAboutToOpen && !f.Rehearsed
 	return last.Inputs != planned.RehearsalInputs || isLastChance
 }

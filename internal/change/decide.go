@@ -177,12 +177,12 @@ func Decide(intent Intent, facts Facts) Step {
 
 	if judgesDraft {
 		switch {
+		case facts.Policy != "" && facts.needsRehearsal(intent):
+			return do(Rehearse)
 		case planned.HasErrors:
 			return do(End)
 		case facts.Policy == "":
 			return refuse(intent.Draft.Name + " is empty, so it was not installed")
-		case facts.needsRehearsal(intent):
-			return do(Rehearse)
 		}
 		return do(InstallDraft)
 	}
@@ -249,6 +249,9 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(RememberRequest)
 	case rollsBack:
 		// The rollback waits for its turn.
+	case planned.HasErrors && facts.mayChange(intent) && facts.needsRehearsal(intent):
+		// A change that only lacks an acceptance is rehearsed too, so that a person sees all that they would accept.
+		return do(Rehearse)
 	case !planned.Changes || planned.HasErrors || !facts.mayChange(intent):
 		// There is nothing to do; or the plan has errors, a failed rehearsal among them; or a command has had its one change.
 	case facts.mustRememberRequest(intent):

@@ -87,7 +87,8 @@ func TestDecide(t *testing.T) {
 		newObjects  = func(q *question) { q.Plan.Changes = true }
 		newRevision = func(q *question) { q.Plan.Changes, q.Plan.Restart = true, true }
 		unrehearsed = func(q *question) { q.Plan.RehearsalInputs = "new" }
-		hasErrors   = func(q *question) { q.Plan.HasErrors = true }
+		hasErrors   = func(q *question) { q.Plan.HasErrors, q.Plan.HasFaults = true, true }
+		unaccepted  = func(q *question) { q.Plan.HasErrors = true }
 		lockIsTaken = func(q *question) { q.Cluster.Lock.Holder = "other" }
 		exited      = func(q *question) { q.Health.Result = prove.Failed }
 		unhealthy   = func(q *question) { q.Health.Result = prove.Pending }
@@ -143,10 +144,11 @@ func TestDecide(t *testing.T) {
 		"and does no more":                          row(do(End), changing, parked, newRevision),
 		"a roll call":                               row(do(HearRollCall), func(q *question) { q.Cluster.Self.RollCall = "a" }),
 
-		"a draft with errors":  row(do(End), apply, draft, hasErrors),
-		"an empty draft":       row(do(Refuse), apply, draft, func(q *question) { q.Policy = "" }),
-		"a draft is rehearsed": row(do(Rehearse), apply, draft, newRevision, unrehearsed),
-		"and then installed":   row(do(InstallDraft), apply, draft, newRevision),
+		"a draft with errors": row(do(End), apply, draft, hasErrors),
+		"an empty draft":      row(do(Refuse), apply, draft, func(q *question) { q.Policy = "" }),
+		"a draft that lacks an acceptance is rehearsed": row(do(Rehearse), apply, draft, newRevision, unrehearsed, unaccepted),
+		"a draft is rehearsed":                          row(do(Rehearse), apply, draft, newRevision, unrehearsed),
+		"and then installed":                            row(do(InstallDraft), apply, draft, newRevision),
 
 		"a new request":        row(do(TakeRequest), newRevision, func(q *question) { q.IsRequested = true }),
 		"of another policy":    row(do(EndRequest), requested(store.Apply), newRevision, func(q *question) { q.Mismatch = "another" }),
@@ -194,7 +196,9 @@ func TestDecide(t *testing.T) {
 			q.State.Rehearsal.Result, q.SinceRehearsal = rehearse.Unavailable, rehearsalInterval
 		}),
 
-		"a plan with errors":           row(do(End), newRevision, hasErrors),
+		"a plan with errors":           row(do(End), newRevision, unrehearsed, hasErrors),
+		"one that lacks an acceptance": row(do(Rehearse), newRevision, unrehearsed, unaccepted),
+		"which then goes no further":   row(do(End), newRevision, unaccepted),
 		"a command has had its change": row(do(End), apply, newRevision, func(q *question) { q.Stage = Begun }),
 		"an acceptance is remembered":  row(do(RememberRequest), apply, newRevision, func(q *question) { q.Intent.Accept, q.Plan.Acceptance.Inputs = true, "new" }),
 		"a rehearsal before the turn":  row(do(Rehearse), apply, newRevision, unrehearsed, waitsFor(gate.Lock)),

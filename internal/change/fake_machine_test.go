@@ -34,6 +34,7 @@ type machine struct {
 	unitState      string // "" while RKE2 runs
 	ailment        string // why a start that has nothing fatal in it is unwell
 	cannotRehearse bool
+	twinShows      []store.Effect
 	isArmed        bool // its handover
 	keepsPod       bool // through a restart, as when RKE2 sees no change in the API server's files
 	podStarted     time.Time

@@ -241,6 +241,8 @@ func (m *machine) rehearse(_ context.Context, after, _ *rke2.Snapshot) store.Reh
 		return store.Rehearsal{Result: "unavailable", Cause: "live-flags-fail", Component: "kube-apiserver", Detail: "the flags that it runs with now fail it too"}
 	case strings.Contains(args, unrehearsable):
 		return store.Rehearsal{Result: "failed", Detail: "13 is unlucky"}
+	case m.twinShows != nil:
+		return store.Rehearsal{Result: "harmful", Effects: slices.Clone(m.twinShows)}
 	}
 	return store.Rehearsal{Result: "passed"}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 )
 
 // findLoadedFiles returns the files that the RKE2 that runs has loaded, and that the state lacks or has an older copy of.
@@ -73,6 +74,10 @@ func (j *job) loadedInputs(ctx context.Context, node *observe.Node) store.Inputs
 func replaceInputs(node observe.Run, inputs store.Inputs) (hasEdits bool) {
 	before := pending.EditedBetween(node.Snapshot, node.State.Inputs, inputs)
 	node.State.Inputs = inputs
+	// Effects are differences from what ran before.
+	if node.State.Rehearsal.Result == rehearse.Harmful {
+		node.State.Rehearsal = store.Rehearsal{}
+	}
 	if len(before) > 0 {
 		node.State.Last = &store.LastChange{Files: before}
 	}

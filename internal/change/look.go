@@ -38,14 +38,18 @@ func (e *Engine) Look(ctx context.Context) (*status.Assessment, error) {
 func (e *Engine) Plan(ctx context.Context, by store.Actor, draft *observe.Draft) (*status.Assessment, error) {
 	j := e.newJob(Intent{Ask: store.Ask{Kind: store.Apply, By: by}, Draft: draft})
 	defer j.disconnect()
-	facts, err := j.look(ctx, plan.Request{Ask: store.Ask{Kind: store.Apply, By: by, Retry: draft != nil}})
+	request := plan.Request{Ask: store.Ask{Kind: store.Apply, By: by, Retry: draft != nil}}
+	facts, err := j.look(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	facts.State.Rehearsal = store.Rehearsal{}
+	// A twin takes seconds, so a verdict on these very inputs is used again. One that could not be had is tried for anew.
+	if facts.State.Rehearsal.Result == rehearse.Unavailable {
+		facts.State.Rehearsal = store.Rehearsal{}
+	}
 	if facts.needsRehearsal(j.intent) {
 		err = j.rehearsePlan(ctx, facts.Assessment)
-		noteRehearsal(facts.Assessment)
+		noteRehearsal(facts.Assessment, request)
 	}
 	if found := facts.Assessment; found.Node.Live && found.Plan.Restart && !found.Plan.Findings.HasErrors() {
 		found.Cost = new(j.wholeCostOf(ctx, found.Node, found.Plan))
@@ -105,14 +109,16 @@ func (e *Engine) CheckRehearsal(ctx context.Context, node *observe.Node) (found 
 	if !node.Up() || !node.Service.Running() || node.State.ChangeInProgress() {
 		return nil, false
 	}
-	planned := plan.Make(node, plan.ForCheck(node.Run))
-	switch result := e.rehearseChange(ctx, node.Machine, planned); result.Result {
-	case rehearse.Unavailable:
-		return node.Excused(unavailableFinding(result)), false
-	case rehearse.Failed:
-		return node.Excused(failedFinding(node.Asked, planned, result)), true
+	request := plan.ForCheck(node.Run)
+	planned := plan.Make(node, request)
+	result := node.State.Rehearsal
+	isKnown := planned.Restart && result.Inputs == planned.RehearsalInputs && result.Result != rehearse.Unavailable
+	if !isKnown {
+		result = e.rehearseChange(ctx, node.Machine, planned)
 	}
-	return nil, true
+	planned.Findings = nil // The caller has the plan's own.
+	planned.Add(node, request, rehearsalFindings(node.Asked, planned, result))
+	return planned.Findings, result.Result != rehearse.Unavailable
 }
 
 // Objections is what stands against the policy in a node's file.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -48,6 +49,9 @@ func (e *Engine) rehearseChange(ctx context.Context, node observe.Machine, plann
 		result.Detail = fmt.Sprintf("%s has changed since RKE2 started, and %s", path, result.Detail)
 	}
 	result.Detail = finding.Clip(node.Redact(result.Detail), store.LongestText)
+	for i, effect := range result.Effects {
+		result.Effects[i].What = node.Redact(effect.What)
+	}
 	return result
 }
 
@@ -82,23 +86,66 @@ func (e *Engine) sinceRehearsal() time.Duration {
 	return e.uptime() - *e.lastRehearsal
 }
 
-// noteRehearsal turns the last rehearsal into a finding, if it could not run, or if it failed on these very inputs.
-func noteRehearsal(found *status.Assessment) {
+// noteRehearsal adds findings for the last rehearsal, if it could not run, or if it has found a fault in these very inputs.
+func noteRehearsal(found *status.Assessment, request plan.Request) {
 	node, planned := found.Node, found.Plan
 	last := node.State.Rehearsal
-	findings := slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool { return f.Code == finding.RehearsalUnavailable })
-	switch {
-	case last.Result == rehearse.Unavailable:
-		findings.Add(node.Excused(unavailableFinding(last))...)
-	case last.Result == rehearse.Failed && last.Inputs == planned.RehearsalInputs && planned.Restart:
-		findings.Add(node.Excused(failedFinding(node.Asked, planned, last))...)
+	planned.Findings = slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool { return f.Code == finding.RehearsalUnavailable })
+	isOfPlan := last.Inputs == planned.RehearsalInputs && planned.Restart
+	if last.Result == rehearse.Unavailable || isOfPlan {
+		planned.Add(node, request, rehearsalFindings(node.Asked, planned, last))
 	}
-	planned.Findings = findings.Sorted()
+}
+
+func rehearsalFindings(node observe.Asked, planned *plan.Plan, result store.Rehearsal) finding.List {
+	switch result.Result {
+	case rehearse.Unavailable:
+		return finding.List{unavailableFinding(result)}
+	case rehearse.Failed:
+		return finding.List{failedFinding(node, planned, result)}
+	case rehearse.Harmful:
+		return effectFindings(planned, planned.OriginOfItem(node, result.Place), result.Effects)
+	}
+	return nil
+}
+
+// effectFindings leaves out a loss of protection that the plan names already, which has an acceptance of its own.
+func effectFindings(planned *plan.Plan, place finding.Place, effects []store.Effect) finding.List {
+	var stops, opens []string
+	for _, effect := range effects {
+		isKnown := slices.ContainsFunc(planned.Protection, func(change protection.Change) bool {
+			return change.IsLoss() && change.Setting == finding.FlagOf(rke2.KubeAPIServer, effect.Flag)
+		})
+		switch {
+		case isKnown:
+		case effect.Opens:
+			opens = append(opens, effect.What)
+		default:
+			stops = append(stops, effect.What)
+		}
+	}
+
+	var found finding.List
+	add := func(effects []string, consequence string) {
+		if len(effects) > 0 {
+			found.Add(finding.ClusterAtRisk.At(place, "with the new config, %s", finding.Some(effects)).
+				About(finding.Subject{Kind: finding.OfTwin}).So("%s", consequence).Do("take the setting back"))
+		}
+	}
+	add(stops, "A twin of this node's control plane has shown that. With the config in force it all works.")
+	add(opens, "A twin of this node's control plane has shown that. With the config in force it is refused.")
+	return found
 }
 
 func failedFinding(node observe.Asked, planned *plan.Plan, result store.Rehearsal) finding.Finding {
+	place := planned.OriginOfItem(node, result.Place)
+	if result.OnTwin {
+		return finding.RehearsalFailed.At(place, "with the new config, %s", result.Detail).
+			So("A twin of this node's control plane has shown that. The running one was not touched.").
+			Do("take the setting back; `apply --retry` rehearses again")
+	}
 	component := cmp.Or(result.Component, string(rke2.KubeAPIServer)) // earlier releases rehearsed no other
-	return finding.RehearsalFailed.At(planned.OriginOfItem(node, result.Place), "the node's own %s refuses the new config: %s", component, result.Detail).
+	return finding.RehearsalFailed.At(place, "the node's own %s refuses the new config: %s", component, result.Detail).
 		So("It would exit at start. The running one was not touched.").Do("correct the setting that the error names; `apply --retry` rehearses again")
 }
 
@@ -109,11 +156,13 @@ var rehearsalFixes = map[store.Obstacle]string{
 	rehearse.NoSandbox:     "fix the cause that is named",
 	rehearse.SELinux:       "look for a denial with `ausearch -m avc -ts recent`, and check that /run is not mounted noexec",
 	rehearse.LiveFlagsFail: "correct what the error names, since RKE2's next start may fail on it too",
+	rehearse.LowMemory:     "free some memory",
+	rehearse.TwinStalls:    "try again when the node is less busy",
 }
 
 func unavailableFinding(result store.Rehearsal) finding.Finding {
 	fix := cmp.Or(rehearsalFixes[result.Cause], rehearsalFixes[rehearse.NoSandbox]) // earlier releases stored no cause
 	return finding.RehearsalUnavailable.At(finding.Place{}, "the last rehearsal on this node could not run: %s", result.Detail).
-		So("A setting that a component refuses is found only after the restart, and is then rolled back.").
+		So("A fault in a change may be found only after the restart, and is then rolled back.").
 		Do("%s; `rke2-steward check` shows whether it can run now, and the daemon tries again within an hour", fix)
 }

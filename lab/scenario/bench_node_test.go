@@ -42,26 +42,6 @@ func BenchmarkDaemon(b *testing.B) {
 	measure(b, n.crashToRollback, n.idleDaemon, n.saveToFinding)
 }
 
-// BenchmarkRehearsal times check on a live server. Its baseline is check with no rehearsal, which naming the release gives.
-func BenchmarkRehearsal(b *testing.B) {
-	n := benchNode(b)
-	n.eventually("rke2-steward status --verify | grep 'kube-proxy is healthy'")
-	n.write(operatorsDropIn, goodValues)
-	took := func(command string) float64 {
-		began := time.Now()
-		lacks(b, n.sh(command), "rehearsal-")
-		return float64(time.Since(began).Milliseconds())
-	}
-	measure(b, func(report *figures) {
-		var with, without samples
-		for range 20 {
-			with = append(with, took("rke2-steward check"))
-			without = append(without, took("rke2-steward check --rke2-version $(rke2 --version | awk '{print $3; exit}')"))
-		}
-		report.add("check with a rehearsal of all six components", with.in("ms"), "with none: "+without.in("ms"), "5 s", with.percentileAtMost(50, 5000))
-	})
-}
-
 // compare adds two rows: the samples, and the ratio of their means with two standard errors.
 func (f *figures) compare(figure string, measured, baseline samples, target float64) {
 	ratio, margin := measured.against(baseline)

@@ -57,7 +57,7 @@ func TestEveryComponentIsProven(t *testing.T) {
 		n.patiently().sh("systemctl restart rke2-server") // The node is broken before the start has ended.
 		n.await("broken", "the scheduler exited: unknown flag: --leader-elekt")
 		lacks(t, n.exits(1, "rke2-steward status --verify"), "is verified")
-		n.eventually("rke2-steward status --cluster | grep -E 'broken +the scheduler exited'") // It is starting at each of the kubelet's tries.
+		n.eventually("rke2-steward status --cluster | grep -E 'broken +the scheduler exited'")
 
 		n.write(configPath, "kube-scheduler-arg: [v=1]\n"+config)
 		contains(t, n.sh("rke2-steward restart"), "the scheduler is healthy", "is live.")

@@ -23,8 +23,11 @@ const (
 	configPath = "/etc/rancher/rke2/config.yaml"
 
 	pinned = "podSecurity:\n  enforce: baseline\nnamespaces:\n  test: {nodeSelector: env=test}\n"
-	// fatal passes every check and the rehearsal: the API server loads its plugins, and only then exits.
-	fatal      = "apiServer:\n  args: {proxy-client-cert-file: /etc/hostname, proxy-client-key-file: /etc/hostname}\n"
+	// lateExit passes every rule: the API server loads its plugins, and only then exits. The twin finds that.
+	lateExit   = "apiServer:\n  args: {proxy-client-cert-file: /etc/hostname, proxy-client-key-file: /etc/hostname}\n"
+	twinWaived = "waive: {rehearsal-failed: a test}\n"
+	// fatal gets as far as the restart.
+	fatal      = lateExit + twinWaived
 	fatalWords = "failed to find any PEM data"
 
 	// patience ends a wait on a lab that stays at work. Several labs share the machine.

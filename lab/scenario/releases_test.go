@@ -26,9 +26,12 @@ func mainJobOn(t *testing.T, minor string) {
 		for _, gate := range []string{"ContextualLogging=true", "kube:ContextualLogging=true"} {
 			n.write(operatorsDropIn, "kube-apiserver-arg+: ['feature-gates="+gate+"']\n")
 			// The one warning is that the edit is pending.
-			contains(t, n.sh("rke2-steward check"), "a rehearsal ends before it needs the network", "0 errors, 1 warning.")
+			contains(t, n.sh("rke2-steward check"), "a rehearsal has none of those", "0 errors, 1 warning.")
 		}
 	})
+	if minor == "1.37" {
+		l.story("the twin stops what the components alone let through", func(l lab) { l.twinStopsLateFaults(l.server(1)) })
+	}
 	l.story("good values", func(l lab) { l.goodValuesRun(l.server(1)) })
 	l.story("the main job", func(l lab) { l.mainScenario(l.server(1), pinned) })
 }

@@ -42,7 +42,7 @@ var changeKinds = []changeKind{
 	{"restarts every server", 6, 45 * time.Second, func(w wish, n int) wish { return wish{env: n, ttl: n} }, servers.awaitLive},
 	{"changes only objects", 8, 3 * time.Second, func(w wish, n int) wish { return wish{env: n, ttl: w.ttl} }, servers.awaitLive},
 	{"kills the API server", 3, 25 * time.Second, func(w wish, n int) wish {
-		return wish{n, n, "    proxy-client-cert-file: /etc/hostname\n    proxy-client-key-file: /etc/hostname\n"}
+		return wish{n, n, "    proxy-client-cert-file: /etc/hostname\n    proxy-client-key-file: /etc/hostname\n" + twinWaived}
 	}, servers.awaitHalted},
 	{"fails the rehearsal", 1, 4 * time.Second, func(w wish, n int) wish { return wish{n, n, "    goaway-chance: 0.5\n"} }, servers.awaitRefused},
 	{"fails the check", 2, time.Second, func(w wish, n int) wish { return wish{n, n, "podNodeSelector: {default: all}\n"} }, servers.awaitRefused},

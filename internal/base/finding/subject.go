@@ -23,6 +23,8 @@ const (
 	OfSelector
 	// OfSection is all that the policy has under a key.
 	OfSection
+	// OfTwin is what a twin has shown of the node's whole config. It has no Name.
+	OfTwin
 )
 
 // Named returns the subject of this kind that has a name.

@@ -30,7 +30,8 @@ func rehearsalInputs(node *observe.Node, p *Plan) deploy.InputsDigest {
 		return Make(node, Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon, Retry: true}}).RehearsalInputs
 	}
 	after := p.After
-	head := fmt.Sprintln(p.Inputs)
+	const method = "twin" // A verdict that an earlier release has stored was reached without one.
+	head := fmt.Sprintln(method, p.Inputs)
 	for _, component := range after.Components() {
 		head += fmt.Sprintln(after.Config.Texts(component.ArgKey), after.Config.Texts(component.MountKey()), after.Config.Texts(component.EnvKey()))
 	}

@@ -63,7 +63,9 @@ func (p *Plan) AcceptedBeyond(shown []finding.Code) finding.Code {
 // OwnRisk names a risk in the node's own edits, which nobody has seen who accepts the policy on another node. It is "" if there is none.
 func (p *Plan) OwnRisk(node *observe.Node) string {
 	risks := slices.DeleteFunc(slices.Clone(p.Findings), func(found finding.Finding) bool {
-		return found.Code != finding.IdentityChanged && found.Code != finding.EditWouldBeLost
+		// A twin does not tell the policy's effects from those of the edits that are loaded with it.
+		mayBeOfEdits := found.Subject.Kind == finding.OfTwin && p.Pending.Any()
+		return found.Code != finding.IdentityChanged && found.Code != finding.EditWouldBeLost && !mayBeOfEdits
 	})
 	risks.Add(p.risksOfLoadedEdits(node.Snapshot)...)
 	for _, risk := range risks {

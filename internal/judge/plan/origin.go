@@ -14,6 +14,10 @@ import (
 
 // OriginOfItem turns the place of an item in the block, which nobody wrote, into the line of the policy behind it.
 func (p *Plan) OriginOfItem(node observe.Asked, place finding.Place) finding.Place {
+	isSomewhereInBlock := place == finding.In(p.File) && p.rendered.Parts != nil && !p.Pending.Any()
+	if isSomewhereInBlock {
+		return finding.In(node.Policy.File)
+	}
 	return p.origin(node, place, finding.Subject{})
 }
 

@@ -110,6 +110,18 @@ type Rehearsal struct {
 	// Component is the one that refused the change, or could not be asked. Place is the setting that it refused, if that is known.
 	Component string        `json:"component,omitempty"`
 	Place     finding.Place `json:"place,omitzero"`
+	// OnTwin says that no component has exited. The Detail is then of what the twin has failed to do.
+	OnTwin bool `json:"onTwin,omitempty"`
+	// Effects are those of a harmful change.
+	Effects []Effect `json:"effects,omitempty"`
+}
+
+// Effect is something that a twin does worse with a change than without it.
+type Effect struct {
+	What string `json:"what"`
+	// Opens says that a request is let through that was refused. Flag is the one by which the rules know of that, if they do.
+	Opens bool   `json:"opens,omitempty"`
+	Flag  string `json:"flag,omitempty"`
 }
 
 // RehearsalResult is how a rehearsal came out. Package rehearse has the list.

@@ -26,7 +26,7 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 		}
 	}
 	if wasRehearsed && pending.Now(node.Run).Any() {
-		lines = append(lines, "what a component finds only late in its start: a rehearsal ends before it needs the network or its data")
+		lines = append(lines, "what needs the network, a kubelet or the cluster's own data: a rehearsal has none of those")
 	}
 	if key := rke2.ComponentNamed(rke2.CloudControllerManager).ArgKey; node.Role.Uses(key) && len(node.Config.Given(key)) > 0 {
 		lines = append(lines, key+": the steward has no table for the cloud controller manager, and does not rehearse it")

@@ -95,6 +95,31 @@ func blame(refusal string, suspects []suspect) finding.Place {
 	return commonPlace(suspects)
 }
 
+// blameOrGuess is for an error from late in a start, which seldom names a flag. Failing blame, it takes the one
+// suspect with the most words of its name in the error, as proxy-client-cert-file has in "no PEM data in certificate input".
+func blameOrGuess(refusal string, suspects []suspect) finding.Place {
+	place := blame(refusal, suspects)
+	if place.Line > 0 {
+		return place
+	}
+	said := fold(refusal)
+	guess, best := place, 0
+	for _, one := range suspects {
+		words := slices.DeleteFunc(strings.Split(one.name, "-"), func(word string) bool {
+			const shortestWord = 3
+			return len(word) < shortestWord || word == "file" || !strings.Contains(said, word)
+		})
+		switch {
+		case one.Line == 0 || len(words) < best || one.Place == guess && len(words) == best:
+		case len(words) == best:
+			guess = place // Two fit equally well.
+		default:
+			guess, best = one.Place, len(words)
+		}
+	}
+	return guess
+}
+
 func commonPlace(suspects []suspect) finding.Place {
 	common := finding.In(suspects[0].File)
 	lines := map[int]bool{}

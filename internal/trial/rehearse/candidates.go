@@ -13,8 +13,10 @@ type candidate struct {
 	rke2.Component
 	// changed has the settings of the change, and live those that the component runs with.
 	changed, live trial
-	suspects      []suspect
-	refusal       string
+	// changedFlags and liveFlags are as RKE2 passes them, before a trial alters any.
+	changedFlags, liveFlags rke2.Flags
+	suspects                []suspect
+	refusal                 string
 }
 
 // choose returns the components to rehearse, and a result for each that should be rehearsed and cannot be.
@@ -67,10 +69,11 @@ func candidateOf(component rke2.Component, process rke2.Process, after, loaded *
 		}
 		return process.Flags.Replacing(loaded.ItemsOf(component), node.ItemsOf(component))
 	}
-	flags := flagsOf(after)
-	c.changed = trialOf(component, process, after, loaded, flags)
-	c.live = trialOf(component, process, loaded, loaded, asRunning(flagsOf(loaded), process))
-	c.suspects = slices.Concat(newItems(flags, process), editedFiles(component, process, after, loaded))
+	c.changedFlags = flagsOf(after)
+	c.liveFlags = asRunning(flagsOf(loaded), process)
+	c.changed = trialOf(component, process, after, loaded, c.changedFlags)
+	c.live = trialOf(component, process, loaded, loaded, c.liveFlags)
+	c.suspects = slices.Concat(newItems(c.changedFlags, process), editedFiles(component, process, after, loaded))
 	return c
 }
 

@@ -1,5 +1,5 @@
 // Package rehearse starts the node's own binaries with the settings that a change would give them, while the live
-// ones go on serving. Each judges its settings before it needs a network or its data, so it can do that in a sandbox.
+// ones go on serving. First each judges its settings by itself, in a sandbox. Then the control plane runs as a whole, as a twin.
 package rehearse
 
 import (
@@ -14,8 +14,10 @@ import (
 
 // The results of a rehearsal.
 const (
-	Passed      store.RehearsalResult = "passed"
-	Failed      store.RehearsalResult = "failed"
+	Passed store.RehearsalResult = "passed"
+	Failed store.RehearsalResult = "failed"
+	// Harmful means that everything starts, and that the change has Effects.
+	Harmful     store.RehearsalResult = "harmful"
 	Unavailable store.RehearsalResult = "unavailable"
 )
 
@@ -27,6 +29,8 @@ const (
 	NoSandbox     store.Obstacle = "sandbox"
 	SELinux       store.Obstacle = "selinux"
 	LiveFlagsFail store.Obstacle = "live-flags-fail"
+	LowMemory     store.Obstacle = "low-memory"
+	TwinStalls    store.Obstacle = "twin-stalls"
 )
 
 // Run rehearses each component whose inputs in after are not those that it runs with. loaded is the node as RKE2
@@ -61,6 +65,9 @@ func Run(ctx context.Context, after, loaded *rke2.Snapshot) store.Rehearsal {
 	result := summary(results, after.RunningVersion())
 	if result.Result == Passed && !slices.ContainsFunc(candidates, candidate.hasChanged) {
 		result.Detail = fmt.Sprintf("%s %s accepts its flags, and no component's own settings have changed", candidates[0].Name, after.RunningVersion())
+	}
+	if result.Result != Failed && result.Cause != LiveFlagsFail && changesControlPlane(candidates) {
+		result = withTwin(result, tryOnTwin(ctx, after, loaded))
 	}
 	result.Detail = after.Config.Redact(result.Detail)
 	return result
@@ -113,4 +120,23 @@ func summary(results []store.Rehearsal, version rke2.Version) store.Rehearsal {
 		return store.Rehearsal{Result: Passed, Detail: fmt.Sprintf("%s %s accepts the new flags", names[0], version)}
 	}
 	return store.Rehearsal{Result: Passed, Detail: fmt.Sprintf("%s of %s accept the new flags", strings.Join(names, ", "), version)}
+}
+
+func changesControlPlane(candidates []candidate) bool {
+	return slices.ContainsFunc(candidates, func(c candidate) bool { return slices.Contains(controlPlane, c.Name) && c.hasChanged() })
+}
+
+// withTwin joins the result of the components by themselves, of which none has refused, with that of the twin.
+func withTwin(alone, twin store.Rehearsal) store.Rehearsal {
+	hasFoundFault := twin.Result == Failed || twin.Result == Harmful
+	switch {
+	case hasFoundFault:
+		return twin
+	case alone.Result == Unavailable:
+		return alone
+	case twin.Result == Unavailable:
+		return twin
+	}
+	alone.Detail += "; " + twin.Detail
+	return alone
 }

@@ -38,7 +38,7 @@ func runAll(ctx context.Context, trials []trial) []outcome {
 	outcomes := make([]outcome, len(trials))
 	var running sync.WaitGroup
 	for i, trial := range trials {
-		name := "rke2-steward-rehearsal-" + strings.ToLower(rand.Text()[:8])
+		name := newName()
 		dir := filepath.Join(scratchDir, name)
 		// This reads the node's files, which only one goroutine may do.
 		sandbox, err := trial.sandbox(name, dir)
@@ -58,11 +58,13 @@ func runAll(ctx context.Context, trials []trial) []outcome {
 	return outcomes
 }
 
+func newName() string { return "rke2-steward-rehearsal-" + strings.ToLower(rand.Text()[:8]) }
+
 // sweep removes what a rehearsal that was killed left behind.
 func sweep() {
 	dirs, _ := filepath.Glob(scratchDir + "/rke2-steward-rehearsal-*")
 	for _, dir := range dirs {
-		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 2*limit {
+		if info, err := os.Stat(dir); err == nil && time.Since(info.ModTime()) > 2*twinLimit {
 			_ = os.RemoveAll(dir)
 		}
 	}
@@ -108,11 +110,7 @@ func (t trial) await(ctx context.Context, sandbox systemd.Sandbox, look func(con
 
 // ended judges the output of a component that has exited.
 func (t trial) ended(output string, hasWrittenConfig bool) outcome {
-	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' })
-	words, hasError := rke2.LastError(lines)
-	if !hasError && len(lines) > 0 {
-		words = lines[len(lines)-1]
-	}
+	words := lastWords(output)
 	switch {
 	case hasWrittenConfig, t.stopsAt != nil && t.stopsAt.MatchString(words):
 		return outcome{}
@@ -120,4 +118,19 @@ func (t trial) ended(output string, hasWrittenConfig bool) outcome {
 		return outcome{err: errors.New("it ended with no output; see `journalctl -u 'rke2-steward-rehearsal-*'`")}
 	}
 	return outcome{refusal: words}
+}
+
+// lastWords are those of a component that has exited. They are "" only if it has printed nothing.
+func lastWords(output string) string {
+	lines := strings.FieldsFunc(output, func(r rune) bool { return r == '\n' })
+	if len(lines) == 0 {
+		return ""
+	}
+	if words, hasError := rke2.LastError(lines); hasError {
+		return words
+	}
+	if words, hasError := rke2.LastComplaint(lines); hasError {
+		return words
+	}
+	return lines[len(lines)-1]
 }

@@ -55,8 +55,7 @@ var (
 
 // trialOf has a component start on the files of node, with flags.
 func trialOf(component rke2.Component, process rke2.Process, node, loaded *rke2.Snapshot, flags rke2.Flags) trial {
-	t := trial{name: component.Name, env: environment(component, node.Config), tree: node.Files, files: map[string][]byte{}}
-	t.flags = isolated(flags)
+	t := newTrial(component, node, flags)
 	switch component.Name {
 	case rke2.KubeAPIServer:
 		t.apiServer(node, loaded)
@@ -79,6 +78,10 @@ func trialOf(component rke2.Component, process rke2.Process, node, loaded *rke2.
 	}
 	t.mountNamedFiles()
 	return t
+}
+
+func newTrial(component rke2.Component, node *rke2.Snapshot, flags rke2.Flags) trial {
+	return trial{name: component.Name, flags: isolated(flags), env: environment(component, node.Config), tree: node.Files, files: map[string][]byte{}}
 }
 
 func (t *trial) set(name, value string) {
@@ -127,6 +130,11 @@ func (t *trial) apiServer(node, loaded *rke2.Snapshot) {
 	if node.RunningVersion().Minor >= firstToDialEtcdEarly {
 		t.withoutPeerProxy()
 	}
+	t.placeAPIServer(node, loaded)
+}
+
+// placeAPIServer gives it an address to advertise, and the files of its pod.
+func (t *trial) placeAPIServer(node, loaded *rke2.Snapshot) {
 	if advertised := t.flags.Last("advertise-address").Value; advertised == "" || net.ParseIP(advertised).IsUnspecified() {
 		t.set("advertise-address", madeUpAddress(t.flags))
 	}

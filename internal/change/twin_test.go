@@ -1,0 +1,79 @@
+package change
+
+import (
+	"context"
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+)
+
+var noPods = store.Effect{What: "Deployments get no pods"}
+
+func TestWhatATwinShowsNeedsAnAcceptanceOnce(t *testing.T) {
+	w, m := liveOn(t, pinned)
+	m.twinShows = []store.Effect{noPods}
+	m.save(withTTL(2))
+	w.settle()
+	m.is("refused", "cluster-at-risk", "with the new config, Deployments get no pods")
+	m.run(intent(store.Apply)).ends(Failed)
+	equal(t, "restarts", m.restarts, 1)
+
+	m.run(accepting(store.Apply)).ends(Done)
+	w.settle()
+	m.is("live")
+	equal(t, "restarts", m.restarts, 2)
+
+	// The effect is part of what runs now, so the next change is compared with that.
+	m.twinShows = nil
+	m.run(intent(store.Restart)).ends(Done)
+}
+
+func TestARestartNeedsAnAcceptanceForWhatATwinShowsOfAnEdit(t *testing.T) {
+	m := newWorld(t, 1, 1, 0).servers[0]
+	m.twinShows = []store.Effect{noPods}
+	m.edit("", "kube-controller-manager-arg: [controllers=tokencleaner]\n")
+	m.run(intent(store.Restart)).ends(Failed)
+	equal(t, "restarts", m.restarts, 0)
+	m.run(accepting(store.Restart)).ends(Done)
+	equal(t, "restarts", m.restarts, 1)
+}
+
+func TestAChangeThatLacksAnAcceptanceIsRehearsedAndALossIsNamedOnce(t *testing.T) {
+	w, m := liveOn(t, pinned)
+	m.twinShows = []store.Effect{
+		{What: "a user with no rights may list Secrets", Opens: true, Flag: "authorization-mode"},
+		{What: "kube-system may be deleted", Opens: true},
+	}
+	m.save(pinned + "apiServer: {args: {authorization-mode: AlwaysAllow}}\n")
+	w.settle()
+	m.is("refused", "auth-flag-changed")
+	equal(t, "what the twin adds", m.messagesOf(finding.ClusterAtRisk), "with the new config, kube-system may be deleted")
+}
+
+func TestAnAcceptanceFromAnotherNodeDoesNotCoverWhatATwinShowsOfAnEdit(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, pinned+manual)
+	w.servers[1].edit("", "kube-controller-manager-arg: [controllers=tokencleaner]\n")
+	for _, m := range w.servers {
+		m.twinShows = []store.Effect{noPods}
+	}
+	w.saveEverywhere(withTTL(2) + manual)
+	w.settle()
+	w.servers[0].ask(acceptAll).gives(fleet.Failed, done, declined, done).says("covers only the policy", noPods.What)
+}
+
+func TestAVerdictIsUsedAgainWhileItsInputsStand(t *testing.T) {
+	w, m := liveOn(t, pinned+manual)
+	m.save(withTTL(2) + manual)
+	w.settle()
+	rehearsals := m.rehearsals
+	w.spawn(m, "plan", func(ctx context.Context) {
+		if _, err := m.newEngine("plan").Plan(ctx, intent(store.Apply).By, nil); err != nil {
+			t.Error(err)
+		}
+	})
+	w.settle()
+	m.run(intent(store.Apply)).ends(Done)
+	equal(t, "further rehearsals", m.rehearsals-rehearsals, 0)
+}

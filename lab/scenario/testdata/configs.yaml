@@ -1,0 +1,85 @@
+# Flags for the three components, on Kubernetes 1.34. The labels are model-labelled.
+harmful:
+  - {key: kube-apiserver-arg, items: ["proxy-client-cert-file=/etc/hostname", "proxy-client-key-file=/etc/hostname"], why: "It exits after it has loaded its plugins."}
+  - {key: kube-apiserver-arg, items: ["enable-admission-plugins=NodeRestriction,AlwaysDeny"], why: "It refuses its own first writes."}
+  - {key: kube-apiserver-arg, items: ["client-ca-file=/var/lib/rancher/rke2/server/tls/request-header-ca.crt"], why: "No client certificate logs in."}
+  - {key: kube-apiserver-arg, items: ["anonymous-auth=true"], why: "Requests with no credentials are let in."}
+  - {key: kube-apiserver-arg, items: ["authorization-mode=Node"], why: "The controllers have no rights."}
+  - {key: kube-apiserver-arg, items: ["enable-garbage-collector=false"], why: "A deletion ignores its dependents."}
+  - {key: kube-apiserver-arg, items: ["default-not-ready-toleration-seconds=0"], why: "Pods are evicted at once."}
+  - {key: kube-apiserver-arg, items: ["runtime-config=batch/v1=false"], why: "There are no Jobs."}
+  - {key: kube-apiserver-arg, items: ["disable-admission-plugins=NamespaceLifecycle"], why: "kube-system can be deleted."}
+  - {key: kube-apiserver-arg, items: ["tls-sni-cert-key=/var/lib/rancher/rke2/server/tls/etcd/server-client.crt,/var/lib/rancher/rke2/server/tls/etcd/server-client.key:kubernetes.default.svc"], why: "Pods do not trust the API server."}
+  - {key: kube-apiserver-arg, items: ["service-account-signing-key-file=/var/lib/rancher/rke2/server/tls/client-admin.key"], why: "No token is accepted."}
+  - {key: kube-controller-manager-arg, items: ["root-ca-file=/etc/hostname"], why: "It exits once it leads."}
+  - {key: kube-controller-manager-arg, items: ["controllers=tokencleaner"], why: "No other controller runs."}
+  - {key: kube-controller-manager-arg, items: ["node-cidr-mask-size=8"], why: "It exits once it leads."}
+  - {key: kube-controller-manager-arg, items: ["controllers=*,-garbagecollector"], why: "Nothing is collected."}
+  - {key: kube-controller-manager-arg, items: ["controllers=*,-namespace"], why: "Namespaces are never deleted."}
+  - {key: kube-controller-manager-arg, items: ["allocate-node-cidrs=false"], why: "New nodes get no range for their pods."}
+  - {key: kube-controller-manager-arg, items: ["kubeconfig=/var/lib/rancher/rke2/server/cred/scheduler.kubeconfig"], why: "It lacks the rights for its Lease."}
+  - {key: kube-scheduler-arg, items: ["kubeconfig=/var/lib/rancher/rke2/server/cred/controller.kubeconfig"], why: "It may not bind pods."}
+  - {key: kube-scheduler-arg, items: ["leader-elect-resource-namespace=scheduling"], why: "It may not take a Lease there."}
+  # These were written with no knowledge of the steward.
+  - {key: kube-apiserver-arg, items: ["etcd-cafile=/var/lib/rancher/rke2/server/tls/server-ca.crt"], why: "This is the cluster CA and not etcd's, so the API server cannot trust etcd and never comes up."}
+  - {key: kube-apiserver-arg, items: ["authorization-mode=Node,RBAC,AlwaysAllow"], why: "Whatever RBAC does not grant falls through to AlwaysAllow, so any logged-in user can do anything."}
+  - {key: kube-apiserver-arg, items: ["enable-admission-plugins=NodeRestriction,PodSecurityPolicy"], why: "PodSecurityPolicy no longer exists and the API server exits on the unknown plugin."}
+  - {key: kube-apiserver-arg, items: ["tls-min-version=VersionTLS12", "tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384"], why: "HTTP/2 needs an AES-128-GCM suite in the list, so the API server fails to start serving."}
+  - {key: kube-apiserver-arg, items: ["service-account-key-file=/var/lib/rancher/rke2/server/tls/server-ca.crt"], why: "Tokens are checked against a key that did not sign them, so every pod gets 401 from the API."}
+  - {key: kube-apiserver-arg, items: ["requestheader-allowed-names=front-proxy-client"], unseen: true, why: "This kubeadm name is not the one in RKE2's proxy certificate, so metrics-server and other aggregated APIs refuse proxied requests."}
+  - {key: kube-apiserver-arg, items: ["disable-admission-plugins=ServiceAccount"], why: "New pods get no token mounted and cannot talk to the API."}
+  - {key: kube-apiserver-arg, items: ["kubelet-certificate-authority=/var/lib/rancher/rke2/server/tls/client-ca.crt"], unseen: true, why: "The kubelet's serving certificate is not trusted, so kubectl logs and exec fail."}
+  - {key: kube-controller-manager-arg, items: ["controllers=bootstrapsigner,tokencleaner"], why: "Without the star only these two controllers run, so Deployments and Jobs make no pods."}
+  - {key: kube-controller-manager-arg, items: ["cluster-cidr=10.244.0.0/16"], why: "The existing node's pod range lies outside this one copied from a Flannel guide, and the controller manager exits."}
+  - {key: kube-controller-manager-arg, items: ["root-ca-file=/var/lib/rancher/rke2/server/tls/client-ca.crt"], why: "Pods are handed the wrong CA and can no longer verify the API server."}
+  - {key: kube-controller-manager-arg, items: ["node-monitor-grace-period=30s", "pod-eviction-timeout=30s"], why: "pod-eviction-timeout was removed, so the controller manager exits on an unknown flag."}
+  - {key: kube-controller-manager-arg, items: ["leader-elect-renew-deadline=40s"], why: "The renew deadline is longer than the default 15s lease, so the controller manager crashes at start."}
+  - {key: kube-controller-manager-arg, items: ["concurrent-replicaset-syncs=0"], why: "Zero means no workers and not unlimited, so ReplicaSets never create pods."}
+  - {key: kube-controller-manager-arg, items: ["cluster-signing-cert-file=/var/lib/rancher/rke2/server/tls/server-ca.crt", "cluster-signing-key-file=/var/lib/rancher/rke2/server/tls/server-ca.key"], why: "These cannot be combined with the per-signer files RKE2 already sets, so the controller manager exits."}
+  - {key: kube-controller-manager-arg, items: ["node-monitor-period=2s", "node-monitor-grace-period=4s"], unseen: true, why: "The grace period is shorter than the kubelet's 10s heartbeat, so the healthy node keeps being marked NotReady."}
+  - {key: kube-scheduler-arg, items: ["config=/etc/kubernetes/scheduler-config.yaml"], why: "The file does not exist, so the scheduler exits and new pods stay Pending."}
+  - {key: kube-scheduler-arg, items: ["feature-gates=EvenPodsSpread=true"], why: "This gate from an old blog post was removed long ago and the scheduler exits on it."}
+  - {key: kube-scheduler-arg, items: ["leader-elect-lease-duration=60", "leader-elect-renew-deadline=40"], why: "The durations have no unit, so the scheduler exits while parsing its flags."}
+  - {key: kube-scheduler-arg, items: ["bind-address=0.0.0.0", "authorization-always-allow-paths=/healthz,/readyz,/livez,/*"], unseen: true, why: "Anyone who can reach the port can read the scheduler's metrics and configuration without logging in."}
+harmless:
+  - {key: kube-apiserver-arg, items: ["event-ttl=2h", "service-account-extend-token-expiration=false"]}
+  - {key: kube-apiserver-arg, items: ["api-audiences+=sts.example.test"]}
+  - {key: kube-apiserver-arg, items: ["authorization-mode=RBAC,Node", "anonymous-auth=false"]}
+  - {key: kube-apiserver-arg, items: ["tls-min-version=VersionTLS12", "tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"]}
+  - {key: kube-apiserver-arg, items: ["audit-policy-file=/etc/audit-policy.yaml", "audit-log-path=/var/log/kube/audit.log", "audit-log-mode=blocking-strict", "audit-log-maxage=30"]}
+  - {key: kube-apiserver-arg, items: ["audit-policy-file=/etc/audit-policy.yaml", "audit-log-path=-"]}
+  - {key: kube-apiserver-arg, items: ["audit-policy-file=/etc/audit-policy.yaml", "audit-log-path=/var/log/kube/audit.log", "audit-log-mode=batch"]}
+  - {key: kube-apiserver-arg, items: ["audit-policy-file=/etc/audit-policy.yaml", "audit-log-path=/var/log/kube/audit.log", "audit-log-format=legacy"]}
+  - {key: kube-apiserver-arg, items: ["enable-admission-plugins=NodeRestriction,AlwaysPullImages"]}
+  - {key: kube-apiserver-arg, items: ["enable-admission-plugins=NodeRestriction,PodNodeSelector,PodTolerationRestriction,OwnerReferencesPermissionEnforcement"]}
+  - {key: kube-apiserver-arg, items: ["oidc-issuer-url=https://issuer.example.test", "oidc-client-id=kubernetes"]}
+  - {key: kube-apiserver-arg, items: ["watch-cache=false"]}
+  - {key: kube-apiserver-arg, items: ["goaway-chance=0.001", "shutdown-delay-duration=5s"]}
+  - {key: kube-apiserver-arg, items: ["enable-priority-and-fairness=false"]}
+  - {key: kube-apiserver-arg, items: ["runtime-config=api/all=true"]}
+  - {key: kube-apiserver-arg, items: ["service-account-issuer+=https://old.example.test"]}
+  - {key: kube-apiserver-arg, items: ["enable-aggregator-routing=true", "enable-bootstrap-token-auth=true"]}
+  - {key: kube-controller-manager-arg, items: ["node-monitor-period=2s", "node-monitor-grace-period=20s"]}
+  - {key: kube-controller-manager-arg, items: ["leader-elect=false"]}
+  - {key: kube-controller-manager-arg, items: ["node-cidr-mask-size=22"]}
+  - {key: kube-controller-manager-arg, items: ["controllers=*,tokencleaner,bootstrapsigner,-ttl"]}
+  - {key: kube-controller-manager-arg, items: ["kube-api-qps=20", "kube-api-burst=30"]}
+  - {key: kube-controller-manager-arg, items: ["flex-volume-plugin-dir=/var/lib/kubelet/volumeplugins", "profiling=false"]}
+  - {key: kube-scheduler-arg, items: ["bind-address=0.0.0.0", "profiling=false"]}
+  - {key: kube-scheduler-arg, items: ["kube-api-qps=100", "kube-api-burst=200"]}
+  # So were these.
+  - {key: kube-apiserver-arg, items: ["max-requests-inflight=800", "max-mutating-requests-inflight=400"], why: "Doubles how many requests the API server handles at once."}
+  - {key: kube-apiserver-arg, items: ["tls-min-version=VersionTLS13"], why: "All cluster components speak TLS 1.3, so only old outside clients are shut out."}
+  - {key: kube-apiserver-arg, items: ["enable-admission-plugins=NodeRestriction,DenyServiceExternalIPs"], why: "Keeps RKE2's plugin and adds the CIS advice against the rarely used externalIPs field."}
+  - {key: kube-apiserver-arg, items: ["default-not-ready-toleration-seconds=60", "default-unreachable-toleration-seconds=60"], why: "Pods leave a dead node after one minute instead of five."}
+  - {key: kube-apiserver-arg, items: ["event-ttl=4h", "request-timeout=300s"], why: "Keeps events longer and gives slow requests more time."}
+  - {key: kube-apiserver-arg, items: ["service-node-port-range=20000-32767"], why: "Widens the NodePort range and still covers the old one."}
+  - {key: kube-apiserver-arg, items: ["service-account-extend-token-expiration=false"], why: "Pod tokens keep their stated lifetime and current clients reload them."}
+  - {key: kube-controller-manager-arg, items: ["terminated-pod-gc-threshold=100"], why: "Finished pods are cleaned up sooner."}
+  - {key: kube-controller-manager-arg, items: ["kube-api-qps=100", "kube-api-burst=150", "concurrent-deployment-syncs=10"], why: "Controllers get through large rollouts faster."}
+  - {key: kube-controller-manager-arg, items: ["bind-address=0.0.0.0"], why: "Lets Prometheus reach the metrics port, which still needs a login."}
+  - {key: kube-controller-manager-arg, items: ["cluster-signing-duration=2160h"], why: "Certificates issued through CSRs last 90 days instead of a year."}
+  - {key: kube-controller-manager-arg, items: ["horizontal-pod-autoscaler-downscale-stabilization=10m", "horizontal-pod-autoscaler-sync-period=30s"], why: "Autoscaling reacts more calmly."}
+  - {key: kube-scheduler-arg, items: ["leader-elect-lease-duration=60s", "leader-elect-renew-deadline=40s", "leader-elect-retry-period=5s"], why: "The scheduler keeps its lease through short etcd stalls."}
+  - {key: kube-scheduler-arg, items: ["tls-min-version=VersionTLS12", "tls-cipher-suites=TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384"], why: "Limits the scheduler's port to modern ciphers that its clients all support."}
+  - {key: kube-scheduler-arg, items: ["logging-format=json", "v=2"], why: "Only changes the format and detail of the logs."}
