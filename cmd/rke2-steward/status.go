@@ -29,6 +29,8 @@ current file, 1 when a node has failed, is halted or needs a person, and 3 on th
 			switch {
 			case wait && (!cluster || verify):
 				return usageError{errors.New("--wait goes with --cluster alone; on one node, `rke2-steward apply` waits")}
+			case cluster && verify:
+				return usageError{errors.New("--verify proves only the node that it runs on; run it on each server, without --cluster")}
 			case !wait && command.Flags().Changed("timeout"):
 				return usageError{errors.New("--timeout is for --cluster --wait")}
 			case wait:

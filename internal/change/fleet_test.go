@@ -358,6 +358,20 @@ func TestAWaitEndsAsSoonAsOnlyAPersonCanHelp(t *testing.T) {
 	}
 }
 
+func TestAWaitFailsOnAServerWithNoPolicyAndOnAFailedProof(t *testing.T) {
+	w := newWorld(t, 1, 3, 0)
+	w.servers[0].waitEnds(fleet.Succeeded) // no server has one
+	w.saveAccepted(pinned, w.servers[0])
+	w.settle()
+	w.servers[0].waitEnds(fleet.Failed).says("it has no policy, and another server has one")
+
+	w, m := liveOn(t, pinned)
+	m.admissionFile, m.podStarted = "/edited", m.Now()
+	m.wake()
+	w.settle()
+	m.waitEnds(fleet.Failed).says("not all of the policy is in force")
+}
+
 func TestAWaitTimesOutOnWhatMayYetHappen(t *testing.T) {
 	w := liveEverywhere(t, 1, 1, pinned)
 	w.workers[0].powerOff()

@@ -109,7 +109,7 @@ func TestApplyNamesHowANamespaceDiffersFromThePolicy(t *testing.T) {
 		w, m := liveOn(t, baseline+"namespaces: {test: {podSecurity: restricted, nodeSelector: env=test}}\n")
 		w.api.editNamespace("test", "kubectl", key, &edit.value)
 		applied := m.run(intent(store.Apply))
-		applied.ends(Done)
+		applied.ends(Failed)
 		contains(t, applied.outcome.Status.Reason, "not all of the policy is in force", edit.words)
 	}
 }

@@ -50,7 +50,8 @@ func EndingOf(now *status.Status) Ending {
 	case status.Waiting, status.Changing, status.Starting:
 		return StillWaiting
 	}
-	if now.Findings.HasErrors() {
+	hasFailedProof := now.State == status.Live && now.Proof != nil && now.Proof.Result == status.ProofFailed
+	if now.Findings.HasErrors() || hasFailedProof {
 		return Failed
 	}
 	return Done

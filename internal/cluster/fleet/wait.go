@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
@@ -127,9 +128,15 @@ func (w *waiter) judge(node kube.Node, view View) {
 		waitFor("the Node is not Ready; its last report was " + standing.String())
 	case !isFresh:
 		waitFor("it has not confirmed that it has read its files; its last report was " + standing.String())
-	case needsPerson(node, view.Lock):
+	case needsPerson(node, view.Lock) || node.Said().Lapsed:
 		w.troubled = append(w.troubled, Remark{node.Name, standing.String()})
+	case standing.State == status.NoPolicy && node.APIServer && slices.ContainsFunc(view.Nodes, enforcesPolicy):
+		w.troubled = append(w.troubled, Remark{node.Name, "it has no policy, and another server has one; copy that file to it"})
 	case !isAtRest || node.HasOpenRequest(w.Clock.Now()):
 		waitFor(standing.String())
 	}
+}
+
+func enforcesPolicy(node kube.Node) bool {
+	return node.APIServer && node.Said() != nil && node.Said().Live != ""
 }

@@ -106,6 +106,7 @@ func (s *Status) Condition(turn string, goesBack bool) kube.Report {
 		GoesBack:    goesBack,
 		Disputes:    s.Disputes,
 		Qualified:   s.State == Live && s.Proof != nil && s.Proof.Result != ProofPassed,
+		Lapsed:      s.State == Live && s.Proof != nil && s.Proof.Result == ProofFailed,
 	}
 }
 
