@@ -97,6 +97,7 @@ func (a *app) printStatus(now statusReport) {
 	add("Wanted", now.Wanted.Name(), now.Wanted != now.Revision)
 	add("Change began", stamp(now.Began), !now.Began.IsZero())
 	add("Proven", stamp(now.Proven), !now.Proven.IsZero())
+	add("On probation until", stamp(now.ProbationEnds), !now.ProbationEnds.IsZero())
 	add("Paused", "yes", now.Paused)
 	add("Config", "restart pending", now.RestartPending)
 	for _, wait := range now.Waits {

@@ -83,6 +83,7 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 		Policy:         node.PolicyDigest(),
 		Health:         found.Health,
 		Status:         found.Status(),
+		RunsLastProven: found.Health.Result == prove.Failed && plan.RunsLastProven(node.Run),
 		HasLoadedFiles: len(facts.Work.Loaded) > 0,
 		RetryAsked:     rollout.RetryAsked(node),
 		IsRequested:    rollout.NewRequest(node) != nil,

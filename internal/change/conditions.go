@@ -257,10 +257,13 @@ func (f Facts) isWorthWaiting(intent Intent) bool {
 	return isOnItsWay && f.TimeLeft > 0 && !hopeless && !f.waitsForAnotherChange(intent)
 }
 
-// requestHasMoved reports whether the request that is open is another than the daemon's intent is for.
-func (f Facts) requestHasMoved(intent Intent) bool {
+// intentIsOutdated reports whether the daemon has other work now than its intent is for.
+func (f Facts) intentIsOutdated(intent Intent) bool {
 	if intent.IsCommand() || intent.AtBoot {
 		return false
+	}
+	if f.State.Probation().HasFailed() || intent.endsFailedProbation() {
+		return f.State.Probation().HasFailed() != intent.endsFailedProbation()
 	}
 	open := f.State.OpenRequest()
 	if open == nil || intent.Request == nil {
@@ -270,7 +273,7 @@ func (f Facts) requestHasMoved(intent Intent) bool {
 }
 
 func (f Facts) hasNewRequest(intent Intent) bool {
-	isIdleDaemon := intent.By == store.Daemon && !intent.AtBoot
+	isIdleDaemon := intent.By == store.Daemon && !intent.AtBoot && !intent.endsFailedProbation()
 	// A request that the disk does not remember could be taken again after a reboot.
 	canRemember := f.State.Unsaved == ""
 	return isIdleDaemon && canRemember && !f.OptedOut && !f.PolicyIsOpen && f.IsRequested

@@ -32,6 +32,8 @@ const (
 	RecordHealth      Task = "record a healthy start"
 	RecordFiles       Task = "record loaded files"
 	ProveFirstStart   Task = "prove the first start"
+	FailProbation     Task = "record that the last change has failed"
+	EndProbation      Task = "leave the failed change to a person"
 	HoldPolicy        Task = "hold the policy"
 	OpenRollback      Task = "open a rollback"
 	UndoNothing       Task = "say that there is nothing to undo"
@@ -68,7 +70,7 @@ type Step struct {
 	Chore  store.Chore // for DoChore
 	Action Action      // for Resume
 	Lock   LockUse     // for OpenChange and OpenRollback
-	Reason string      // for Refuse and EndRequest
+	Reason string      // for Refuse, EndRequest and EndProbation
 }
 
 func do(task Task) Step             { return Step{Task: task} }
@@ -116,8 +118,8 @@ func Decide(intent Intent, facts Facts) Step {
 	switch {
 	case facts.Installation == observe.Gone:
 		return do(ForgetRKE2)
-	case facts.requestHasMoved(intent):
-		// The daemon has taken or ended a request of the cluster's, and so has another intent now.
+	case facts.intentIsOutdated(intent):
+		// The daemon has taken or ended a request of the cluster's, or a probation has failed or ended.
 		return do(StartOver)
 	case facts.requestHasFailed():
 		// This comes before the report and the freeing of the lock, so that the next node sees it.
@@ -185,6 +187,11 @@ func Decide(intent Intent, facts Facts) Step {
 			return refuse(intent.Draft.Name + " is empty, so it was not installed")
 		}
 		return do(InstallDraft)
+	}
+
+	// A component has exited soon after a change was proven. The daemon's next intent is to undo that change.
+	if !isCommand && facts.failsProbation() {
+		return do(FailProbation)
 	}
 
 	// A request of the cluster's is taken once, and is judged again at every pass until it has ended.
@@ -284,6 +291,8 @@ func decideRollback(intent Intent, facts Facts) Step {
 	back := facts.Back
 	isLockFree := facts.Cluster != nil && facts.Cluster.Lock.Holder == ""
 	switch {
+	case back.Obstacle != "" && intent.endsFailedProbation():
+		return Step{Task: EndProbation, Reason: back.Obstacle}
 	case back.Obstacle != "":
 		return refuse(back.Obstacle)
 	case !back.Changes && intent.Request != nil:

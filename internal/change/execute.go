@@ -81,6 +81,10 @@ func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 		j.recordLoadedFiles(facts)
 	case ProveFirstStart:
 		j.proveFirstStart(ctx, facts.Assessment)
+	case FailProbation:
+		j.failProbation(facts)
+	case EndProbation:
+		j.endProbation(facts.State, step.Reason)
 	case HoldPolicy:
 		j.holdPolicy(facts.Node.Run)
 	case OpenRollback:

@@ -63,6 +63,8 @@ type Assessed struct {
 	Policy deploy.PolicyDigest
 	Health prove.Verdict
 	Status *status.Status
+	// RunsLastProven says that a component has failed while RKE2 runs the last proven state, with no edit of any kind.
+	RunsLastProven bool
 	// HasLoadedFiles says that RKE2 runs with files that the last proven state lacks.
 	HasLoadedFiles bool
 	// RetryAsked says that someone, on any node, has asked for another try of the policy that failed here.

@@ -29,6 +29,9 @@ type world struct {
 	// podsRefusedBy, if set, is what refuses every test pod.
 	podsRefusedBy string
 
+	// lateAfter is how long a start survives a lateFault.
+	lateAfter time.Duration
+
 	// fault, if set, is asked before each effect, and may fail it.
 	fault func(effect) error
 	// after, if set, is told of each effect that has happened. Its error is an answer that was lost.
@@ -77,7 +80,7 @@ var errKilled = errors.New("killed")
 
 // newWorld has healthy machines, whose daemons run and have no policy.
 func newWorld(t testing.TB, seed uint64, servers, workers int) *world {
-	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), watchdog: newWatchdog()}
+	w := &world{t: t, random: rand.New(rand.NewPCG(seed, 0)), lateAfter: time.Minute, watchdog: newWatchdog()}
 	w.api = newAPIObjects(w)
 	for i := range servers {
 		w.servers = append(w.servers, newMachine(w, fmt.Sprint("server-", i+1), true))

@@ -24,6 +24,7 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 	if record.NoRestart {
 		state.Current = record.From // which may be a block that was only found on the disk
 	}
+	isWhereItWas := record.GoingBack() && goal.Is(state.Current) && len(record.OlderFiles()) == 0
 	promote(state, record, goal)
 	state.Commit(goal.Revision)
 	hasEdits := false
@@ -34,7 +35,8 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 		}
 		state.Inputs.Revision = goal.Revision
 	}
-	noteLastChange(state, record, hasEdits)
+	noteLastChange(state, record, hasEdits, isWhereItWas)
+	startProbation(node.Run, record, proof, hasEdits)
 	state.Journal, state.Backoff, state.Accepted = nil, store.Backoff{}, store.Acceptance{}
 
 	event := eventOf(node.Machine, record, store.Live, record.Notes...)

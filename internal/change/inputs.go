@@ -85,7 +85,8 @@ func replaceInputs(node observe.Run, inputs store.Inputs) (hasEdits bool) {
 }
 
 // noteLastChange keeps what `rollback --last` needs, once a change has ended. hasEdits is from replaceInputs.
-func noteLastChange(state *store.State, record store.Record, hasEdits bool) {
+// isWhereItWas says that the node is back at the state that was last proven.
+func noteLastChange(state *store.State, record store.Record, hasEdits, isWhereItWas bool) {
 	leftDeployment := !record.To.Is(record.From)
 	// A plain rollback of the policy leaves an edit that came after that policy, which may be what was to be undone.
 	leavesEdit := record.Kind == store.Rollback && leftDeployment && !hasEdits && state.Last != nil && !state.Last.OfPolicy
@@ -94,6 +95,8 @@ func noteLastChange(state *store.State, record store.Record, hasEdits bool) {
 	changedNothing := record.NoRestart && record.KeepsEdits && !leftDeployment
 	switch {
 	case changedNothing:
+	case isWhereItWas && state.Last != nil:
+		state.Last.IsOvertaken = true
 	case record.Undoing() || record.Kind == store.Release:
 		state.Last = nil
 	case leavesEdit || narrows && !hasEdits:

@@ -108,7 +108,7 @@ func (w *world) sawRequest(m *machine, request store.Request) {
 func (w *world) checkRequest(m *machine, record store.Record) {
 	key := onMachine{m, string(record.By)}
 	request, wasAsked := w.asked[key]
-	if !strings.Contains(key.what, "(request ") || m.lostJournal {
+	if !strings.Contains(key.what, "(request ") || m.lostJournal || record.Undoing() {
 		return
 	}
 	first, hasActed := w.actedOn[key]
@@ -220,7 +220,8 @@ func (w *world) checkAuthority(m *machine, state *store.State, forced bool) {
 		w.violate(2, "%s loads a manual policy that nobody has applied", m.name)
 	}
 	first := w.failedOn[record.To.Policy]
-	if first != nil && first != m && m.isServer && !forced && !w.retried && !first.lostJournal {
+	runsItAlready := record.To.Is(record.From)
+	if first != nil && first != m && m.isServer && !runsItAlready && !forced && !w.retried && !first.lostJournal {
 		w.violate(4, "%s starts policy %s, which failed on %s", m.name, record.To.Policy, first.name)
 	}
 	if first == m {

@@ -17,11 +17,14 @@ import (
 // its intent for as many passes as it needs, and is ended with a reply. How far it has got is read from the journal and the
 // history, so that a daemon that is killed neither loses it nor acts on it twice.
 
-// daemonsJob returns the job of the open request, as far as that has got, or else the daemon's routine.
+// daemonsJob returns the rollback after a failed probation; or the job of the open request, as far as that has got; or else the daemon's routine.
 func (e *Engine) daemonsJob() (*job, error) {
 	state, err := e.Observer.Store().Outline()
 	if err != nil {
 		return nil, err
+	}
+	if state.Probation().HasFailed() {
+		return e.newJob(afterFailedProbation()), nil
 	}
 	open := state.OpenRequest()
 	if open == nil {

@@ -81,7 +81,8 @@ func (s *storm) oneIn(n int) bool { return n > 0 && s.random.IntN(n) == 0 }
 
 // newPolicy draws a policy that no other number gives.
 func (s *storm) newPolicy(number int) string {
-	flag := pick(s.random, "", "", "", ", runtime-config: "+fatal+"=true", ", runtime-config: "+fatal+"=true", ", anonymous-auth: 'true'")
+	flag := pick(s.random, "", "", "", ", runtime-config: "+fatal+"=true", ", runtime-config: "+fatal+"=true", ", anonymous-auth: 'true'",
+		", runtime-config: "+lateFault+"=true")
 	text := fmt.Sprintf("apiServer: {args: {event-ttl: %dh%s}}\nwaive: {two-servers: known}\n", number, flag)
 	text += pick(s.random, "",
 		"namespaces: {test: {nodeSelector: env=a}}\n",
@@ -143,7 +144,7 @@ func (s *storm) act(m *machine) {
 	case 2, 3, 4:
 		m.save(pick(s.random, s.policies...))
 	case 5:
-		m.edit("", pick(s.random, "# a note\n", "debug: true\n", fatalEdit))
+		m.edit("", pick(s.random, "# a note\n", "debug: true\n", fatalEdit, lateEdit))
 	case 6:
 		s.note("%s: a config manager overwrites config.yaml", m.name)
 		m.disk.put(configPath, []byte(originalConfig))
@@ -227,9 +228,9 @@ func (s *storm) recover() {
 	// This policy needs no restart of its own where the node already runs with no block.
 	const good = "waive: {two-servers: known}\nrestart: {maxPerHour: 100}\nnamespaces: {test: {podSecurity: baseline}}\n"
 	for _, m := range s.machines {
-		m.disk.put(configPath, []byte(strings.ReplaceAll(m.disk.text(configPath), fatalEdit, "")))
+		m.disk.put(configPath, []byte(strings.NewReplacer(fatalEdit, "", lateEdit, "").Replace(m.disk.text(configPath))))
 		m.save(good)
-		if m.isDoomed() {
+		if m.isDoomed() || strings.Contains(m.loaded, lateEdit) {
 			m.startRKE2()
 		}
 	}

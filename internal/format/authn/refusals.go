@@ -38,7 +38,7 @@ var wording = map[Cause]struct{ says, fix string }{
 	NoKeys:        {"the API server cannot fetch the issuer's keys", "see that the jwks_uri of its discovery document can be fetched from this node"},
 	WrongAudience: {"the token is for another audience", "list the client's id under issuer.audiences, or get the token for a client that is listed"},
 	Expired:       {"the token has expired", "get a new one, and compare the clocks of the issuer and this node"},
-	BadSignature:  {"the token is not signed by any of the issuer's keys", "copy the whole token, and use the ID token rather than the access token"},
+	BadSignature:  {"none of the keys that the issuer publishes fits the token's signature", "copy the whole ID token, not the access token; and see that the issuer's jwks_uri lists its keys"},
 	WrongClaims:   {"the token's claims do not fit the mappings or the rules", "compare them with claimMappings and the validation rules"},
 	Unexplained:   {"the API server refuses the token", "see the API server's own error, and its log"},
 }

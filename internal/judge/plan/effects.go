@@ -31,11 +31,11 @@ func (p *Plan) Effects(node *rke2.Snapshot) []string {
 func (p *Plan) LikelierWish(node observe.Run) string {
 	last := node.State.Last
 	switch {
-	case p.To.Is(p.From):
+	case p.To.Is(p.From) || len(p.Restore) > 0:
 		return ""
 	case len(p.Restores) > 0:
 		return "`rke2-steward rollback --last` would restore only your own files, and leave the policy"
-	case last != nil && !last.OfPolicy:
+	case last != nil && !last.OfPolicy && !last.IsOvertaken:
 		edited := finding.Some(slices.Sorted(maps.Keys(last.Files)))
 		return "the last change was your own edit of " + edited + ", which stays; `rke2-steward rollback --last` undoes that"
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
+	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -17,13 +18,14 @@ import (
 	"github.com/rke2-steward/rke2-steward/render"
 )
 
-// Rollback plans the way back: to a named revision; or else, for a broken node, to
-// its last proven state; or else to the deployment before the one in force.
+// Rollback plans the way back: to a named revision; or else, for a broken node, to its last proven state,
+// or to the one before if that is what runs; or else to the deployment before the one in force.
 func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	p := &Plan{Kind: store.Rollback, From: pending.InForce(node.Run)}
 	target, err := previous(node.Run, p.From, broken)
 	// Edits that RKE2 has not been seen healthy with came after the last change that the state knows of.
 	undoesUnproven := request.Last && pending.Since(node.Machine, node.State.Inputs).Any()
+	mustChange := request.Last
 	switch {
 	case request.OfCluster != nil:
 		target, err = askedFor(node, p.From, *request.OfCluster)
@@ -33,10 +35,15 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 		}
 	case request.Revision != "":
 		target, err = Named(node.State, p.From, request.Revision)
+	case request.Last && !undoesUnproven && node.State.Last != nil && node.State.Last.IsOvertaken:
+		err = errNoLastChange
 	case undoesUnproven && !broken:
 		target, err = store.Earlier{Deployment: p.From}, nil
 	case request.Last && !undoesUnproven:
 		target, p.Restore, err = beforeLastChange(node.State, p.From)
+	case broken && RunsLastProven(node.Run):
+		target, p.Restore, err = beforeWhatRuns(node.Run, p.From)
+		mustChange = true
 	}
 	if err != nil {
 		return nil, err
@@ -63,7 +70,7 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	default:
 		p.Install = writes.Of(node.Run, p.To)
 	}
-	if request.Last && p.To.Is(p.From) && len(p.Restores) == 0 && p.Obstacle == nil {
+	if mustChange && p.To.Is(p.From) && len(p.Restores) == 0 && p.Obstacle == nil {
 		return nil, fmt.Errorf("the last change cannot be undone: %s", cmp.Or(strings.Join(p.Notes, "; "), "its files are as they were before it"))
 	}
 	p.To.BlockFile = p.File
@@ -94,11 +101,50 @@ func previous(node observe.Run, inForce deploy.Deployment, broken bool) (store.E
 	return store.Earlier{}, errors.New("there is nothing to go back to: the node is as it was last proven, and had no policy before")
 }
 
+// UndoLastChange plans the daemon's own rollback. It would not undo a person's work, who may be correcting the fault.
+func UndoLastChange(node *observe.Node) (*Plan, error) {
+	if !RunsLastProven(node.Run) {
+		return nil, errors.New("RKE2 was stopped, or its files were edited, after the failure; `rke2-steward rollback` goes back")
+	}
+	return Rollback(node, Request{}, true)
+}
+
+// RunsLastProven reports whether RKE2 has loaded the last proven state, and no file differs from that.
+// A restart into that state would then change nothing.
+func RunsLastProven(node observe.Run) bool {
+	proven, inForce := node.State.Inputs, pending.InForce(node)
+	isSameRevision := node.Running() == proven.Revision && inForce.Revision == proven.Revision
+	if !node.Up() || proven.Files == nil || !isSameRevision {
+		return false
+	}
+	// An edit that was loaded and then taken back has left only its time.
+	isTouched := func(path string) bool { return !node.UntouchedSinceStart(path) }
+	if !node.Verified() && slices.ContainsFunc(append(node.InputFiles(), node.Base.DropInDir()), isTouched) {
+		return false
+	}
+	handEdits, _ := drift.OnDisk(node, pending.Now(node))
+	return len(handEdits) == 0 && !pending.Since(node.Machine, proven).Any()
+}
+
+// beforeWhatRuns is where a node goes that has broken on its last proven state.
+func beforeWhatRuns(node observe.Run, inForce deploy.Deployment) (store.Earlier, map[string]store.Input, error) {
+	if target, files, err := beforeLastChange(node.State, inForce); err == nil {
+		return target, files, nil
+	}
+	target, err := previous(node, inForce, false)
+	if err != nil {
+		err = fmt.Errorf("%w. To start RKE2 again as it is, run `rke2-steward restart --force`", err)
+	}
+	return target, nil, err
+}
+
+var errNoLastChange = errors.New("there is no last change to undo: it has been undone, or is not on record; see `rke2-steward history`")
+
 // beforeLastChange is where `rollback --last` goes, and the files that it takes back there.
 func beforeLastChange(state *store.State, inForce deploy.Deployment) (store.Earlier, map[string]store.Input, error) {
 	switch last := state.Last; {
 	case last == nil || last.OfPolicy && len(state.Earlier) == 0:
-		return store.Earlier{}, nil, errors.New("there is no last change to undo: it has been undone, or is not on record; see `rke2-steward history`")
+		return store.Earlier{}, nil, errNoLastChange
 	case last.OfPolicy:
 		return state.Earlier[0], last.Files, nil
 	default:

@@ -19,9 +19,9 @@ import (
 // restorable returns the edits that take the operator's files back to the last proven state, and notes on those that must stay.
 func restorable(node observe.Run, record store.Record) (restores []hostfs.Edit, notes []string) {
 	proven, identityToo := node.State.Inputs, record.Accept
-	if len(record.Restore) > 0 && !record.Undoing() {
+	if older := record.OlderFiles(); len(older) > 0 {
 		proven.Files = maps.Clone(proven.Files)
-		maps.Copy(proven.Files, record.Restore)
+		maps.Copy(proven.Files, older)
 	}
 	edited := pending.Since(node.Machine, proven)
 	for _, path := range edited.Credentials {

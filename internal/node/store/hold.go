@@ -13,7 +13,7 @@ import (
 //	free ── EndChange, Release ──> released ──────── Retry ─────────────────────────────> free
 //	free ── ReleaseAsIs ─────────> released-as-is ── Retry ─────────────────────────────> free
 //
-// A new hold takes the place of any other. The Failure comes with the hold "failed", or with NoteFailure, and outlives LiftHold.
+// A new hold takes the place of any other. The Failure comes with the hold "failed", or with NoteFailure or FailProbation, and outlives LiftHold.
 
 // Hold keeps the daemon from applying a policy.
 type Hold struct {
@@ -74,6 +74,14 @@ func (s *State) EndChange(record Record) {
 func (s *State) NoteFailure(record Record) {
 	if record.isPolicysFault() && record.policyLeft() != "" {
 		s.Failure = &Failure{Policy: record.policyLeft(), Reason: record.Failure, OfObjects: record.WritesObjects}
+	}
+}
+
+// FailProbation records that the last change is to be undone. The hold comes when that has been done.
+func (s *State) FailProbation(reason string) {
+	s.Last.Probation.Failure = reason
+	if s.Last.OfPolicy {
+		s.Failure = &Failure{Policy: s.Current.Policy, Reason: reason}
 	}
 }
 

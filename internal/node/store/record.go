@@ -132,6 +132,14 @@ func (r Record) Undoing() bool { return r.Failure != "" }
 // TakesObjectsBack reports whether a change with no restart has failed on the objects that it wrote.
 func (r Record) TakesObjectsBack() bool { return r.Undoing() && r.WritesObjects && !r.Aborted }
 
+// OlderFiles are those of the goal that are from before the last proven state. A rollback that has failed returns to that state.
+func (r Record) OlderFiles() map[string]Input {
+	if r.Kind == Rollback && r.Undoing() {
+		return nil
+	}
+	return r.Restore
+}
+
 // Goal is the deployment that is being put in place.
 func (r Record) Goal() deploy.Deployment {
 	if r.Undoing() {

@@ -72,6 +72,9 @@ func (a *Assessment) Status() *Status {
 	if last := state.Rehearsal; last.Inputs == a.Plan.RehearsalInputs || last.Result == rehearse.Unavailable {
 		status.Rehearsal = &Rehearsal{Result: last.Result, Detail: last.Detail, Cause: last.Cause}
 	}
+	if state.Probation().Lasts(node.Now) {
+		status.ProbationEnds = state.Probation().Until
+	}
 	if changes := state.After(0); len(changes) > 0 {
 		status.Last = &changes[len(changes)-1]
 	}
@@ -106,7 +109,7 @@ func (a *Assessment) findings() finding.List {
 		found.Add(rollout.Disagreements(node.Cluster.Servers)...)
 	}
 	if a.broken() {
-		fix := "`rke2-steward rollback` goes back to the last proven state"
+		fix := "`rke2-steward rollback` goes back to the last state that worked; --dry-run shows what it would undo"
 		if log := a.Watched.AuditLog; log != nil && log.StopsRequests() {
 			fix = "free some space on the disk of " + log.Path
 		}
@@ -150,6 +153,10 @@ func (a *Assessment) deadlines(waits []gate.Verdict) []time.Time {
 	}
 	if request := state.OpenRequest(); request != nil {
 		moments = append(moments, request.Expires)
+	}
+	if state.Probation().Lasts(now) {
+		const probationPoll = 20 * time.Second // No event tells of a container's exit.
+		moments = append(moments, now.Add(probationPoll))
 	}
 	for _, setback := range state.Setbacks {
 		moments = append(moments, setback.Until)

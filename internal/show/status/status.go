@@ -60,6 +60,7 @@ type Status struct {
 	Rehearsal      *Rehearsal     `json:"rehearsal,omitempty"`
 	Began          time.Time      `json:"began,omitzero"` // the change that is under way, or stuck
 	Proven         time.Time      `json:"proven,omitzero"`
+	ProbationEnds  time.Time      `json:"probationEnds,omitzero"`
 	Proof          *Proof         `json:"proof,omitempty"`
 	Last           *store.Event   `json:"last,omitempty"`
 	Findings       finding.List   `json:"findings"`
