@@ -28,7 +28,7 @@ BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := bin/version Makefile go.mod go.sum $(shell find cmd agent render systemd watcher internal -name testdata -prune -o -print)
 IN_LAB := RKE2_STEWARD_LAB=1 go test -count=1
 
-.PHONY: build install uninstall package deb rpm payload test test-all acceptance unit race simulate lab-test lint bench soak fuzz demo clean FORCE
+.PHONY: build install uninstall package deb rpm payload test test-all acceptance unit race simulate lab-test lint bench soak configs fuzz demo clean FORCE
 
 # These are files, so that `sudo make install` after `make` needs no Go on root's PATH.
 build: bin/rke2-steward bin/share/made
@@ -123,6 +123,9 @@ bench: build
 
 soak:
 	$(IN_LAB) -tags=$(TAGS),soak -timeout 4h -v -run TestSoak ./lab/scenario $(ARGS)
+
+configs:
+	$(IN_LAB) -tags=$(TAGS),soak -timeout 1h -v -run TestTwinOnManyConfigs ./lab/scenario
 
 # go test takes one target at a time. Left to itself, it spends up to a minute on shrinking each new input.
 fuzz:
