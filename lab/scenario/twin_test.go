@@ -67,10 +67,16 @@ func TestTwin(t *testing.T) {
 	})
 	l.story("what lies outside it is named, and refuses nothing", func(l lab) {
 		t, n := l.t, l.server(1)
-		n.write("/etc/outside/kms.yaml", `{apiVersion: apiserver.config.k8s.io/v1, kind: EncryptionConfiguration, resources: [{resources: [secrets],
-  providers: [{kms: {apiVersion: v2, name: kms, endpoint: "unix:///run/kms.sock"}}, {identity: {}}]}]}`)
-		n.write("/etc/outside/hook.yaml", `{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}],
-  clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]}`)
+		n.write("/etc/outside/kms.yaml", `apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [secrets], providers: [{kms: {apiVersion: v2, name: kms, endpoint: "unix:///run/kms.sock"}}, {identity: {}}]}]
+`)
+		n.write("/etc/outside/hook.yaml", `apiVersion: v1
+kind: Config
+current-context: c
+contexts: [{name: c, context: {cluster: c}}]
+clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]
+`)
 		n.write("/root/draft.yaml", "admission:\n  configure:\n    ImagePolicyWebhook: {imagePolicy: {kubeConfigFile: /etc/outside/hook.yaml}}\n")
 		n.write(operatorsDropIn, "kube-apiserver-arg+: [encryption-provider-config=/etc/outside/kms.yaml, 'authorization-mode=Webhook,Node,RBAC',\n"+
 			"  authorization-webhook-config-file=/etc/outside/hook.yaml]\n")
@@ -121,18 +127,42 @@ func (n node) address() string {
 	return strings.TrimSpace(n.sh("kubectl get node " + n.Name + ` -o jsonpath='{.status.addresses[?(@.type=="InternalIP")].address}'`))
 }
 
-func TestAManagerThatExitsOnceItLeadsNeverTakesTheLastOne(t *testing.T) {
+func TestAManagerThatExitsOnceItLeads(t *testing.T) {
 	l := up(t, rig.Options{Servers: 3})
-	all := []node{l.server(1), l.server(2), l.server(3)}
-	for _, n := range all {
-		n.save(twinWaived)
-	}
-	for _, n := range all {
-		n.awaitEveryComponent()
-		n.await("live")
+	l.setUp(func(l lab) {
+		for _, n := range l.servers(3) {
+			n.save(twinWaived)
+		}
+		for _, n := range l.servers(3) {
+			n.awaitEveryComponent()
+			n.await("live")
+		}
+	})
+
+	l.story("on a stand-by it passes its proof, and is rolled back in its probation", func(l lab) {
+		t, n := l.t, l.server(3)
+		others := []node{l.server(1), l.server(2)}
+		lacks(t, n.sh("kubectl get lease -n kube-system kube-controller-manager"), n.Name)
 		n.write(operatorsDropIn, lateManagerExit)
-	}
-	contains(t, all[0].patiently().exits(1, "rke2-steward restart --cluster"), "1 failed", "the controller manager exited")
-	all[0].sh("kubectl create deployment web --image=web --replicas=0")
-	all[0].patiently().eventually("kubectl get replicasets -o name | grep web")
+		contains(t, n.sh("rke2-steward restart; rke2-steward status"), "On probation until")
+
+		for _, other := range others {
+			other.sh("kill -STOP $(pidof kube-controller-manager)")
+		}
+		n.patiently().eventually("! test -e " + operatorsDropIn)
+		for _, other := range others {
+			other.sh("kill -CONT $(pidof kube-controller-manager)")
+		}
+		n.await("live", "rolled-back", "after the proof, the controller manager exited")
+	})
+	l.story("a restart of all servers fails, and the cluster keeps its controllers", func(l lab) {
+		t, first := l.t, l.server(1)
+		for _, n := range l.servers(3) {
+			n.await("live")
+			n.write(operatorsDropIn, lateManagerExit)
+		}
+		contains(t, first.patiently().exits(1, "rke2-steward restart --cluster"), " failed", "the controller manager exited")
+		first.sh("kubectl create deployment web --image=web --replicas=0")
+		first.patiently().eventually("kubectl get replicasets -o name | grep web")
+	})
 }
