@@ -21,7 +21,7 @@ import (
 
 func (j *job) planRollback(found *status.Assessment) (*plan.Plan, error) {
 	node := found.Node
-	if j.intent.endsFailedProbation() {
+	if j.intent.undoesFailedChange() {
 		return plan.UndoLastChange(node)
 	}
 	// A stopped RKE2 shows no health, but edits that were never proven are the likely reason for asking.
@@ -93,13 +93,13 @@ func (j *job) openRollback(ctx context.Context, facts gathered, lock LockUse) er
 	j.beginRollback(facts)
 	record := j.recordOf(node, planned)
 	record.Note(j.tellSkipped(skipped))
-	if j.intent.endsFailedProbation() {
-		j.reopenFailedChange(ctx, node, record)
-		return nil
-	}
 	// Skip the baseline if the API server is unhealthy.
 	if planned.Restart && facts.Health.Obstacle(false) == "" && node.Up() {
 		record.Before = j.Prober.Baseline(ctx, node, policy.Sections.Expect(planned.After))
+	}
+	if j.intent.undoesFailedChange() {
+		j.reopenFailedChange(ctx, node, record)
+		return nil
 	}
 	j.open(ctx, node, record)
 	return nil

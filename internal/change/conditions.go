@@ -105,7 +105,7 @@ func (f Facts) mustAskGatesToGoBack(intent Intent) bool {
 		return false
 	}
 	// One worker can always be spared, and could not get a turn while the servers' daemons are down.
-	isLoneWorker := f.Role == rke2.Worker && intent.Request == nil
+	isLoneWorker := f.Role == rke2.Worker && intent.IsCommand()
 	return f.Back.Restart && !isLoneWorker && !f.isDownAlready()
 }
 
@@ -262,8 +262,8 @@ func (f Facts) intentIsOutdated(intent Intent) bool {
 	if intent.IsCommand() || intent.AtBoot {
 		return false
 	}
-	if f.State.Probation().HasFailed() || intent.endsFailedProbation() {
-		return f.State.Probation().HasFailed() != intent.endsFailedProbation()
+	if f.State.Probation().HasFailed() || intent.undoesFailedChange() {
+		return f.State.Probation().HasFailed() != intent.undoesFailedChange()
 	}
 	open := f.State.OpenRequest()
 	if open == nil || intent.Request == nil {
@@ -273,7 +273,7 @@ func (f Facts) intentIsOutdated(intent Intent) bool {
 }
 
 func (f Facts) hasNewRequest(intent Intent) bool {
-	isIdleDaemon := intent.By == store.Daemon && !intent.AtBoot && !intent.endsFailedProbation()
+	isIdleDaemon := intent.By == store.Daemon && !intent.AtBoot && !intent.undoesFailedChange()
 	// A request that the disk does not remember could be taken again after a reboot.
 	canRemember := f.State.Unsaved == ""
 	return isIdleDaemon && canRemember && !f.OptedOut && !f.PolicyIsOpen && f.IsRequested

@@ -193,6 +193,9 @@ func Decide(intent Intent, facts Facts) Step {
 	if !isCommand && facts.failsProbation() {
 		return do(FailProbation)
 	}
+	if !isCommand && facts.hasOutlivedFailure() {
+		return Step{Task: EndProbation, Reason: "the node is healthy again"}
+	}
 
 	// A request of the cluster's is taken once, and is judged again at every pass until it has ended.
 	if facts.hasNewRequest(intent) {
@@ -291,7 +294,7 @@ func decideRollback(intent Intent, facts Facts) Step {
 	back := facts.Back
 	isLockFree := facts.Cluster != nil && facts.Cluster.Lock.Holder == ""
 	switch {
-	case back.Obstacle != "" && intent.endsFailedProbation():
+	case back.Obstacle != "" && intent.undoesFailedChange():
 		return Step{Task: EndProbation, Reason: back.Obstacle}
 	case back.Obstacle != "":
 		return refuse(back.Obstacle)

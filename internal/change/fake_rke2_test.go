@@ -32,9 +32,9 @@ const (
 	// fatal passes every check and the rehearsal, and a start that loads it does not survive.
 	fatal      = "/fatal"
 	fatalWords = "the API server exited: it was given " + fatal
-	// lateFault passes the proof too. The controller manager exits on it later, while the API server goes on serving.
+	// lateFault passes the proof too. The component that is given it exits later. The API server is back at once, and serves.
 	lateFault = "/late"
-	lateWords = "the controller manager exited: it was given " + lateFault
+	lateWords = "a component exited: it was given " + lateFault
 	// schedulerTypo keeps the scheduler down, and nothing else.
 	schedulerTypo = "kube-scheduler-arg: [master=typo]\n"
 	// kubeletIsDown is an ailment through which the API server goes on serving.
@@ -117,8 +117,8 @@ func (m *machine) writeManifest() {
 func (m *machine) config() string { return m.disk.text(configPath) + m.disk.text(dropInPath) }
 func (m *machine) isDoomed() bool { return strings.Contains(m.loaded, fatal) }
 
-// hasLostManager is true from some time after a start with a lateFault, as when a stand-by comes to lead.
-func (m *machine) hasLostManager() bool {
+// hasLateExit is true from some time after a start with a lateFault, as when a stand-by comes to lead.
+func (m *machine) hasLateExit() bool {
 	return strings.Contains(m.loaded, lateFault) && m.world.elapsed >= m.readyAt+m.world.lateAfter
 }
 
@@ -169,9 +169,13 @@ func (m *machine) Health(_ context.Context, subject prove.Subject) prove.Verdict
 		return prove.Verdict{Reason: m.ailment}
 	case subject.Cluster == nil:
 		return prove.Verdict{Reason: subject.ClusterErr.Error()}
-	case m.hasLostManager():
+	case m.hasLateExit():
 		m.sawFailure = true
-		return prove.Verdict{Result: prove.Failed, Reason: lateWords, About: rke2.ControllerManager}
+		exited := rke2.ControllerManager
+		if strings.Contains(m.loaded, "runtime-config="+lateFault) {
+			exited = rke2.KubeAPIServer
+		}
+		return prove.Verdict{Result: prove.Failed, Reason: lateWords, About: exited}
 	case m.schedulerIsDown || strings.Contains(m.loaded, schedulerTypo):
 		if len(subject.Before.Down) > 0 {
 			return prove.Verdict{Result: prove.Inconclusive, Reason: "the scheduler is down, as it was before", About: rke2.Scheduler}

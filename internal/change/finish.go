@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
+	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 )
 
 // finish closes the journal of a change whose goal is in place, and proven as far as it can be.
@@ -24,7 +25,7 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 	if record.NoRestart {
 		state.Current = record.From // which may be a block that was only found on the disk
 	}
-	isWhereItWas := record.GoingBack() && goal.Is(state.Current) && len(record.OlderFiles()) == 0
+	returnsToLastProven := record.GoingBack() && goal.Is(state.Current) && len(record.OlderFiles()) == 0
 	promote(state, record, goal)
 	state.Commit(goal.Revision)
 	hasEdits := false
@@ -35,7 +36,16 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 		}
 		state.Inputs.Revision = goal.Revision
 	}
-	noteLastChange(state, record, hasEdits, isWhereItWas)
+	undidSomething := !record.NoRestart || !record.KeepsEdits || !record.To.Is(record.From)
+	if returnsToLastProven && state.Last != nil {
+		// The change before is still what a broken node goes back from.
+		state.Last.IsOvertaken = state.Last.IsOvertaken || undidSomething
+	} else {
+		noteLastChange(state, record, hasEdits)
+	}
+	if record.GoingBack() && !returnsToLastProven {
+		forgetVerdict(state, rehearse.Passed)
+	}
 	startProbation(node.Run, record, proof, hasEdits)
 	state.Journal, state.Backoff, state.Accepted = nil, store.Backoff{}, store.Acceptance{}
 

@@ -73,20 +73,26 @@ func (j *job) loadedInputs(ctx context.Context, node *observe.Node) store.Inputs
 // replaceInputs takes a new last proven state. If that has edits in it, they are the last change.
 func replaceInputs(node observe.Run, inputs store.Inputs) (hasEdits bool) {
 	before := pending.EditedBetween(node.Snapshot, node.State.Inputs, inputs)
-	node.State.Inputs = inputs
-	// Effects are differences from what ran before.
-	if node.State.Rehearsal.Result == rehearse.Harmful {
-		node.State.Rehearsal = store.Rehearsal{}
+	if isNewStart := inputs.Invocation != node.State.Inputs.Invocation; isNewStart {
+		node.State.ForgiveProbation()
 	}
+	node.State.Inputs = inputs
+	forgetVerdict(node.State, rehearse.Harmful)
 	if len(before) > 0 {
 		node.State.Last = &store.LastChange{Files: before}
 	}
 	return len(before) > 0
 }
 
+// forgetVerdict drops a rehearsal with this result. A twin compares a change with what runs, so its verdict ends when something else runs.
+func forgetVerdict(state *store.State, result store.RehearsalResult) {
+	if state.Rehearsal.Result == result {
+		state.Rehearsal = store.Rehearsal{}
+	}
+}
+
 // noteLastChange keeps what `rollback --last` needs, once a change has ended. hasEdits is from replaceInputs.
-// isWhereItWas says that the node is back at the state that was last proven.
-func noteLastChange(state *store.State, record store.Record, hasEdits, isWhereItWas bool) {
+func noteLastChange(state *store.State, record store.Record, hasEdits bool) {
 	leftDeployment := !record.To.Is(record.From)
 	// A plain rollback of the policy leaves an edit that came after that policy, which may be what was to be undone.
 	leavesEdit := record.Kind == store.Rollback && leftDeployment && !hasEdits && state.Last != nil && !state.Last.OfPolicy
@@ -95,8 +101,6 @@ func noteLastChange(state *store.State, record store.Record, hasEdits, isWhereIt
 	changedNothing := record.NoRestart && record.KeepsEdits && !leftDeployment
 	switch {
 	case changedNothing:
-	case isWhereItWas && state.Last != nil:
-		state.Last.IsOvertaken = true
 	case record.Undoing() || record.Kind == store.Release:
 		state.Last = nil
 	case leavesEdit || narrows && !hasEdits:

@@ -33,8 +33,8 @@ func (i Intent) IsPlainRollback() bool {
 	return i.Kind == store.Rollback && !i.Last && i.Revision == "" && i.Request == nil
 }
 
-// endsFailedProbation reports whether the daemon is to undo a change that has failed after its proof.
-func (i Intent) endsFailedProbation() bool { return i.Kind == store.Rollback && i.By == store.Daemon }
+// undoesFailedChange reports whether the daemon is to undo a change that has failed after its proof.
+func (i Intent) undoesFailedChange() bool { return i.Kind == store.Rollback && i.By == store.Daemon }
 
 // Routine is what the daemon asks for at every pass.
 func Routine() Intent { return Intent{Ask: store.Ask{Kind: store.Apply, By: store.Daemon}} }

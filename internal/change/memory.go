@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
+	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 )
 
 // isFirstSightOfRKE2 reports whether RKE2 has been installed since a policy was put in place for its first start.
@@ -59,7 +60,9 @@ func (j *job) recordHealth(ctx context.Context, facts gathered) {
 	node, state := facts.Node, facts.State
 	isFirstProof := facts.runsUnproven()
 	doubt := finding.Clip(facts.Assessment.Health.Doubt(), store.LongestText)
-	replaceInputs(node.Run, j.loadedInputs(ctx, node))
+	if hasEdits := replaceInputs(node.Run, j.loadedInputs(ctx, node)); hasEdits {
+		forgetVerdict(state, rehearse.Passed)
+	}
 	if state.Managed() && node.Running() == state.Current.Revision {
 		state.Current.Proven, state.Current.Doubt = node.Now, doubt
 	}

@@ -2,11 +2,13 @@ package change
 
 import (
 	"context"
+	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
-	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
@@ -15,7 +17,7 @@ import (
 //
 //	startProbation ──> time passes: the change stands
 //	       └─────────> FailProbation ──> OpenRollback: a journal that is on its way back
-//	                         └─────────> EndProbation: the way back is not clear, so a person decides
+//	                         └─────────> EndProbation: the way back is not clear, or the node has recovered
 
 // afterFailedProbation is the daemon's intent until the change has been undone.
 func afterFailedProbation() Intent {
@@ -27,7 +29,8 @@ func startProbation(node observe.Run, record store.Record, proof prove.Verdict, 
 	isForward := !record.GoingBack() && record.Kind != store.Release && record.By != store.FirstStart
 	hasLoadedSomething := !record.NoRestart && (hasEdits || !record.To.Is(record.From))
 	wasDownBefore := proof.About != ""
-	if isForward && hasLoadedSomething && !wasDownBefore && node.State.Last != nil {
+	isWatched := node.State.Last != nil && !node.State.Released()
+	if isForward && hasLoadedSomething && !wasDownBefore && isWatched {
 		node.State.Last.Probation = store.Probation{Until: node.Now.Add(store.ProbationLength), Kind: record.Kind, By: record.By}
 	}
 }
@@ -38,8 +41,16 @@ func (f Facts) failsProbation() bool {
 	if !hasExited || !f.RunsLastProven || !f.State.Probation().Lasts(f.Now) {
 		return false
 	}
-	// No policy has a setting for etcd.
-	return f.Health.About != rke2.Etcd || len(f.State.Last.Files) > 0
+	// An edit of the operator's may be for any component. A policy is only for those that it has a part for.
+	hasLoadedEdits := len(f.State.Last.Files) > 0
+	isForComponent := func(one part.Part) bool { return one.Target == f.Health.About }
+	return hasLoadedEdits || f.Health.MayBeOfPolicy() || slices.ContainsFunc(policy.Sections.PartsOf(f.State.Current), isForComponent)
+}
+
+// hasOutlivedFailure reports whether the node is healthy after its probation, while the rollback still waits.
+func (f Facts) hasOutlivedFailure() bool {
+	probation := f.State.Probation()
+	return probation.HasFailed() && f.Health.Healthy() && f.Now.After(probation.Until)
 }
 
 // failProbation halts the change on the other nodes at once, since its rollback may have to wait.
@@ -55,16 +66,20 @@ func (j *job) failProbation(facts gathered) {
 
 func (j *job) endProbation(state *store.State, obstacle string) {
 	state.EndProbation()
-	j.say(Message{Name: "give up", Detail: "the change is not rolled back: " + obstacle, Trouble: true})
+	j.say(Message{Name: "give up", Detail: "the change is not rolled back, since " + obstacle + "; `rke2-steward rollback` goes back", Trouble: true})
 }
 
 // reopenFailedChange journals the rollback as the change itself, on its way back. So it ends as it would have after a failed proof.
 func (j *job) reopenFailedChange(ctx context.Context, node *observe.Node, rollback store.Record) {
 	probation := node.State.Probation()
 	record := rollback
-	record.Kind, record.By, record.Asked = probation.Kind, probation.By, rollback.From.Policy
-	record.From, record.To = rollback.To, rollback.From
-	record.Phase, record.Failure = store.Reverting, probation.Failure
+	record.Kind = probation.Kind
+	record.By = probation.By
+	record.From = rollback.To // the last good deployment
+	record.To = rollback.From // the one that has failed
+	record.Asked = record.To.Policy
+	record.Phase = store.Reverting
+	record.Failure = probation.Failure
 	node.State.EndProbation()
 	j.open(ctx, node, record)
 }

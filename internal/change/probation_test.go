@@ -2,6 +2,7 @@ package change
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -97,36 +98,88 @@ func TestProbationOutlastsAChangeThatIsRolledBack(t *testing.T) {
 	equal(t, "the edit is there", m.hasLateFault(), false)
 }
 
-func TestTheDaemonUndoesNothingWhereTheCauseIsInDoubt(t *testing.T) {
-	for name, doubt := range map[string]func(*world, *machine){
-		"the probation is over": func(w *world, _ *machine) { w.lateAfter = store.ProbationLength + time.Minute },
-		"the config was edited": func(_ *world, m *machine) { m.edit("", "debug: true\n") },
+func TestTheDaemonUndoesNothingWhereAPersonShouldDecide(t *testing.T) {
+	const ofRancher = configPath + ".d/50-rancher.yaml"
+	policyAndEdit := func(m *machine) {
+		m.edit("", lateEdit)
+		m.save(withTTL(2))
+	}
+	for name, c := range map[string]struct{ before, after func(*machine) }{
+		"the probation is over": {policyAndEdit, func(m *machine) { m.world.lateAfter = store.ProbationLength + time.Minute }},
+		"the config was edited": {policyAndEdit, func(m *machine) { m.edit("", "debug: true\n") }},
+		"the node is paused":    {policyAndEdit, func(m *machine) { m.disk.put(store.PausedFile, []byte("user test")) }},
+		"the edit cannot be restored": {func(m *machine) {
+			m.disk.put(ofRancher, []byte(`{"node-label": ["a=b"]}`))
+			policyAndEdit(m)
+		}, func(*machine) {}},
+		"the policy has nothing for that component": {
+			func(m *machine) { m.save(withTTL(2)) },
+			func(m *machine) { m.loaded += lateEdit },
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, m := liveOn(t, pinned)
-			m.save(pinned + lateArgs)
+			c.before(m)
 			m.run(intent(store.Apply)).ends(Done)
-			doubt(w, m)
-			w.wait(time.Hour)
+			c.after(m)
+			w.wait(10 * time.Minute)
 			m.is("broken", lateWords)
 			equal(t, "restarts", m.restarts, 2)
 		})
 	}
 }
 
-func TestAnEditWhileTheRollbackWaitsLeavesTheNodeToAPerson(t *testing.T) {
-	w := liveEverywhere(t, 3, 0, pinned)
+func TestTheDaemonUndoesNothingOnAReleasedNode(t *testing.T) {
+	w := newWorld(t, 1, 1, 0)
 	m := w.servers[0]
 	m.edit("", lateEdit)
 	m.run(intent(store.Restart)).ends(Done)
-	w.servers[2].powerOff()
+	m.run(intent(store.Release)).ends(Done)
 	w.wait(10 * time.Minute)
-	m.edit(lateEdit, "debug: true\n")
-	w.servers[2].powerOn()
-	w.wait(time.Hour)
-	m.is("broken", lateWords)
-	contains(t, m.config(), "debug: true")
-	equal(t, "restarts", m.restarts, 2)
+	equal(t, "restarts", m.restarts, 1)
+}
+
+func TestARollbackThatStillWaitsIsCalledOff(t *testing.T) {
+	for name, do := range map[string]func(*world, *machine){
+		"by an edit":         func(_ *world, m *machine) { m.edit(lateEdit, lateEdit+"debug: true\n") },
+		"by a healthy start": func(w *world, m *machine) { w.lateAfter = time.Hour; m.startRKE2() },
+		"by a retry": func(_ *world, m *machine) {
+			retry := intent(store.Apply)
+			retry.Retry = true
+			m.run(retry)
+		},
+		"by a recovery that lasts": func(w *world, _ *machine) { w.lateAfter = time.Hour; w.wait(10 * time.Minute) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := liveEverywhere(t, 3, 0, pinned)
+			m := w.servers[0]
+			m.edit("", lateEdit)
+			m.run(intent(store.Restart)).ends(Done)
+			w.servers[2].powerOff()
+			w.until("it has failed", func() bool { return m.state().Probation().HasFailed() })
+			do(w, m)
+			w.wait(30 * time.Second)
+			w.servers[2].powerOn()
+			w.wait(20 * time.Minute)
+			contains(t, m.config(), lateEdit)
+			equal(t, "restarts", m.restarts, 2)
+		})
+	}
+}
+
+func TestWorkersThatFailInProbationTakeTurns(t *testing.T) {
+	w := liveEverywhere(t, 1, 3, pinned)
+	w.lateAfter = 3 * time.Minute
+	for _, worker := range w.workers {
+		worker.edit("", lateEdit)
+		worker.run(intent(store.Restart)).ends(Done)
+	}
+	w.lateAfter = 0
+	for _, worker := range w.workers {
+		worker.wake()
+	}
+	areAllBack := func() bool { return !slices.ContainsFunc(w.workers, (*machine).hasLateFault) }
+	equal(t, "the most that were down at once", w.mostDownUntil(w.workers, areAllBack), 1)
 }
 
 func TestARollbackNeverRestartsIntoWhatRuns(t *testing.T) {
@@ -144,13 +197,13 @@ func TestARollbackNeverRestartsIntoWhatRuns(t *testing.T) {
 			m.edit("", lateEdit)
 			w.wait(time.Second)
 			m.startRKE2() // so that there is no probation
-			w.wait(time.Hour)
+			w.wait(10 * time.Minute)
 			before(w, m)
-			w.wait(time.Hour)
+			w.wait(10 * time.Minute)
 			m.is("broken", lateWords)
 
 			m.run(intent(store.Rollback)).ends(Done)
-			w.wait(time.Hour)
+			w.wait(10 * time.Minute)
 			m.is("live")
 			equal(t, "the edit is there", m.hasLateFault(), false)
 			equal(t, "the revision", m.revision, good)

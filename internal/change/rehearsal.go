@@ -114,7 +114,9 @@ func effectFindings(planned *plan.Plan, place finding.Place, effects []store.Eff
 	var stops, opens []string
 	for _, effect := range effects {
 		isKnown := slices.ContainsFunc(planned.Protection, func(change protection.Change) bool {
-			return change.IsLoss() && change.Setting == finding.FlagOf(rke2.KubeAPIServer, effect.Flag)
+			isOfFlag := change.Setting == finding.FlagOf(rke2.KubeAPIServer, effect.Flag)
+			isOfPlugin := change.Setting == finding.OfPlugin.Named(effect.Plugin)
+			return change.IsLoss() && (isOfFlag || isOfPlugin)
 		})
 		switch {
 		case isKnown:
@@ -126,14 +128,14 @@ func effectFindings(planned *plan.Plan, place finding.Place, effects []store.Eff
 	}
 
 	var found finding.List
-	add := func(effects []string, consequence string) {
+	add := func(code finding.Code, effects []string, consequence string) {
 		if len(effects) > 0 {
-			found.Add(finding.ClusterAtRisk.At(place, "with the new config, %s", finding.Some(effects)).
-				About(finding.Subject{Kind: finding.OfTwin}).So("%s", consequence).Do("take the setting back"))
+			found.Add(code.At(place, "with the new config, %s", finding.Some(effects)).
+				About(finding.Subject{Kind: finding.OfTwin}).So("%s", consequence).Do("take the setting back, or rehearse it again with `apply --retry`"))
 		}
 	}
-	add(stops, "A twin of this node's control plane has shown that. With the config in force it all works.")
-	add(opens, "A twin of this node's control plane has shown that. With the config in force it is refused.")
+	add(finding.ClusterAtRisk, stops, "A twin of this node's control plane has shown that. With the config in force it all works.")
+	add(finding.ProtectionLost, opens, "A twin of this node's control plane has shown that. With the config in force it is refused.")
 	return found
 }
 
@@ -157,12 +159,16 @@ var rehearsalFixes = map[store.Obstacle]string{
 	rehearse.SELinux:       "look for a denial with `ausearch -m avc -ts recent`, and check that /run is not mounted noexec",
 	rehearse.LiveFlagsFail: "correct what the error names, since RKE2's next start may fail on it too",
 	rehearse.LowMemory:     "free some memory",
-	rehearse.TwinStalls:    "try again when the node is less busy",
+	rehearse.TwinStalls:    "wait until the node is less busy",
 }
 
 func unavailableFinding(result store.Rehearsal) finding.Finding {
 	fix := cmp.Or(rehearsalFixes[result.Cause], rehearsalFixes[rehearse.NoSandbox]) // earlier releases stored no cause
+	nextTry := "`rke2-steward check` shows whether it can run now, and the daemon tries again within an hour"
+	if result.Cause == rehearse.LowMemory || result.Cause == rehearse.TwinStalls {
+		nextTry = "`rke2-steward plan` tries again while there is a change to rehearse, and this warning ends within an hour"
+	}
 	return finding.RehearsalUnavailable.At(finding.Place{}, "the last rehearsal on this node could not run: %s", result.Detail).
 		So("A fault in a change may be found only after the restart, and is then rolled back.").
-		Do("%s; `rke2-steward check` shows whether it can run now, and the daemon tries again within an hour", fix)
+		Do("%s; %s", fix, nextTry)
 }

@@ -3,6 +3,7 @@ package change
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
@@ -46,10 +47,37 @@ func TestAChangeThatLacksAnAcceptanceIsRehearsedAndALossIsNamedOnce(t *testing.T
 		{What: "a user with no rights may list Secrets", Opens: true, Flag: "authorization-mode"},
 		{What: "kube-system may be deleted", Opens: true},
 	}
-	m.save(pinned + "apiServer: {args: {authorization-mode: AlwaysAllow}}\n")
+	m.save(pinned + "apiServer: {args: {authorization-mode: AlwaysAllow}}\nwaive: {cluster-at-risk: for something else}\n")
 	w.settle()
-	m.is("refused", "auth-flag-changed")
-	equal(t, "what the twin adds", m.messagesOf(finding.ClusterAtRisk), "with the new config, kube-system may be deleted")
+	m.is("refused", "auth-flag-changed", "error: with the new config, kube-system may be deleted")
+	equal(t, "what the twin adds", m.messagesOf(finding.ProtectionLost), "with the new config, kube-system may be deleted")
+}
+
+func TestTheLossOfAPluginIsNamedOnce(t *testing.T) {
+	w, m := liveOn(t, pinned)
+	m.twinShows = []store.Effect{{What: "kube-system may be deleted", Opens: true, Plugin: "NamespaceLifecycle"}}
+	w.saveAccepted(pinned+"admission: {disable: [NamespaceLifecycle]}\n", m)
+	w.settle()
+	m.is("live")
+	equal(t, "restarts", m.restarts, 2)
+}
+
+func TestAPassIsNotUsedAgainOnceSomethingElseRuns(t *testing.T) {
+	const harmful = "kube-controller-manager-arg: [controllers=tokencleaner]\n"
+	w := newWorld(t, 1, 1, 0)
+	m := w.servers[0]
+	byHand := func(old, text string) {
+		m.edit(old, text)
+		w.wait(time.Second)
+		m.startRKE2()
+		w.settle()
+	}
+	byHand("", harmful)
+	m.run(intent(store.Restart)).ends(Done) // What runs is no better.
+	byHand(harmful, "")
+	m.edit("", harmful)
+	m.twinShows = []store.Effect{noPods}
+	m.run(intent(store.Restart)).ends(Failed)
 }
 
 func TestAnAcceptanceFromAnotherNodeDoesNotCoverWhatATwinShowsOfAnEdit(t *testing.T) {

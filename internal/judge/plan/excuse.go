@@ -51,9 +51,13 @@ func (p *Plan) Acceptance() store.Acceptance {
 
 // AcceptedBeyond returns a kind of risk that the plan takes to be accepted and that is not among those shown, or "".
 func (p *Plan) AcceptedBeyond(shown []finding.Code) finding.Code {
+	hasLossOnTwin := slices.ContainsFunc(p.Findings, func(found finding.Finding) bool {
+		return found.Code == finding.ProtectionLost && found.Subject.Kind == finding.OfTwin
+	})
 	for _, code := range p.accepted {
-		// LossBeyond goes through the losses one by one.
-		if code != finding.ProtectionLost && !p.runsWithAccepted(code) && !slices.Contains(shown, code) {
+		// LossBeyond goes through the losses one by one. One that only a twin has shown has no name.
+		isNamed := code == finding.ProtectionLost && !hasLossOnTwin
+		if !isNamed && !p.runsWithAccepted(code) && !slices.Contains(shown, code) {
 			return code
 		}
 	}

@@ -101,12 +101,21 @@ func previous(node observe.Run, inForce deploy.Deployment, broken bool) (store.E
 	return store.Earlier{}, errors.New("there is nothing to go back to: the node is as it was last proven, and had no policy before")
 }
 
-// UndoLastChange plans the daemon's own rollback. It would not undo a person's work, who may be correcting the fault.
+// UndoLastChange plans the daemon's own rollback. It refuses wherever a person should decide.
 func UndoLastChange(node *observe.Node) (*Plan, error) {
-	if !RunsLastProven(node.Run) {
-		return nil, errors.New("RKE2 was stopped, or its files were edited, after the failure; `rke2-steward rollback` goes back")
+	isPaused := node.Paused != "" || node.Cluster != nil && node.Cluster.Lock.Paused != ""
+	switch {
+	case isPaused:
+		return nil, errors.New("the steward is paused")
+	case !RunsLastProven(node.Run):
+		return nil, errors.New("RKE2 was stopped, or its files were edited, after the failure")
 	}
-	return Rollback(node, Request{}, true)
+	p, err := Rollback(node, Request{}, true)
+	// The fault may be in a file that stays. The node would then lose its policy for nothing.
+	if err == nil && len(p.Notes) > 0 {
+		return nil, errors.New(strings.Join(p.Notes, "; "))
+	}
+	return p, err
 }
 
 // RunsLastProven reports whether RKE2 has loaded the last proven state, and no file differs from that.

@@ -94,6 +94,7 @@ func (s *State) HoldBack(policy deploy.PolicyDigest) {
 func (s *State) Release() {
 	s.Held = &Hold{Cause: NodeReleased, Reason: "this node has been released; `rke2-steward apply` puts the policy back"}
 	s.Failure = nil
+	s.EndProbation()
 }
 
 // ReleaseAsIs is Release for a node that keeps what is in force.
@@ -108,6 +109,7 @@ func (s *State) LiftHold() { s.Held = nil }
 // Retry is a person's word on this node that a policy is to be tried, whatever holds it.
 func (s *State) Retry(policy deploy.PolicyDigest) {
 	s.Held = nil
+	s.ForgiveProbation()
 	if s.HasFailed(policy) {
 		s.Failure = nil
 	}

@@ -37,3 +37,10 @@ func (s *State) EndProbation() {
 		s.Last.Probation = Probation{}
 	}
 }
+
+// ForgiveProbation calls off a rollback that is still to come. A probation that has not failed goes on.
+func (s *State) ForgiveProbation() {
+	if s.Probation().HasFailed() {
+		s.EndProbation()
+	}
+}

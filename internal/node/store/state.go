@@ -122,9 +122,10 @@ type Rehearsal struct {
 // Effect is something that a twin does worse with a change than without it.
 type Effect struct {
 	What string `json:"what"`
-	// Opens says that a request is let through that was refused. Flag is the one by which the rules know of that, if they do.
-	Opens bool   `json:"opens,omitempty"`
-	Flag  string `json:"flag,omitempty"`
+	// Opens says that a request is let through that was refused. Flag and Plugin are the settings by which the rules know of that, if they do.
+	Opens  bool   `json:"opens,omitempty"`
+	Flag   string `json:"flag,omitempty"`
+	Plugin string `json:"plugin,omitempty"`
 }
 
 // RehearsalResult is how a rehearsal came out. Package rehearse has the list.

@@ -46,15 +46,15 @@ func leaseIsRenewed(ctx context.Context, s Subject, component rke2.Component, pr
 	if err == nil && isCurrent && hasLasted {
 		return passed(fmt.Sprintf("the Lease of %s is being renewed", component.Title))
 	}
-	found := verdict(Pending, "the Lease of %s is not being renewed yet", component.Title)
 	if s.Now.Sub(process.Started) > patience {
-		found = doubtful(Doubt{
+		return doubtful(Doubt{
 			Cause:  fmt.Sprintf("no server renews the Lease of %s", component.Title),
 			Detail: "Lease " + namespace + "/" + name,
 			Effect: "Its work may not be done anywhere in the cluster.",
 			Fix:    fmt.Sprintf("read the log of %s on each server, and compare their clocks", component.Name),
 		})
 	}
+	found := verdict(Pending, "the Lease of %s is not being renewed yet", component.Title)
 	found.About = component.Name
 	return found
 }

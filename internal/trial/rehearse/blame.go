@@ -110,11 +110,11 @@ func blameOrGuess(refusal string, suspects []suspect) finding.Place {
 			return len(word) < shortestWord || word == "file" || !strings.Contains(said, word)
 		})
 		switch {
-		case one.Line == 0 || len(words) < best || one.Place == guess && len(words) == best:
-		case len(words) == best:
-			guess = place // Two fit equally well.
-		default:
+		case one.Line == 0: // A whole file has no name to go by.
+		case len(words) > best:
 			guess, best = one.Place, len(words)
+		case len(words) == best && one.Place != guess:
+			guess = place // Two lines fit equally well.
 		}
 	}
 	return guess

@@ -3,6 +3,7 @@ package rehearse
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,8 +14,11 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/trial/twin"
 )
 
+// starvation has the words of a component that has had too little of the processor.
+var starvation = regexp.MustCompile(`(?i)leader ?election lost|etcdserver: (request timed out|leader changed|too many requests)`)
+
 // compare gives the verdict on a change. Only what fails with the change, and works without it, counts against it.
-// live is empty unless changed needsComparison.
+// live is the twin of the config in force. It is empty unless changed needsComparison.
 func (p planes) compare(changed, live run) store.Rehearsal {
 	if err := cmp.Or(changed.err, live.err); err != nil {
 		return outcome{err: err}.result("the twin")
@@ -24,6 +28,8 @@ func (p planes) compare(changed, live run) store.Rehearsal {
 		case ended == nil:
 		case ended.words == "":
 			return unavailable(ended.name, TwinStalls, "the twin's %s was killed, as it is when memory runs out", ended.name)
+		case starvation.MatchString(ended.words):
+			return unavailable(ended.name, TwinStalls, "the twin's %s exits as it does on a node that is too busy: %s", ended.name, ended.words)
 		case ended.name == rke2.Etcd:
 			return unavailable(ended.name, NoSandbox, "the twin's etcd does not start: %s", ended.words)
 		}
@@ -40,11 +46,12 @@ func (p planes) compare(changed, live run) store.Rehearsal {
 		// In a twin that has ended, nothing works. That says nothing of what the config in force does.
 		isKnown := wasTried && (before.Err == nil || live.exit == nil)
 		const margin = 2
-		wasCloseToItsLimit := failure.HasTimedOut() && before.Err == nil && before.Took*margin > failure.patience
+		wasCloseToItsLimit := failure.HasTimedOut() && before.Took*margin > failure.patience
+		neitherTwinWorks := before.Err != nil && failure.Kind == twin.Vital
 		switch {
-		case !isKnown || before.Err != nil && failure.Kind == twin.Vital:
+		case !isKnown || neitherTwinWorks:
 			doubt = fmt.Sprintf("on a twin, %s, and the config in force shows nothing better", failure)
-		case wasCloseToItsLimit:
+		case before.Err == nil && (wasCloseToItsLimit || failure.WasStarved()):
 			doubt = "the node is too busy for a twin to tell whether " + failure.Otherwise
 		case before.Err != nil:
 			asBefore = append(asBefore, failure.Otherwise)
@@ -91,7 +98,8 @@ func (p planes) verdictOn(harms []twin.Outcome) store.Rehearsal {
 	result := store.Rehearsal{Result: Harmful, Place: p.placeOf(harms[0])}
 	var all []string
 	for _, harm := range harms {
-		result.Effects = append(result.Effects, store.Effect{What: harm.String(), Opens: harm.Kind == twin.Protection, Flag: harm.Flag})
+		effect := store.Effect{What: harm.String(), Opens: harm.Kind == twin.Protection, Flag: harm.Flag, Plugin: harm.Plugin}
+		result.Effects = append(result.Effects, effect)
 		all = append(all, harm.Otherwise)
 	}
 	result.Detail = "on a twin of the control plane, " + finding.Some(all)

@@ -24,7 +24,7 @@ func passesIn(seconds time.Duration, exercise twin.Exercise) outcomeWithin {
 }
 
 func fails(exercise twin.Exercise) outcomeWithin {
-	return outcomeWithin{twin.Outcome{Exercise: exercise, Err: errors.New("late")}, 12 * time.Second}
+	return outcomeWithin{twin.Outcome{Exercise: exercise, Err: errors.New("late"), Took: 12 * time.Second, Tries: 50}, 12 * time.Second}
 }
 
 func readyWith(outcomes ...outcomeWithin) run {
@@ -46,6 +46,8 @@ func TestOnlyWhatWorksWithoutAChangeCountsAgainstIt(t *testing.T) {
 	neverReady := run{outcomes: []outcomeWithin{fails(readiness)}}
 	managerExits := readyWith().until(rke2.ControllerManager, "error parsing root-ca-file")
 	noPods := readyWith(fails(deployments))
+	starved := fails(deployments)
+	starved.Tries = 3
 
 	for name, c := range map[string]struct {
 		changed, live run
@@ -56,6 +58,8 @@ func TestOnlyWhatWorksWithoutAChangeCountsAgainstIt(t *testing.T) {
 		"a protection is lost":    {readyWith(fails(anonymous)), readyWith(passesIn(1, anonymous)), "harmful  2", "anyone gets in"},
 		"it was lost before":      {noPods, noPods, "passed  0", "passes 1 exercises; with and without the change, no pods"},
 		"the node is busy":        {noPods, readyWith(passesIn(7, deployments)), "unavailable twin-stalls 0", "too busy"},
+		"the twin was starved":    {readyWith(starved), readyWith(passesIn(1, deployments)), "unavailable twin-stalls 0", "too busy"},
+		"it loses its Lease":      {readyWith().until(rke2.Scheduler, "Leaderelection lost"), readyWith(), "unavailable twin-stalls 0", "too busy"},
 		"the other twin ended":    {noPods, noPods.until(rke2.ControllerManager, "no"), "unavailable twin-stalls 0", "nothing better"},
 		"it is never ready":       {neverReady, readyWith(), "failed  0", "it is not ready"},
 		"neither is ready":        {neverReady, neverReady, "unavailable twin-stalls 0", "nothing better"},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/format/authn"
 )
 
@@ -119,7 +120,8 @@ var protections = []Exercise{
 		},
 	},
 	{
-		Name: "other-nodes", Kind: Protection, Flag: flagAuthorization, Otherwise: "a kubelet may change another node",
+		Name: "other-nodes", Kind: Protection, Flag: flagAuthorization, Plugin: admission.NodeRestriction,
+		Otherwise: "a kubelet may change another node",
 		Check: func(ctx context.Context, admin *kube.Client) error {
 			kubelet := admin.ActingAs("system:node:other", user.NodesGroup)
 			_, err := kubelet.Send(ctx, http.MethodPatch, nodes+"/"+Node+"?dryRun=All", `{metadata: {labels: {taken: over}}}`)
@@ -127,7 +129,7 @@ var protections = []Exercise{
 		},
 	},
 	{
-		Name: "system-namespace", Kind: Protection, Otherwise: "kube-system may be deleted",
+		Name: "system-namespace", Kind: Protection, Plugin: "NamespaceLifecycle", Otherwise: "kube-system may be deleted",
 		Check: func(ctx context.Context, admin *kube.Client) error {
 			_, err := admin.Send(ctx, http.MethodDelete, "/api/v1/namespaces/kube-system?dryRun=All", "")
 			return refused(err)

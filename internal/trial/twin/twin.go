@@ -29,8 +29,8 @@ type Exercise struct {
 	Needs rke2.Program
 	// Otherwise says what is so where the exercise fails.
 	Otherwise string
-	// Flag is the API server's flag by which the rules know of the same loss of protection, if they do.
-	Flag string
+	// Flag and Plugin are the API server's settings by which the rules know of the same loss of protection, if they do.
+	Flag, Plugin string
 	// IsSlow marks an exercise that takes seconds. It is given only to a component whose own settings have changed.
 	IsSlow bool
 	// IsPreliminary marks an exercise that every twin is given before the others.
@@ -65,6 +65,14 @@ type Outcome struct {
 	// Err is nil if it has passed.
 	Err  error
 	Took time.Duration
+	// Tries counts how often the twin was asked.
+	Tries int
+}
+
+// WasStarved reports whether the twin has answered so slowly that a lack of results shows nothing.
+func (o Outcome) WasStarved() bool {
+	const slowestTry = 5 * pollInterval
+	return o.HasTimedOut() && o.Took > time.Duration(o.Tries)*slowestTry
 }
 
 // HasTimedOut reports whether the exercise has failed for lack of a result, and not on a wrong one.
@@ -144,8 +152,9 @@ func Run(ctx context.Context, admin *kube.Client, exercises []Exercise) []Outcom
 
 func (e Exercise) run(ctx context.Context, admin *kube.Client) Outcome {
 	began := time.Now()
-	steps := e.Steps
+	steps, tries := e.Steps, 0
 	err := retry(ctx, pollInterval, func() error {
+		tries++
 		// A step may be refused at first, while the API server's caches lack what an earlier step has made.
 		for len(steps) > 0 {
 			_, err := admin.Send(ctx, steps[0].Verb, steps[0].Path, steps[0].Object)
@@ -159,7 +168,7 @@ func (e Exercise) run(ctx context.Context, admin *kube.Client) Outcome {
 		}
 		return e.Check(ctx, admin)
 	})
-	return Outcome{Exercise: e, Err: err, Took: time.Since(began)}
+	return Outcome{Exercise: e, Err: err, Took: time.Since(began), Tries: tries}
 }
 
 // errNotSo is the error of a check whose request has worked. It has nothing to add to the exercise's own words.
