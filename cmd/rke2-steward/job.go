@@ -143,6 +143,7 @@ func (a *app) restartCommand() *cobra.Command {
 		Use: "restart", Short: "Restart RKE2 safely, to load your own edits of its config", Args: cobra.NoArgs,
 		Long: `Restart RKE2 with the same checks, rehearsal, turn and proof as a change of policy.
 If the node does not come back, your edits are set aside and the last proven files restored.
+The daemon does the same if a component exits in the next five minutes.
 
 With --cluster, the servers restart one at a time and then the workers, until one fails.`,
 		RunE: func(command *cobra.Command, _ []string) error {

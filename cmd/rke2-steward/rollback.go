@@ -23,6 +23,7 @@ serves waits for its turn, unless --force is given. One that is down goes back a
 
 With no REVISION, it undoes a change that is under way; or takes a broken node back to
 its last proven state; or goes to the policy before this one, and further back each time.
+A node that has broken on its last proven state goes back from its last change instead.
 "none" is the node without the steward's block. Edits of yours that it undoes are kept,
 and it says where.
 
