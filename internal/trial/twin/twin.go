@@ -129,9 +129,11 @@ func AddOlderNode(ctx context.Context, admin *kube.Client, ranges []netip.Prefix
 	if len(ranges) == 0 {
 		return
 	}
+	// The controller manager's error has this name in it.
+	const node = `{metadata: {name: stand-in-for-your-first-node}, spec: {unschedulable: true, podCIDRs: %s}}`
 	list, _ := json.Marshal(ranges)
 	// Run reports an API server that stores nothing.
-	_, _ = admin.Send(ctx, http.MethodPost, nodes, fmt.Sprintf(`{metadata: {name: older}, spec: {unschedulable: true, podCIDRs: %s}}`, list))
+	_, _ = admin.Send(ctx, http.MethodPost, nodes, fmt.Sprintf(node, list))
 }
 
 // Run sets the scene, and then runs the exercises side by side until each has a result, or ctx ends.
