@@ -162,6 +162,16 @@ func schedulerWasDown(uid string) func(*fake) {
 
 func supervisorIsDown(f *fake) { f.supervisorErr = errors.New("no supervisor") }
 
+// deafKubeletSeenAt has a kubelet that started ten seconds ago, on a node that was found healthy so many seconds ago.
+func deafKubeletSeenAt(seconds int) func(*fake) {
+	return func(f *fake) {
+		f.deafPort = "10248"
+		f.runs(rke2.Kubelet, f.ago(10))
+		f.wasHealthy()
+		f.State.Inputs.Taken = f.ago(seconds)
+	}
+}
+
 var componentCases = map[string]exerciseCases{
 	"kubelet-healthy": {rke2.Worker, asItIs, []trialCase{
 		{"it is healthy", asItIs, Passed, "the kubelet is healthy"},
@@ -175,6 +185,8 @@ var componentCases = map[string]exerciseCases{
 			f.deafPort = "10248"
 			f.files[dataDir+"/agent/etc/kubelet.conf.d/50-site.conf"] = "healthzPort: 10300"
 		}, Passed, "the kubelet is healthy"},
+		{"its port is elsewhere, and it was seen healthy", deafKubeletSeenAt(5), Passed, "the kubelet is healthy"},
+		{"it has lost its port in a start of its own", deafKubeletSeenAt(15), Pending, "it does not listen on port 10248"},
 	}},
 	"etcd-healthy": {rke2.Server, asItIs, []trialCase{
 		{"it is healthy", asItIs, Passed, "the etcd member is healthy"},

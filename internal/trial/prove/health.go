@@ -53,8 +53,9 @@ func kubeletHealthy(ctx context.Context, s Subject) Verdict {
 		return notRunning(kubelet, err)
 	}
 	endpoint := kubelet.Health(process.Flags)
-	// A config file may name another port. It may also have been edited since this kubelet was seen healthy.
-	isElsewhere := len(s.target.HostsOf(process, endpoint)) == 0 && (s.Verified() || movesKubeletHealth(s))
+	// A config file may name another port. It may also have been edited since this very process was seen healthy.
+	wasSeenHealthy := s.Verified() && process.Started.Before(s.State.Inputs.Taken)
+	isElsewhere := len(s.target.HostsOf(process, endpoint)) == 0 && (wasSeenHealthy || movesKubeletHealth(s))
 	if endpoint.Port != "" && !isElsewhere {
 		return s.askHealth(ctx, kubelet.Title, process, endpoint, "/healthz")
 	}
