@@ -56,7 +56,7 @@ func TestTheFirstHour(t *testing.T) {
 			before := n.fieldsOf("storage")
 			for _, edit := range []string{"=baseline", "-"} {
 				n.label("storage", enforceLabel+edit)
-				n.sh(regexp.MustCompile("`(kubectl [^`]+)`").FindStringSubmatch(n.sh("rke2-steward status"))[1])
+				n.sh(regexp.MustCompile("`(kubectl [^`]+)`").FindStringSubmatch(n.exits(1, "rke2-steward status"))[1])
 				n.eventually("kubectl get namespace storage --show-labels | grep enforce=privileged")
 				lacks(t, n.sh("rke2-steward status"), "warning")
 				equal(t, "the fields", n.fieldsOf("storage"), before)

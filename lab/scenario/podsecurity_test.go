@@ -92,7 +92,8 @@ rules: [{operations: [UPDATE], apiGroups: [""], apiVersions: [v1], resources: [n
 
 			n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce-")
 			n.await("live", "someone has removed the label")
-			n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce=privileged; rke2-steward apply")
+			n.sh("kubectl label namespace default pod-security.kubernetes.io/enforce=privileged")
+			contains(t, n.exits(1, "rke2-steward apply"), "not all of the policy is in force")
 			n.await("live", "field-owned-by-other", "kubectl-label")
 			contains(t, n.sh("kubectl get namespace default --show-labels"), "enforce=privileged")
 			equal(t, "restarts", n.restarts(), 1)

@@ -91,7 +91,7 @@ func policyHolds(l lab, dataDir string) {
 	})
 	l.step("a change that kills the API server is rolled back, and not tried again", func() {
 		n.save(strings.Replace(pinned, "test: {", "default: {nodeSelector: a=b}\n  test: {", 1) + fatal)
-		equal(t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "passed")
+		equal(t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "failed")
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 		// Four so far, the bad one, and the rollback's.
 		equal(t, "starts of RKE2", n.sh("journalctl -u rke2-server | grep -c 'Starting rke2-server'"), "6\n")

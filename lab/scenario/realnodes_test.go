@@ -2,6 +2,7 @@ package scenario_test
 
 import (
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
@@ -32,11 +33,20 @@ func (l lab) policyGoesLive(n node, policy string) {
 	})
 }
 
+// withFatal adds the fatal change to a policy that may have waivers of its own.
+func withFatal(policy string) string {
+	before, waivers, hasWaivers := strings.Cut(policy, "waive: {")
+	if !hasWaivers {
+		return policy + fatal
+	}
+	return before + lateExit + "waive: {rehearsal-failed: a test, " + waivers
+}
+
 func (l lab) fatalChangeIsRolledBack(n node, policy string) {
 	l.step("a fatal change is rolled back", func() {
 		config := n.sh("cat " + configPath)
-		n.save(policy + fatal)
-		equal(l.t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "passed")
+		n.save(withFatal(policy))
+		equal(l.t, "the rehearsal", n.await("held", fatalWords).Rehearsal.Result, "failed")
 		equal(l.t, "config.yaml", n.sh("cat "+configPath), config)
 		n.enforcesPinned()
 		n.save(policy)
