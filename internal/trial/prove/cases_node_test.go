@@ -122,6 +122,7 @@ var startCases = map[string]exerciseCases{
 		{"it is ready", asItIs, Passed, "the API server is ready"},
 		{"a check fails", func(f *fake) { f.api.notReady = "etcd" }, Pending, "is not ready: etcd"},
 		{"there are no certificates", noCertificates, Pending, "cannot read server-ca.crt"},
+		{"they have gone since the cluster was read", func(f *fake) { f.dialErr = errors.New("cannot read client-admin.crt") }, Pending, "cannot read client-admin.crt"},
 	}},
 	"unit-active": {rke2.Worker, asItIs, []trialCase{
 		{"it is active", asItIs, Passed, rke2.AgentUnit + " is active"},

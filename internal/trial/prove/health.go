@@ -14,7 +14,7 @@ import (
 
 func apiServerReady(ctx context.Context, s Subject) Verdict {
 	if s.client == nil {
-		return verdict(Pending, "%v", s.ClusterErr)
+		return verdict(Pending, "%v", s.dialErr)
 	}
 	if err := s.client.Local().Ready(ctx); err != nil {
 		return verdict(Pending, "%v", err)

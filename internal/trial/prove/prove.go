@@ -29,8 +29,9 @@ type Subject struct {
 	// OnDemand says that a person has asked for the evidence. Nothing is rolled back on it, so any fault counts.
 	OnDemand bool
 
-	target Target
-	client *kube.Client // nil until RKE2 has made its certificates
+	target  Target
+	client  *kube.Client // nil until RKE2 has made its certificates
+	dialErr error        // why there is no client
 }
 
 // Live proves things of the machine that the steward runs on.
@@ -66,7 +67,7 @@ func (Live) CanJoin(ctx context.Context, node *observe.Node) error { return obse
 
 // connect gives the subject a client, if RKE2 has made its certificates. The caller then closes the client.
 func (s *Subject) connect() (isConnected bool) {
-	s.client, _ = s.target.Dial(s.Node) // The observation has the same error, as ClusterErr.
+	s.client, s.dialErr = s.target.Dial(s.Node)
 	return s.client != nil
 }
 
