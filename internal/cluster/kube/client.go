@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 // Manager is the steward's name as an owner of fields and a source of events.
@@ -144,6 +145,12 @@ func (c *Client) each(call call, try func(*rest.Request) error) error {
 	return first
 }
 
+// unlogged keeps client-go from writing to standard error. The errors that it would log there, it also returns.
+func unlogged(ctx context.Context) context.Context {
+	var discard klog.Logger
+	return klog.NewContext(ctx, discard)
+}
+
 // Answered reports whether an error is a working server's answer.
 func Answered(err error) bool {
 	_, isStatus := errors.AsType[*apierrors.StatusError](err)
@@ -155,7 +162,7 @@ func (c *Client) do(ctx context.Context, call call, result any) (warnings []stri
 	err = c.each(call, func(request *rest.Request) error {
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(call.timeout, requestTimeout))
 		defer cancel()
-		answer := request.Do(ctx)
+		answer := request.Do(unlogged(ctx))
 		for _, warning := range answer.Warnings() {
 			warnings = append(warnings, warning.Text)
 		}
@@ -183,7 +190,7 @@ func get[T any](ctx context.Context, c *Client, call call) (T, error) {
 func (c *Client) stream(ctx context.Context, call call) (body io.ReadCloser, err error) {
 	call.verb = http.MethodGet
 	err = c.each(call, func(request *rest.Request) error {
-		body, err = request.Stream(ctx)
+		body, err = request.Stream(unlogged(ctx))
 		return err
 	})
 	return body, err
