@@ -17,11 +17,13 @@ func (n *node) startControllerManager() error {
 		"allocate-node-cidrs":              "true",
 		"cluster-cidr":                     n.podCIDRs(),
 		"configure-cloud-routes":           "false",
-		"controllers":                      "*,-service,-route,-cloud-node-lifecycle",
 		"kubeconfig":                       n.data("server/cred/controller.kubeconfig"),
 		"root-ca-file":                     n.tls("server-ca.crt"),
 		"service-account-private-key-file": n.tls("service.key"),
 		"use-service-account-credentials":  "true",
+	}
+	if n.release.hasCloudControllers() {
+		defaults["controllers"] = "*,-service,-route,-cloud-node-lifecycle"
 	}
 	for signer, ca := range map[string]string{"kube-apiserver-client": "client-ca", "kubelet-client": "client-ca", "kubelet-serving": "server-ca", "legacy-unknown": "client-ca"} {
 		defaults["cluster-signing-"+signer+"-cert-file"] = n.tls(ca + ".crt")
