@@ -94,8 +94,9 @@ func forgetVerdict(state *store.State, result store.RehearsalResult) {
 // noteLastChange keeps what `rollback --last` needs, once a change has ended. hasEdits is from replaceInputs.
 func noteLastChange(state *store.State, record store.Record, hasEdits bool) {
 	leftDeployment := !record.To.Is(record.From)
+	leftRevision := record.To.Revision != record.From.Revision
 	// A plain rollback of the policy leaves an edit that came after that policy, which may be what was to be undone.
-	leavesEdit := record.Kind == store.Rollback && leftDeployment && !hasEdits && state.Last != nil && !state.Last.OfPolicy
+	leavesEdit := record.Kind == store.Rollback && leftDeployment && !hasEdits && state.Last.IsOnlyEdit()
 	// The second of two restarts is part of the change before it.
 	narrows := record.From.Widened && record.To.Policy == record.From.Policy
 	changedNothing := record.NoRestart && record.KeepsEdits && !leftDeployment
@@ -103,12 +104,17 @@ func noteLastChange(state *store.State, record store.Record, hasEdits bool) {
 	case changedNothing:
 	case record.Undoing() || record.Kind == store.Release:
 		state.Last = nil
-	case leavesEdit || narrows && !hasEdits:
+	case leavesEdit:
+		state.Last.IsOvertaken = state.Last.IsOvertaken || state.Last.IsFollowed
+	case narrows && !hasEdits:
+	case leftDeployment && !leftRevision && !hasEdits:
+		state.FollowLastChange(record.Kind)
 	case record.Kind == store.Rollback:
 		state.Last = nil
 	case leftDeployment && hasEdits:
 		state.Last.OfPolicy = true
+		state.Last.OfRevision = leftRevision
 	case leftDeployment:
-		state.Last = &store.LastChange{OfPolicy: true}
+		state.Last = &store.LastChange{OfPolicy: true, OfRevision: true}
 	}
 }

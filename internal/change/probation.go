@@ -27,7 +27,7 @@ func afterFailedProbation() Intent {
 // startProbation is for a change that has just ended. hasEdits says that it has loaded edits of the operator's.
 func startProbation(node observe.Run, record store.Record, proof prove.Verdict, hasEdits bool) {
 	isForward := !record.GoingBack() && record.Kind != store.Release && record.By != store.FirstStart
-	hasLoadedSomething := !record.NoRestart && (hasEdits || !record.To.Is(record.From))
+	hasLoadedSomething := !record.NoRestart && (hasEdits || record.To.Revision != record.From.Revision)
 	wasDownBefore := proof.About != ""
 	isWatched := node.State.Last != nil && !node.State.Released()
 	if isForward && hasLoadedSomething && !wasDownBefore && isWatched {

@@ -35,7 +35,7 @@ func (p *Plan) LikelierWish(node observe.Run) string {
 		return ""
 	case len(p.Restores) > 0:
 		return "`rke2-steward rollback --last` would restore only your own files, and leave the policy"
-	case last != nil && !last.OfPolicy && !last.IsOvertaken:
+	case last.IsOnlyEdit() && !last.IsFollowed && !last.IsOvertaken:
 		edited := finding.Some(slices.Sorted(maps.Keys(last.Files)))
 		return "the last change was your own edit of " + edited + ", which stays; `rke2-steward rollback --last` undoes that"
 	}

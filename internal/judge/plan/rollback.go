@@ -70,8 +70,12 @@ func Rollback(node *observe.Node, request Request, broken bool) (*Plan, error) {
 	default:
 		p.Install = writes.Of(node.Run, p.To)
 	}
-	if mustChange && p.To.Is(p.From) && len(p.Restores) == 0 && p.Obstacle == nil {
+	loadsNothingElse := p.To.Revision == p.From.Revision && len(p.Restores) == 0 && p.Obstacle == nil
+	switch {
+	case loadsNothingElse && p.To.Is(p.From) && mustChange:
 		return nil, fmt.Errorf("the last change cannot be undone: %s", cmp.Or(strings.Join(p.Notes, "; "), "its files are as they were before it"))
+	case loadsNothingElse && !p.To.Is(p.From) && broken && RunsLastProven(node.Run):
+		return nil, errLoadsWhatRuns
 	}
 	p.To.BlockFile = p.File
 	return p, p.Obstacle
@@ -137,27 +141,47 @@ func RunsLastProven(node observe.Run) bool {
 
 // beforeWhatRuns is where a node goes that has broken on its last proven state.
 func beforeWhatRuns(node observe.Run, inForce deploy.Deployment) (store.Earlier, map[string]store.Input, error) {
-	if target, files, err := beforeLastChange(node.State, inForce); err == nil {
-		return target, files, nil
+	last := cmp.Or(node.State.Last, &store.LastChange{})
+	hasEdits := len(last.Files) > 0
+	switch {
+	case last.IsOnlyEdit():
+		return store.Earlier{Deployment: inForce}, last.Files, nil
+	case hasEdits && !last.IsFollowed:
+		return beforeLastChange(node.State, inForce)
 	}
-	target, err := previous(node, inForce, false)
-	if err != nil {
-		err = fmt.Errorf("%w. To start RKE2 again as it is, run `rke2-steward restart --force`", err)
+	for _, earlier := range node.State.Earlier {
+		isWayBack := earlier.Revision != inForce.Revision && !earlier.Unproven() && !node.State.IsUndone(earlier)
+		if isWayBack {
+			return earlier, last.Files, nil
+		}
 	}
-	return target, nil, err
+	if hasEdits {
+		return store.Earlier{Deployment: inForce}, last.Files, nil
+	}
+	return store.Earlier{}, nil, errNoOtherRevision
 }
 
-var errNoLastChange = errors.New("there is no last change to undo: it has been undone, or is not on record; see `rke2-steward history`")
+var (
+	errNoLastChange    = errors.New("there is no last change to undo: it has been undone, or is not on record; see `rke2-steward history`")
+	errNoOtherRevision = errors.New("there is nothing to go back to: the node runs what was last proven, and `rke2-steward history` has no revision before that. " +
+		"To start RKE2 again as it is, run `rke2-steward restart --force`")
+	errLoadsWhatRuns = errors.New("going back to that policy would restart RKE2 with the config that it runs now; " +
+		"run `rke2-steward rollback` on this node, with nothing after it")
+)
 
 // beforeLastChange is where `rollback --last` goes, and the files that it takes back there.
 func beforeLastChange(state *store.State, inForce deploy.Deployment) (store.Earlier, map[string]store.Input, error) {
 	switch last := state.Last; {
-	case last == nil || last.OfPolicy && len(state.Earlier) == 0:
+	case last == nil:
 		return store.Earlier{}, nil, errNoLastChange
-	case last.OfPolicy:
-		return state.Earlier[0], last.Files, nil
-	default:
+	case !last.OfPolicy && !last.IsFollowed:
 		return store.Earlier{Deployment: inForce}, last.Files, nil
+	case len(state.Earlier) == 0:
+		return store.Earlier{}, nil, errNoLastChange
+	case last.IsFollowed:
+		return state.Earlier[0], nil, nil
+	default:
+		return state.Earlier[0], last.Files, nil
 	}
 }
 

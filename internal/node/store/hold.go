@@ -13,7 +13,8 @@ import (
 //	free ── EndChange, Release ──> released ──────── Retry ─────────────────────────────> free
 //	free ── ReleaseAsIs ─────────> released-as-is ── Retry ─────────────────────────────> free
 //
-// A new hold takes the place of any other. The Failure comes with the hold "failed", or with NoteFailure or FailProbation, and outlives LiftHold.
+// A new hold takes the place of any other, except that a policy that fails leaves the hold of another policy.
+// The Failure comes with the hold "failed", or with NoteFailure or FailProbation, and outlives LiftHold.
 
 // Hold keeps the daemon from applying a policy.
 type Hold struct {
@@ -63,7 +64,11 @@ func (s *State) EndChange(record Record) {
 	case wentBack || record.Aborted:
 		s.HoldBack(record.policyLeft())
 	case record.isPolicysFault():
-		s.Held = &Hold{Cause: PolicyFailed, Policy: record.policyLeft(), Reason: record.Failure}
+		// When a change fails in probation, the file may have a later policy, which must not be set free.
+		holdsOtherPolicy := s.Held != nil && s.Held.Policy != record.policyLeft()
+		if !holdsOtherPolicy {
+			s.Held = &Hold{Cause: PolicyFailed, Policy: record.policyLeft(), Reason: record.Failure}
+		}
 		s.NoteFailure(record)
 	case !record.GoingBack() && s.Held == nil && s.HasFailed(record.To.Policy):
 		s.Failure = nil
@@ -80,7 +85,7 @@ func (s *State) NoteFailure(record Record) {
 // FailProbation records that the last change is to be undone. The hold comes when that has been done.
 func (s *State) FailProbation(reason string) {
 	s.Last.Probation.Failure = reason
-	if s.Last.OfPolicy {
+	if s.Last.TakesPolicyBack() {
 		s.Failure = &Failure{Policy: s.Current.Policy, Reason: reason}
 	}
 }

@@ -87,17 +87,6 @@ type Input struct {
 // Fingerprint is the Input for a file that holds credentials.
 func Fingerprint(data []byte) Input { return Input{Digest: fmt.Sprintf("%x", sha256.Sum256(data))} }
 
-// LastChange is what `rollback --last` undoes, and what a broken node goes back from.
-type LastChange struct {
-	// OfPolicy says that it left the newest of the earlier deployments.
-	OfPolicy bool `json:"ofPolicy,omitempty"`
-	// Files are those of the operator's that it loaded edits of, as they were before.
-	Files map[string]Input `json:"files,omitempty"`
-	// IsOvertaken says that something later has been undone. `rollback --last` works once, and so leaves this change alone.
-	IsOvertaken bool      `json:"overtaken,omitempty"`
-	Probation   Probation `json:"probation,omitzero"`
-}
-
 // Acceptance is an operator's `apply --accept`, kept until that change has had its turn.
 type Acceptance struct {
 	Inputs deploy.InputsDigest `json:"inputs,omitempty"`
@@ -155,6 +144,11 @@ func (s *State) Promote(next deploy.Deployment) {
 	s.spend(next.Consents)
 	next.Consents = nil
 	s.Replace(next)
+	// However many policies share the revision in force, the one before it stays: a broken node needs it.
+	other := slices.IndexFunc(s.Earlier, func(earlier Earlier) bool { return earlier.Revision != next.Revision })
+	if other >= mostEarlier {
+		s.Earlier[mostEarlier-1] = s.Earlier[other]
+	}
 	s.Earlier = s.Earlier[:min(len(s.Earlier), mostEarlier)]
 }
 
