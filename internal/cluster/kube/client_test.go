@@ -27,7 +27,7 @@ func TestAnAnswerThatBreaksOffIsReturnedAndNotLogged(t *testing.T) {
 			t.Errorf("after status %d, the error is %v", status, err)
 		}
 		if body, err := client.stream(t.Context(), call{path: "/api"}); err == nil {
-			body.Close()
+			_ = body.Close()
 		}
 	}
 	if logged.Len() > 0 {
