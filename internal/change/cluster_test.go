@@ -88,6 +88,23 @@ func TestTheLockIsFreedAlthoughTheRestOfTheClusterCannotBeRead(t *testing.T) {
 	equal(t, "the lock's holder", w.api.lock().Holder, "")
 }
 
+func TestTheLockIsFreedWhileARollbackWaitsForTheRestOfTheCluster(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, pinned)
+	m := w.servers[0]
+	m.save(withTTL(2))
+	m.awaitPhase(store.Restarting)
+	m.beginAsking(store.Ask{Kind: store.Rollback}, 10*time.Minute)
+	w.until("the rollback is taken", func() bool { return m.state().Request != nil })
+	w.fault = func(e effect) error {
+		if e.on == m && e.what == "Nodes and namespaces" {
+			return errNoAnswer
+		}
+		return nil
+	}
+	w.wait(time.Minute)
+	equal(t, "the lock's holder", w.api.lock().Holder, "")
+}
+
 func TestARefusedRemovalIsTriedLessAndLessOften(t *testing.T) {
 	w := newWorld(t, 1, 3, 0)
 	w.saveEverywhere("namespaces: {test: {podSecurity: baseline}}\n")
