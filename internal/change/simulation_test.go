@@ -235,13 +235,14 @@ func (s *storm) recover() {
 		}
 	}
 	s.checkWait()
+	s.settle()
 	for range 3 {
-		s.settle()
 		if s.mendWhatNeedsAPerson() == 0 {
-			equal(s.t, "the lock's holder", s.api.lock().Holder, "")
-			return
+			break
 		}
+		s.settle()
 	}
+	equal(s.t, "the lock's holder", s.api.lock().Holder, "")
 	for _, m := range s.machines {
 		m.is("live")
 	}
