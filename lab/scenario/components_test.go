@@ -110,7 +110,7 @@ func TestNamedFilesAndHandEditedFlags(t *testing.T) {
 	})
 	l.story("an API server that the kubelet starts from an edited manifest is proven again", func(l lab) {
 		n := l.server(1)
-		n.sh(`sed -i 's/^\( *\)- --profiling=false/&\n\1- --disable-admission-plugins=PodSecurity/' ` + manifests + "/kube-apiserver.yaml")
+		n.sh(editOfAPIServer(`s/^\( *\)- --profiling=false/&\n\1- --disable-admission-plugins=PodSecurity/`))
 		n.await("live", "hand-edited")
 		n.sh("pkill -KILL -x kube-apiserver")
 		n.await("live", "but not all of the policy is in force", "is admitted, and baseline:latest should refuse it")

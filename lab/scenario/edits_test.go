@@ -11,6 +11,13 @@ import (
 
 const manifests = "/var/lib/rancher/rke2/agent/pod-manifests"
 
+// editOfAPIServer is a command that runs a sed script on the manifest. `sed -i` would write its
+// temporary file among the manifests, where the kubelet may read the first half of it as a pod.
+func editOfAPIServer(script string) string {
+	const manifest, edited = manifests + "/kube-apiserver.yaml", manifests + "/../edited.yaml"
+	return "sed '" + script + "' " + manifest + " >" + edited + "; mv " + edited + " " + manifest
+}
+
 func TestHandEdits(t *testing.T) {
 	l := up(t, rig.Options{Servers: 1})
 	l.setUp(func(l lab) {
@@ -40,7 +47,7 @@ func TestHandEdits(t *testing.T) {
 			n.eventually("journalctl -u rke2-steward | grep 'old.bak is in the folder of static pods'")
 			n.sh("rm " + manifests + "/old.bak")
 
-			edited := n.sh("date +%s.%N; sed -i s/plugins=NodeRestriction/plugins=NodeRestriction,AlwaysPullImages/ " + manifests + "/kube-apiserver.yaml")
+			edited := n.sh("date +%s.%N; " + editOfAPIServer("s/plugins=NodeRestriction/plugins=NodeRestriction,AlwaysPullImages/"))
 			const report = "journalctl -u rke2-steward -o short-unix | grep -m1 'enables AlwaysPullImages.*a copy is in'"
 			n.eventually(report)
 			from, _ := strconv.ParseFloat(strings.TrimSpace(edited), 64)
