@@ -53,8 +53,7 @@ func (j *job) findServerChores(ctx context.Context, facts *gathered) {
 	}
 	if node.Cluster == nil {
 		// Freeing the lock must not depend on being able to read the rest. A rollback that can begin must not wait for either.
-		canRollBackNow := j.intent.Kind == store.Rollback && !facts.begun() && !facts.rollbackWaits(j.intent)
-		if !canRollBackNow {
+		if !facts.canRollBackNow(j.intent) {
 			lock, err := j.cluster.Lock(ctx)
 			facts.want(store.SettleLock, err == nil && !rollout.IsSettled(lock, node))
 		}

@@ -128,6 +128,11 @@ func (f Facts) rollbackWaits(intent Intent) bool {
 	return f.rollbackAwaitsTurn() && (len(f.Waits) > 0 || f.isBackingOff(store.TakeLock, intent))
 }
 
+// canRollBackNow reports whether a rollback has not begun, and has nothing to wait for.
+func (f Facts) canRollBackNow(intent Intent) bool {
+	return intent.Kind == store.Rollback && !f.begun() && !f.rollbackWaits(intent)
+}
+
 // nextChange is the change that the node is to make next.
 func (f Facts) nextChange() Planned {
 	if f.rollbackAwaitsTurn() {

@@ -231,7 +231,7 @@ func Decide(intent Intent, facts Facts) Step {
 	case facts.changeVanished():
 		// The change that a rollback meant to undo was given up by itself. All that is left is to keep it from coming back.
 		return do(HoldPolicy)
-	case rollsBack && !facts.rollbackWaits(intent):
+	case facts.canRollBackNow(intent):
 		return decideRollback(intent, facts)
 	case intent.Kind == store.Release && !facts.begun() && (intent.Keep || !planned.Changes):
 		return decideRelease(intent, facts)

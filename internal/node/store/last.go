@@ -15,10 +15,16 @@ type LastChange struct {
 }
 
 // TakesPolicyBack reports whether going back from the change also undoes the policy in force.
-func (l *LastChange) TakesPolicyBack() bool { return l.OfRevision || l.OfPolicy && !l.IsFollowed }
+func (l *LastChange) TakesPolicyBack() bool {
+	broughtPolicyInForce := l.OfPolicy && !l.IsFollowed
+	return l.OfRevision || broughtPolicyInForce
+}
 
 // IsOnlyEdit reports whether going back from the change restores files of the operator's, and keeps the policy.
-func (l *LastChange) IsOnlyEdit() bool { return l != nil && len(l.Files) > 0 && !l.TakesPolicyBack() }
+func (l *LastChange) IsOnlyEdit() bool {
+	hasEdits := l != nil && len(l.Files) > 0
+	return hasEdits && !l.TakesPolicyBack()
+}
 
 // FollowLastChange is for a change of the policy that gives RKE2 nothing new to load.
 // That cannot make a component exit, so the change before it stays on record, and on probation.
