@@ -67,7 +67,7 @@ func Run(ctx context.Context, version, role string, args []string) error {
 		return err
 	}
 	join := func() error { return n.join(ctx) }
-	for _, step := range []func() error{n.identify, n.checkProfile, n.writePodSecurity, join, n.writeCredentials} {
+	for _, step := range []func() error{n.identify, n.checkProfile, n.writePodSecurity, join, n.writeCredentials, n.linkPrograms} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -84,6 +84,14 @@ func Run(ctx context.Context, version, role string, args []string) error {
 	}
 	<-ctx.Done()
 	return nil
+}
+
+// linkPrograms makes <data>/bin lead to the programs that it has brought, kubectl among them.
+func (n *node) linkPrograms() error {
+	if err := os.RemoveAll(n.data("bin")); err != nil {
+		return err
+	}
+	return os.Symlink(BundleDir+"/bin", n.data("bin"))
 }
 
 func (n *node) identify() error {
