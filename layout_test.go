@@ -26,7 +26,7 @@ var tiers = [][]string{
 	{"node/pending"},
 	{"node/observe"},
 	{"render", "judge/check", "judge/protection", "cluster/objects"},
-	{"policy"},
+	{"policy", "cluster/rules"},
 	{"policy/section/*"},
 	{"policy/section"},
 	{"cluster/kube", "node/nodelock", "node/handover"},

@@ -74,9 +74,10 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	systemd.Ready()
 
-	cluster := newClusterWatch(a.engine.Observer)
+	cluster := newClusterWatch(a.engine, a.log)
 	var watched []string
 	for ctx.Err() == nil {
+		cluster.followRules(ctx)
 		delay := a.pass(ctx, files.Trouble())
 		if folder.isLost() {
 			return errors.New(store.Dir + " was removed or replaced; the daemon exits, so that systemd starts it with the new one")
@@ -88,6 +89,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		a.pulse.Store(0)
 		cluster.ensure(ctx)
+		cluster.followRules(ctx)
 		cluster.followBlocker(ctx, a.blocker)
 		if delay >= change.LastPoll {
 			debug.FreeOSMemory()

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -17,16 +19,20 @@ type clusterWatch struct {
 	changed  chan struct{}
 	raw      chan struct{}
 	observer observe.Observer
-	started  bool
+	arrivals *arrivals
+	// started and followsRules are set once those watches have been started.
+	started, followsRules bool
 	// blocker is the workload that is being watched too, until stopBlocker is called.
 	blocker     kube.Source
 	stopBlocker context.CancelFunc
 }
 
-func newClusterWatch(observer observe.Observer) *clusterWatch {
+func newClusterWatch(engine *change.Engine, log logrus.FieldLogger) *clusterWatch {
 	// A plain copy would keep the engine's last policy in memory for good.
-	observer = observe.Observer{FS: observer.FS, Clock: observer.Clock, Systemd: observer.Systemd, Version: observer.Version}
-	return &clusterWatch{changed: make(chan struct{}, 1), raw: make(chan struct{}, 1), observer: observer, stopBlocker: func() {}}
+	whole := engine.Observer
+	observer := observe.Observer{FS: whole.FS, Clock: whole.Clock, Systemd: whole.Systemd, Version: whole.Version}
+	arrivals := &arrivals{engine: &change.Engine{Observer: observer, Dial: engine.Dial}, log: log, arrived: make(chan struct{}, 1)}
+	return &clusterWatch{changed: make(chan struct{}, 1), raw: make(chan struct{}, 1), observer: observer, arrivals: arrivals, stopBlocker: func() {}}
 }
 
 func signal(channel chan<- struct{}) {
@@ -54,9 +60,24 @@ func (w *clusterWatch) ensure(ctx context.Context) {
 		subjects = []kube.Subject{kube.OwnNode(node.Name)}
 	}
 	for _, subject := range subjects {
-		go w.follow(ctx, w.observer, subject)
+		go follow(ctx, w.observer, w.wakesOn(subject), change.LastPoll)
 	}
 	go w.pace(ctx)
+}
+
+// followRules starts the watches that only a server with rules needs. An API server before 1.30 would refuse them again and again.
+func (w *clusterWatch) followRules(ctx context.Context) {
+	if w.followsRules || !change.HasRules(w.observer.Store()) {
+		return
+	}
+	w.followsRules = true
+	for _, subject := range kube.RuleSubjects() {
+		go follow(ctx, w.observer, w.wakesOn(subject), change.LastPoll)
+	}
+	// Pods wait while this one is down, so it comes back soon after a restart of the API server.
+	const longestPause = 4 * time.Second
+	go follow(ctx, w.observer, w.arrivals.watch, longestPause)
+	go w.arrivals.welcome(ctx)
 }
 
 // followBlocker watches the workload for which a change is refused, in place of the last one. It takes nil for none.
@@ -69,7 +90,7 @@ func (w *clusterWatch) followBlocker(ctx context.Context, blocker *kube.Source) 
 	if blocker != nil {
 		w.blocker = *blocker
 		ctx, w.stopBlocker = context.WithCancel(ctx)
-		go w.follow(ctx, w.observer, blocker.Subject())
+		go follow(ctx, w.observer, w.wakesOn(blocker.Subject()), change.LastPoll)
 	}
 }
 
@@ -86,19 +107,28 @@ func (w *clusterWatch) pace(ctx context.Context) {
 	}
 }
 
-func (w *clusterWatch) follow(ctx context.Context, observer observe.Observer, subject kube.Subject) {
-	pause := store.Doubling{First: time.Second, Longest: change.LastPoll}
-	for failures := 0; ctx.Err() == nil; failures++ {
-		_ = watchOnce(ctx, observer, subject, func() {
-			failures = 0
+// watch lasts as long as one connection. It calls works whenever that is seen to work.
+type watch func(ctx context.Context, client *kube.Client, works func()) error
+
+func (w *clusterWatch) wakesOn(subject kube.Subject) watch {
+	return func(ctx context.Context, client *kube.Client, works func()) error {
+		return client.Watch(ctx, subject, func() {
+			works()
 			signal(w.raw)
 		})
+	}
+}
+
+func follow(ctx context.Context, observer observe.Observer, one watch, longestPause time.Duration) {
+	pause := store.Doubling{First: time.Second, Longest: longestPause}
+	for failures := 0; ctx.Err() == nil; failures++ {
+		_ = watchOnce(ctx, observer, one, func() { failures = 0 })
 		observer.Clock.Sleep(ctx, jitter(pause.After(failures)))
 	}
 }
 
 // watchOnce reads the certificates and the peers anew, and watches until the connection ends.
-func watchOnce(ctx context.Context, observer observe.Observer, subject kube.Subject, changed func()) error {
+func watchOnce(ctx context.Context, observer observe.Observer, one watch, works func()) error {
 	node, err := observer.ForDialling(ctx)
 	if err != nil {
 		return err
@@ -108,7 +138,7 @@ func watchOnce(ctx context.Context, observer observe.Observer, subject kube.Subj
 		return err
 	}
 	defer client.Close()
-	return client.Watch(ctx, subject, changed)
+	return one(ctx, client, works)
 }
 
 func jitter(delay time.Duration) time.Duration { return delay/2 + rand.N(delay/2) }

@@ -17,6 +17,12 @@ if [ "$1" = 1 ] || { [ "$1" = configure ] && [ -z "$2" ]; } || [ -e "$mark" ]; t
 fi
 
 if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
+	# A removal may have left this unit, which would take away a guard that is about to be needed again.
+	unguard=rke2-steward-unguard.service
+	if [ -e "/etc/systemd/system/$unguard" ]; then
+		systemctl --quiet disable --now "$unguard" || true
+		rm -f "/etc/systemd/system/$unguard"
+	fi
 	systemctl daemon-reload || true
 	invoke=$(command -v deb-systemd-invoke || echo systemctl) # which heeds policy-rc.d
 	"$invoke" "$action" "$unit" || echo "rke2-steward did not start; see: journalctl -u $unit" >&2

@@ -32,6 +32,15 @@ if [ -z "$DPKG_ROOT" ] && [ -d /run/systemd/system ]; then
 	if ! uninstalling_rke2 && ! rke2-steward sign-off; then
 		echo "The cluster was not told of the removal, so it may go on showing this node's last report." >&2
 	fi
+	# sign-off leaves this unit if it could not take away the guard that holds the pods of new namespaces.
+	unguard=rke2-steward-unguard.service
+	if [ -e "/etc/systemd/system/$unguard" ]; then
+		systemctl --quiet enable "$unguard" || true
+		if systemctl --quiet is-active rke2-server.service; then
+			systemctl start "$unguard" || true
+		fi
+		echo "$unguard removes that guard once the API server answers, and then deletes itself." >&2
+	fi
 fi
 systemctl --quiet ${DPKG_ROOT:+--root="$DPKG_ROOT"} disable "$unit" || true
 

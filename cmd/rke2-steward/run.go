@@ -20,7 +20,6 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/agent"
 	"github.com/rke2-steward/rke2-steward/internal/base/clock"
-	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/show/metrics"
 	"github.com/rke2-steward/rke2-steward/internal/trial/twin"
 )
@@ -144,7 +143,7 @@ func (a *app) signOffCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "sign-off", Short: "Tell the cluster that the steward is being removed from this node", Args: cobra.NoArgs, Hidden: true,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return a.engine.SignOff(command.Context(), kube.DaemonRemoved)
+			return a.engine.Leave(command.Context())
 		},
 	}
 }

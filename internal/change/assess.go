@@ -25,7 +25,7 @@ func (j *job) request(facts Facts) plan.Request {
 	switch {
 	case !facts.begun():
 		return request
-	case facts.State.Current.Widened: // the second of its two restarts is still to come
+	case facts.State.Current.IsUnfinished(): // the second of its two steps is still to come
 		request.Kind = store.Apply
 		return request
 	}
@@ -61,6 +61,7 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 	if !node.State.ChangeInProgress() {
 		found.Health = j.checkHealth(ctx, node, found.Plan)
 		found.Watched = j.watch(ctx, node, found.Health)
+		j.findBreaches(ctx, found)
 		facts.Work.Loaded = j.findLoadedFiles(ctx, found)
 		found.Objects = j.objectsOf(node)
 		if request.Kind == store.Rollback {
@@ -106,7 +107,8 @@ func factsOf(planned *plan.Plan) Planned {
 		HasFaults:       planned.Findings.HasFaults(),
 		IsHeld:          planned.Held != "",
 		RestoresFiles:   len(planned.Restores) > 0,
-		Narrows:         planned.From.Widened && planned.To.Policy == planned.From.Policy,
+		Completes:       planned.Completes(),
+		IsRehearsed:     planned.IsRehearsed(),
 		Revision:        planned.To.Revision,
 		RehearsalInputs: planned.RehearsalInputs,
 		Acceptance:      planned.Acceptance(),

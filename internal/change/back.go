@@ -162,6 +162,9 @@ func (j *job) releaseAsIs(ctx context.Context, node *observe.Node) error {
 	if err != nil {
 		return err
 	}
+	if err := j.giveUpHold(ctx, node); err != nil {
+		return err
+	}
 	if _, err := j.install(node.Machine, planned.Install, j.Observer.FS.Apply); err != nil {
 		return err
 	}

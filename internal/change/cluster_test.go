@@ -172,7 +172,7 @@ func TestAnUpdateThatIsAlwaysUndoneBacksOff(t *testing.T) {
 		}
 		return nil
 	}
-	m.save("namespaces: {test: {podSecurity: baseline}}\n")
+	m.save("namespaces: {test: {podSecurity: baseline}}\n" + reporting)
 	w.wait(10 * time.Minute)
 	m.is("waiting", "then undoes it")
 	if writes > 15 {

@@ -67,12 +67,12 @@ func (f Facts) changeVanished() bool {
 }
 
 // mayChange keeps a command from going on to a change that it did not name. After its own, it may only
-// finish one that takes two restarts: a namespace that moves out of its whitelist.
+// finish one that takes two steps: a namespace that moves out of its whitelist, or rules that follow a restart.
 func (f Facts) mayChange(intent Intent) bool {
 	if !intent.By.IsPerson() || !f.begun() {
 		return true
 	}
-	return f.Plan.Narrows
+	return f.Plan.Completes
 }
 
 // awaitsOwnChange reports whether a person waits for the planned change, which has not begun.
@@ -212,12 +212,15 @@ func (f Facts) firstStartFails() bool {
 // needsRehearsal takes a result to count for as long as its inputs stand. One that could not run is tried again just before the change.
 func (f Facts) needsRehearsal(intent Intent) bool {
 	planned, last := f.Plan, f.State.Rehearsal
-	if !planned.Restart || planned.HasFaults {
+	if !planned.IsRehearsed || planned.HasFaults {
 		return false
 	}
 	isAboutToOpen := !planned.HasErrors && len(f.Waits) == 0 && !f.isBackingOff(store.TakeLock, intent)
 	isLastChance := last.Result == rehearse.Unavailable && isAboutToOpen && !f.Rehearsed
-	return last.Inputs != planned.RehearsalInputs || isLastChance
+	// The workloads that a rule would refuse may have been changed since.
+	isTimeToRetry := intent.IsCommand() && !f.Rehearsed || f.SinceRehearsal >= Rescan
+	mayPassNow := planned.HasErrors && last.Rules.MayPassLater() && isTimeToRetry
+	return last.Inputs != planned.RehearsalInputs || isLastChance || mayPassNow
 }
 
 func (f Facts) inputsStandStill() bool {
@@ -323,7 +326,7 @@ func (f Facts) obstacleTo(request *store.Request) string {
 
 // requestMayGoOn reports whether the request has a change left that may yet get its turn. The daemon sees to the objects by itself.
 func (f Facts) requestMayGoOn(intent Intent) bool {
-	hasChangeLeft := f.nextChange().Changes || f.State.Current.Widened
+	hasChangeLeft := f.nextChange().Changes || f.State.Current.IsUnfinished()
 	// A node may be unwell only for as long as a server restarts. The command gives up one that stays so.
 	mayRecover := f.Status.State == status.Broken && f.TimeLeft > 0
 	return hasChangeLeft && (mayRecover || f.isWorthWaiting(intent))

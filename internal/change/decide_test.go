@@ -85,7 +85,7 @@ func TestDecide(t *testing.T) {
 		givenUp     = func(q *question) { q.GivenUp = "no space" }
 		draft       = func(q *question) { q.Intent.Draft = &observe.Draft{} }
 		newObjects  = func(q *question) { q.Plan.Changes = true }
-		newRevision = func(q *question) { q.Plan.Changes, q.Plan.Restart = true, true }
+		newRevision = func(q *question) { q.Plan.Changes, q.Plan.Restart, q.Plan.IsRehearsed = true, true, true }
 		unrehearsed = func(q *question) { q.Plan.RehearsalInputs = "new" }
 		hasErrors   = func(q *question) { q.Plan.HasErrors, q.Plan.HasFaults = true, true }
 		unaccepted  = func(q *question) { q.Plan.HasErrors = true }

@@ -29,6 +29,7 @@ type Engine struct {
 	Etcd     Etcd
 	Prober   Prober
 	Rehearse Rehearser
+	TryRules RuleTrier
 	// OptedOut keeps the daemon from acting on requests of the cluster's.
 	OptedOut bool
 
@@ -41,6 +42,7 @@ type Engine struct {
 
 	previewed     previewCache
 	watched       watchCache
+	breaches      breachCache
 	settled       objects.Settled
 	lastRehearsal *time.Duration // the uptime at which this process last tried one
 	inputs        []string       // the files that the last assessment rested on

@@ -84,10 +84,9 @@ type Assessed struct {
 // Planned is what Decide needs of a plan.Plan, which documents the fields.
 type Planned struct {
 	Changes, Restart, HasErrors, IsHeld, RestoresFiles bool
+	Completes, IsRehearsed                             bool
 	// HasFaults says that not all of its errors can be accepted.
-	HasFaults bool
-	// Narrows says that it is the second restart of a namespace's move.
-	Narrows         bool
+	HasFaults       bool
 	Revision        deploy.Revision
 	RehearsalInputs deploy.InputsDigest
 	Acceptance      store.Acceptance

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,6 +32,7 @@ type apiObjects struct {
 	rollout    []byte
 	nodes      map[string]*nodeObject
 	namespaces map[string]kube.Namespace
+	rules      map[string]storedRule
 	workloads  []kube.Workload
 	events     []string
 
@@ -38,7 +40,7 @@ type apiObjects struct {
 	// afterApply, if set, is a webhook that changes a namespace as the steward writes it.
 	afterApply func(namespace string)
 
-	leaseWrites, nodeWrites, namespaceWrites int
+	leaseWrites, nodeWrites, namespaceWrites, ruleWrites int
 }
 
 type nodeObject struct {
@@ -53,7 +55,7 @@ type nodeObject struct {
 }
 
 func newAPIObjects(w *world) *apiObjects {
-	api := &apiObjects{world: w, nodes: map[string]*nodeObject{}, namespaces: map[string]kube.Namespace{}}
+	api := &apiObjects{world: w, nodes: map[string]*nodeObject{}, namespaces: map[string]kube.Namespace{}, rules: map[string]storedRule{}}
 	for _, name := range []string{"kube-system", "test"} {
 		api.addNamespace(name)
 	}
@@ -172,14 +174,36 @@ func (c connection) Cluster(ctx context.Context, _ string, isServer bool) (*kube
 		cluster.Self = c.node(c.from)
 		if isServer {
 			cluster.Namespaces = maps.Clone(c.namespaces)
-			for _, server := range c.world.servers {
-				if !c.nodes[server.name].isDeleted {
-					cluster.Servers = append(cluster.Servers, c.node(server))
-				}
-			}
+			cluster.Rules, cluster.Servers = c.storedRules(), c.servers()
 		}
 		return cluster
 	})
+}
+
+func (a *apiObjects) servers() (servers []kube.Node) {
+	for _, server := range a.world.servers {
+		if !a.nodes[server.name].isDeleted {
+			servers = append(servers, a.node(server))
+		}
+	}
+	return servers
+}
+
+func (c connection) Servers(context.Context) ([]kube.Node, error) {
+	return read(c, "servers", c.servers)
+}
+
+func (c connection) Namespace(_ context.Context, name string) (kube.Namespace, error) {
+	return read(c, "namespace", func() kube.Namespace { return c.namespaces[name] })
+}
+
+func (c connection) Pods(_ context.Context, namespace string, visit func(kube.Workload)) error {
+	for _, workload := range c.workloads {
+		if strings.HasPrefix(workload.Name, "Pod/") && (namespace == "" || namespace == workload.Namespace) {
+			visit(workload)
+		}
+	}
+	return nil
 }
 
 func (c connection) SaveLock(_ context.Context, lock kube.Lock) error {

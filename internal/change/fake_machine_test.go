@@ -117,6 +117,7 @@ func (m *machine) newEngine(who string) *Engine {
 		Etcd:     m.etcd,
 		Prober:   m,
 		Rehearse: m.rehearse,
+		TryRules: m.world.tryRules,
 		OptedOut: m.optedOut,
 		Dial: func(node *observe.Node) (Cluster, error) {
 			return connection{m.world.api, m, node.State.Peers}, nil

@@ -192,6 +192,10 @@ func (m *machine) Prove(ctx context.Context, subject prove.Subject) prove.Verdic
 	if !verdict.Healthy() {
 		return verdict
 	}
+	if m.isServer && m.world.api.hasFatalRule() && subject.Coming != nil && !subject.Undoing {
+		m.sawFailure = true
+		return prove.Verdict{Result: prove.Wrong, Reason: "a rule refuses the Leases", IsOfRule: true}
+	}
 	if verdict.Result == prove.Inconclusive && len(subject.Before.Admitted) > 0 && !subject.Undoing {
 		m.sawFailure = true
 		return prove.Verdict{Result: prove.Wrong, Reason: "a pod is newly refused", Suspect: verdict.Reason}

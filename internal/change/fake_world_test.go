@@ -29,6 +29,10 @@ type world struct {
 	// podsRefusedBy, if set, is what refuses every test pod.
 	podsRefusedBy string
 
+	// verdictOnRules is what a twin makes of any new rules, and ruleTrials counts how often one was asked.
+	verdictOnRules store.RuleVerdict
+	ruleTrials     int
+
 	// lateAfter is how long a start survives a lateFault.
 	lateAfter time.Duration
 
@@ -57,6 +61,7 @@ const (
 	leaseWrite     effectKind = "Lease write"
 	nodeWrite      effectKind = "Node write"
 	namespaceWrite effectKind = "namespace write"
+	ruleWrite      effectKind = "rule write"
 	unitRestart    effectKind = "restart"
 )
 

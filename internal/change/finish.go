@@ -47,7 +47,11 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 		forgetVerdict(state, rehearse.Passed)
 	}
 	startProbation(node.Run, record, proof, hasEdits)
-	state.Journal, state.Backoff, state.Accepted = nil, store.Backoff{}, store.Acceptance{}
+	state.Journal, state.Backoff = nil, store.Backoff{}
+	// What was accepted of the rules still holds for the change that brings them.
+	if record.GoingBack() || !goal.Objects.Untried {
+		state.Accepted = store.Acceptance{}
+	}
 
 	event := eventOf(node.Machine, record, store.Live, record.Notes...)
 	switch {

@@ -113,8 +113,8 @@ func (e *Engine) CheckRehearsal(ctx context.Context, node *observe.Node) (found 
 	planned := plan.Make(node, request)
 	result := node.State.Rehearsal
 	isKnown := planned.Restart && result.Inputs == planned.RehearsalInputs && result.Result != rehearse.Unavailable
-	if !isKnown {
-		result = e.rehearseChange(ctx, node.Machine, planned)
+	if !isKnown || result.Rules.MayPassLater() {
+		result = e.rehearseRules(ctx, node, planned, e.rehearseChange(ctx, node.Machine, planned))
 	}
 	planned.Findings = nil // The caller has the plan's own.
 	planned.Add(node, request, rehearsalFindings(node.Asked, planned, result))
@@ -159,7 +159,7 @@ func (e *Engine) Objections(ctx context.Context) (Objections, error) {
 		return Objections{}, fmt.Errorf("no node was asked, since a request covers only the policy, and %s; see `rke2-steward plan`", risk)
 	}
 	// The node's own daemon rehearses again after a retry, and says so if that fails.
-	isOfRehearsal := func(found finding.Finding) bool { return found.Code == finding.RehearsalFailed }
-	errs := slices.DeleteFunc(planned.Findings.With(finding.Error), isOfRehearsal)
+	hasFailed := func(found finding.Finding) bool { return found.Code == finding.RehearsalFailed }
+	errs := slices.DeleteFunc(planned.Findings.With(finding.Error), hasFailed)
 	return Objections{Findings: errs, Accepted: planned.Acceptance().Codes, Losses: planned.Losses(), Protection: planned.Protection}, nil
 }

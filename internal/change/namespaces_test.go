@@ -19,6 +19,7 @@ const (
 	enforceLabel    = deploy.SecurityPrefix + "enforce"
 	restrictedTeams = "namespaces: {team-*: {podSecurity: restricted}}\n"
 	restoring       = "namespaceDrift: restore\n"
+	reporting       = "namespaceDrift: report\n"
 )
 
 // withTeam has a namespace team-a, made after the policy went live.

@@ -251,11 +251,14 @@ func await(r store.Record, o Observation) Action {
 }
 
 // awaitObjects is the proof of a change with no restart. Objects cannot stop a component, so the only evidence
-// against them is a pod that is newly refused. With any other fault the change ends unproven, and the chores go on.
+// against them is a pod that is newly refused, or a rule that refuses what the cluster needs.
+// With any other fault the change ends unproven, and the chores go on.
 func awaitObjects(r store.Record, o Observation) Action {
 	isNewlyRefused := r.WritesObjects && o.Proof.Result == prove.Wrong && o.Proof.Suspect != ""
 	mayCatchUp := r.WritesObjects && o.Proof.Result == prove.Wrong
 	switch {
+	case r.WritesObjects && o.Proof.IsOfRule:
+		return fail(r, o.Proof.Reason)
 	case mayCatchUp && isInGrace(&r, o.Now):
 		return Action{Poll, r}
 	case isNewlyRefused:

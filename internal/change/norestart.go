@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -33,7 +34,9 @@ func (j *job) findChoresOfChange(facts *gathered) {
 	changing := kube.Report{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record)}
 	report, isNews := rollout.NewReport(atGoal(node, record), changing, j.presence(node.Link))
 	facts.Work.Report = report
-	mustTell := record.TakesObjectsBack() || !objects.Agreed(node.Cluster, record.Goal().Policy)
+	// The guards may come or go while the policy's digest stays, so the others must hear of that in any case.
+	movesGuards := record.To.Is(record.From) && record.To.Objects.Guards() != record.From.Objects.Guards()
+	mustTell := movesGuards || record.TakesObjectsBack() || !objects.Agreed(node.Cluster, record.Goal().Policy)
 	facts.want(store.PublishReport, isNews && mustTell)
 }
 
@@ -65,16 +68,21 @@ func (j *job) objectsOf(node *observe.Node) rollout.ObjectWork {
 
 // objectsToTakeBack leaves out the objects that the change was not about, which another server's policy may have set.
 func objectsToTakeBack(node *observe.Node, record store.Record) []objects.Change {
-	before, after := record.From.Objects, record.To.Objects
+	before, after := record.From.Objects.Tried(), record.To.Objects.Tried()
 	before.GivesBack = true
+	rulesBefore, rulesAfter := rules.Of(before), rules.Of(after)
 	isUntouched := func(change objects.Change) bool {
 		if change.Grant != nil {
 			return slices.Equal(before.UpdatePSA, after.UpdatePSA)
 		}
+		if rule := change.Rule; rule != nil {
+			return deploy.RuleNamed(rulesBefore, rule.Name).Digest() == deploy.RuleNamed(rulesAfter, rule.Name).Digest()
+		}
 		name := change.Namespace.Name
-		return before.Restore == after.Restore && maps.Equal(before.For(name), after.For(name))
+		isGuardedAlike := before.Covers(name) == after.Covers(name)
+		return isGuardedAlike && before.Restore == after.Restore && maps.Equal(before.For(name), after.For(name))
 	}
-	return slices.DeleteFunc(objects.Compare(before, node.Cluster, node.Selectors()).Contract, isUntouched)
+	return objects.WithoutEarlyHold(slices.DeleteFunc(objects.Compare(before, node.Cluster, node.Selectors()).Contract, isUntouched))
 }
 
 // isReadyForProof finds the chores of a change with no restart, and reports whether none is left before its proof.
@@ -107,7 +115,7 @@ func (j *job) prepareObjects(ctx context.Context, node *observe.Node, record *st
 	ahead, cluster := *node, *node.Cluster
 	cluster.Namespaces = maps.Clone(cluster.Namespaces)
 	for _, change := range changes {
-		if namespace := change.Namespace; change.Grant == nil {
+		if namespace := change.Namespace; change.IsOfNamespace() {
 			namespace.Fields, namespace.Owned = change.Result(), change.Fields
 			cluster.Namespaces[namespace.Name] = namespace
 		}

@@ -28,7 +28,7 @@ func TestAChangeOfObjectsIsProvenWithNoSoakLockOrRestart(t *testing.T) {
 	w := liveEverywhere(t, 1, 0, baseline)
 	m := w.servers[0]
 	m.stopDaemon()
-	m.save(baseline + auditedAt("v1.30"))
+	m.save(baseline + auditedAt("v1.30") + reporting)
 	began, leaseWrites := w.elapsed, w.api.leaseWrites
 	m.run(intent(store.Apply)).ends(Done)
 	equal(t, "the label", w.auditVersion(), "v1.30")
@@ -232,7 +232,7 @@ func TestAFaultThatNoObjectCausedIsKeptAsADoubtAndDelaysNothing(t *testing.T) {
 	w := liveEverywhere(t, 1, 0, baseline)
 	m := w.servers[0]
 	m.stopDaemon()
-	m.save(baseline + "namespaces: {absent: {podSecurity: {audit: restricted}}}\n")
+	m.save(baseline + "namespaces: {absent: {podSecurity: {audit: restricted}}}\n" + reporting)
 	began := w.elapsed
 	p := w.spawn(m, "apply", func(ctx context.Context) {
 		engine := m.newEngine("apply")

@@ -20,7 +20,7 @@ func nameOfChanges(changes []objects.Change) string {
 	}
 	hash := sha256.New()
 	for _, change := range changes {
-		fmt.Fprintln(hash, change.Namespace.Name, change.Fields, change.Drifts, change.Grant)
+		fmt.Fprint(hash, change.Identity())
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
@@ -69,7 +69,7 @@ func (j *job) changeObjects(ctx context.Context, node *observe.Node) error {
 }
 
 func (j *job) applyObjects(ctx context.Context, node *observe.Node, changes []objects.Change) error {
-	made, err := objects.Apply(ctx, pulsing{j.cluster, j.Engine}, changes, node.Selectors())
+	made, err := objects.Apply(ctx, pulsing{j.cluster, j.Engine}, j.Observer.Clock.Sleep, changes, node.Selectors())
 	j.noteRestores(ctx, node, made)
 
 	const mostLines = 50

@@ -33,7 +33,7 @@ func (j *job) preview(ctx context.Context, node *observe.Node, p *plan.Plan, req
 	change := p.Impact(node)
 	change.ListsFlagged = j.intent.IsCommand() // They hold nothing up, so only a person has a use for them.
 	hash := sha256.New()
-	fmt.Fprintln(hash, change.Flagging())
+	fmt.Fprintln(hash, change.Flagging(), change.After.Images)
 	for _, namespace := range change.Touched() {
 		fmt.Fprintln(hash, namespace, change.Before.Signature(namespace), change.After.Signature(namespace))
 	}
@@ -97,4 +97,9 @@ func (p pulsing) Own(ctx context.Context, namespace kube.Namespace, fields deplo
 func (p pulsing) Reclaim(ctx context.Context, namespace kube.Namespace, fields deploy.Fields, strayLabels []string) (deploy.Fields, error) {
 	p.engine.pulse()
 	return p.Cluster.Reclaim(ctx, namespace, fields, strayLabels)
+}
+
+func (p pulsing) MarkReady(ctx context.Context, namespace kube.Namespace, isReady bool) error {
+	p.engine.pulse()
+	return p.Cluster.MarkReady(ctx, namespace, isReady)
 }

@@ -23,7 +23,11 @@ import (
 func (j *job) rehearsePlan(ctx context.Context, found *status.Assessment) error {
 	began, state := j.uptime(), found.Node.State
 	j.lastRehearsal, j.progress.Rehearsed = &began, true
-	result := j.rehearseChange(ctx, found.Node.Machine, found.Plan)
+	var result store.Rehearsal
+	if found.Plan.Restart {
+		result = j.rehearseChange(ctx, found.Node.Machine, found.Plan)
+	}
+	result = j.rehearseRules(ctx, found.Node, found.Plan, result)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -90,14 +94,29 @@ func (e *Engine) sinceRehearsal() time.Duration {
 func noteRehearsal(found *status.Assessment, request plan.Request) {
 	node, planned := found.Node, found.Plan
 	last := node.State.Rehearsal
-	planned.Findings = slices.DeleteFunc(planned.Findings, func(f finding.Finding) bool { return f.Code == finding.RehearsalUnavailable })
-	isOfPlan := last.Inputs == planned.RehearsalInputs && planned.Restart
+	planned.Findings = slices.DeleteFunc(planned.Findings, isOfRehearsal)
+	isOfPlan := last.Inputs == planned.RehearsalInputs && planned.IsRehearsed()
+	if !isOfPlan {
+		last.Rules = nil
+	}
 	if last.Result == rehearse.Unavailable || isOfPlan {
 		planned.Add(node, request, rehearsalFindings(node.Asked, planned, last))
 	}
 }
 
+// isOfRehearsal reports whether a new rehearsal outdates a finding.
+func isOfRehearsal(found finding.Finding) bool {
+	return found.Code == finding.RehearsalUnavailable || found.Subject.Kind == finding.OfTwin || found.Subject.Kind == finding.OfRule
+}
+
 func rehearsalFindings(node observe.Asked, planned *plan.Plan, result store.Rehearsal) finding.List {
+	if result.OfRules {
+		return ruleFindings(result.Rules)
+	}
+	return append(componentFindings(node, planned, result), ruleFindings(result.Rules)...)
+}
+
+func componentFindings(node observe.Asked, planned *plan.Plan, result store.Rehearsal) finding.List {
 	switch result.Result {
 	case rehearse.Unavailable:
 		return finding.List{unavailableFinding(result)}
@@ -160,6 +179,7 @@ var rehearsalFixes = map[store.Obstacle]string{
 	rehearse.LiveFlagsFail: "correct what the error names, since RKE2's next start may fail on it too",
 	rehearse.LowMemory:     "free some memory",
 	rehearse.TwinStalls:    "wait until the node is less busy",
+	rehearse.NoTwin:        "try them on a server that runs etcd too",
 }
 
 func unavailableFinding(result store.Rehearsal) finding.Finding {

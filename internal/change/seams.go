@@ -15,6 +15,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 	"github.com/rke2-steward/rke2-steward/systemd"
@@ -44,7 +45,11 @@ type Cluster interface {
 	kube.LockStore
 	objects.Writer
 	impact.Cluster
+	impact.PodLister
 
+	Servers(ctx context.Context) ([]kube.Node, error)
+	Namespace(ctx context.Context, name string) (kube.Namespace, error)
+	Rules(ctx context.Context) (map[string]kube.StoredRule, error)
 	IsUnchanged(ctx context.Context, source kube.Source) bool
 	Node(ctx context.Context, name string) (kube.Node, error)
 	ServerReady(ctx context.Context, server kube.Node) error
@@ -77,6 +82,9 @@ type Etcd func(ctx context.Context, node *observe.Node) (etcd.Health, error)
 // Rehearser starts the components on the config of after. loaded is the node as RKE2 started on it.
 type Rehearser func(ctx context.Context, after, loaded *rke2.Snapshot) store.Rehearsal
 
+// RuleTrier tries the operator's new rules on a twin. wanted is all that their policy wants in the cluster.
+type RuleTrier func(ctx context.Context, node *observe.Node, loaded *rke2.Snapshot, rules []deploy.Rule, wanted deploy.Objects) store.RuleVerdict
+
 // ForMachine returns the engine for the node that the steward runs on.
 func ForMachine() *Engine {
 	tree := hostfs.New("/")
@@ -89,6 +97,7 @@ func ForMachine() *Engine {
 		Etcd:     observe.Etcd,
 		Prober:   prove.Live{},
 		Rehearse: rehearse.Run,
+		TryRules: rehearse.Rules,
 	}
 }
 

@@ -52,7 +52,7 @@ func simulate(t *testing.T, seed uint64) {
 	servers, workers := pick(sizes, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 5), pick(sizes, 0, 0, 0, 0, 1, 2)
 	s := &storm{world: newWorld(t, seed, servers, workers)}
 	s.crashes, s.failures = pick(s.random, 0, 15, 50), pick(s.random, 0, 12, 40)
-	s.refusedKind = pick(s.random, "", "", "", "", leaseWrite, nodeWrite, namespaceWrite, namespaceWrite)
+	s.refusedKind = pick(s.random, "", "", "", "", leaseWrite, nodeWrite, namespaceWrite, namespaceWrite, ruleWrite)
 	for i := range 3 {
 		s.policies = append(s.policies, s.newPolicy(i+1))
 	}
@@ -88,7 +88,8 @@ func (s *storm) newPolicy(number int) string {
 		"namespaces: {test: {nodeSelector: env=a}}\n",
 		fmt.Sprintf("namespaces: {test: {nodeSelector: env=e%d, allowedSelectors: env=e%[1]d}}\n", number),
 		fmt.Sprintf("namespaces: {te*: {nodeSelector: env=e%d, podSecurity: {warn: 'restricted:v1.3%[1]d'}}}\n", number))
-	text += pick(s.random, "", restoring)
+	text += pick(s.random, "", "", restoring, restoring, reporting)
+	text += pick(s.random, "", "", withRule("same"), withRule(fmt.Sprint("number", number)), fmt.Sprintf("images: {allow: [r%d.test]}\n", number))
 	text += pick(s.random, "", "", "", "", "target: drop-in\n")
 	if len(s.workers) > 0 {
 		text += pick(s.random, mirror, mirror, fatalMirror)
@@ -246,6 +247,8 @@ func (s *storm) recover() {
 	for _, m := range s.machines {
 		m.is("live")
 	}
+	equal(s.t, "the rules", s.api.ruleNames(), guards)
+	equal(s.t, "the namespace is ready", s.api.namespaces["test"].IsReady, true)
 }
 
 // checkWait holds `status --cluster --wait` to its word, at the moment at which it says that all is live.

@@ -5,6 +5,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/ownrules"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/rancher"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/registry"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/signon"
@@ -20,4 +21,5 @@ var Sections = section.List{
 	signon.Section,
 	rancher.Section,
 	registry.Section,
+	ownrules.Section,
 }

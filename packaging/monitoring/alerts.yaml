@@ -114,6 +114,14 @@ groups:
           summary: Someone's labels have taken {{ $value }} namespaces below the Pod Security level that they should have.
           runbook: See which, and who did it, in `rke2-steward status` on a server. Remove the label, or allow it in the policy.
 
+      - alert: RKE2StewardPodBreaksLevel
+        expr: max without (instance) (rke2_steward_pods_breaking_level) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The Pod Security level of their namespace would refuse {{ $value }} pods that are running.
+          runbook: See which in `rke2-steward status` on a server. Find out who made them, and fix or delete them.
+
       - alert: RKE2StewardNamespaceContested
         expr: max without (instance, severity) (rke2_steward_finding_info{code="namespace-contested"})
         for: 20m

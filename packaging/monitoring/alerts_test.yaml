@@ -203,6 +203,17 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{job="one", severity="warning"}', value: 1}]
 
+  - name: RKE2StewardPodBreaksLevel
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_pods_breaking_level{instance="a", job="one"}', values: 2+0x10}
+      - {series: 'rke2_steward_pods_breaking_level{instance="c", job="two"}', values: 0+0x10}
+    alert_rule_test: [{alertname: RKE2StewardPodBreaksLevel, eval_time: 9m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardPodBreaksLevel", alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{job="one", severity="warning"}', value: 1}]
+
   - name: RKE2StewardNamespaceContested
     interval: 1m
     input_series:

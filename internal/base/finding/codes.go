@@ -87,6 +87,14 @@ var (
 	SystemNotExempt      = define("system-namespace-not-exempt", Error, waivable)
 )
 
+// The guards of the namespaces, and the policy's rules.
+var (
+	NamespaceUnguarded = define("namespace-unguarded", Error, holding)
+	GuardsPending      = define("guards-pending", Info, waivable)
+	RuleUntried        = define("rule-untried", Error, holding)
+	PodBreaksLevel     = define("pod-breaks-level", Warning, waivable)
+)
+
 // RKE2's config and the host.
 var (
 	DanglingSymlink  = define("dangling-symlink", Error, firm)

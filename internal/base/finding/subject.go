@@ -25,6 +25,8 @@ const (
 	OfSection
 	// OfTwin is what a twin has shown of the node's whole config. It has no Name.
 	OfTwin
+	// OfRule is one of admission.policies.
+	OfRule
 )
 
 // Named returns the subject of this kind that has a name.

@@ -55,6 +55,11 @@ func (c *Client) DryRunClusterRole(ctx context.Context, name string) error {
 	return c.send(ctx, dryRun("/apis/rbac.authorization.k8s.io/v1/clusterroles", rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 }
 
+// DryRunNamespace offers a namespace that is never stored.
+func (c *Client) DryRunNamespace(ctx context.Context, meta metav1.ObjectMeta) error {
+	return c.send(ctx, dryRun("/api/v1/namespaces", corev1.Namespace{ObjectMeta: meta}))
+}
+
 // ReviewToken asks whom a token would log in as. Nothing is stored.
 func (c *Client) ReviewToken(ctx context.Context, token string) (authenticationv1.TokenReviewStatus, error) {
 	var answer authenticationv1.TokenReview

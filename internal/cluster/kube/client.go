@@ -226,6 +226,7 @@ func list[T any](ctx context.Context, c *Client, call call, visit func(*T)) erro
 
 // metadataPatch is a merge patch, in which a nil value removes its key.
 type metadataPatch struct {
+	UID         types.UID          `json:"uid,omitempty"`
 	Version     string             `json:"resourceVersion,omitempty"`
 	Labels      map[string]*string `json:"labels,omitempty"`
 	Annotations map[string]*string `json:"annotations,omitempty"`

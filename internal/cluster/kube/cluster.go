@@ -14,6 +14,7 @@ type Cluster struct {
 	Namespaces map[string]Namespace
 	Lock       Lock
 	UpdatePSA  UpdatePSA
+	Rules      map[string]StoredRule
 }
 
 // Cluster reads all that a change depends on. The lock comes first: its last holder published before it let go.
@@ -28,7 +29,10 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 		if cluster.Namespaces, err = c.Namespaces(ctx); err != nil {
 			return nil, err
 		}
-		if cluster.Servers, err = c.nodes(ctx, controlPlaneLabel, etcdOnlySelector); err != nil {
+		if cluster.Rules, err = c.Rules(ctx); err != nil {
+			return nil, err
+		}
+		if cluster.Servers, err = c.Servers(ctx); err != nil {
 			return nil, err
 		}
 		if cluster.UpdatePSA, err = c.updatePSA(ctx); err != nil {
@@ -42,12 +46,27 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 	return &cluster, err
 }
 
+// Servers lists the nodes that run an API server or etcd.
+func (c *Client) Servers(ctx context.Context) ([]Node, error) {
+	return c.nodes(ctx, controlPlaneLabel, etcdOnlySelector)
+}
+
 // ID tells one cluster from another, and from an empty one.
 func (c *Cluster) ID() string { return string(c.Namespaces["kube-system"].UID) }
 
 // Peers are the other servers.
 func (c *Cluster) Peers() []Node {
 	return slices.DeleteFunc(slices.Clone(c.Servers), func(node Node) bool { return node.Name == c.Self.Name })
+}
+
+// HasGuardingPeer reports whether another server's steward wants the guards of the namespaces.
+func (c *Cluster) HasGuardingPeer() bool {
+	return slices.ContainsFunc(c.Peers(), func(peer Node) bool { return peer.HasSteward() && peer.Report.Guards })
+}
+
+// HasUntriedPeer reports whether another server has yet to make the change that brings its policy's rules.
+func (c *Cluster) HasUntriedPeer() bool {
+	return slices.ContainsFunc(c.Peers(), func(peer Node) bool { return peer.HasSteward() && peer.Report.Untried })
 }
 
 // PeerSelectors is what the other API servers have published of their PodNodeSelector settings.

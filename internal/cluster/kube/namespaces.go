@@ -25,6 +25,8 @@ type Namespace struct {
 	// Owned are the Fields that the steward applied. Owners names another manager for each field that has one.
 	Owned  deploy.Fields
 	Owners map[string]string
+	// IsReady says that it has the ReadyLabel, and OwnsReady that the steward has set that.
+	IsReady, OwnsReady bool
 }
 
 // IsForeign reports whether a field is set, and not by the steward alone.
@@ -40,6 +42,7 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 		Name: meta.Name, UID: meta.UID, Version: meta.ResourceVersion, Terminating: meta.DeletionTimestamp != nil,
 		Fields: deploy.Fields{}, Owned: deploy.Fields{}, Owners: map[string]string{},
 	}
+	_, namespace.IsReady = meta.Labels[deploy.ReadyLabel]
 	for key, value := range meta.Labels {
 		if IsLabel(key) {
 			namespace.Fields[key] = value
@@ -52,6 +55,7 @@ func namespaceOf(meta metav1.ObjectMeta) Namespace {
 	}
 	for _, managed := range meta.ManagedFields {
 		keys := managedKeys(managed)
+		namespace.OwnsReady = namespace.OwnsReady || managed.Manager == Manager && keys.Has("f:"+deploy.ReadyLabel)
 		// To the API server, an update in the steward's name is another manager's.
 		isOurs := managed.Manager == Manager && managed.Operation == metav1.ManagedFieldsOperationApply
 		for key, value := range namespace.Fields {
@@ -85,6 +89,23 @@ func (c *Client) Namespaces(ctx context.Context) (map[string]Namespace, error) {
 		namespaces[item.Name] = namespaceOf(item.ObjectMeta)
 	})
 	return namespaces, err
+}
+
+// Namespace reads one namespace.
+func (c *Client) Namespace(ctx context.Context, name string) (Namespace, error) {
+	item, err := get[metav1.PartialObjectMetadata](ctx, c, call{path: "/api/v1/namespaces/" + name, accept: objectMetadataOnly})
+	return namespaceOf(item.ObjectMeta), err
+}
+
+// MarkReady sets or removes a namespace's ReadyLabel. It fails for another namespace that has taken the name since.
+// It is an update and no apply, so that an apply of the steward's fields, by this release or an earlier one, leaves the label.
+func (c *Client) MarkReady(ctx context.Context, namespace Namespace, isReady bool) error {
+	var value *string
+	if isReady {
+		value = new("true")
+	}
+	patch := metadataPatch{UID: namespace.UID, Labels: map[string]*string{deploy.ReadyLabel: value}}
+	return c.send(ctx, mergePatch("/api/v1/namespaces/"+namespace.Name, patch))
 }
 
 // Own makes these the steward's fields of a namespace, by server-side apply, and so drops any others

@@ -34,6 +34,10 @@ type Report struct {
 	Enforce admission.Level `json:"enforce,omitzero"`
 	Audit   admission.Level `json:"audit,omitzero"`
 	Warn    admission.Level `json:"warn,omitzero"`
+	// Guards says that the deployment in force there has the guards of the namespaces.
+	Guards bool `json:"guards,omitempty"`
+	// Untried says that the rules of the policy that runs there are yet to come.
+	Untried bool `json:"untried,omitempty"`
 	// NeedsPerson says that it waits for something that will not happen by itself.
 	NeedsPerson bool `json:"needsPerson,omitempty"`
 	// Disputes says that it refuses its policy, which would loosen the cluster's objects.

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
@@ -74,4 +75,49 @@ func (c *Client) Send(ctx context.Context, verb, path, object string) (yamldoc.N
 	}
 	answer, _ := yamldoc.Parse(path, body) // JSON is YAML.
 	return answer.Node, nil
+}
+
+// Keeping says whether the API server stores what it is sent.
+type Keeping bool
+
+// The ways of keeping.
+const (
+	ForReal Keeping = true
+	DryRun  Keeping = false
+)
+
+// Write sends an object in JSON, or none, and returns the API server's warnings.
+func (c *Client) Write(ctx context.Context, verb, path string, object json.RawMessage, keeping Keeping) ([]string, error) {
+	request := call{verb: verb, path: path}
+	if keeping == DryRun {
+		request.query = url.Values{"dryRun": {metav1.DryRunAll}}
+	}
+	if verb == http.MethodPatch {
+		request.contentType = string(types.MergePatchType)
+	}
+	if len(object) > 0 {
+		request.body = object
+	}
+	return c.do(ctx, request, nil)
+}
+
+// Manifests visits the objects of a kind of workload whole, a page at a time, each with its name as Workloads gives it.
+func (c *Client) Manifests(ctx context.Context, kind WorkloadKind, visit func(name string, manifest json.RawMessage)) error {
+	err := list(ctx, c, call{path: kind.API + "/" + kind.Resource()}, func(manifest *json.RawMessage) {
+		var item metav1.PartialObjectMetadata
+		if json.Unmarshal(*manifest, &item) == nil && !kind.isEarlierTemplate(&item.ObjectMeta) {
+			name, _ := workloadName(kind.Name, &item.ObjectMeta)
+			visit(name, *manifest)
+		}
+	})
+	return unlessMissing(err)
+}
+
+// NamespaceMetadata returns the names, labels and annotations of all namespaces.
+func (c *Client) NamespaceMetadata(ctx context.Context) (map[string]metav1.ObjectMeta, error) {
+	all := map[string]metav1.ObjectMeta{}
+	err := list(ctx, c, call{path: "/api/v1/namespaces", accept: metadataOnly}, func(item *metav1.PartialObjectMetadata) {
+		all[item.Name] = metav1.ObjectMeta{Name: item.Name, Labels: item.Labels, Annotations: item.Annotations}
+	})
+	return all, err
 }

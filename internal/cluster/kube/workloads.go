@@ -57,19 +57,32 @@ func workloadName(kind string, meta *metav1.ObjectMeta) (name string, owned bool
 	return owner.Kind + "/" + owner.Name, true
 }
 
+// WorkloadKind is a kind of object that is a pod, or makes pods.
+type WorkloadKind struct{ Name, API string }
+
+// The kinds.
+var (
+	Pods        = WorkloadKind{"Pod", "/api/v1"}
+	Controllers = []WorkloadKind{
+		{"Deployment", "/apis/apps/v1"}, {"DaemonSet", "/apis/apps/v1"}, {"StatefulSet", "/apis/apps/v1"},
+		{"CronJob", "/apis/batch/v1"}, {"Job", "/apis/batch/v1"}, {"ReplicaSet", "/apis/apps/v1"}, {"ReplicationController", "/api/v1"},
+	}
+)
+
+// Resource is the kind's name in a path.
+func (k WorkloadKind) Resource() string { return strings.ToLower(k.Name) + "s" }
+
+// isEarlierTemplate is for the ReplicaSets in which a Deployment, or its like, keeps its templates. Those are no workloads of their own.
+func (k WorkloadKind) isEarlierTemplate(meta *metav1.ObjectMeta) bool {
+	return k.Name == "ReplicaSet" && metav1.GetControllerOfNoCopy(meta) != nil
+}
+
 // Workloads visits every controller's template and then every pod, a page at a time. visit must not keep the Pod.
 func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
-	const apps, batch, core = "/apis/apps/v1", "/apis/batch/v1", "/api/v1"
-	for _, kind := range []struct{ name, api string }{
-		{"Deployment", apps}, {"DaemonSet", apps}, {"StatefulSet", apps}, {"CronJob", batch}, {"Job", batch},
-		{"ReplicaSet", apps}, {"ReplicationController", core},
-	} {
-		resource := strings.ToLower(kind.name) + "s"
-		err := list(ctx, c, call{path: kind.api + "/" + resource}, func(item *Templated) {
-			// A Deployment, or its like, keeps its earlier templates as ReplicaSets, and those make no pods.
-			isOwnedReplicaSet := kind.name == "ReplicaSet" && metav1.GetControllerOfNoCopy(&item.Metadata) != nil
-			if name, owned := workloadName(kind.name, &item.Metadata); item.Pod() != nil && !isOwnedReplicaSet {
-				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod(), sourceOf(kind.api, resource, &item.Metadata)})
+	for _, kind := range Controllers {
+		err := list(ctx, c, call{path: kind.API + "/" + kind.Resource()}, func(item *Templated) {
+			if name, owned := workloadName(kind.Name, &item.Metadata); item.Pod() != nil && !kind.isEarlierTemplate(&item.Metadata) {
+				visit(Workload{item.Metadata.Namespace, name, owned, item.Pod(), sourceOf(kind, &item.Metadata)})
 			}
 		})
 		// An API that is turned off has no workloads, and must not hold up the policy that turns it on again.
@@ -77,10 +90,23 @@ func (c *Client) Workloads(ctx context.Context, visit func(Workload)) error {
 			return err
 		}
 	}
+	return c.pods(ctx, call{path: "/api/v1/pods"}, visit)
+}
+
+// Pods visits the pods that have not ended, in one namespace or, for "", in all. visit must not keep the Pod.
+func (c *Client) Pods(ctx context.Context, namespace string, visit func(Workload)) error {
+	path := "/api/v1/pods"
+	if namespace != "" {
+		path = "/api/v1/namespaces/" + namespace + "/pods"
+	}
+	return c.pods(ctx, call{path: path, query: url.Values{"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"}}}, visit)
+}
+
+func (c *Client) pods(ctx context.Context, listing call, visit func(Workload)) error {
 	// A pod has a template's shape, less the status that we have no use for.
-	return list(ctx, c, call{path: "/api/v1/pods"}, func(pod *corev1.PodTemplateSpec) {
-		name, owned := workloadName("Pod", &pod.ObjectMeta)
-		visit(Workload{pod.Namespace, name, owned, pod, sourceOf(core, "pods", &pod.ObjectMeta)})
+	return list(ctx, c, listing, func(pod *corev1.PodTemplateSpec) {
+		name, owned := workloadName(Pods.Name, &pod.ObjectMeta)
+		visit(Workload{pod.Namespace, name, owned, pod, sourceOf(Pods, &pod.ObjectMeta)})
 	})
 }
 
@@ -91,8 +117,8 @@ type Source struct {
 	generation       int64
 }
 
-func sourceOf(api, resource string, meta *metav1.ObjectMeta) Source {
-	return Source{collection: api + "/namespaces/" + meta.Namespace + "/" + resource, name: meta.Name, uid: meta.UID, generation: meta.Generation}
+func sourceOf(kind WorkloadKind, meta *metav1.ObjectMeta) Source {
+	return Source{collection: kind.API + "/namespaces/" + meta.Namespace + "/" + kind.Resource(), name: meta.Name, uid: meta.UID, generation: meta.Generation}
 }
 
 // Subject is the object, to be watched.

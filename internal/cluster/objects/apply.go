@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -24,31 +26,137 @@ type Writer interface {
 	GrantUpdatePSA(ctx context.Context, accounts []string) error
 	UnscheduledPods(ctx context.Context, namespace string) ([]corev1.Pod, error)
 	DeletePod(ctx context.Context, pod corev1.Pod) error
+	MarkReady(ctx context.Context, namespace kube.Namespace, isReady bool) error
+	WriteRule(ctx context.Context, rule deploy.Rule, stored kube.StoredRule) error
+	DeleteRule(ctx context.Context, name string, stored kube.StoredRule) error
 }
+
+// Pauser lets some time pass.
+type Pauser func(ctx context.Context, span time.Duration)
 
 // ErrUndone is for an update that has no lasting effect.
 var ErrUndone = errors.New("the API server accepts the update, and a webhook or a controller then undoes it")
 
+const (
+	// markDelay parts a namespace's mark from its fields. A pod that an API server began to judge before it had
+	// seen the fields must reach the hold before that has seen the mark.
+	markDelay = 400 * time.Millisecond
+	// ruleDelay is longer than an API server takes to enforce a rule that has been written.
+	ruleDelay = 2 * time.Second
+)
+
 // Apply makes the changes, all that it can, and returns those that it has made. servers is as for Compare.
-func Apply(ctx context.Context, client Writer, changes []Change, servers []admission.Selectors) ([]Change, error) {
-	var made []Change
+// The order lets no pod in early, and holds none for nothing: fields, then marks, then rules, and last the removal of marks.
+func Apply(ctx context.Context, client Writer, pause Pauser, changes []Change, servers []admission.Selectors) ([]Change, error) {
+	w := writing{client: client, changes: changes, errs: make([]error, len(changes))}
+	w.each(func(change Change) bool { return change.Rule == nil }, func(change Change) error { return writeFields(ctx, client, change, servers) })
+	if w.has(Change.marks) {
+		pause(ctx, markDelay)
+		w.each(Change.marks, func(change Change) error { return client.MarkReady(ctx, change.Namespace, true) })
+	}
+
+	isOfRule := func(change Change) bool { return change.Rule != nil }
+	w.each(isOfRule, func(change Change) error { return w.writeRule(ctx, change.Rule) })
+	if w.has(isOfRule) {
+		pause(ctx, ruleDelay)
+	}
+	stillHolds := w.hasFailed(func(change Change) bool { return change.Rule != nil && change.Rule.Name == rules.Hold })
+	w.each(func(change Change) bool { return change.unmarks }, func(change Change) error {
+		if stillHolds {
+			return errWaits
+		}
+		return client.MarkReady(ctx, change.Namespace, false)
+	})
+	return w.result()
+}
+
+// errWaits is of a change that another one's failure has kept from being made. Only that failure is reported.
+var errWaits = errors.New("it waits for another change")
+
+// writing is some changes on their way. A change that has an error takes no further step.
+type writing struct {
+	client  Writer
+	changes []Change
+	errs    []error
+}
+
+func (w *writing) each(isDue func(Change) bool, step func(Change) error) {
+	for i, change := range w.changes {
+		if w.errs[i] == nil && isDue(change) {
+			w.errs[i] = step(change)
+		}
+	}
+}
+
+func (w *writing) has(isDue func(Change) bool) bool {
+	for i, change := range w.changes {
+		if w.errs[i] == nil && isDue(change) {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *writing) hasFailed(counts func(Change) bool) bool {
+	for i, change := range w.changes {
+		if w.errs[i] != nil && counts(change) {
+			return true
+		}
+	}
+	return false
+}
+
+// isMarkRefused passes over a namespace that another writer was faster with, which gets its mark in a moment.
+func (w *writing) isMarkRefused() bool {
+	for i, change := range w.changes {
+		if w.errs[i] != nil && !kube.IsOvertaken(w.errs[i]) && change.marks() {
+			return true
+		}
+	}
+	return false
+}
+
+func (w *writing) writeRule(ctx context.Context, change *RuleChange) error {
+	switch {
+	case change.Rule == nil:
+		return w.client.DeleteRule(ctx, change.Name, change.Stored)
+	case change.Name == rules.Hold && w.isMarkRefused():
+		return errWaits
+	}
+	return w.client.WriteRule(ctx, *change.Rule, change.Stored)
+}
+
+func (w *writing) result() (made []Change, err error) {
 	var errs []error
-	for _, change := range changes {
-		err := write(ctx, client, change)
-		if err == nil {
+	for i, change := range w.changes {
+		switch err := w.errs[i]; {
+		case err == nil:
 			made = append(made, change)
+		case errors.Is(err, errWaits):
+		case change.Rule != nil:
+			errs = append(errs, fmt.Errorf("ValidatingAdmissionPolicy %s: %w", change.Rule.Name, err))
+		case change.Grant != nil:
+			errs = append(errs, err)
+		default:
+			errs = append(errs, fmt.Errorf("namespace %s: %s%w", change.Namespace.Name, explain(err), err))
 		}
-		selector := change.Fields.Selector()
-		liftsDefault := selector != nil && *selector == "" && change.Namespace.Fields.Selector() == nil
-		if err == nil && liftsDefault {
-			err = rescue(ctx, client, change.Namespace.Name, servers)
-		}
-		if err != nil && change.Grant == nil {
-			err = fmt.Errorf("namespace %s: %s%w", change.Namespace.Name, explain(err), err)
-		}
-		errs = append(errs, err)
 	}
 	return made, errors.Join(errs...)
+}
+
+func writeFields(ctx context.Context, client Writer, change Change, servers []admission.Selectors) error {
+	if change.IsOfNamespace() && change.leavesFields() {
+		return nil
+	}
+	if err := write(ctx, client, change); err != nil {
+		return err
+	}
+	selector := change.Fields.Selector()
+	liftsDefault := selector != nil && *selector == "" && change.Namespace.Fields.Selector() == nil
+	if liftsDefault {
+		return rescue(ctx, client, change.Namespace.Name, servers)
+	}
+	return nil
 }
 
 func write(ctx context.Context, client Writer, change Change) error {

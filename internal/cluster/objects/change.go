@@ -10,18 +10,31 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
-// Change makes some fields the steward's whole share of a namespace, or else is a Grant.
+// Change makes some fields the steward's whole share of a namespace, or else is a Grant or of a Rule.
 type Change struct {
 	Namespace kube.Namespace
 	Fields    deploy.Fields
 	// Drifts are someone else's edits, which the change undoes.
 	Drifts []Drift
 	Grant  *Grant
+	Rule   *RuleChange
 
 	// undoesLaterEdit says that the namespace has been as the policy wants it, so that the Drifts displace nothing of its own.
 	undoesLaterEdit bool
 	// forgets has the keys whose displaced value is no longer kept, and returns those of them that get that value back.
 	forgets, returns []string
+	// needs has the fields without which the namespace gets no ReadyLabel. It is empty unless it lacks that label, and should have it.
+	needs []string
+	// unmarks says that it has the label for no reason.
+	unmarks bool
+}
+
+// IsOfNamespace reports whether the change is neither a Grant nor of a Rule.
+func (c Change) IsOfNamespace() bool { return c.Grant == nil && c.Rule == nil }
+
+// Identity tells one change from another.
+func (c Change) Identity() string {
+	return fmt.Sprintln(c.Namespace.Name, c.Fields, c.Drifts, c.Grant, c.Rule, c.marks(), c.unmarks, c.Namespace.UID)
 }
 
 // Restores reports whether the change undoes an edit of someone else's.
@@ -37,7 +50,9 @@ func (c Change) OtherManager() string {
 	return ""
 }
 
-func (c Change) isEmpty() bool {
+func (c Change) isEmpty() bool { return c.leavesFields() && !c.marks() && !c.unmarks }
+
+func (c Change) leavesFields() bool {
 	return !c.Restores() && len(c.forgets) == 0 && maps.Equal(c.Fields, settingsOwned(c.Namespace))
 }
 
@@ -106,6 +121,9 @@ func (c Change) Describe() []string {
 	if c.Grant != nil {
 		return c.Grant.describe()
 	}
+	if c.Rule != nil {
+		return []string{c.Rule.describe()}
+	}
 	actions := map[string]string{}
 	for key, value := range c.Fields {
 		if old, isOwned := c.Namespace.Owned[key]; !isOwned || old != value {
@@ -125,6 +143,12 @@ func (c Change) Describe() []string {
 		actions[key] = fmt.Sprintf("give back %s=%q, which it had before the policy", key, value)
 	}
 	delete(actions, deploy.LabelledAnnotation)
+	// The mark goes without saying where the namespace gets or loses its fields.
+	if len(actions) == 0 && c.marks() {
+		actions[deploy.ReadyLabel] = "set " + deploy.ReadyLabel
+	} else if len(actions) == 0 && c.unmarks {
+		actions[deploy.ReadyLabel] = "remove " + deploy.ReadyLabel
+	}
 	var lines []string
 	for _, action := range actions {
 		lines = append(lines, "namespace "+c.Namespace.Name+": "+action)

@@ -156,7 +156,7 @@ func differenceOf(namespace kube.Namespace, wanted deploy.Fields, want deploy.Ob
 		present, isSet := namespace.Fields[key]
 		switch {
 		case key == deploy.LabelledAnnotation:
-		case want.Restore && isStricter(namespace, wanted, key):
+		case want.KeepsStricter() && isStricter(namespace, wanted, key):
 		case !isSet:
 			return fmt.Sprintf("lacks the policy's %s=%q", key, wanted[key])
 		case present != wanted[key] && !anyValueWillDo(want, namespace, key):
@@ -165,6 +165,9 @@ func differenceOf(namespace kube.Namespace, wanted deploy.Fields, want deploy.Ob
 	}
 	if strays := strayVersions(namespace, wanted); want.Restore && len(strays) > 0 {
 		return fmt.Sprintf("has %s=%q where the policy gives no version", strays[0].Key, namespace.Fields[strays[0].Key])
+	}
+	if isHeld(want, namespace) {
+		return "lacks the label " + deploy.ReadyLabel + ", so its pods are refused"
 	}
 	for _, key := range slices.Sorted(maps.Keys(settingsOwned(namespace))) {
 		if _, isWanted := wanted[key]; !isWanted && key != deploy.LabelledAnnotation {

@@ -6,6 +6,7 @@
 // every server has the policy in its file. Which fields are the steward's is
 // kept by the API server, as managed fields; someone else's is taken over only
 // if the policy asks to restore drift, and never if it is the stricter one.
+// Rules follow the same order: a new one is added at once, and any other change waits.
 package objects
 
 import (
@@ -37,12 +38,29 @@ func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Sel
 				About(finding.OfNamespace.Named(name)).So("It gets its setting when it appears.").Do("create it, or take it out of the policy"))
 		}
 	}
+	diff.compareNamespaces(want, cluster, servers)
+	diff.compareRules(want, cluster)
+	return diff
+}
+
+// CompareNamespaces is Compare for the cluster's namespaces alone, of which there need be only some.
+func CompareNamespaces(want deploy.Objects, cluster *kube.Cluster, servers []admission.Selectors) Diff {
+	var diff Diff
+	diff.compareNamespaces(want, cluster, servers)
+	return diff
+}
+
+func (d *Diff) compareNamespaces(want deploy.Objects, cluster *kube.Cluster, servers []admission.Selectors) {
+	leavesMarksToPeer := !want.Guards() && cluster.HasGuardingPeer()
 	for _, name := range slices.Sorted(maps.Keys(cluster.Namespaces)) {
 		namespace := cluster.Namespaces[name]
 		if namespace.Terminating {
 			continue
 		}
-		all := diff.changeOf(namespace, want)
+		all := d.changeOf(namespace, want)
+		if leavesMarksToPeer {
+			all = all.keepingMark()
+		}
 		if all.isEmpty() {
 			continue
 		}
@@ -50,17 +68,16 @@ func Compare(want deploy.Objects, cluster *kube.Cluster, servers []admission.Sel
 		if !admission.AllAdmit(servers, name, all.Result().Selector()) {
 			safe = all.without(deploy.SelectorAnnotation)
 		}
-		additions := safe.without(slices.Collect(maps.Keys(namespace.Owned))...)
-		diff.All = append(diff.All, all)
-		diff.Contract = appendUnlessEmpty(diff.Contract, safe)
-		diff.Expand = appendUnlessEmpty(diff.Expand, additions)
+		additions := safe.without(slices.Collect(maps.Keys(namespace.Owned))...).keepingMark()
+		d.All = append(d.All, all)
+		d.Contract = appendUnlessEmpty(d.Contract, safe)
+		d.Expand = appendUnlessEmpty(d.Expand, additions)
 	}
-	return diff
 }
 
-// WouldChange reports whether the steward has something to do in a namespace, to make it as is wanted.
+// WouldChange reports whether the steward has yet to give a namespace the fields that are wanted.
 func WouldChange(want deploy.Objects, namespace kube.Namespace) bool {
-	return !new(Diff).changeOf(namespace, want).isEmpty()
+	return !new(Diff).changeOf(namespace, want).leavesFields()
 }
 
 // changeOf gives the steward those wanted fields of a namespace that are its to set.
@@ -70,9 +87,11 @@ func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
 		isSame := namespace.Fields.Has(key) && namespace.Fields[key] == wanted[key]
 		isOurs := isSame && namespace.Owned.Has(key)
-		hasDrifted := wasRemoved(namespace, wanted, key) || namespace.IsForeign(key) && !isOurs
+		// A namespace that is held gets its labels whatever its annotation says, or it would be held for good.
+		isRemoved := wasRemoved(namespace, wanted, key) && !isHeld(want, namespace)
+		hasDrifted := isRemoved || namespace.IsForeign(key) && !isOurs
 		switch {
-		case isStricter(namespace, wanted, key) && (want.Restore || !namespace.Fields.Has(key) || isOurs):
+		case isStricter(namespace, wanted, key) && (want.KeepsStricter() || !namespace.Fields.Has(key) || isOurs):
 			delete(change.Fields, key)
 			if namespace.IsForeign(key) {
 				d.Findings.Add(stricterFinding(namespace, key, wanted[key]))
@@ -91,6 +110,7 @@ func (d *Diff) changeOf(namespace kube.Namespace, want deploy.Objects) Change {
 		change.Drifts = append(change.Drifts, strayVersions(namespace, wanted)...)
 	}
 	change.endRecords(want, wanted)
+	change.planMark(want, wanted)
 	return change
 }
 

@@ -57,7 +57,19 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	if runsHere && objects.Agreed(node.Cluster, current.Policy) {
 		work.Change, work.Objection = guard.Sift(diff.Contract)
 	}
+	work.Add, work.Change = objects.WithoutEarlyHold(work.Add), objects.WithoutEarlyHold(work.Change)
+	if holder := node.Cluster.Lock.Holder; len(work.Add) == 0 && (holder == "" || holder == node.Name) {
+		// An operator's rule may be what refuses the lock, so it is changed or removed without that.
+		work.Add = slices.DeleteFunc(slices.Clone(work.Change), func(change objects.Change) bool { return !change.Rule.IsOwn() })
+	}
 	return work
+}
+
+// WelcomeFor is what the new namespaces in the node's Cluster need before their pods are let in.
+// It leaves a namespace in which someone's edit is to be undone to the next pass, which keeps count of those.
+func WelcomeFor(node *observe.Node, deployment deploy.Deployment) []objects.Change {
+	additions, _ := guardOf(node, deployment).Sift(objects.CompareNamespaces(deployment.Objects, node.Cluster, node.Selectors()).Expand)
+	return slices.DeleteFunc(additions, objects.Change.Restores)
 }
 
 // additionsOfRollback lets a revision's exceptions come back at once, since its defaults would refuse pods without them.
@@ -93,6 +105,8 @@ func AdditionsFor(node *observe.Node, next deploy.Deployment) (additions []objec
 	// A change that fails gives no field back to its owner, so none is taken over before the deployment is proven.
 	wanted := next.Objects
 	wanted.Restore = false
+	// The guards wait too: until then no daemon would let the pods of a new namespace in.
+	wanted.Guard = deploy.NoGuard
 	return guardOf(node, next).Sift(objects.Compare(wanted, node.Cluster, node.Selectors()).Expand)
 }
 

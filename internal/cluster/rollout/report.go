@@ -41,6 +41,8 @@ func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence
 	if state.Current.Revision == report.Revision {
 		report.Live = state.Current.Policy
 	}
+	report.Guards = state.Current.Objects.Guards()
+	report.Untried = state.Current.Objects.Untried
 	triesAgain := state.HasFailed(report.Policy) && state.Held == nil
 	if state.Failure != nil && !triesAgain {
 		report.Failed = state.Failure.Policy

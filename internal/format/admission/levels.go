@@ -45,6 +45,11 @@ func (l Level) Parsed() psa.LevelVersion {
 	return psa.LevelVersion{Level: psa.Level(cmp.Or(l.Name, string(psa.LevelPrivileged))), Version: version}
 }
 
+// Or fills in the name and the version that a level leaves out, as a namespace takes them from the defaults.
+func (l Level) Or(defaults Level) Level {
+	return Level{Name: cmp.Or(l.Name, defaults.Name), Version: cmp.Or(l.Version, defaults.Version)}
+}
+
 // Privileged reports whether the level allows everything.
 func (l Level) Privileged() bool { return l.Name == "" || l.Name == string(psa.LevelPrivileged) }
 

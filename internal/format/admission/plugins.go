@@ -18,6 +18,7 @@ const (
 	PodSecurity                = "PodSecurity"
 	PodTolerationRestriction   = "PodTolerationRestriction"
 	ResourceQuota              = "ResourceQuota"
+	ValidatingAdmissionPolicy  = "ValidatingAdmissionPolicy"
 	ValidatingAdmissionWebhook = "ValidatingAdmissionWebhook"
 )
 
@@ -55,7 +56,7 @@ var plugins = map[string]Plugin{
 	"DenyEscalatingExec":           {2, 20, false},
 	"SecurityContextDeny":          {OldestMinor, 29, false},
 	"PersistentVolumeLabel":        {OldestMinor, 30, false},
-	"ValidatingAdmissionPolicy":    {26, NewestMinor, true},
+	ValidatingAdmissionPolicy:      {26, NewestMinor, true},
 	"ClusterTrustBundleAttest":     {27, NewestMinor, true},
 	"MutatingAdmissionPolicy":      {32, NewestMinor, true},
 	"PodTopologyLabels":            {33, NewestMinor, true},

@@ -14,7 +14,7 @@ func labelled(modesAndLevels ...string) Rules {
 	for i := 0; i < len(modesAndLevels); i += 2 {
 		fields.SetLevel(modesAndLevels[i], admission.Level{Name: modesAndLevels[i+1]})
 	}
-	return rules("privileged", fields)
+	return rulesOf("privileged", fields)
 }
 
 func TestPreviewNamesWhatANewWarnOrAuditLevelFlags(t *testing.T) {

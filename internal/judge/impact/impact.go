@@ -16,6 +16,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/format/images"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -32,6 +33,8 @@ type Cluster interface {
 type Rules struct {
 	store.Expectation
 	Fields map[string]deploy.Fields // by namespace
+	// Images is empty on both sides of a change that refuses no more of them.
+	Images images.Rules
 }
 
 func (r Rules) given(namespace string) labels.Set {
@@ -77,7 +80,7 @@ type Outlook struct {
 // Preview reports the workloads that are admitted now and would be refused or flagged, and selectors that no node matches.
 func Preview(ctx context.Context, cluster Cluster, change Change) (Outlook, error) {
 	touched, flagging := sets.New(change.Touched()...), change.Flagging()
-	if len(touched)+len(flagging) == 0 {
+	if len(touched)+len(flagging) == 0 && change.After.Images.IsZero() {
 		return Outlook{}, nil
 	}
 	found, err := change.unmatched(ctx, cluster)
@@ -86,9 +89,13 @@ func Preview(ctx context.Context, cluster Cluster, change Change) (Outlook, erro
 	}
 	var blocker *kube.Source
 	refused, flagged := newTally(mostRefusalsNamed), newTally(mostFlagsNamed)
+	refusalOfImage := change.imageRefusals()
 	err = cluster.Workloads(ctx, func(workload kube.Workload) {
 		if touched.Has(workload.Namespace) && !refused.has(workload) {
 			refused.add(workload, change.refusal(workload))
+		}
+		if !refused.has(workload) {
+			refused.add(workload, refusalOfImage(workload))
 		}
 		if blocker == nil && refused.has(workload) {
 			blocker = new(workload.Source)
@@ -98,7 +105,11 @@ func Preview(ctx context.Context, cluster Cluster, change Change) (Outlook, erro
 			flagged.add(workload, change.flag(workload, flags))
 		}
 	})
-	found.Add(refused.findings(finding.WouldRefuse, "so would %d more workloads", "`rke2-steward plan --suggest` gives the level that the namespace meets")...)
+	fix := "`rke2-steward plan --suggest` gives the level that the namespace meets"
+	if len(touched) == 0 {
+		fix = "fix those that are named; `rke2-steward plan` then names more"
+	}
+	found.Add(refused.findings(finding.WouldRefuse, "so would %d more workloads", fix)...)
 	found.Add(flagFindings(flagged)...)
 	return Outlook{Findings: found.Sorted(), Blocker: blocker}, err
 }

@@ -42,7 +42,7 @@ func workload(name, spec string) kube.Workload {
 	return kube.Workload{Namespace: "ns", Name: name, Pod: &pod}
 }
 
-func rules(level string, fields deploy.Fields) Rules {
+func rulesOf(level string, fields deploy.Fields) Rules {
 	r := Rules{Fields: map[string]deploy.Fields{"ns": fields}}
 	r.Security = admission.Security{Levels: map[string]admission.Level{"enforce": {Name: level}}, Exempt: map[string][]string{"runtimeClasses": {"kata"}}}
 	r.Selects, r.Selectors.Whitelists = true, map[string]string{"ns": fields["whitelist"]}
@@ -56,11 +56,11 @@ func TestPreviewNamesOnlyWhatIsNewlyRefused(t *testing.T) {
 	}
 	pinned := func(selector string) deploy.Fields { return deploy.Fields{deploy.SelectorAnnotation: selector} }
 	for want, change := range map[string]Change{
-		"Job/host would be refused: baseline:latest forbids host namespaces": {Before: rules("privileged", nil), After: rules("baseline", nil)},
-		"": {Before: rules("privileged", nil), After: rules("baseline", deploy.Fields{"pod-security.kubernetes.io/enforce": "privileged"})},
-		"Deployment/a would be refused: its node selector env=a conflicts with env=b":          {Before: rules("baseline", pinned("env=a")), After: rules("baseline", pinned("env=b"))},
-		"Deployment/ssd would be refused: its node selector disk=ssd is outside the whitelist": {Before: rules("", nil), After: rules("", deploy.Fields{"whitelist": "env=a"})},
-		"no node has env=none": {Before: rules("", pinned("env=b")), After: rules("", pinned("env=none"))},
+		"Job/host would be refused: baseline:latest forbids host namespaces": {Before: rulesOf("privileged", nil), After: rulesOf("baseline", nil)},
+		"": {Before: rulesOf("privileged", nil), After: rulesOf("baseline", deploy.Fields{"pod-security.kubernetes.io/enforce": "privileged"})},
+		"Deployment/a would be refused: its node selector env=a conflicts with env=b":          {Before: rulesOf("baseline", pinned("env=a")), After: rulesOf("baseline", pinned("env=b"))},
+		"Deployment/ssd would be refused: its node selector disk=ssd is outside the whitelist": {Before: rulesOf("", nil), After: rulesOf("", deploy.Fields{"whitelist": "env=a"})},
+		"no node has env=none": {Before: rulesOf("", pinned("env=b")), After: rulesOf("", pinned("env=none"))},
 	} {
 		found, err := findingsOf(t.Context(), append(workloads{}, cluster[:len(cluster)-strings.Count(want, "no node")]...), change)
 		var got []string
@@ -103,7 +103,7 @@ func pagedPods(tb testing.TB, total int) *kube.Client {
 	return kube.NewClient(&tls.Config{RootCAs: roots}, server.Listener.Addr().String())
 }
 
-var tightening = Change{Before: rules("baseline", nil), After: rules("restricted", nil)}
+var tightening = Change{Before: rulesOf("baseline", nil), After: rulesOf("restricted", nil)}
 
 func TestEveryPageIsRead(t *testing.T) {
 	if found, err := findingsOf(t.Context(), pagedPods(t, 1234), tightening); err != nil || len(found) != 11 || !strings.Contains(fmt.Sprint(found), "1224 more") {

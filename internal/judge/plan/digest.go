@@ -32,6 +32,9 @@ func rehearsalInputs(node *observe.Node, p *Plan) deploy.InputsDigest {
 	after := p.After
 	const method = "twin" // A verdict that an earlier release has stored was reached without one.
 	head := fmt.Sprintln(method, p.Inputs)
+	for _, rule := range p.RulesToTry {
+		head += fmt.Sprintln(rule.Digest())
+	}
 	for _, component := range after.Components() {
 		head += fmt.Sprintln(after.Config.Texts(component.ArgKey), after.Config.Texts(component.MountKey()), after.Config.Texts(component.EnvKey()))
 	}

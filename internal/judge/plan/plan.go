@@ -57,6 +57,8 @@ type Plan struct {
 	Content deploy.InputsDigest
 	// RehearsalInputs adds all else that the components would start on. A rehearsal's result counts only while it is the same.
 	RehearsalInputs deploy.InputsDigest
+	// RulesToTry are the operator's rules that neither this node nor the cluster has had yet.
+	RulesToTry []deploy.Rule
 	// Repair is what the deployment in force lacks on the disk.
 	Repair   writes.Install
 	Findings finding.List
@@ -75,7 +77,7 @@ type Plan struct {
 }
 
 // Changes reports whether there is anything to do on the node.
-func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) }
+func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) || !p.To.HasRulesOf(p.From) }
 
 // Make plans an apply, a restart or a release.
 func Make(node *observe.Node, request Request) *Plan {
@@ -104,6 +106,7 @@ func Make(node *observe.Node, request Request) *Plan {
 		p.Findings.Add(finding.PolicyNotRunning.At(finding.In(node.Base.Path), "RKE2 was started without the block of revision %s", p.From.Revision).
 			So("The policy is not enforced on this node until RKE2 restarts.").Do("nothing, unless `status` says that the restart waits"))
 	}
+	p.planRules(node)
 	p.Inputs = InputsDigest(node, p.To)
 	p.Content = digestWithFiles(node.Snapshot, p.To, fmt.Sprintln(node.PolicyDigest(), p.To.Attached))
 	p.RehearsalInputs = rehearsalInputs(node, p)
@@ -137,6 +140,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 	}
 	next.BlockFile = from.BlockFile
 	p.To, p.rendered = next, rendered
+	p.postponeGuards(node.Link, request)
 }
 
 func baseChanged(node *rke2.Snapshot, from deploy.Deployment, rendered render.Result) finding.Finding {
@@ -151,7 +155,9 @@ func baseChanged(node *rke2.Snapshot, from deploy.Deployment, rendered render.Re
 
 func (p *Plan) compareObjects(node *observe.Node) {
 	if node.Cluster != nil && node.Role.HasAPIServer() && OwnsObjects(node.State, p.To) {
-		p.Objects = objects.Compare(p.To.Objects, node.Cluster, node.Selectors())
+		wanted := p.To.Objects
+		wanted.Untried = wanted.Untried && !p.Changes() // A plan shows the rules that follow it too.
+		p.Objects = objects.Compare(wanted, node.Cluster, node.Selectors())
 		p.Findings.Add(p.Objects.Findings...)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
@@ -125,6 +126,10 @@ func (p *Plan) Impact(node *observe.Node) impact.Change {
 		Before: impact.Rules{Expectation: policy.Sections.Expect(p.Pending.Loaded), Fields: map[string]deploy.Fields{}},
 		After:  impact.Rules{Expectation: policy.Sections.Expect(p.After), Fields: map[string]deploy.Fields{}},
 		Minor:  node.Version.Minor,
+	}
+	// What the cluster refuses already is not this plan's doing.
+	if rules.AddsImages(p.From.Objects.Images, p.To.Objects.Images, node.Cluster) {
+		change.Before.Images, change.After.Images = p.From.Objects.Images, p.To.Objects.Images
 	}
 	// What the policy in force restores anyway is not this plan's doing, and someone's edit must not hold the plan up.
 	var restores []objects.Change

@@ -30,6 +30,8 @@ const (
 	OfFlags        Topic = "flag"
 	OfSignOn       Topic = "sign-on"
 	OfRegistries   Topic = "registry"
+	OfImages       Topic = "image"
+	OfRules        Topic = "rule"
 	OfFile         Topic = "file"
 )
 
@@ -84,6 +86,8 @@ func Compare(before, after Protection, scope Scope) []Change {
 	c.namespaces()
 	c.whitelists()
 	c.guards()
+	c.images()
+	c.ownRules()
 	c.auditing()
 	c.plugins()
 	c.signOn()

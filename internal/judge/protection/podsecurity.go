@@ -163,6 +163,11 @@ func (c *comparison) guards() {
 		change := Change{Topic: OfNamespaces, Subject: "Restoring namespaces' labels", Before: onOrOff(before.Restore), After: onOrOff(after.Restore)}
 		c.add(change, before.Restore, "A level or a selector that someone loosens would stay so.")
 	}
+	if wasOn, isOn := before.Guards(), after.Guards(); wasOn != isOn && after.HasNamespaces() {
+		change := Change{Topic: OfNamespaces, Subject: "Guard of the namespaces", Before: onOrOff(wasOn), After: onOrOff(isOn)}
+		// Where the guard goes with the entries or with its plugin, those are the loss.
+		c.add(change, wasOn && after.Guard == deploy.GuardOff, "A team could loosen its namespace, or start pods before it has its level.")
+	}
 	if gained := sets.List(sets.New(after.UpdatePSA...).Delete(before.UpdatePSA...)); len(gained) > 0 {
 		change := Change{Topic: OfExemptions, Subject: "Account " + finding.Some(gained), Before: "may not set levels", After: "may set levels", detail: gained}
 		c.add(change, c.wasEnforcing(), "Rancher's webhook would let it change the level of any namespace that it may update.")

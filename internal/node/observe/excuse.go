@@ -19,7 +19,8 @@ func (n *Node) Excuse(found finding.Finding) (excused finding.Finding, isExcused
 		return found.As(finding.Info).So("Waived: %s", reason), true
 	}
 	// A waiver would silence this, but it would go to the nodes too, and let every later change through.
-	if found.Code == finding.AuthFlagChanged && n.SeesOnlyConfigDir() && !n.HasPrevious {
+	goesByChange := found.Code == finding.AuthFlagChanged || found.Code == finding.NamespaceUnguarded
+	if goesByChange && n.SeesOnlyConfigDir() && !n.HasPrevious {
 		return found.As(finding.Info).So("The folder does not show whether the nodes run this already. Where it is new, it needs --accept."), true
 	}
 	return found, false

@@ -117,6 +117,15 @@ func (o *Observer) ForDialling(ctx context.Context) (*Node, error) {
 	return o.readRKE2(ctx, state), nil
 }
 
+// WithoutPolicy is Files for work that goes by the deployment in force alone.
+func (o *Observer) WithoutPolicy(ctx context.Context) (*Node, error) {
+	state, err := o.Store().Load()
+	if err != nil {
+		return nil, err
+	}
+	return o.readRKE2(ctx, state), nil
+}
+
 func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 	if o.Secrets == nil {
 		o.Secrets = &secret.Filter{}

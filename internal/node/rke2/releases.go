@@ -138,6 +138,9 @@ const (
 	CachesImports
 	// DefragmentsAtStart means that every start defragments the node's etcd member. The last releases with it are inferred from dates.
 	DefragmentsAtStart
+
+	// HasAdmissionPolicies means that the API server has ValidatingAdmissionPolicy as v1, with no gate.
+	HasAdmissionPolicies
 )
 
 // span is the releases that have a behaviour. Each list has the first release on the new side, for each minor that changed.
@@ -190,6 +193,8 @@ var releases = map[Behaviour]span{
 
 	CachesImports:      {from: []Version{{30, 13, 0}, {31, 9, 0}, {32, 5, 0}, {33, 1, 0}}},
 	DefragmentsAtStart: {until: []Version{{34, 10, 0}, {35, 7, 0}, {36, 3, 0}}},
+
+	HasAdmissionPolicies: {from: []Version{{30, 0, 0}}},
 }
 
 // laterKeys are keys that older releases do not have. It lists only those whose values the steward judges.

@@ -142,6 +142,7 @@ func (r Record) isPolicysFault() bool {
 	// If the node failed in the same way without the policy, the policy is tried again once the node is well.
 	failedWithoutItToo := r.By == FirstStart && r.RollbackError == r.Failure
 	// Edits that a person's `restart` failed on have been set aside, and the policy had no part in it.
-	onlyLoadedEdits := r.To.Is(r.From) && r.By != Daemon
+	broughtRules := r.NoRestart && !r.To.HasRulesOf(r.From)
+	onlyLoadedEdits := r.To.Is(r.From) && r.By != Daemon && !broughtRules
 	return r.Undoing() && !r.Aborted && loadedPolicy && !failedWithoutItToo && !r.Cleared && !onlyLoadedEdits
 }

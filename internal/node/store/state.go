@@ -106,6 +106,9 @@ type Rehearsal struct {
 	OnTwin bool `json:"onTwin,omitempty"`
 	// Effects are those of a harmful change.
 	Effects []Effect `json:"effects,omitempty"`
+	// Rules is set if the change has new rules of the operator's. OfRules says that the Result is theirs, and not the components'.
+	Rules   *RuleVerdict `json:"rules,omitempty"`
+	OfRules bool         `json:"ofRules,omitempty"`
 }
 
 // Effect is something that a twin does worse with a change than without it.

@@ -1,10 +1,12 @@
 package deploy
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/format/images"
 )
 
 // Objects is what a policy wants in the cluster.
@@ -18,7 +20,15 @@ type Objects struct {
 	// UpdatePSA are the service accounts, as namespace/name, that Rancher's webhook should let set Pod Security labels.
 	UpdatePSA []string `json:"updatePSA,omitempty"`
 	// Restore says that a field which someone else has changed is put back, and not only reported.
-	Restore bool `json:"restore,omitempty"`
+	Restore bool         `json:"restore,omitempty"`
+	Guard   Guard        `json:"guard,omitempty"`
+	Images  images.Rules `json:"images,omitzero"`
+	// Rules are the operator's own, by the names that the policy gives them, sorted.
+	Rules []Rule `json:"rules,omitempty"`
+	// Untried says that the Rules are yet to come, in a change of their own. Until then the node leaves
+	// the operator's rules in the cluster alone. Meanwhile has those that it had before.
+	Untried   bool   `json:"untried,omitempty"`
+	Meanwhile []Rule `json:"meanwhile,omitempty"`
 	// GivesBack is set where a rollback or a release has led to these objects. What was displaced then returns.
 	GivesBack bool `json:"-"`
 }
@@ -38,11 +48,26 @@ func (o Objects) With(other Objects) Objects {
 	o.Protected = append(o.Protected, other.Protected...)
 	o.UpdatePSA = append(o.UpdatePSA, other.UpdatePSA...)
 	o.Restore = o.Restore || other.Restore
+	o.Guard = cmp.Or(o.Guard, other.Guard)
+	if !other.Images.IsZero() {
+		o.Images = other.Images
+	}
+	o.Rules = append(o.Rules, other.Rules...)
 	return o
 }
 
 // HasNamespaces reports whether any namespace is to have a field.
 func (o Objects) HasNamespaces() bool { return len(o.Namespaces)+len(o.Patterns)+len(o.Protected) > 0 }
+
+// HasEntries reports whether the policy gives any namespace a level or a selector.
+func (o Objects) HasEntries() bool {
+	for _, fields := range o.ByKey() {
+		if len(fields) > 0 {
+			return true
+		}
+	}
+	return false
+}
 
 // ByKey has the fields of every entry, by its name or pattern.
 func (o Objects) ByKey() map[string]Fields {

@@ -1,6 +1,9 @@
 package section
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
@@ -75,6 +78,18 @@ func (r *Renderer) add(file part.Part) string {
 // Objects adds what belongs in the cluster.
 func (r *Renderer) Objects(objects deploy.Objects) {
 	r.Parts = append(r.Parts, part.Part{Kind: part.Objects, Target: part.Cluster, Objects: objects})
+}
+
+// WhyNoRules says why the API server would enforce no ValidatingAdmissionPolicy, or is "". It goes by the parts that have been rendered.
+func (r *Renderer) WhyNoRules() string {
+	if !r.Node.Version.Has(rke2.HasAdmissionPolicies) {
+		return fmt.Sprintf("ValidatingAdmissionPolicy came with Kubernetes 1.30, and this node has %s", r.Node.Version)
+	}
+	flags := slices.Concat(r.Base.Flags, r.Parts.Flags(rke2.KubeAPIServer))
+	if !flags.Switches().On(admission.ValidatingAdmissionPolicy) {
+		return "the admission plugin ValidatingAdmissionPolicy is disabled"
+	}
+	return ""
 }
 
 // Copy reads a file that the policy names. A change of that file then counts as a change of the policy.

@@ -93,6 +93,7 @@ func ObjectChanges(p *plan.Plan, node observe.Link) []string {
 			changes = append(changes, objects.Change{Namespace: kube.Namespace{Name: key, Owned: before[key]}, Fields: after[key]})
 		}
 		changes = append(changes, objects.Change{Grant: &objects.Grant{Before: p.From.Objects.UpdatePSA, After: p.To.Objects.UpdatePSA}})
+		changes = append(changes, objects.RulesBetween(p.From.Objects, p.To.Objects)...)
 	}
 	for _, change := range changes {
 		lines = append(lines, change.Describe()...)

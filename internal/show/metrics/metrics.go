@@ -28,6 +28,7 @@ var (
 	restartPending = describe("restart_pending", "Whether RKE2's config differs from what RKE2 has loaded.")
 	handEdits      = describe("hand_edits", "Hand edits of RKE2's generated files that its next start will drop.")
 	loosened       = describe("loosened_namespaces", "Namespaces whose own labels are below the cluster's default, or what the policy gives them.")
+	breaches       = describe("pods_breaking_level", "Running pods that the Pod Security level of their namespace would refuse.")
 	issuerUp       = describe("issuer_up", "Whether the API server can check the tokens of an issuer of the policy.", "issuer")
 	auditLogFree   = describe("audit_log_free_bytes", "Free space on the disk of the audit log.")
 	findings       = describe("findings", "Findings on the node and the policy.", "severity")
@@ -63,7 +64,7 @@ func (c *Collector) Set(now *status.Status) {
 // Describe implements prometheus.Collector.
 func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, loosened, findings, findingInfo,
+		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, loosened, breaches, findings, findingInfo,
 		issuerUp, auditLogFree, rehearsalOut, rehearsalWhy, lastProof, proof, lockAge, restarts, rollbacks, repairs, stepDuration,
 	} {
 		descs <- desc
@@ -138,6 +139,9 @@ func (s sink) status(now status.Status) {
 	s.gauge(handEdits, float64(now.HandEdits))
 	if now.Loosened != nil {
 		s.gauge(loosened, float64(*now.Loosened))
+	}
+	if now.Breaches != nil {
+		s.gauge(breaches, float64(*now.Breaches))
 	}
 	for _, issuer := range now.Issuers {
 		s.flag(issuerUp, issuer.Refusal == nil, issuer.URL)

@@ -38,7 +38,7 @@ func TestTotalsComeFromTheStoreAndTheRestFromTheStatus(t *testing.T) {
 	twice := finding.UnknownKey.At(finding.Place{}, "x")
 	collector.Set(&status.Status{
 		State: status.Waiting, Waits: []gate.Verdict{{Gate: "window"}}, Policy: "p", Revision: "r", Running: "q",
-		RestartPending: true, HandEdits: 3, Loosened: new(2), Proven: time.Unix(1000, 0), Findings: finding.List{twice, twice},
+		RestartPending: true, HandEdits: 3, Loosened: new(2), Breaches: new(4), Proven: time.Unix(1000, 0), Findings: finding.List{twice, twice},
 		Proof:     &status.Proof{Result: status.ProofInconclusive},
 		Rehearsal: &status.Rehearsal{Result: "unavailable", Cause: "selinux"},
 		Issuers:   []prove.IssuerState{{URL: "https://a.test"}, {URL: "https://b.test", Refusal: &authn.Refusal{}}},

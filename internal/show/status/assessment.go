@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/cost"
+	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -32,6 +33,9 @@ type Assessment struct {
 	// Blocker is a workload for which the plan is refused, or nil.
 	Blocker *kube.Source
 	Objects rollout.ObjectWork
+	// Breaches is nil where the pods were not listed. BreachesDue is set while they are to be listed again.
+	Breaches    *impact.Breaches
+	BreachesDue time.Time
 	// Cost is what the plan's restart is likely to cost. Only a plan for a person has it.
 	Cost *cost.Estimate
 }
@@ -133,6 +137,7 @@ func (a *Assessment) needsPolling(waits []gate.Verdict) bool {
 	node := a.Node
 	isUnhealthy := node.Up() && !a.Health.Healthy()
 	hasTrouble := isUnhealthy || node.ServiceErr != nil || node.State.Unsaved != "" || len(a.troubles()) > 0
+	hasTrouble = hasTrouble || a.Breaches != nil && a.Breaches.Pods > 0
 	hasPolledGate := slices.ContainsFunc(waits, func(wait gate.Verdict) bool { return wait.Poll })
 	polls := hasTrouble || hasPolledGate || a.Blocker != nil || a.Plan.Pending.AwaitsReload(node.Machine)
 	if node.Cluster != nil {
@@ -147,7 +152,7 @@ func (a *Assessment) needsPolling(waits []gate.Verdict) bool {
 // deadlines are the moments still to come at which the clock alone changes something.
 func (a *Assessment) deadlines(waits []gate.Verdict) []time.Time {
 	state, now := a.Node.State, a.Node.Now
-	moments := []time.Time{state.Asking.Until}
+	moments := []time.Time{state.Asking.Until, a.BreachesDue}
 	for _, wait := range slices.Concat(waits, a.RestartWaits) {
 		moments = append(moments, wait.Opens)
 	}

@@ -21,6 +21,10 @@ func Loosened(node *observe.Node) (loosened []objects.Loosening, isKnown bool) {
 func (a *Assessment) noteNamespaces(status *Status) {
 	found, loosened := OfNamespaces(a.Node)
 	status.Loosened = loosened
+	if a.Breaches != nil {
+		status.Breaches = new(a.Breaches.Pods)
+		found.Add(a.Breaches.Findings.Bounded(mostOfAKind, "fix those that are named, and `rke2-steward status` names more")...)
+	}
 	a.addUnlessWaived(status, found)
 }
 

@@ -66,6 +66,8 @@ type Status struct {
 	Findings       finding.List   `json:"findings"`
 	// Loosened counts the namespaces that someone has taken below their level. It is nil where that cannot be seen.
 	Loosened *int `json:"loosenedNamespaces,omitempty"`
+	// Breaches counts the running pods that their namespace's level would refuse. It is nil where that is not known.
+	Breaches *int `json:"podsBreakingLevel,omitempty"`
 	// Issuers are those of the policy in force. AuditLog is there for any audit log, the operator's own too.
 	Issuers  []prove.IssuerState `json:"issuers,omitempty"`
 	AuditLog *prove.LogSpace     `json:"auditLog,omitempty"`

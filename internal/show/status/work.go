@@ -27,6 +27,8 @@ func (a *Assessment) workLeft() []gate.Verdict {
 	case a.Plan.Changes() || state.Released():
 	case a.Node.Live && !a.Plan.Repair.Done():
 		left = append(left, a.repairLeft())
+	case a.Node.Up() && state.Current.Objects.Untried:
+		left = append(left, gate.Verdict{Gate: gate.Objects, Reason: "the policy's own rules are tried and added once the control plane runs", Poll: true})
 	case a.Objects.Left:
 		left = append(left, a.objectsLeft())
 	}

@@ -32,7 +32,7 @@ func asItIs(*fake) {}
 
 func allCases() map[string]exerciseCases {
 	all := map[string]exerciseCases{}
-	for _, some := range []map[string]exerciseCases{startCases, componentCases, flagCases, admissionCases, signOnCases, auditCases, workCases} {
+	for _, some := range []map[string]exerciseCases{startCases, componentCases, flagCases, admissionCases, signOnCases, auditCases, workCases, ruleCases} {
 		maps.Copy(all, some)
 	}
 	return all

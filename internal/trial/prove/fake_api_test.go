@@ -47,6 +47,9 @@ type fakeAPI struct {
 	mutate func(*corev1.Pod)
 	refuse func(*corev1.Pod) string
 
+	// objects, if set, gives a rule's refusal of a request, or "".
+	objects func(r *http.Request, body string) string
+
 	review authenticationv1.TokenReviewStatus
 
 	// term is that of every Lease. With no term, a leader has been renewing it since the server started.
@@ -115,6 +118,8 @@ func (a *fakeAPI) handle(w http.ResponseWriter, r *http.Request) error {
 		answer = failure(http.StatusServiceUnavailable, "shutting down")
 	case len(r.TLS.PeerCertificates) == 0:
 		answer = failure(a.anonymous, http.StatusText(a.anonymous))
+	case a.objects != nil && a.objects(r, string(body)) != "":
+		answer = failure(http.StatusForbidden, a.objects(r, string(body)))
 	case path == "/metrics":
 		fmt.Fprintf(w, "%sprocess_start_time_seconds %d\n", a.metrics, a.started.Unix())
 		return nil
@@ -135,8 +140,8 @@ func (a *fakeAPI) handle(w http.ResponseWriter, r *http.Request) error {
 		a.clock.Sleep(r.Context(), a.podTakes)
 		answer = a.admit(&pod)
 	}
-	if r.Method == http.MethodPost && !strings.HasSuffix(path, "/tokenreviews") && r.URL.Query().Get("dryRun") != "All" {
-		return fmt.Errorf("POST %s is no dry run", path)
+	if r.Method != http.MethodGet && !strings.HasSuffix(path, "/tokenreviews") && r.URL.Query().Get("dryRun") != "All" {
+		return fmt.Errorf("%s %s is no dry run", r.Method, path)
 	}
 	if err := a.log(r, body, answer.mark); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	psa "k8s.io/pod-security-admission/api"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
@@ -24,8 +25,8 @@ type probe struct {
 	outside bool
 }
 
-// probeName is fixed, so that a refusal has the same words each time.
-const probeName = "rke2-steward-probe"
+// probeName is fixed, so that a refusal has the same words each time. The policy's own rules let a dry run of this name by.
+const probeName = rules.ProbeName
 
 func (p probe) key() string { return p.namespace.Name + "/" + string(p.level) }
 

@@ -37,6 +37,8 @@ type Verdict struct {
 	About rke2.Program
 	// Suspect is the cause of a refusal that counts against a change only if the old revision does not meet it too.
 	Suspect string
+	// IsOfRule says that one of the operator's rules refuses what the cluster needs. No cache is behind that, so nothing waits for one.
+	IsOfRule bool
 	// Started is when the API server's process did, if it runs.
 	Started time.Time
 }

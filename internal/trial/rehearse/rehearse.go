@@ -31,6 +31,7 @@ const (
 	LiveFlagsFail store.Obstacle = "live-flags-fail"
 	LowMemory     store.Obstacle = "low-memory"
 	TwinStalls    store.Obstacle = "twin-stalls"
+	NoTwin        store.Obstacle = "no-twin"
 )
 
 // Run rehearses each component whose inputs in after are not those that it runs with. loaded is the node as RKE2

@@ -31,8 +31,8 @@ func tryOnTwin(ctx context.Context, after, loaded *rke2.Snapshot) store.Rehearsa
 	if reason := whyNoTwin(after, loaded); reason != "" {
 		return store.Rehearsal{Result: Passed, Detail: "no twin was tried, since " + reason}
 	}
-	if free, isKnown := freeMemory(); isKnown && free < twinMemory {
-		return unavailable("", LowMemory, "no twin was started, since it may take %d MiB of memory, and %d MiB are free", twinMemory/mebibyte, free/mebibyte)
+	if reason := whyNoRoom(); reason != "" {
+		return unavailable("", LowMemory, "no twin was started, since %s", reason)
 	}
 	both, err := planesOf(after, loaded)
 	defer both.close()
@@ -51,6 +51,13 @@ func tryOnTwin(ctx context.Context, after, loaded *rke2.Snapshot) store.Rehearsa
 		return unavailable("", TwinStalls, "the twin has not finished within %s", twinLimit)
 	}
 	return both.compare(changed, live)
+}
+
+func whyNoRoom() string {
+	if free, isKnown := freeMemory(); isKnown && free < twinMemory {
+		return fmt.Sprintf("it may take %d MiB of memory, and %d MiB are free", twinMemory/mebibyte, free/mebibyte)
+	}
+	return ""
 }
 
 // run is what became of one twin.
@@ -94,7 +101,8 @@ func (r run) worthRepeating() []twin.Exercise {
 // policyHolds is given its Check once the twin runs.
 var policyHolds = twin.Exercise{Name: "policy", Kind: twin.Vital, Otherwise: "the API server does not do what its config says"}
 
-func runPlane(ctx context.Context, p plane, exercises []twin.Exercise) run {
+// onPlane starts a plane's etcd and API server. Once those are ready, work goes on with the result.
+func onPlane(ctx context.Context, p plane, work func(e *enclosure, admin *kube.Client, result *run)) run {
 	config, err := adminCredentials(p.config)
 	if err != nil {
 		return run{err: err}
@@ -114,15 +122,24 @@ func runPlane(ctx context.Context, p plane, exercises []twin.Exercise) run {
 	var ready twin.Outcome
 	result.exit = e.while(ctx, startPatience, func(ctx context.Context) { ready = twin.AwaitReady(ctx, admin) })
 	result.outcomes = []outcomeWithin{{ready, startPatience}}
-	if result.exit != nil || ready.Err != nil {
-		return result
+	if result.exit == nil && ready.Err == nil {
+		work(e, admin, &result)
 	}
+	return result
+}
 
-	twin.AddOlderNode(ctx, admin, p.givenRanges)
-	// As in RKE2, these two start once the API server is ready.
-	if err := e.start(ctx, p, rke2.ControllerManager, rke2.Scheduler); err != nil {
-		return run{err: err}
-	}
+func runPlane(ctx context.Context, p plane, exercises []twin.Exercise) run {
+	return onPlane(ctx, p, func(e *enclosure, admin *kube.Client, result *run) {
+		twin.AddOlderNode(ctx, admin, p.givenRanges)
+		// As in RKE2, these two start once the API server is ready.
+		if result.err = e.start(ctx, p, rke2.ControllerManager, rke2.Scheduler); result.err == nil {
+			result.exercise(ctx, p, e, admin, exercises)
+		}
+	})
+}
+
+func (r *run) exercise(ctx context.Context, p plane, e *enclosure, admin *kube.Client, exercises []twin.Exercise) {
+	ready := r.outcomes[0]
 	exercises = slices.Clone(exercises)
 	for i, exercise := range exercises {
 		if exercise.Name == policyHolds.Name {
@@ -133,12 +150,11 @@ func runPlane(ctx context.Context, p plane, exercises []twin.Exercise) run {
 	if slices.ContainsFunc(exercises, func(exercise twin.Exercise) bool { return exercise.IsSlow }) {
 		patience += slowAllowance
 	}
-	result.exit = e.while(ctx, patience, func(ctx context.Context) {
+	r.exit = e.while(ctx, patience, func(ctx context.Context) {
 		for _, outcome := range twin.Run(ctx, admin, exercises) {
-			result.outcomes = append(result.outcomes, outcomeWithin{outcome, patience})
+			r.outcomes = append(r.outcomes, outcomeWithin{outcome, patience})
 		}
 	})
-	return result
 }
 
 func adminCredentials(node *rke2.Snapshot) (*tls.Config, error) {

@@ -40,6 +40,8 @@ type Settings struct {
 
 	Namespaces    map[string]Namespace `json:"namespaces,omitempty"` // by name or pattern
 	RestoresDrift bool                 `json:"restoresDrift,omitempty"`
+	// ReportsDrift turns the guard off. It is not in the digest, since releases with no guard gave report the digest of the default.
+	ReportsDrift bool `json:"-"`
 	// Patterns are the keys of Namespaces that are no names, the narrowest first.
 	Patterns []deploy.Pattern `json:"-"`
 
@@ -57,7 +59,9 @@ func decodeSettings(mistakes *decode.Decoder, root yamldoc.Node, _ section.Given
 	d.podSecurity(&settings, root.Get("podSecurity"))
 	d.selectors(&settings, root.Get("podNodeSelector"))
 	d.namespaces(&settings, root.Get("namespaces"))
-	settings.RestoresDrift = d.Choice(root, "namespaceDrift", driftModes...) == restoreDrift
+	drift := d.Choice(root, "namespaceDrift", driftModes...)
+	settings.RestoresDrift = drift == restoreDrift
+	settings.ReportsDrift = drift == reportDrift
 	d.admission(&settings, root.Get("admission"))
 	return settings
 }

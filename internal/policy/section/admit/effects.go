@@ -63,6 +63,11 @@ func objectEffects(before, after deploy.Objects) []string {
 	} else if after.Restore && !before.Restore {
 		effects = append(effects, "restores the namespaces' labels and annotations again")
 	}
+	if before.Guards() && !after.Guards() {
+		effects = append(effects, "removes the guard of the namespaces")
+	} else if after.Guards() && !before.Guards() {
+		effects = append(effects, "brings back the guard of the namespaces")
+	}
 	return effects
 }
 

@@ -14,7 +14,12 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
-const restoreDrift = "restore"
+// The values of namespaceDrift. The first is the default.
+const (
+	refuseDrift  = "refuse"
+	restoreDrift = "restore"
+	reportDrift  = "report"
+)
 
 // Namespace is what the policy says of one namespace, or of those that match a pattern.
 type Namespace struct {

@@ -31,6 +31,7 @@ func (s Settings) Render(out *section.Renderer) {
 		r.flags(path)
 		r.mountKeys()
 	}
+	r.objects.Guard = r.guard()
 	r.Objects(r.objects)
 }
 

@@ -7,11 +7,12 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/ownrules"
 )
 
 var (
 	levelNames = []string{"privileged", "baseline", "restricted"}
-	driftModes = []string{"report", restoreDrift}
+	driftModes = []string{refuseDrift, restoreDrift, reportDrift}
 )
 
 var (
@@ -50,12 +51,13 @@ var keys = yamldoc.Fields{
 		"podSecurity": yamldoc.Object(yamldoc.Fields{"enforce": enforceLevel, "audit": auditLevel, "warn": warnLevel}).
 			OrShort(enforceLevel).NeedsValue().About("The levels here, instead of the defaults. A level by itself is enforced."),
 	}).NeedsValue()).About("Settings of namespaces, by name or by a pattern such as team-*."),
-	"namespaceDrift": decode.OneOf(driftModes).About("With restore, a namespace's label or annotation that someone else changes is put back."),
+	"namespaceDrift": decode.OneOf(driftModes).About("Whether an edit that loosens a namespace is refused, is also put back, or is only reported."),
 	"admission": yamldoc.Object(yamldoc.Fields{
 		"enable":    plugins.About("Admission plugins to turn on."),
 		"disable":   plugins.About("Admission plugins to turn off."),
 		"configure": yamldoc.MapOf(yamldoc.Anything).WithLazy(pluginSettingsHints).About("Upstream's own settings, by plugin. Configuring a plugin enables it."),
-	}).About("Other admission plugins."),
+		"policies":  ownrules.Policies,
+	}).About("Other admission plugins, and your own rules."),
 }
 
 func levelHints() yamldoc.Hints {
