@@ -53,6 +53,7 @@ func rowsOf(enforced inspect.Enforcement) (rows [][]string) {
 		rows = append(rows, []string{"  Plugins", "those that Kubernetes turns on by itself"})
 		add("", inspect.EnabledPlugins, inspect.DisabledPlugins)
 	}
+	add("Rules", inspect.Rules)
 	add("Audit log", inspect.AuditLog, inspect.AuditLogOff, inspect.AuditLogUnknown)
 	return rows
 }
@@ -69,6 +70,7 @@ var settingFormats = map[inspect.SettingName]string{
 	inspect.ExemptRuntimeClasses: "as runtime classes, %s",
 	inspect.EnabledPlugins:       "and %s",
 	inspect.DisabledPlugins:      "but not %s",
+	inspect.Rules:                "%s",
 	inspect.AuditLog:             "on, to %s",
 	inspect.AuditLogOff:          "off, since %s",
 	inspect.AuditLogUnknown:      "not known, since %s",

@@ -97,6 +97,9 @@ func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 	case StayReleased:
 		j.markBegun(facts.Node.Run)
 	case LetGo:
+		if err := j.giveUpHold(ctx, facts.Node); err != nil {
+			return err
+		}
 		j.markBegun(facts.Node.Run)
 		facts.State.Release()
 	case ReleaseAsIs:

@@ -79,11 +79,11 @@ func (w *world) tryRules(context.Context, *observe.Node, *rke2.Snapshot, []deplo
 // fatalRule is an expression that the live proof finds fault with.
 const fatalRule = "refusesLeases"
 
-func (a *apiObjects) hasFatalRule() bool { return a.expressionOf("mine") == fatalRule }
+func (a *apiObjects) hasFatalRule() bool { return a.expression() == fatalRule }
 
-// expressionOf is that of one of the operator's rules in the cluster, or "".
-func (a *apiObjects) expressionOf(name string) string {
-	if stored, exists := a.rules["rke2-steward-rule-"+name]; exists {
+// expression is that of the operator's rule in the cluster, or "".
+func (a *apiObjects) expression() string {
+	if stored, exists := a.rules["rke2-steward-rule-mine"]; exists {
 		return stored.rule.Spec.Validations[0].Expression
 	}
 	return ""

@@ -82,7 +82,12 @@ func objectsToTakeBack(node *observe.Node, record store.Record) []objects.Change
 		isGuardedAlike := before.Covers(name) == after.Covers(name)
 		return isGuardedAlike && before.Restore == after.Restore && maps.Equal(before.For(name), after.For(name))
 	}
-	return objects.WithoutEarlyHold(slices.DeleteFunc(objects.Compare(before, node.Cluster, node.Selectors()).Contract, isUntouched))
+	// An operator's rule may be doing harm, so it goes back whatever the other servers have yet to do.
+	diff := objects.Compare(before, node.Cluster, node.Selectors())
+	isOwnRule := func(change objects.Change) bool { return change.Rule.IsOwn() }
+	ownRules := slices.DeleteFunc(diff.All, func(change objects.Change) bool { return !isOwnRule(change) })
+	changes := slices.Concat(slices.DeleteFunc(diff.Contract, isOwnRule), ownRules)
+	return objects.WithoutEarlyHold(slices.DeleteFunc(changes, isUntouched))
 }
 
 // isReadyForProof finds the chores of a change with no restart, and reports whether none is left before its proof.

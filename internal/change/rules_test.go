@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -85,12 +86,7 @@ func TestANamespaceIsMarkedWellAfterItsLabelEvenIfItClaimsToHaveHadOne(t *testin
 		return nil
 	}
 	m.disk.put(store.PausedFile, []byte("user test"))
-	p := w.spawn(m, "welcome", func(ctx context.Context) {
-		if _, err := m.newEngine("welcome").Welcome(ctx, []string{"team-a", "other"}); err != nil {
-			t.Error(err)
-		}
-	})
-	w.until("the welcome has ended", func() bool { return p.ended })
+	m.welcome("team-a", "other")
 	equal(t, "the level", w.levelOf("team-a"), "restricted")
 	equal(t, "it is ready", w.api.namespaces["team-a"].IsReady, true)
 	equal(t, "writes", len(writes), 2)
@@ -161,18 +157,18 @@ func TestServersWithThreePoliciesLeaveARuleAsItIs(t *testing.T) {
 	w.saveAccepted(baseline+withRule("second"), w.servers[0])
 	w.saveAccepted(baseline, w.servers[1])
 	w.settle()
-	equal(t, "the rule", w.api.expressionOf("mine"), "first")
+	equal(t, "the rule", w.api.expression(), "first")
 	w.staysAtRest()
 
 	clear(w.api.rules)
 	w.api.changed()
 	w.settle()
-	equal(t, "the rule is back", w.api.expressionOf("mine") != "", true)
+	equal(t, "the rule is back", w.api.expression() != "", true)
 	w.staysAtRest()
 
 	w.saveAccepted(baseline+withRule("second"), w.servers[1:]...)
 	w.settle()
-	equal(t, "the rule", w.api.expressionOf("mine"), "second")
+	equal(t, "the rule", w.api.expression(), "second")
 }
 
 func TestARuleThatTheTwinStopsHoldsTheWholePolicy(t *testing.T) {
@@ -200,7 +196,7 @@ func TestARuleWaitsForWhatMayPassWithNoEditOfThePolicy(t *testing.T) {
 		w.verdictOnRules = store.RuleVerdict{}
 		w.wait(11 * time.Minute)
 		m.is("live")
-		equal(t, "the rule", w.api.expressionOf("mine"), "strict")
+		equal(t, "the rule", w.api.expression(), "strict")
 	}
 }
 
@@ -210,7 +206,7 @@ func TestARuleFollowsItsRestartWithOneAcceptanceAndCanStillBeTakenBack(t *testin
 	m.stopDaemon()
 	m.save(withTTL(2) + withRule("second"))
 	m.run(acceptingApply()).ends(Done)
-	equal(t, "the rule", w.api.expressionOf("mine"), "second")
+	equal(t, "the rule", w.api.expression(), "second")
 	equal(t, "restarts", m.restarts, 2)
 
 	m.save(withTTL(3) + withRule(fatalRule))
@@ -218,7 +214,7 @@ func TestARuleFollowsItsRestartWithOneAcceptanceAndCanStillBeTakenBack(t *testin
 	m.startDaemon()
 	w.settle()
 	m.is("held", "a rule refuses the Leases")
-	equal(t, "the rule", w.api.expressionOf("mine"), "second")
+	equal(t, "the rule", w.api.expression(), "second")
 	w.staysAtRest()
 }
 
@@ -262,4 +258,70 @@ func TestARunningPodThatBreaksItsLevelIsReported(t *testing.T) {
 	w.api.workloads = []kube.Workload{podOf("kube-system", "a", true), podOf("test", "a", true)}
 	equal(t, "pods", *m.status().Breaches, 1)
 	equal(t, "findings", m.messagesOf(finding.PodBreaksLevel), "namespace test: Pod/one runs with what baseline:latest forbids: privileged")
+}
+
+func TestARuleIsTakenBackWhileAnotherServerHasYetToTryIt(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, pinned)
+	first := w.servers[0]
+	w.after = func(effect) error {
+		if first.state().Current.Objects.Untried {
+			first.disk.put(store.PausedFile, []byte("user test"))
+		}
+		return nil
+	}
+	first.save(withTTL(2) + withRule(fatalRule))
+	w.wait(5 * time.Minute)
+	equal(t, "the first server has stopped between its steps", first.state().Current.Objects.Untried, true)
+	w.saveEverywhere(withTTL(2) + withRule(fatalRule))
+	w.wait(time.Hour)
+	equal(t, "the rule was written", w.api.ruleWrites > 2, true)
+	equal(t, "the rule", w.api.expression(), "")
+}
+
+func TestARollbackPassesOverAPolicyThatNeverGotItsRules(t *testing.T) {
+	w, m := liveOn(t, pinned+withRule("first"))
+	w.saveAccepted(withTTL(2)+withRule(fatalRule), m)
+	w.settle()
+	m.is("held")
+	equal(t, "waits", len(m.status().Waits), 0)
+	w.saveAccepted(withTTL(2)+withRule("corrected"), m)
+	w.settle()
+	equal(t, "the rule", w.api.expression(), "corrected")
+
+	m.run(intent(store.Rollback)).ends(Done)
+	w.settle()
+	equal(t, "the rule", w.api.expression(), "first")
+}
+
+func TestAHoldThatHasOutlivedTheStateIsReportedAndReleased(t *testing.T) {
+	w := liveEverywhere(t, 1, 0, restrictedTeams)
+	m := w.servers[0]
+	m.stopDaemon()
+	m.disk.drop(store.Dir)
+	m.disk.drop(policy.Path)
+	m.is("no-policy", "guard-unattended")
+	m.run(intent(store.Release)).ends(Done)
+	equal(t, "the rules", w.api.ruleNames(), rules.Floor)
+}
+
+func TestNoNamespaceIsWelcomedUnderAPolicyThatWasTakenBack(t *testing.T) {
+	w := liveEverywhere(t, 3, 0, baseline+restrictedTeams)
+	for _, m := range w.servers {
+		m.stopDaemon()
+	}
+	report := w.api.node(w.servers[1]).Report
+	report.TakesBack = report.Live
+	w.api.nodes[w.servers[1].name].report = encoded(report)
+	w.api.addNamespace("team-a")
+	w.servers[0].welcome("team-a")
+	equal(t, "the level", w.levelOf("team-a"), "")
+}
+
+func (m *machine) welcome(names ...string) {
+	p := m.world.spawn(m, "welcome", func(ctx context.Context) {
+		if _, err := m.newEngine("welcome").Welcome(ctx, names); err != nil {
+			m.world.t.Error(err)
+		}
+	})
+	m.world.until("the welcome has ended", func() bool { return p.ended })
 }

@@ -1,17 +1,13 @@
 package change
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
-	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -86,65 +82,4 @@ func readNamespaces(ctx context.Context, cluster Cluster, names []string) (map[s
 		}
 	}
 	return namespaces, nil
-}
-
-// ErrHoldStays is for a steward that leaves, and could not see to it that new namespaces still get their pods.
-var ErrHoldStays = errors.New("the guard that holds the pods of new namespaces could not be removed")
-
-// dropHoldIfLast is for a steward that will welcome no more namespaces. The hold stays only if another daemon does.
-// The caller has said so in its report first, so that of two servers that leave at once, one sees the other gone.
-func dropHoldIfLast(ctx context.Context, cluster Cluster, node observe.Link) error {
-	servers, err := cluster.Servers(ctx)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrHoldStays, err)
-	}
-	takesOver := func(server kube.Node) bool {
-		report := server.Report
-		return server.Name != node.Name && server.Ready && report != nil && report.Guards && report.Daemon == kube.DaemonRunning
-	}
-	if slices.ContainsFunc(servers, takesOver) {
-		return nil
-	}
-	stored, err := cluster.Rules(ctx)
-	if err == nil && !stored[rules.Hold].IsForeign {
-		err = cluster.DeleteRule(ctx, rules.Hold, stored[rules.Hold])
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrHoldStays, err)
-	}
-	return nil
-}
-
-// giveUpHold is dropHoldIfLast for a release that keeps the cluster's objects.
-func (j *job) giveUpHold(ctx context.Context, node *observe.Node) error {
-	if !node.State.Current.Objects.Guards() || node.BeforeFirstStart() {
-		return nil
-	}
-	if node.Cluster == nil {
-		return fmt.Errorf("%w, so nothing was changed: %w", ErrHoldStays, node.ClusterErr)
-	}
-	if err := j.publish(ctx, node.Link, nil); err != nil {
-		return err
-	}
-	return dropHoldIfLast(ctx, j.cluster, node.Link)
-}
-
-// Leave is for the removal of the package. It signs off, and leaves no hold behind that nobody would end.
-func (e *Engine) Leave(ctx context.Context) error {
-	signOffErr := e.SignOff(ctx, kube.DaemonRemoved)
-	ctx, cancel := context.WithTimeout(ctx, signOffWithin)
-	defer cancel()
-	node, err := e.Observer.WithoutPolicy(ctx)
-	if err != nil || !node.Live || !node.Role.HasAPIServer() || !node.HasStarted() {
-		return cmp.Or(err, signOffErr)
-	}
-	cluster, err := e.Dial(node)
-	if err == nil {
-		defer cluster.Close()
-		err = dropHoldIfLast(ctx, cluster, node.Link)
-	}
-	if err != nil && deploymentOfObjects(node.State).Objects.Guards() {
-		return errors.Join(err, writeUnguardUnit(e.Observer.FS, node.Snapshot))
-	}
-	return signOffErr
 }

@@ -91,6 +91,7 @@ var (
 var (
 	NamespaceUnguarded = define("namespace-unguarded", Error, holding)
 	GuardsPending      = define("guards-pending", Info, waivable)
+	GuardUnattended    = define("guard-unattended", Warning, waivable)
 	RuleUntried        = define("rule-untried", Error, holding)
 	PodBreaksLevel     = define("pod-breaks-level", Warning, waivable)
 )

@@ -158,6 +158,12 @@ func metadataOf(namespace Namespace, fields deploy.Fields) metav1.ObjectMeta {
 	return meta
 }
 
+// SetFields is a merge patch that gives a namespace some fields.
+func SetFields(fields deploy.Fields) json.RawMessage {
+	patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metadataOf(Namespace{}, fields)}) // Text always marshals.
+	return patch
+}
+
 func applyFields(namespace Namespace, fields deploy.Fields) call {
 	object := metav1.PartialObjectMetadata{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},

@@ -77,14 +77,20 @@ func (c *Client) WriteRule(ctx context.Context, rule deploy.Rule, stored StoredR
 	}
 	policy := registration.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: rule.Spec}
 	policy.ResourceVersion = stored.Policy
-	if err := c.send(ctx, createOrReplace(policiesPath, &policy)); err != nil {
-		return err
-	}
 	binding := registration.ValidatingAdmissionPolicyBinding{ObjectMeta: meta}
 	binding.ResourceVersion = stored.Binding
 	binding.Spec.PolicyName = rule.Name
 	binding.Spec.ValidationActions = []registration.ValidationAction{rule.Action}
-	return c.send(ctx, createOrReplace(bindingsPath, &binding))
+
+	first, second := createOrReplace(policiesPath, &policy), createOrReplace(bindingsPath, &binding)
+	// The binding in the cluster may refuse, and a rule that is only to warn was never tried for that.
+	if !rule.Refuses() && stored.Binding != "" {
+		first, second = second, first
+	}
+	if err := c.send(ctx, first); err != nil {
+		return err
+	}
+	return c.send(ctx, second)
 }
 
 func createOrReplace(collection string, object metav1.Object) call {

@@ -3,6 +3,7 @@ package rollout
 import (
 	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -43,11 +44,9 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	}
 	guard := guardOf(node, current)
 	work := ObjectWork{Left: len(diff.All) > 0}
-	for _, peer := range node.Cluster.Peers() {
-		if current.Policy != "" && peer.Report != nil && peer.Report.TakesBack == current.Policy {
-			work.Objection = peer.Name + " has taken this policy's objects back, since pods were refused; correct the policy, or run `rke2-steward apply --retry`"
-			return work
-		}
+	if peer := takenBackBy(node.Cluster, current.Policy); peer != "" {
+		work.Objection = peer + " has taken this policy's objects back, since requests were refused; correct the policy, or run `rke2-steward apply --retry`"
+		return work
 	}
 	work.Add, work.Objection = guard.Sift(diff.Expand)
 	if node.State.HeldFor(store.PersonWentBack) {
@@ -65,9 +64,22 @@ func ObjectsOf(node *observe.Node, settled *objects.Settled) ObjectWork {
 	return work
 }
 
+// takenBackBy names a server that has taken a policy's objects back, or is "".
+func takenBackBy(cluster *kube.Cluster, policy deploy.PolicyDigest) string {
+	for _, peer := range cluster.Peers() {
+		if policy != "" && peer.Report != nil && peer.Report.TakesBack == policy {
+			return peer.Name
+		}
+	}
+	return ""
+}
+
 // WelcomeFor is what the new namespaces in the node's Cluster need before their pods are let in.
 // It leaves a namespace in which someone's edit is to be undone to the next pass, which keeps count of those.
 func WelcomeFor(node *observe.Node, deployment deploy.Deployment) []objects.Change {
+	if takenBackBy(node.Cluster, deployment.Policy) != "" {
+		return nil
+	}
 	additions, _ := guardOf(node, deployment).Sift(objects.CompareNamespaces(deployment.Objects, node.Cluster, node.Selectors()).Expand)
 	return slices.DeleteFunc(additions, objects.Change.Restores)
 }

@@ -33,13 +33,23 @@ func hold(objects deploy.Objects) deploy.Rule {
 	coverage.addNames(objects, valueOf)
 	coverage.addPatterns(objects, valueOf)
 
-	variables := []registration.Variable{{Name: "target", Expression: namespaceFor(Hold, "request.namespace")}}
+	const target = "request.namespace"
+	parts := coverage.texts(func(one row) string { return anyOf(one.keys) + one.value }, "|")
+	lookUp := func(name, choices string) string {
+		return fmt.Sprintf(`(%s + %s).find(%s)`, name, text(isFree), text("^(?:"+choices+")"))
+	}
+	variables := []registration.Variable{{Name: "target", Expression: namespaceFor(Hold, target)}}
 	var matches []string
-	for i, choices := range coverage.texts(func(one row) string { return anyOf(one.keys) + one.value }, "|") {
+	for i, choices := range parts {
 		name := fmt.Sprint("match", i)
-		lookUp := fmt.Sprintf(`(variables.target + %s).find(%s)`, text(isFree), text("^(?:"+choices+")"))
-		variables = append(variables, registration.Variable{Name: name, Expression: lookUp})
+		variables = append(variables, registration.Variable{Name: name, Expression: lookUp("variables.target", choices)})
 		matches = append(matches, "variables."+name)
+	}
+	// A match condition costs half as much as a validation, but has no variables. So it can stand in for a table of one part.
+	var conditions []registration.MatchCondition
+	if len(parts) == 1 {
+		isCovered := lookUp("("+namespaceFor(Hold, target)+")", parts[0]) + ".endsWith(" + text(isHeld) + ")"
+		conditions = append(conditions, registration.MatchCondition{Name: "is-covered", Expression: isCovered})
 	}
 
 	match := onCore(creates, "pods")
@@ -50,6 +60,7 @@ func hold(objects deploy.Objects) deploy.Rule {
 	isLetIn := fmt.Sprintf(`![%s].filter(match, match != '')[?0].orValue('').endsWith(%s)`, strings.Join(matches, ", "), text(isHeld))
 	return newRule(Hold, registration.Deny, registration.ValidatingAdmissionPolicySpec{
 		MatchConstraints: match,
+		MatchConditions:  conditions,
 		Variables:        variables,
 		Validations: []registration.Validation{{
 			Expression: isLetIn,

@@ -117,10 +117,18 @@ var (
 )
 
 // anyOf is a regular expression, with no anchors, for the namespaces that have one of some names or patterns.
+// Its choices are sorted, since the API server's engine then tries a common beginning once. It does not do that for a leading wildcard.
 func anyOf(keys []string) string {
-	var choices []string
-	for _, key := range keys {
-		choices = append(choices, deploy.Pattern(key).Regexp())
+	var choices, endings []string
+	for _, key := range slices.Sorted(slices.Values(keys)) {
+		if ending, isOpen := strings.CutPrefix(key, "*"); isOpen {
+			endings = append(endings, deploy.Pattern(ending).Regexp())
+		} else {
+			choices = append(choices, deploy.Pattern(key).Regexp())
+		}
+	}
+	if len(endings) > 0 {
+		choices = append(choices, ".*(?:"+strings.Join(endings, "|")+")")
 	}
 	return "(?:" + strings.Join(choices, "|") + ")"
 }

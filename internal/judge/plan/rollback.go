@@ -274,5 +274,8 @@ func renderAgain(node *observe.Node, deployment deploy.Deployment) (deploy.Deplo
 	}
 	rendered.Deployment.Accepted, rendered.Deployment.BlockFile = deployment.Accepted, deployment.BlockFile
 	rendered.Deployment.Losses = deployment.Losses
+	// No rule comes with it that it did not have.
+	objects, had := &rendered.Deployment.Objects, deployment.Objects
+	objects.Guard, objects.Untried, objects.Meanwhile = had.Guard, had.Untried, had.Meanwhile
 	return rendered.Deployment, true
 }

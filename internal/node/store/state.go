@@ -141,7 +141,10 @@ func (a Asking) Lasts(now time.Time) bool { return endsWithin(AskingFor, a.Until
 // Promote makes a deployment the current one. The one before it is kept to go back to, less its credentials.
 func (s *State) Promote(next deploy.Deployment) {
 	const mostEarlier = 10
-	if left := s.Current; !left.Widened && !left.Is(next) {
+	left := s.Current
+	// A policy that ran and never got its rules is no way back, since nobody could say which rules belong to it.
+	isHalfDone := left.Widened || left.Objects.Untried && !left.Proven.IsZero()
+	if !isHalfDone && !left.Is(next) {
 		s.Earlier = slices.Insert(s.Earlier, 0, Earlier{Deployment: left.WithoutSecrets()})
 	}
 	s.spend(next.Consents)

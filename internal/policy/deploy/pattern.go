@@ -25,13 +25,16 @@ func (p Pattern) Matches(name string) bool {
 	return isMatch
 }
 
+// Example is a name that the pattern matches.
+func (p Pattern) Example() string { return strings.ReplaceAll(string(p), wildcard, "x") }
+
 // Contains reports whether the pattern matches every name that another does.
 // It is enough to match the other as text, since only a wildcard can match its wildcards.
 func (p Pattern) Contains(other Pattern) bool { return p.Matches(string(other)) }
 
 // Overlap returns a name that both patterns match, or "" if there is none.
 func (p Pattern) Overlap(other Pattern) string {
-	return strings.ReplaceAll(string(p.Common(other)), wildcard, "x")
+	return p.Common(other).Example()
 }
 
 // Common returns a pattern that lies within both patterns, or "" if they match no name in common.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -62,6 +63,9 @@ const (
 	EnabledPlugins  SettingName = "plugins.enabled"
 	DisabledPlugins SettingName = "plugins.disabled"
 
+	// Rules are the steward's ValidatingAdmissionPolicies.
+	Rules SettingName = "rules"
+
 	// AuditLog has where events go. The other two stand in for it, and their value is the reason.
 	AuditLog        SettingName = "auditLog"
 	AuditLogOff     SettingName = "auditLogOff"
@@ -110,6 +114,7 @@ func enforcementOf(node *observe.Node, find func(*observe.Node) server) Enforcem
 	}
 	found.addPodSecurity(server)
 	found.addPlugins(server)
+	found.addRules(server)
 	found.addAuditLog(server)
 	return found
 }
@@ -167,6 +172,25 @@ func (e *Enforcement) addPlugins(server server) {
 	for _, name := range switches.Disable {
 		if !switches.On(name) {
 			e.add(DisabledPlugins, name, server.sourceOfFlag(rke2.FlagDisablePlugins, name))
+		}
+	}
+}
+
+// addRules goes by the cluster too. It leaves out a rule that someone has edited.
+func (e *Enforcement) addRules(server server) {
+	if !server.flags.Switches().On(admission.ValidatingAdmissionPolicy) {
+		return
+	}
+	cluster := server.node.Cluster
+	if cluster == nil {
+		for _, rule := range rules.Of(server.objects) {
+			e.add(Rules, rule.Name, "the policy")
+		}
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Rules)) {
+		if stored := cluster.Rules[name]; stored.Is != "" && stored.Is == stored.Written {
+			e.add(Rules, name, "the cluster")
 		}
 	}
 }

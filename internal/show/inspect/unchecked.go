@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/ownrules"
 )
 
 // Unchecked says what Check could not judge on a node, and why. Each line is a subject, a colon and the reason.
@@ -24,6 +25,9 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 		if hasItems && !wasRehearsed {
 			lines = append(lines, fmt.Sprintf("some values in %s, and in the files that it names: only %s itself can judge those, in a rehearsal on the running node", component.ArgKey, component.Title))
 		}
+	}
+	if len(policy.Settings[ownrules.Settings](node.Policy).Rules) > 0 && !wasRehearsed {
+		lines = append(lines, "the expressions in admission.policies: only an API server can judge those, in a twin on a running server")
 	}
 	if wasRehearsed && pending.Now(node.Run).Any() {
 		lines = append(lines, "what needs the network, a kubelet or the cluster's own data: a rehearsal has none of those")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
@@ -21,11 +22,26 @@ func Loosened(node *observe.Node) (loosened []objects.Loosening, isKnown bool) {
 func (a *Assessment) noteNamespaces(status *Status) {
 	found, loosened := OfNamespaces(a.Node)
 	status.Loosened = loosened
+	if a.isHoldUnattended() {
+		found.Add(finding.GuardUnattended.At(finding.Place{}, "the cluster has the guard %s, and no server has a policy in force that wants it", rules.Hold).
+			So("The new namespaces that it covers get no pods.").
+			Do("put the policy back; or run `kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy %s`", rules.Hold))
+	}
 	if a.Breaches != nil {
 		status.Breaches = new(a.Breaches.Pods)
 		found.Add(a.Breaches.Findings.Bounded(mostOfAKind, "fix those that are named, and `rke2-steward status` names more")...)
 	}
 	a.addUnlessWaived(status, found)
+}
+
+// isHoldUnattended can be so after a server has lost its state, or the only server with a steward has gone.
+func (a *Assessment) isHoldUnattended() bool {
+	node := a.Node
+	if node.Cluster == nil || node.Cluster.Rules[rules.Hold].Binding == "" {
+		return false
+	}
+	isBeingSeenTo := node.State.ChangeInProgress() || len(a.Objects.Change) > 0
+	return !isBeingSeenTo && !node.State.Current.Objects.Guards() && !node.Cluster.HasGuardingPeer()
 }
 
 // OfNamespaces returns the findings on what others have done to the namespaces, and how many are loosened, if that is known.

@@ -27,7 +27,7 @@ func (a *Assessment) workLeft() []gate.Verdict {
 	case a.Plan.Changes() || state.Released():
 	case a.Node.Live && !a.Plan.Repair.Done():
 		left = append(left, a.repairLeft())
-	case a.Node.Up() && state.Current.Objects.Untried:
+	case a.Node.Up() && state.Current.Objects.Untried && state.Held == nil:
 		left = append(left, gate.Verdict{Gate: gate.Objects, Reason: "the policy's own rules are tried and added once the control plane runs", Poll: true})
 	case a.Objects.Left:
 		left = append(left, a.objectsLeft())

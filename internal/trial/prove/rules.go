@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	psa "k8s.io/pod-security-admission/api"
@@ -130,7 +129,7 @@ func offencesAgainst(s Subject, rule string, wanted deploy.Objects) (offences []
 // exampleOf returns a name that one of the policy's entries stands for and that suits, or "".
 func exampleOf(wanted deploy.Objects, suits func(name string) bool) string {
 	for _, key := range slices.Sorted(maps.Keys(wanted.ByKey())) {
-		if name := strings.ReplaceAll(key, "*", "x"); suits(name) {
+		if name := deploy.Pattern(key).Example(); suits(name) {
 			return name
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -69,44 +68,26 @@ func (t *ruleTrial) matchesWrites(resource string) bool {
 	return t.matches(resource, registration.Create) || t.matches(resource, registration.Update)
 }
 
-// tryLabelling updates the namespaces to which the policy gives a field, one for each set of keys among their labels and annotations.
-func (p preview) tryLabelling(ctx context.Context) error {
-	if !p.matches("namespaces", registration.Update) {
-		return nil
-	}
-	tried := sets.New[string]()
-	for _, name := range slices.Sorted(maps.Keys(p.namespaces)) {
-		meta := p.namespaces[name]
-		keys := fmt.Sprint(slices.Sorted(maps.Keys(meta.Labels)), slices.Sorted(maps.Keys(meta.Annotations)))
-		if tried.Has(keys) || len(p.Objects.For(name)) == 0 {
-			continue
-		}
-		tried.Insert(keys)
-		if err := p.copyNamespace(ctx, name); err != nil {
-			return err
-		}
-		warnings, err := p.admin.Write(ctx, http.MethodPatch, "/api/v1/namespaces/"+name, []byte(rules.Touch), kube.DryRun)
-		if err != nil {
-			return err
-		}
-		p.mustPass("the steward's update of namespace "+name, warnings)
-	}
-	return nil
-}
-
 func (p preview) copyNamespace(ctx context.Context, name string) error {
 	if p.copied.Has(name) {
 		return nil
 	}
-	p.copied.Insert(name)
 	meta := p.namespaces[name]
-	meta.Name = name                                                          // It may be newer than the list.
-	object, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: meta}) // Text always marshals.
-	_, err := p.admin.Write(ctx, http.MethodPost, "/api/v1/namespaces", object, kube.ForReal)
-	if apierrors.IsAlreadyExists(err) {
-		_, err = p.admin.Write(ctx, http.MethodPatch, "/api/v1/namespaces/"+name, object, kube.ForReal)
-	}
+	meta.Name = name // It may be newer than the list.
+	_, err := p.putNamespace(ctx, meta)
 	return err
+}
+
+// putNamespace creates a namespace in the twin, or adds to one that every cluster has. It returns the warnings.
+func (p preview) putNamespace(ctx context.Context, meta metav1.ObjectMeta) ([]string, error) {
+	p.copied.Insert(meta.Name)
+	object, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: meta}) // Text always marshals.
+	creator := p.admin.ActingAs(someone, previewers)
+	warnings, err := creator.Write(ctx, http.MethodPost, "/api/v1/namespaces", object, kube.ForReal)
+	if apierrors.IsAlreadyExists(err) {
+		return creator.Write(ctx, http.MethodPatch, "/api/v1/namespaces/"+meta.Name, object, kube.ForReal)
+	}
+	return warnings, err
 }
 
 func (p preview) tryKind(ctx context.Context, kind kube.WorkloadKind) error {
