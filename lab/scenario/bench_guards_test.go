@@ -1,0 +1,106 @@
+package scenario_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
+)
+
+// manyPatterns has a thousand. Nine in ten begin with a name, as most do. The tenth begins with a wildcard, which costs most.
+func manyPatterns() string {
+	policy := "namespaces:\n"
+	for i := range 1000 {
+		pattern, levels := fmt.Sprintf("team-%d-*", i), fmt.Sprintf("'baseline:v1.%d'", 30+i%4)
+		if i%10 == 9 {
+			pattern, levels = fmt.Sprintf("*-stage-%d", i), "{audit: restricted}"
+		}
+		policy += fmt.Sprintf("  %q: {podSecurity: %s}\n", pattern, levels)
+	}
+	return policy
+}
+
+// BenchmarkGuards times a pod's dry run with the guards and without them, in turns, among 10,000 namespaces and 1,000 patterns.
+func BenchmarkGuards(b *testing.B) {
+	const namespaces, rounds, runs = 10_000, 24, 300
+	l := up(b, rig.Options{Servers: 1, ConfigOf: map[string]string{"server-1": fastControllers}, Files: map[string]string{"/etc/audit.yaml": auditOfStewards}})
+	n := l.server(1)
+	measure(b, func(report *figures) {
+		const covered, uncovered = "team-0-0", "a-namespace-outside-the-policy"
+		n.await("no-policy")
+		n.sh("kubectl create namespace " + uncovered)
+		for i := range namespaces {
+			n.sendNamespace(http.MethodPost, "", fmt.Sprintf(`{"metadata":{"name":"team-%d-%d"}}`, i%100*10, i/100))
+		}
+		n.eventually("kubectl get -n team-990-99 serviceaccount/default configmap/kube-root-ca.crt")
+		n.followPolicy(manyPatterns())
+		n.awaitDaemonLive()
+
+		usable := n.timesUntilUsable()
+		report.add("a new namespace admits pods", usable.in("s"), "", "2 s", metIf(usable.percentile(100) <= 2))
+
+		n.sh("systemctl stop rke2-steward; kubectl create namespace team-0-held")
+		n.sh("kubectl get validatingadmissionpolicy,validatingadmissionpolicybinding -o json | sed '/\"resourceVersion\"/d' >/root/guards.json")
+		tenant := n.tenant()
+		requests := map[string]func() error{
+			"a pod in a covered namespace":    func() error { return offered(n.api, covered) },
+			"a pod in an uncovered namespace": func() error { return offered(n.api, uncovered) },
+			"a team's edit of its namespace": func() error {
+				_, _, err := tenant.Send(http.MethodPatch, "/api/v1/namespaces/"+covered+"?dryRun=All", `{"metadata":{"labels":{"a":"b"}}}`)
+				return err
+			},
+		}
+		// These have the median of each round, in milliseconds.
+		with, without := map[string]samples{}, map[string]samples{}
+		round := func(medians map[string]samples, isGuarded bool) {
+			n.until(func() error {
+				if isHeld := offered(n.api, "team-0-held") != nil; isHeld != isGuarded {
+					return errors.New("the API server has not followed yet")
+				}
+				return nil
+			})
+			for name, send := range requests {
+				var took samples
+				for range runs {
+					took = append(took, 1000*secondsOf(func() { must(b, send()) }))
+				}
+				medians[name] = append(medians[name], took.median())
+			}
+		}
+		for range rounds {
+			round(with, true)
+			n.sh("kubectl delete -f /root/guards.json")
+			round(without, false)
+			n.sh("kubectl create -f /root/guards.json")
+		}
+		for name := range requests {
+			ratio, margin := with[name].against(without[name])
+			target, result := "1.10 times", atMost(1.1, ratio-margin, ratio+margin)
+			if !strings.HasPrefix(name, "a pod") {
+				target, result = "", noTarget
+			}
+			report.add(name, fmt.Sprintf("%.3f ms, %.2f ± %.2f times", with[name].mean(), ratio, margin), fmt.Sprintf("%.3f ms", without[name].mean()), target, result)
+		}
+	})
+}
+
+func offered(api rig.API, namespace string) error {
+	_, err := offer(api, namespace, false)
+	return err
+}
+
+// timesUntilUsable makes namespaces one after another, and gives the seconds until each admitted a pod.
+func (n node) timesUntilUsable() (took samples) {
+	for i := range 30 {
+		name := fmt.Sprint("team-0-new-", i)
+		took = append(took, secondsOf(func() {
+			n.sendNamespace(http.MethodPost, "", fmt.Sprintf(`{"metadata":{"name":%q}}`, name))
+			must(n.t, rig.Every(n.t.Context(), 20*time.Millisecond, patience, func() error { return offered(n.api, name) }))
+		}))
+	}
+	return took
+}
