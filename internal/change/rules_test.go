@@ -325,3 +325,19 @@ func (m *machine) welcome(names ...string) {
 	})
 	m.world.until("the welcome has ended", func() bool { return p.ended })
 }
+
+func TestTheHoldWaitsForANamespaceThatAnotherWriterWasFasterWith(t *testing.T) {
+	w, m := liveOn(t, baseline)
+	w.api.addNamespace("team-a")
+	w.neverHoldsForNothing("team-a")
+	w.fault = func(e effect) error {
+		if e.kind != namespaceWrite {
+			return nil
+		}
+		w.fault = nil
+		return errConflict
+	}
+	m.save(baseline + restrictedTeams)
+	w.settle()
+	equal(t, "the rules", w.api.ruleNames(), guards)
+}

@@ -106,21 +106,12 @@ func (w *writing) hasFailed(counts func(Change) bool) bool {
 	return false
 }
 
-// isMarkRefused passes over a namespace that another writer was faster with, which gets its mark in a moment.
-func (w *writing) isMarkRefused() bool {
-	for i, change := range w.changes {
-		if w.errs[i] != nil && !kube.IsOvertaken(w.errs[i]) && change.marks() {
-			return true
-		}
-	}
-	return false
-}
-
 func (w *writing) writeRule(ctx context.Context, change *RuleChange) error {
 	switch {
 	case change.Rule == nil:
 		return w.client.DeleteRule(ctx, change.Name, change.Stored)
-	case change.Name == rules.Hold && w.isMarkRefused():
+	case change.Name == rules.Hold && w.hasFailed(Change.marks):
+		// Another server may have been faster with that namespace, and yet be far from marking it.
 		return errWaits
 	}
 	return w.client.WriteRule(ctx, *change.Rule, change.Stored)
