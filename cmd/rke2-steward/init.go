@@ -11,6 +11,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -164,8 +165,12 @@ func effectsOfSaving(found *status.Assessment, isDaemonStopped bool) (effects []
 		effects = append(effects, fmt.Sprintf("The steward adds its block to %s.", planned.File))
 		effects = append(effects, planned.Asides()...)
 	}
-	if changes := len(planned.Objects.All); changes > 0 {
-		effects = append(effects, fmt.Sprintf("It labels %s, for the whole cluster.", count(changes, "namespace")))
+	isOfOther := func(change objects.Change) bool { return !change.IsOfNamespace() }
+	if labelled := len(slices.DeleteFunc(slices.Clone(planned.Objects.All), isOfOther)); labelled > 0 {
+		effects = append(effects, fmt.Sprintf("It labels %s, for the whole cluster.", count(labelled, "namespace")))
+	}
+	if planned.To.Objects.Guards() {
+		effects = append(effects, "It guards the namespaces that the policy names: only an administrator can loosen one, and a new one gets no pod before its level.")
 	}
 	if !planned.Restart {
 		return append(effects, "RKE2 does not restart.")

@@ -5,11 +5,13 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
@@ -36,7 +38,11 @@ func (j *job) findBreaches(ctx context.Context, found *status.Assessment) {
 	if !isWanted || node.Cluster == nil || !node.Role.HasAPIServer() || !found.Health.Healthy() {
 		return
 	}
-	security := node.RunningSecurity()
+	security := policy.Sections.Expect(found.Plan.Pending.Loaded).Security
+	// Nobody knows whether the API server has read a hand edit of its levels.
+	if len(found.Plan.HandEdits.Present) > 0 && !reflect.DeepEqual(security, node.RunningSecurity()) {
+		return
+	}
 	levels := impact.Enforced(security, node.Cluster.Namespaces)
 	hash := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(levels)) {
