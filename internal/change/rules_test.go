@@ -13,6 +13,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
+	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -340,4 +341,16 @@ func TestTheHoldWaitsForANamespaceThatAnotherWriterWasFasterWith(t *testing.T) {
 	m.save(baseline + restrictedTeams)
 	w.settle()
 	equal(t, "the rules", w.api.ruleNames(), guards)
+}
+
+func TestAnEditJustAfterTheWelcomeIsNotGivenBackByARollback(t *testing.T) {
+	w, m := liveOn(t, baseline+restrictedTeams+restoring)
+	w.api.addNamespace("team-a")
+	welcomed := w.api.namespaces["team-a"]
+	welcomed.Fields.SetLevel("enforce", admission.Level{Name: "restricted"})
+	maps.Copy(welcomed.Owned, welcomed.Fields)
+	w.api.editNamespace("team-a", "kubectl", enforceLabel, new("privileged"))
+	w.promptly("team-a", "restricted")
+	m.run(intent(store.Rollback)).ends(Done)
+	equal(t, "the level", w.levelOf("team-a"), "")
 }

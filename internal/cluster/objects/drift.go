@@ -75,7 +75,8 @@ func driftFinding(namespace kube.Namespace, key, wanted string) finding.Finding 
 type Settled struct {
 	policy   deploy.PolicyDigest
 	revision deploy.Revision
-	uids     map[types.UID]bool
+	// uids has each namespace that has been seen, and whether it is settled.
+	uids map[types.UID]bool
 }
 
 // Update brings the memory up to date with a comparison.
@@ -90,9 +91,10 @@ func (s *Settled) Update(deployment deploy.Deployment, cluster *kube.Cluster, di
 	before := s.uids
 	s.uids = map[types.UID]bool{}
 	for name, namespace := range cluster.Namespaces {
-		if before[namespace.UID] || !unsettled[name] {
-			s.uids[namespace.UID] = true
-		}
+		wasSettled, wasSeen := before[namespace.UID]
+		// A new namespace gets its fields between two comparisons, and only if no one else's are in the way.
+		wasWelcomed := before != nil && !wasSeen && (len(namespace.Owned) > 0 || namespace.OwnsReady)
+		s.uids[namespace.UID] = wasSettled || wasWelcomed || !unsettled[name]
 	}
 }
 
