@@ -110,7 +110,7 @@ func TestNoEvidenceNoClaim(t *testing.T) {
 		contains(t, n.exits(1, "rke2-steward apply -f /root/draft.yaml"), `in "vault", admitted before the change, is refused`, "sealed")
 		n.await("held", "sealed")
 		labels := n.sh("kubectl get namespace vault -o jsonpath='{.metadata.labels}'")
-		equal(t, "the labels", labels, `{"kubernetes.io/metadata.name":"vault","pod-security.kubernetes.io/enforce":"restricted"}`)
+		equal(t, "the labels", labels, `{"kubernetes.io/metadata.name":"vault","pod-security.kubernetes.io/enforce":"restricted","`+readyLabel+`":"true"}`)
 		n.eventually("rke2-steward status --cluster | grep 'The lock is free'")
 		equal(t, "RKE2's invocation", n.invocation(), invocation)
 	})

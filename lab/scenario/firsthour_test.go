@@ -30,6 +30,7 @@ func TestTheFirstHour(t *testing.T) {
 		summary := n.sh("rke2-steward status | sed '/^$/q'")
 		contains(t, summary, privileged)
 		lacks(t, summary, "AlwaysPullImages")
+		lacks(t, n.status().raw, "podsBreakingLevel")
 		n.write(configPath, config)
 		n.sh("cp /root/rke2-pss.yaml /etc/rancher/rke2")
 	})
@@ -54,9 +55,10 @@ func TestTheFirstHour(t *testing.T) {
 		})
 		l.step("the fix for a label that someone has changed or removed works as it is shown", func() {
 			before := n.fieldsOf("storage")
-			for _, edit := range []string{"=baseline", "-"} {
+			// A stricter label is allowed, and so is no failure.
+			for status, edit := range []string{0: "=baseline", 1: "-"} {
 				n.label("storage", enforceLabel+edit)
-				n.sh(regexp.MustCompile("`(kubectl [^`]+)`").FindStringSubmatch(n.exits(1, "rke2-steward status"))[1])
+				n.sh(regexp.MustCompile("`(kubectl [^`]+)`").FindStringSubmatch(n.exits(status, "rke2-steward status"))[1])
 				n.eventually("kubectl get namespace storage --show-labels | grep enforce=privileged")
 				lacks(t, n.sh("rke2-steward status"), "warning")
 				equal(t, "the fields", n.fieldsOf("storage"), before)

@@ -25,7 +25,7 @@ rancher: {updatePSA: [trident/operator]}
 	readyLabel  = "rke2-steward/ready"
 	holdRule    = "rke2-steward-new-namespaces"
 	tryAgain    = "try again in a moment"
-	ourRules    = "kubectl get validatingadmissionpolicy,validatingadmissionpolicybinding -o name"
+	ourRules    = "(kubectl get validatingadmissionpolicy -o name; kubectl get validatingadmissionpolicybinding -o name)"
 )
 
 // tenant may do anything that RBAC can allow, and is no member of system:masters.

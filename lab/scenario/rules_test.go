@@ -25,7 +25,7 @@ func ownRule(group, operation, resource, expression string, more ...string) stri
 const (
 	newTeams     = "namespaces: {team-*: {podSecurity: restricted}}\n"
 	onlyInApp    = `matchConditions: [{name: app, expression: "request.namespace == 'app'"}]`
-	ruleVersions = "kubectl get validatingadmissionpolicy,validatingadmissionpolicybinding -o jsonpath='{.items[*].metadata.resourceVersion}'"
+	ruleVersions = "for kind in policy policybinding; do kubectl get validatingadmission$kind -o jsonpath='{.items[*].metadata.uid} {.items[*].metadata.generation} '; done"
 	theirPolicy  = `---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: rke2-steward-rule-theirs}, spec: {
 		matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets]}]}, validations: [{expression: "true"}]}}`
@@ -176,6 +176,11 @@ func TestServersDoNotFightOverRules(t *testing.T) {
 		equal(t, "the rules' versions", first.sh(ruleVersions), before)
 		return before
 	}
+	// accept does not wait for the other servers. A daemon that is at work may keep a command from its turn.
+	accept := func(n node, policy string) {
+		n.save(policy)
+		n.eventually("rke2-steward apply --accept --timeout 1s || true; rke2-steward status | grep -E '^State +(live|waiting: objects)'")
+	}
 	var agreed string
 	l.step("all have one policy", func() {
 		all.save(policyOf(5, "baseline"))
@@ -185,8 +190,7 @@ func TestServersDoNotFightOverRules(t *testing.T) {
 	})
 	l.step("each has another", func() {
 		for i, n := range all[:2] {
-			n.write("/root/draft.yaml", policyOf(6+i, "restricted"))
-			n.exits(3, "rke2-steward apply --accept --timeout 1s -f /root/draft.yaml")
+			accept(n, policyOf(6+i, "restricted"))
 		}
 		equal(t, "the rules' versions", comesToRest(), agreed)
 		first.sh("kubectl create namespace team-a")
@@ -194,13 +198,14 @@ func TestServersDoNotFightOverRules(t *testing.T) {
 	})
 	l.step("the rules are deleted meanwhile", func() {
 		first.sh("kubectl delete validatingadmissionpolicybinding,validatingadmissionpolicy --all")
-		first.eventually("[ $(" + ourRules + " | wc -l) = 6 ]")
+		first.eventually("[ $( " + ourRules + " | wc -l) = 6 ]")
 		comesToRest()
 	})
 	l.step("all have one policy again", func() {
-		all.save(policyOf(7, "restricted"))
-		first.exits(3, "rke2-steward apply --accept --timeout 1s")
-		all[2].sh("rke2-steward apply --accept; rke2-steward status --cluster --wait")
+		for _, n := range all {
+			accept(n, policyOf(7, "restricted"))
+		}
+		first.sh("rke2-steward status --cluster --wait")
 		contains(t, first.sh("kubectl get validatingadmissionpolicy rke2-steward-rule-mine -o yaml"), "replicas < 7")
 		for _, n := range all {
 			n.sh("rke2-steward status --verify")

@@ -94,7 +94,7 @@ func TestManyTeams(t *testing.T) {
 		for i, edit := range []string{enforceLabel + "=privileged", enforceLabel + "-", enforceLabel + "-version=v1.0"} {
 			namespace := fmt.Sprint("team-", i)
 			n.sh("kubectl create namespace " + namespace)
-			n.eventually("kubectl get namespace " + namespace + " --show-labels | grep enforce=restricted")
+			n.awaitReady(namespace)
 			before := n.fieldsOf(namespace)
 			n.label(namespace, edit)
 			n.eventually("kubectl get events -n " + namespace + " | grep NamespaceRestored")
