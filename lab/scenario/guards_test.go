@@ -25,7 +25,8 @@ rancher: {updatePSA: [trident/operator]}
 	readyLabel  = "rke2-steward/ready"
 	holdRule    = "rke2-steward-new-namespaces"
 	tryAgain    = "try again in a moment"
-	ourRules    = "(kubectl get validatingadmissionpolicy -o name; kubectl get validatingadmissionpolicybinding -o name)"
+	// On 1.30, kubectl prints an empty list of bindings as an object with no name.
+	ourRules = "(kubectl get validatingadmissionpolicy,validatingadmissionpolicybinding -o name | sed /unknown/d)"
 )
 
 // tenant may do anything that RBAC can allow, and is no member of system:masters.
