@@ -26,7 +26,7 @@ func manyPatterns() string {
 
 // BenchmarkGuards times a pod's dry run with the guards and without them, in turns, among 10,000 namespaces and 1,000 patterns.
 func BenchmarkGuards(b *testing.B) {
-	const namespaces, rounds, runs = 10_000, 24, 300
+	const namespaces, rounds, runs = 10_000, 16, 300
 	l := up(b, rig.Options{Servers: 1, ConfigOf: map[string]string{"server-1": fastControllers}, Files: map[string]string{"/etc/audit.yaml": auditOfStewards}})
 	n := l.server(1)
 	measure(b, func(report *figures) {
@@ -54,9 +54,14 @@ func BenchmarkGuards(b *testing.B) {
 				return err
 			},
 		}
-		// These have the median of each round, in milliseconds.
-		with, without := map[string]samples{}, map[string]samples{}
-		round := func(medians map[string]samples, isGuarded bool) {
+		// The machine's pace drifts by more than the guards cost. So each request takes turns with a dry run that no policy ever sees.
+		control := func() error {
+			const binding = `{"metadata":{"name":"control"},"spec":{"policyName":"none","validationActions":["Deny"]}}`
+			_, _, err := n.api.Send(http.MethodPost, "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings?dryRun=All", binding)
+			return err
+		}
+		with, without := map[string]timings{}, map[string]timings{}
+		round := func(all map[string]timings, isGuarded bool) {
 			n.until(func() error {
 				if isHeld := offered(n.api, "team-0-held") != nil; isHeld != isGuarded {
 					return errors.New("the API server has not followed yet")
@@ -64,11 +69,12 @@ func BenchmarkGuards(b *testing.B) {
 				return nil
 			})
 			for name, send := range requests {
-				var took samples
+				var took, ofControl samples
 				for range runs {
-					took = append(took, 1000*secondsOf(func() { must(b, send()) }))
+					took = append(took, secondsOf(func() { must(b, send()) }))
+					ofControl = append(ofControl, secondsOf(func() { must(b, control()) }))
 				}
-				medians[name] = append(medians[name], took.median())
+				all[name] = timings{append(all[name].milliseconds, 1000*took.median()), append(all[name].controls, took.median()/ofControl.median())}
 			}
 		}
 		for range rounds {
@@ -78,15 +84,19 @@ func BenchmarkGuards(b *testing.B) {
 			n.sh("kubectl create -f /root/guards.json")
 		}
 		for name := range requests {
-			ratio, margin := with[name].against(without[name])
+			ratio, margin := with[name].controls.against(without[name].controls)
 			target, result := "1.10 times", atMost(1.1, ratio-margin, ratio+margin)
 			if !strings.HasPrefix(name, "a pod") {
 				target, result = "", noTarget
 			}
-			report.add(name, fmt.Sprintf("%.3f ms, %.2f ± %.2f times", with[name].mean(), ratio, margin), fmt.Sprintf("%.3f ms", without[name].mean()), target, result)
+			guarded := fmt.Sprintf("%.2f ms, %.3f ± %.3f times", with[name].milliseconds.median(), ratio, margin)
+			report.add(name, guarded, fmt.Sprintf("%.2f ms", without[name].milliseconds.median()), target, result)
 		}
 	})
 }
+
+// timings have the median of each round, in milliseconds and as a multiple of the control's.
+type timings struct{ milliseconds, controls samples }
 
 func offered(api rig.API, namespace string) error {
 	_, err := offer(api, namespace, false)

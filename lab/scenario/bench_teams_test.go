@@ -47,7 +47,7 @@ func BenchmarkManyNamespaces(b *testing.B) {
 			listing := secondsOf(func() { n.sh("rke2-steward namespaces >/dev/null") })
 			report.add(fmt.Sprintf("`namespaces` with %d", size), fmt.Sprintf("%.1f s", listing), "", "", noTarget)
 			if size < 10_000 {
-				n.followPolicy("version: 1\n")
+				n.emptyPolicy()
 			}
 		}
 		growth := each[1] / each[0]
@@ -58,7 +58,7 @@ func BenchmarkManyNamespaces(b *testing.B) {
 		n.await("live")
 		idle := n.callsDuring(func() { time.Sleep(6 * time.Minute) })
 		report.add("writes in 6 idle minutes", fmt.Sprintf("%d, of %d requests", idle.writes, idle.ofServer), "", "0", metIf(idle.writes == 0))
-		report.add("removing the labels of 10000", fmt.Sprintf("%.1f s", secondsOf(func() { n.followPolicy("version: 1\n") })), "", "", noTarget)
+		report.add("removing the labels of 10000", fmt.Sprintf("%.1f s", secondsOf(func() { n.emptyPolicy() })), "", "", noTarget)
 		peak := n.peakOfDaemon()
 		report.add("peak of the daemon", fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("no policy: %.0f MiB", idlePeak), "100 MiB", metIf(peak < teamsTarget))
 		equal(b, "the daemon's restarts", n.sh("systemctl show -p NRestarts --value rke2-steward"), "0\n")
@@ -76,6 +76,12 @@ func secondsOf(do func()) float64 {
 func (n node) followPolicy(policy string) {
 	n.save(policy)
 	n.sh("rke2-steward status --cluster --wait --timeout 20m")
+}
+
+// emptyPolicy takes every label away, which is a loss that a person must accept.
+func (n node) emptyPolicy() {
+	n.save("version: 1\n")
+	n.sh("rke2-steward apply --accept --timeout 20m")
 }
 
 func (n node) sendNamespace(method, path, body string) string {
