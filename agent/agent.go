@@ -75,9 +75,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	systemd.Ready()
 
 	cluster := newClusterWatch(a.engine, a.log)
+	cluster.ensure(ctx)
 	var watched []string
 	for ctx.Err() == nil {
-		cluster.followRules(ctx)
 		delay := a.pass(ctx, files.Trouble())
 		if folder.isLost() {
 			return errors.New(store.Dir + " was removed or replaced; the daemon exits, so that systemd starts it with the new one")

@@ -22,6 +22,7 @@ type clusterWatch struct {
 	arrivals *arrivals
 	// started and followsRules are set once those watches have been started.
 	started, followsRules bool
+	isServer              bool
 	// blocker is the workload that is being watched too, until stopBlocker is called.
 	blocker     kube.Source
 	stopBlocker context.CancelFunc
@@ -55,9 +56,11 @@ func (w *clusterWatch) ensure(ctx context.Context) {
 		return
 	}
 	w.started = true
-	subjects := kube.ServerSubjects()
-	if node.Role == rke2.Worker {
-		subjects = []kube.Subject{kube.OwnNode(node.Name)}
+	w.isServer = node.Role != rke2.Worker
+	subjects := []kube.Subject{kube.OwnNode(node.Name)}
+	if w.isServer {
+		subjects = kube.ServerSubjects()
+		w.followArrivals(ctx)
 	}
 	for _, subject := range subjects {
 		go follow(ctx, w.observer, w.wakesOn(subject), change.LastPoll)
@@ -65,19 +68,23 @@ func (w *clusterWatch) ensure(ctx context.Context) {
 	go w.pace(ctx)
 }
 
+// followArrivals does not wait for a policy to ask for the guards, since pods are held from the middle of the pass that brings them.
+func (w *clusterWatch) followArrivals(ctx context.Context) {
+	// Pods wait while this watch is down, so it comes back soon after a restart of the API server.
+	const longestPause = 4 * time.Second
+	go follow(ctx, w.observer, w.arrivals.watch, longestPause)
+	go w.arrivals.welcome(ctx)
+}
+
 // followRules starts the watches that only a server with rules needs. An API server before 1.30 would refuse them again and again.
 func (w *clusterWatch) followRules(ctx context.Context) {
-	if w.followsRules || !change.HasRules(w.observer.Store()) {
+	if !w.isServer || w.followsRules || !change.HasRules(w.observer.Store()) {
 		return
 	}
 	w.followsRules = true
 	for _, subject := range kube.RuleSubjects() {
 		go follow(ctx, w.observer, w.wakesOn(subject), change.LastPoll)
 	}
-	// Pods wait while this one is down, so it comes back soon after a restart of the API server.
-	const longestPause = 4 * time.Second
-	go follow(ctx, w.observer, w.arrivals.watch, longestPause)
-	go w.arrivals.welcome(ctx)
 }
 
 // followBlocker watches the workload for which a change is refused, in place of the last one. It takes nil for none.
