@@ -77,7 +77,7 @@ func floor(objects deploy.Objects) deploy.Rule {
 		spec.Validations = append(spec.Validations, keepsLevel(mode), keepsVersion(mode))
 	}
 	spec.Validations = append(spec.Validations, keepsSelector(), leavesMark())
-	return newRule(Floor, registration.Deny, spec)
+	return newRule(Floor, registration.Deny, always, spec)
 }
 
 func floorVariables(floors table) []registration.Variable {

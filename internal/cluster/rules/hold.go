@@ -46,10 +46,9 @@ func hold(objects deploy.Objects) deploy.Rule {
 		matches = append(matches, "variables."+name)
 	}
 	// A match condition costs half as much as a validation, but has no variables. So it can stand in for a table of one part.
-	var conditions []registration.MatchCondition
+	mayBeCovered := always
 	if len(parts) == 1 {
-		isCovered := lookUp("("+namespaceFor(Hold, target)+")", parts[0]) + ".endsWith(" + text(isHeld) + ")"
-		conditions = append(conditions, registration.MatchCondition{Name: "is-covered", Expression: isCovered})
+		mayBeCovered = lookUp(target, parts[0]) + ".endsWith(" + text(isHeld) + ")"
 	}
 
 	match := onCore(creates, "pods")
@@ -58,9 +57,8 @@ func hold(objects deploy.Objects) deploy.Rule {
 		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{metav1.NamespaceSystem}},
 	}}
 	isLetIn := fmt.Sprintf(`![%s].filter(match, match != '')[?0].orValue('').endsWith(%s)`, strings.Join(matches, ", "), text(isHeld))
-	return newRule(Hold, registration.Deny, registration.ValidatingAdmissionPolicySpec{
+	return newRule(Hold, registration.Deny, mayBeCovered, registration.ValidatingAdmissionPolicySpec{
 		MatchConstraints: match,
-		MatchConditions:  conditions,
 		Variables:        variables,
 		Validations: []registration.Validation{{
 			Expression: isLetIn,

@@ -81,7 +81,7 @@ func onImages(allowed images.Rules) deploy.Rule {
 	if allowed.DenyLatest {
 		refuse("unpinned", fmt.Sprintf("variables.images.filter(image, image.matches(%s))", text(images.IsLatest)), images.NotPinned+"; name a version or a digest")
 	}
-	return newRule(Images, registration.Deny, spec)
+	return newRule(Images, registration.Deny, always, spec)
 }
 
 // AddsImages reports whether a change brings a rule on images that neither the node nor the cluster has.

@@ -54,7 +54,7 @@ func Of(objects deploy.Objects) []deploy.Rule {
 func Own(objects deploy.Objects) []deploy.Rule {
 	var own []deploy.Rule
 	for _, rule := range objects.Rules {
-		own = append(own, newRule(ownPrefix+rule.Name, rule.Action, rule.Spec))
+		own = append(own, newRule(ownPrefix+rule.Name, rule.Action, always, rule.Spec))
 	}
 	return own
 }
@@ -82,13 +82,18 @@ func namespaceFor(rule, usual string) string {
 // ProofCondition names the match condition that each rule gets for the proof's sake.
 const ProofCondition = "rke2-steward/not-the-proof"
 
-func newRule(name string, action registration.ValidationAction, spec registration.ValidatingAdmissionPolicySpec) deploy.Rule {
+// always is CEL for a rule that judges every request that it matches.
+const always = "true"
+
+// newRule gives a rule its ProofCondition. judges is CEL for whether the rule looks at a request that is not the proof's.
+// It is part of that condition, since each further one would cost every request a few percent.
+func newRule(name string, action registration.ValidationAction, judges string, spec registration.ValidatingAdmissionPolicySpec) deploy.Rule {
 	isOfProof := fmt.Sprintf(`request.dryRun && request.?name.orValue('') == %s && %s`, text(ProbeName), isAdministrator)
-	judges := "!(" + isOfProof + ")"
-	if _, isOwn := OwnName(name); !isOwn {
-		judges += " || " + isProbeOf(name)
+	judgesProof := isProbeOf(name)
+	if _, isOwn := OwnName(name); isOwn {
+		judgesProof = "false"
 	}
-	sparesProof := registration.MatchCondition{Name: ProofCondition, Expression: judges}
+	sparesProof := registration.MatchCondition{Name: ProofCondition, Expression: fmt.Sprintf(`%s ? %s : %s`, isOfProof, judgesProof, judges)}
 	spec.MatchConditions = append(slices.Clone(spec.MatchConditions), sparesProof)
 	return deploy.Rule{Name: name, Action: action, Spec: spec}
 }
