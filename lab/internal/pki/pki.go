@@ -20,20 +20,26 @@ import (
 type Leaf struct {
 	User, Group string
 	Hosts       []string
+	// RenewWithin is how near its end a pair that exists has to be, to be issued anew.
+	RenewWithin time.Duration
 }
+
+// Lifetime is that of a leaf. A CA lasts ten times as long.
+const Lifetime = 365 * 24 * time.Hour
 
 // NewCA writes a self-signed authority to stem.crt and stem.key. It can itself serve the hosts.
 func NewCA(stem string, hosts ...string) error {
 	template := newTemplate(pkix.Name{CommonName: filepath.Base(stem)})
 	template.IsCA, template.BasicConstraintsValid, template.DNSNames = true, true, hosts
+	template.NotAfter = time.Now().Add(10 * Lifetime)
 	template.KeyUsage |= x509.KeyUsageCertSign
 	return write(stem, template, nil)
 }
 
 // Issue writes stem.crt and stem.key, signed by the authority at caStem.
-// A pair that exists is kept, as RKE2 keeps one that is not about to expire.
+// Like RKE2, it keeps a pair that is not about to expire, and gives any other a new key too.
 func Issue(stem, caStem string, leaf Leaf) error {
-	if _, err := tls.LoadX509KeyPair(stem+".crt", stem+".key"); err == nil {
+	if pair, err := tls.LoadX509KeyPair(stem+".crt", stem+".key"); err == nil && time.Until(pair.Leaf.NotAfter) > leaf.RenewWithin {
 		return nil
 	}
 	ca, err := tls.LoadX509KeyPair(caStem+".crt", caStem+".key")
@@ -55,6 +61,25 @@ func Issue(stem, caStem string, leaf Leaf) error {
 	return write(stem, template, &ca)
 }
 
+// Redate returns a leaf as it would be had it been issued for the same key, a Lifetime before its end. It fails unless the authority at caStem has signed it.
+func Redate(certPEM []byte, caStem string, end time.Time) ([]byte, error) {
+	ca, err := tls.LoadX509KeyPair(caStem+".crt", caStem+".key")
+	block, _ := pem.Decode(certPEM)
+	if err != nil || block == nil {
+		return nil, errors.Join(err, errors.New("there is no certificate to give a new date"))
+	}
+	leaf, err := x509.ParseCertificate(block.Bytes)
+	if err == nil {
+		err = leaf.CheckSignatureFrom(ca.Leaf)
+	}
+	if err != nil {
+		return nil, err
+	}
+	leaf.NotBefore, leaf.NotAfter = end.Add(-Lifetime), end
+	block.Bytes, err = x509.CreateCertificate(rand.Reader, leaf, ca.Leaf, leaf.PublicKey, ca.PrivateKey)
+	return pem.EncodeToMemory(block), err
+}
+
 // ClientConfig trusts the authority at caStem and presents the pair at stem.
 func ClientConfig(stem, caStem string) (*tls.Config, error) {
 	pair, err := tls.LoadX509KeyPair(stem+".crt", stem+".key")
@@ -74,7 +99,7 @@ func newTemplate(subject pkix.Name) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:   subject,
 		NotBefore: time.Now().Add(-time.Hour),
-		NotAfter:  time.Now().AddDate(1, 0, 0),
+		NotAfter:  time.Now().Add(Lifetime),
 		KeyUsage:  x509.KeyUsageDigitalSignature,
 	}
 }

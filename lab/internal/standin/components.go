@@ -30,6 +30,7 @@ func (n *node) startControllerManager() error {
 		defaults["cluster-signing-"+signer+"-key-file"] = n.tls(ca + ".key")
 	}
 	pod := n.controlPlanePod(name, "10257", defaults)
+	pod.credentials = []string{n.tls("client-controller.crt")}
 	pod.args = append([]string{"--terminated-pod-gc-threshold=1000"}, pod.args...)
 	return n.writePod(pod)
 }
@@ -39,7 +40,9 @@ func (n *node) startScheduler() error {
 	if n.flags.on("disable-scheduler") {
 		return os.RemoveAll(n.manifestPath(name))
 	}
-	return n.writePod(n.controlPlanePod(name, "10259", map[string]string{"kubeconfig": n.data("server/cred/scheduler.kubeconfig")}))
+	pod := n.controlPlanePod(name, "10259", map[string]string{"kubeconfig": n.data("server/cred/scheduler.kubeconfig")})
+	pod.credentials = []string{n.tls("client-scheduler.crt")}
+	return n.writePod(pod)
 }
 
 // controlPlanePod runs on every server. The one that has the leader's Lease does the work, and exits when it loses that.
@@ -84,11 +87,12 @@ func (n *node) startKubeProxy(ctx context.Context) error {
 		"proxy-mode":                        "iptables",
 	}
 	return n.writePod(podSpec{
-		name:       name,
-		image:      KubernetesImage(n.version),
-		args:       componentArgs(defaults, n.flags["kube-proxy-arg"]),
-		dirs:       []string{n.data("agent")},
-		probe:      httpProbe(corev1.URISchemeHTTP, "10256"),
-		privileged: true,
+		name:        name,
+		image:       KubernetesImage(n.version),
+		args:        componentArgs(defaults, n.flags["kube-proxy-arg"]),
+		dirs:        []string{n.data("agent")},
+		probe:       httpProbe(corev1.URISchemeHTTP, "10256"),
+		privileged:  true,
+		credentials: []string{n.data("agent/client-kube-proxy.crt")},
 	})
 }

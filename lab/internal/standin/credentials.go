@@ -14,13 +14,18 @@ func authority(name string) string { return filepath.Join(BootstrapDir, name) }
 func (n *node) writeCredentials() error {
 	hosts := []string{"localhost", "127.0.0.1", "::1", n.name, n.ip}
 	agent := func(name string) string { return n.data("agent", name) }
+	// An agent fetches new certificates at every start.
+	fetch := func(name, ca string, leaf pki.Leaf) error {
+		leaf.RenewWithin = pki.Lifetime
+		return pki.Issue(agent(name), authority(ca), leaf)
+	}
 	err := errors.Join(
 		copyFile(authority("server-ca.crt"), agent("server-ca.crt")),
 		copyFile(authority("client-ca.crt"), agent("client-ca.crt")),
-		pki.Issue(agent("client-kubelet"), authority("client-ca"), pki.Leaf{User: "system:node:" + n.name, Group: "system:nodes"}),
-		pki.Issue(agent("serving-kubelet"), authority("server-ca"), pki.Leaf{User: n.name, Hosts: hosts}),
+		fetch("client-kubelet", "client-ca", pki.Leaf{User: "system:node:" + n.name, Group: "system:nodes"}),
+		fetch("serving-kubelet", "server-ca", pki.Leaf{User: n.name, Hosts: hosts}),
 		n.writeKubeconfig(agent("kubelet.kubeconfig"), agent("server-ca"), agent("client-kubelet")),
-		pki.Issue(agent("client-kube-proxy"), authority("client-ca"), pki.Leaf{User: "system:kube-proxy"}),
+		fetch("client-kube-proxy", "client-ca", pki.Leaf{User: "system:kube-proxy"}),
 		n.writeKubeconfig(agent("kubeproxy.kubeconfig"), agent("server-ca"), agent("client-kube-proxy")),
 	)
 	if err != nil || !n.server {
@@ -45,6 +50,7 @@ func (n *node) writeCredentials() error {
 		{"etcd/server-client", "etcd/server-ca", pki.Leaf{User: "etcd-server", Hosts: hosts}},
 		{"etcd/peer-server-client", "etcd/peer-ca", pki.Leaf{User: "etcd-peer", Hosts: hosts}},
 	} {
+		cert.leaf.RenewWithin = n.renewalWindow()
 		errs = append(errs, pki.Issue(n.tls(cert.name), authority(cert.ca), cert.leaf))
 	}
 	for _, path := range []string{"/etc/rancher/rke2/rke2.yaml", n.data("server/cred/admin.kubeconfig")} {

@@ -26,7 +26,8 @@ func (n *node) startEtcd(ctx context.Context) error {
 	}
 	err := n.writePod(podSpec{
 		name: "etcd", image: EtcdImage, args: []string{"--config-file=" + config},
-		dirs: []string{n.data("server/db/etcd"), n.tls("etcd")},
+		dirs:        []string{n.data("server/db/etcd"), n.tls("etcd")},
+		credentials: []string{n.tls("etcd/server-client.crt"), n.tls("etcd/peer-server-client.crt")},
 	})
 	if err != nil {
 		return err

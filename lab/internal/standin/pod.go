@@ -23,6 +23,8 @@ type podSpec struct {
 	privileged            bool
 	dirs, files, unhashed []string
 	extraMounts, extraEnv []string
+	// credentials are files that the pod reads through one of its dirs, and that are in its hash all the same.
+	credentials []string
 }
 
 func (n *node) manifestPath(name string) string { return n.data("agent/pod-manifests", name+".yaml") }
@@ -30,7 +32,7 @@ func (n *node) manifestPath(name string) string { return n.data("agent/pod-manif
 func (n *node) writePod(spec podSpec) error {
 	files := append(slices.Clone(spec.files), namedFiles(spec.args, spec.unhashed)...)
 	hash := sha256.New()
-	for _, file := range files {
+	for _, file := range slices.Concat(files, spec.credentials) {
 		content, err := os.ReadFile(file)
 		if err != nil {
 			return err

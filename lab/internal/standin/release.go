@@ -1,6 +1,9 @@
 package standin
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // release is the RKE2 release that the stand-in plays.
 type release struct{ minor, patch int }
@@ -52,3 +55,12 @@ func (r release) deletesKubeProxy() bool { return r.from(map[int]int{27: 13, 28:
 // hasCloudControllers ends with Kubernetes 1.37, whose controller manager exits on their names.
 // That RKE2 then stops naming them is inferred.
 func (r release) hasCloudControllers() bool { return r.minor < 37 }
+
+// renewalWindow is how near its end a server's certificate has to be for a start to renew it.
+func (r release) renewalWindow() time.Duration {
+	const day = 24 * time.Hour
+	if r.from(map[int]int{30: 13, 31: 9, 32: 5, 33: 1}) {
+		return 120 * day
+	}
+	return 90 * day
+}
