@@ -58,7 +58,7 @@ func TestApplyThenReleaseLeavesEveryByte(t *testing.T) {
 		}
 		for range 5 {
 			applied := run(store.Apply)
-			if invalid := applied.State == status.Refused && applied.Findings[len(applied.Findings)-1].Code == "yaml-invalid"; applied.Revision == "" && !invalid {
+			if invalid := applied.State == status.Refused && applied.Findings.Has("yaml-invalid"); applied.Revision == "" && !invalid {
 				t.Fatalf("not applied: %s", applied.Line())
 			}
 			run(store.Release)

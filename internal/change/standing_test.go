@@ -15,7 +15,7 @@ import (
 const unlisted = "kubelet-arg: [flag-of-a-vendors-build=1]\n"
 
 func (m *machine) runsRelease(version string) {
-	m.disk.put("/var/lib/rancher/rke2/agent/pod-manifests/kube-proxy.yaml", []byte("spec: {containers: [{image: 'k:"+version+"-rke2r1', args: [--v=0]}]}"))
+	m.disk.put("/var/lib/rancher/rke2/agent/pod-manifests/kube-proxy.yaml", []byte("spec: {containers: [{image: 'k:"+version+"-rke2r1', args: [--proxy-mode=iptables]}]}"))
 }
 
 // runningWith returns a server that someone else has restarted on an edit, and that has come up healthy.

@@ -43,6 +43,7 @@ var (
 	PatternsOverlap      = define("patterns-overlap", Error, firm)
 	FieldOwnedByOther    = define("field-owned-by-other", Warning, waivable)
 	ObjectRefused        = define("object-refused", Warning, waivable)
+	NextStartAtRisk      = define("next-start-at-risk", Error, firm)
 	RehearsalFailed      = define("rehearsal-failed", Error, waivable)
 	RehearsalUnavailable = define("rehearsal-unavailable", Warning, waivable)
 	InotifyUnavailable   = define("inotify-unavailable", Warning, firm)
@@ -143,12 +144,29 @@ var (
 	DiffersFromStored = define("differs-from-stored", Error, waivable)
 	LeftoverCopy      = define("leftover-copy", Warning, waivable)
 	TemplateBroken    = define("containerd-template-broken", Error, waivable)
+	TemplateStale     = define("containerd-template-stale", Warning, waivable)
+	ProxyMisroutes    = define("proxy-misroutes", Warning, waivable)
+	SettingOverridden = define("setting-overridden", Warning, waivable)
+	ManifestDeleted   = define("manifest-deleted", Warning, waivable)
+	OneOffSwitch      = define("one-off-switch", Error, waivable)
+	KubeconfigExposed = define("kubeconfig-writable-by-others", Warning, waivable)
+)
+
+// What goes wrong with time.
+var (
+	CertificateExpiring   = define("certificate-expiring", Warning, waivable)
+	CertificateExpired    = define("certificate-expired", Error, waivable)
+	CertificateNotRenewed = define("certificate-not-renewed", Warning, waivable)
+	CertificateDamaged    = define("certificate-damaged", Error, waivable)
+	SnapshotOverdue       = define("snapshot-overdue", Warning, waivable)
+	DatabaseNearQuota     = define("etcd-near-quota", Warning, waivable)
 )
 
 // Registries. The last six are of `check --online`.
 var (
 	RegistryInvalid     = define("registry-invalid", Warning, waivable)
 	RegistryUnused      = define("registry-setting-unused", Warning, waivable)
+	MirrorUnusable      = define("registry-mirror-unusable", Warning, waivable)
 	RegistryCertificate = define("registry-certificate-unusable", Warning, waivable)
 	RegistryAnswers     = define("registry-answers", Info, firm)
 	RegistryNameFailed  = define("registry-name-failed", Error, firm)

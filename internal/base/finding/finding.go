@@ -149,6 +149,11 @@ func (l List) Has(code Code) bool {
 	return slices.ContainsFunc(l, func(f Finding) bool { return f.Code == code })
 }
 
+// Beyond returns the findings whose code some others lack.
+func (l List) Beyond(others List) List {
+	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return others.Has(f.Code) })
+}
+
 // HasErrors reports whether any finding is an error.
 func (l List) HasErrors() bool { return len(l.With(Error)) > 0 }
 

@@ -27,6 +27,8 @@ const (
 	OfTwin
 	// OfRule is one of admission.policies.
 	OfRule
+	// OfPendingKey is a key of RKE2's config with an edit that RKE2 has not loaded.
+	OfPendingKey
 )
 
 // Named returns the subject of this kind that has a name.

@@ -40,6 +40,7 @@ type Node struct {
 	Ready           bool
 	Version         string // of its kubelet
 	Address         string
+	PodRanges       []string
 	Answer          *Answer
 	ResourceVersion string
 	Report          *Report // nil until a steward there has had a policy
@@ -60,6 +61,7 @@ func (n Node) Endpoint() string { return net.JoinHostPort(n.Address, "6443") }
 
 func nodeOf(object *corev1.Node) Node {
 	node := Node{Name: object.Name, UID: object.UID, ResourceVersion: object.ResourceVersion, Version: object.Status.NodeInfo.KubeletVersion}
+	node.PodRanges = object.Spec.PodCIDRs
 	_, node.APIServer = object.Labels[controlPlaneLabel]
 	_, node.Etcd = object.Labels[etcdLabel]
 	node.Ready = slices.ContainsFunc(object.Status.Conditions, func(condition corev1.NodeCondition) bool {

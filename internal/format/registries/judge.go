@@ -7,8 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -38,6 +36,7 @@ func (c Config) Judge(read func(path string) hostfs.File, now time.Time) (found 
 			found.Add(judgeRewrite(rule)...)
 		}
 	}
+	found.Add(c.unusableMirrors()...)
 	uses := c.uses()
 	for _, host := range c.Get("configs").Fields {
 		found.Add(uses.judge(host)...)
@@ -57,39 +56,6 @@ func judgeKey(entry yamldoc.Field) finding.List {
 		return finding.List{problem.Do("write %s, with no scheme and no path", parsed.Host)}
 	}
 	return finding.List{problem.Do(`write HOST, HOST:PORT, or "*" alone`)}
-}
-
-var groupReference = regexp.MustCompile(`\$(\w+)|\$\{(\w+)\}`)
-
-func judgeRewrite(rule yamldoc.Field) finding.List {
-	pattern, err := regexp.Compile(rule.Key)
-	if err != nil {
-		return finding.List{finding.RegistryInvalid.At(rule.Place, "the rewrite pattern %q is not valid: %v", rule.Key, err).
-			So("containerd skips the rule.").Do("write a Go regular expression, such as ^rancher/(.*)")}
-	}
-	for _, match := range groupReference.FindAllStringSubmatch(rule.Value.Text, -1) {
-		name := match[1] + match[2]
-		if number, err := strconv.Atoi(name); err == nil && number > pattern.NumSubexp() || err != nil && pattern.SubexpIndex(name) < 0 {
-			return finding.List{finding.RegistryInvalid.At(rule.Place, "the rewrite of %q uses %s, and the pattern has no such group", rule.Key, match[0]).
-				So("That part of the name comes out empty.").Do("put the part in brackets in the pattern, and write ${1} if a letter follows")}
-		}
-	}
-	return nil
-}
-
-// UnusedRewrites finds rewrites with no endpoint to apply to. RKE2 applies none to a registry's own address.
-func (c Config) UnusedRewrites() (found finding.List) {
-	rewritten := map[string]bool{}
-	for _, endpoint := range c.Endpoints() {
-		rewritten[endpoint.Registry] = rewritten[endpoint.Registry] || endpoint.Mirror && !endpoint.isOwnAddress()
-	}
-	for _, mirror := range c.Get("mirrors").Fields {
-		if rewrite := mirror.Value.Get("rewrite"); len(rewrite.Fields) > 0 && !rewritten[mirror.Key] {
-			found.Add(finding.RegistryUnused.At(rewrite.Place, "the rewrite for %s has no endpoint but the registry's own", secret.Mask(mirror.Key)).
-				So("RKE2 applies no rewrite to that one.").Do("list an endpoint that differs from it; for the same host, add :443"))
-		}
-	}
-	return found
 }
 
 // uses tells which hosts the mirrors name.

@@ -186,6 +186,17 @@ func (c Config) Endpoints() []Endpoint {
 	return endpoints
 }
 
+// Names reports whether a host is a registry or an endpoint of the config. _default is containerd's name for the Wildcard.
+func (c Config) Names(host string) bool {
+	if host == "_default" {
+		host = Wildcard
+	}
+	isHost := func(endpoint Endpoint) bool {
+		return endpoint.Host == host || endpoint.Host == dockerHub && host == dockerHubHost
+	}
+	return c.Get("mirrors").Has(host) || c.Get("configs").Has(host) || slices.ContainsFunc(c.Endpoints(), isHost)
+}
+
 // Shown writes the config as it takes effect, with nothing in it that may be a secret. Unknown keys may be.
 func (c Config) Shown() string {
 	var out strings.Builder

@@ -98,7 +98,7 @@ type AddOn struct {
 // AddOns lists those of a node.
 func AddOns(node *rke2.Snapshot) []AddOn {
 	c := checker{Subject: Subject{Node: node}, config: node.Config}
-	docs := c.autoDeployed(c.config.DataPath("server/manifests"), 0)
+	docs := c.autoDeployed()
 	labelled := map[string]map[string]string{}
 	for _, doc := range docs {
 		if doc.Get("kind").Text == "Namespace" {
@@ -189,24 +189,63 @@ func podOf(doc yamldoc.Node) *corev1.PodTemplateSpec {
 	return workload.Pod()
 }
 
-// autoDeployed reads the folder as RKE2 does. RKE2's own charts are large, and go to kube-system.
-func (c *checker) autoDeployed(dir string, depth int) []yamldoc.Node {
-	const deepest = 8
+// autoDeployed reads the folder as RKE2 does. It leaves out RKE2's own charts, which are large, and go to kube-system.
+func (c *checker) autoDeployed() []yamldoc.Node {
 	var docs []yamldoc.Node
-	entries, _ := c.Node.Files.List(dir)
-	for _, entry := range entries {
-		path := filepath.Join(dir, entry.Name)
-		stem := strings.TrimSuffix(entry.Name, filepath.Ext(entry.Name))
-		switch {
-		case strings.HasPrefix(entry.Name, ".") || strings.HasPrefix(entry.Name, "rke2-") || c.isDisabled(stem):
-		case entry.Dir && depth < deepest:
-			docs = append(docs, c.autoDeployed(path, depth+1)...)
-		case (rke2.IsDropInName(entry.Name) || strings.HasSuffix(entry.Name, ".json")) && !c.Node.Files.Exists(path+".skip"):
-			some, _ := yamldoc.ParseAll(path, c.Node.Files.Read(path).Data) // RKE2 reports a broken one itself, on its Addon
-			for _, doc := range some {
-				docs = append(append(docs, doc), doc.Get("items").Items...)
-			}
+	top := c.config.AutoDeployDir()
+	for _, path := range c.manifestsBelow(top, 0) {
+		isPackaged := filepath.Dir(path) == top && slices.Contains(rke2.PackagedManifests, stemOf(path))
+		if isPackaged || c.config.Disables(stemOf(path)) || c.Node.Files.Exists(path+".skip") {
+			continue
+		}
+		some, _ := yamldoc.ParseAll(path, c.Node.Files.Read(path).Data) // RKE2 reports a broken one itself, on its Addon
+		for _, doc := range some {
+			docs = append(append(docs, doc), doc.Get("items").Items...)
 		}
 	}
 	return docs
+}
+
+// manifestsBelow lists the files that RKE2 takes for manifests, but for those in a folder that is disabled.
+func (c *checker) manifestsBelow(dir string, depth int) []string {
+	const deepest = 8
+	var paths []string
+	entries, _ := c.Node.Files.List(dir)
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name)
+		switch {
+		case strings.HasPrefix(entry.Name, "."):
+		case entry.Dir && depth < deepest && !c.config.Disables(entry.Name):
+			paths = append(paths, c.manifestsBelow(path, depth+1)...)
+		case !entry.Dir && (rke2.IsDropInName(entry.Name) || strings.HasSuffix(entry.Name, ".json")):
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func stemOf(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }
+
+// deletedManifests finds a file of the operator's that goes with a disabled chart of RKE2's, since it has the same name.
+// Package drift has the one that RKE2 first writes over.
+func (c *checker) deletedManifests() {
+	top := c.config.AutoDeployDir()
+	for _, path := range c.manifestsBelow(top, 0) {
+		stem := stemOf(path)
+		isOwnName := slices.Contains(rke2.PackagedManifests, stem) && path != filepath.Join(top, stem+".yaml")
+		if isOwnName && c.config.Disables(stem) {
+			c.found.Add(finding.ManifestDeleted.At(finding.In(path), "%s has the name of %s, which is in disable", filepath.Base(path), stem).
+				So("RKE2 deletes the file, and all that it has installed.").Do("give the file a name of your own"))
+		}
+	}
+}
+
+// HasChartValues reports whether the auto-deploy folder gives any chart values of the operator's.
+func HasChartValues(node *rke2.Snapshot) bool {
+	c := checker{Subject: Subject{Node: node}, config: node.Config}
+	return slices.ContainsFunc(c.autoDeployed(), func(doc yamldoc.Node) bool {
+		spec := doc.Get("spec")
+		hasValues := spec.Has("valuesContent") || spec.Has("values") || spec.Has("valuesSecrets") || spec.Has("set")
+		return hasValues && strings.HasPrefix(doc.Get("kind").Text, "HelmChart")
+	})
 }

@@ -25,6 +25,8 @@ type Subject struct {
 	// Parts do the same for the revision's other files of settings.
 	Parts part.List
 	Now   time.Time
+	// PodRanges are those that the cluster has given the node, if that is known.
+	PodRanges []string
 	// Namespaces are the fields that each namespace is known to have, or is about to get.
 	Namespaces func(name string) deploy.Fields
 }
@@ -51,9 +53,10 @@ func Run(subject Subject) finding.List {
 		c.keys, c.values, c.discards, c.unreadFiles, c.profile, c.host, c.release,
 		c.join, c.taintLists, c.network, c.conflicts, c.resources, c.registries, c.containerd,
 		c.componentFlags, c.kubelet, c.etcd, c.etcdQuota, c.scheduler, c.proxyFile, c.probedAddresses,
+		c.proxy, c.rancherWins,
 	}
 	if node.Role != rke2.Worker {
-		checks = append(checks, c.cni, c.kubeProxyReplaced, c.snapshots, c.stored)
+		checks = append(checks, c.cni, c.kubeProxyReplaced, c.snapshots, c.stored, c.clusterReset, c.deletedManifests)
 	}
 	if node.Role.HasAPIServer() {
 		checks = append(checks, c.loadAdmission, c.plugins, c.entries, c.rivalFiles, c.flagFiles, c.mounts, c.mountTypes)

@@ -14,12 +14,12 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
-	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 const (
 	noContainerd  = "containerd would not start, and RKE2 would wait for it."
+	noConfig      = "RKE2 could not write containerd's config, and would not start."
 	beginWithBase = `begin it with {{ template "base" . }}, and keep only your additions`
 )
 
@@ -33,16 +33,23 @@ func (c *checker) containerd() {
 	path := c.Node.ContainerdTemplate()
 	c.unusedTemplates(path)
 	file := c.Node.Files.Read(path)
-	if path == "" || file.Err != nil || !c.templateParses(file) {
+	if path == "" || file.Err != nil {
+		return
+	}
+	root := c.parseTemplate(file)
+	if root == nil {
 		return
 	}
 	name, text := filepath.Base(path), string(file.Data)
+	certain := certainText(text, root)
+	c.templateFields(path, text, root)
+	c.templatePaths(path, text)
 	hasBase := baseTemplate.MatchString(text)
 	hasSocket := strings.Contains(text, "/run/k3s/containerd/containerd.sock") || strings.Contains(text, ".Containerd.Address")
 	switch {
 	case hasBase && !c.Node.Version.Has(rke2.HasBaseTemplate):
 		c.found.Add(finding.TemplateBroken.At(finding.In(path), "%s includes the base template, which RKE2 %s does not have", name, c.Node.Version).
-			So(noContainerd).Do("copy the generated config.toml into it instead, or upgrade RKE2 first"))
+			So(noContainerd).Do("upgrade RKE2 first; until then, begin it with a copy of this release's own template"))
 	case hasBase && strings.Trim(baseTemplate.FindStringSubmatch(text)[1], " -") == "":
 		c.found.Add(finding.TemplateBroken.At(finding.In(path), "%s includes the base template with no dot after its name", name).
 			So("The base would get none of the node's settings.").Do(`write {{ template "base" . }}`))
@@ -53,7 +60,8 @@ func (c *checker) containerd() {
 		c.found.Add(finding.TemplateBroken.At(finding.In(path), "%s has neither the base template nor a pause image", name).As(finding.Warning).
 			So("It replaces containerd's whole config, so RKE2's own settings are lost.").Do(beginWithBase))
 	default:
-		c.templateTOML(file, hasBase)
+		c.templateTables(path, certain, hasBase)
+		c.templateTOML(file)
 	}
 }
 
@@ -82,23 +90,23 @@ var meantAsTemplate = regexp.MustCompile(`^config[\w.-]*\.(tmpl|tpl|templ|templa
 
 var templateErrorLine = regexp.MustCompile(`^template: [^:]*:(\d+): `)
 
-// templateParses does not show the parser's error, which quotes the template.
-func (c *checker) templateParses(file hostfs.File) bool {
+// parseTemplate returns nil for one that does not parse. It does not show the parser's error, which quotes the template.
+func (c *checker) parseTemplate(file hostfs.File) *parse.ListNode {
 	functions := map[string]any{} // the parser only looks whether a name has a value
 	for name := range strings.FieldsSeq(templateFunctions) {
 		functions[name] = true
 	}
-	_, err := parse.Parse("config", string(file.Data), "", "", functions)
+	trees, err := parse.Parse("config", string(file.Data), "", "", functions)
 	if err == nil {
-		return true
+		return trees["config"].Root
 	}
 	place := finding.In(file.Path)
 	if match := templateErrorLine.FindStringSubmatch(err.Error()); match != nil {
 		place.Line, _ = strconv.Atoi(match[1])
 	}
-	c.found.Add(finding.TemplateBroken.At(place, "%s is not a valid Go template", filepath.Base(file.Path)).So("RKE2 could not write containerd's config, and would not start.").
+	c.found.Add(finding.TemplateBroken.At(place, "%s is not a valid Go template", filepath.Base(file.Path)).So(noConfig).
 		Do("close each {{ with }}, end each if and range, and use only RKE2's functions"))
-	return false
+	return nil
 }
 
 // baseTables matches the version, and the headers of some tables, that the base template always has. TOML allows neither twice.
@@ -109,16 +117,83 @@ var baseTables = map[string]*regexp.Regexp{
 		`(?m)\A\s*version\s*=|^[ \t]*\[plugins\.["']io\.containerd\.(grpc\.v1\.cri["']|cri\.v1\.images["']|cri\.v1\.runtime["'](\.containerd\.runtimes\.runc(\.options)?)?)\]`),
 }
 
+// Each version of containerd's config has its own names for the tables of the runtimes and the images, and ignores the other's.
+var (
+	tableOfVersion2 = regexp.MustCompile(`(?m)^[ \t]*\[plugins\.["']io\.containerd\.grpc\.v1\.cri["']\.(containerd|cni|registry)\b`)
+	tableOfVersion3 = regexp.MustCompile(`(?m)^[ \t]*\[plugins\.["']io\.containerd\.cri\.v1\.(runtime|images)["']`)
+	version3        = regexp.MustCompile(`(?m)^\s*version\s*=\s*3\b`)
+)
+
+// templateTables finds tables that containerd would get twice, or would ignore. certain is from certainText.
+func (c *checker) templateTables(path, certain string, hasBase bool) {
+	name := filepath.Base(path)
+	placeOf := func(match []int) finding.Place { return finding.Place{File: path, Line: lineAt(certain, match[1])} }
+	if header := baseTables[name].FindStringIndex(certain); hasBase && header != nil {
+		c.found.Add(finding.TemplateBroken.At(placeOf(header), "%s has a table or a version that the base template has too", name).So(noContainerd).
+			Do("add only tables of your own; %s", c.lastingWayToChangeTable()))
+		return
+	}
+	isVersion3 := hasBase && name == rke2.ContainerdTemplateV3 || !hasBase && version3.MatchString(certain)
+	foreign, fix := tableOfVersion3, "move it to "+rke2.ContainerdTemplateV3+`, or name the table below plugins."io.containerd.grpc.v1.cri"`
+	if isVersion3 {
+		foreign, fix = tableOfVersion2, "name the table below plugins.'io.containerd.cri.v1.runtime', or 'io.containerd.cri.v1.images' for a registry"
+	}
+	switch header := foreign.FindStringIndex(certain); {
+	case isVersion3 && !c.Node.Version.Has(rke2.RunsContainerd2):
+		c.found.Add(finding.TemplateBroken.At(finding.In(path), "%s has version = 3, which the containerd of RKE2 %s does not read", name, c.Node.Version).
+			So(noContainerd).Do(beginWithBase))
+	case header != nil:
+		c.found.Add(finding.TemplateStale.At(placeOf(header), "%s has a table of another version of containerd's config", name).
+			So("containerd ignores it.").Do("%s", fix))
+	}
+}
+
+// lastingWayToChangeTable never names a copy of the generated file, which would go stale at the next upgrade.
+func (c *checker) lastingWayToChangeTable() string {
+	const byKey = "RKE2's keys default-runtime, snapshotter, pause-image and nonroot-devices change its own"
+	if folder := c.Node.ContainerdDropInDir(); folder != "" {
+		return byKey + ", and so does a .toml file in " + folder
+	}
+	return byKey + "; for anything else, replace the base with this release's template, actions and all, and compare it at each upgrade"
+}
+
+var (
+	// releaseFolder is where RKE2 unpacks the programs of one release.
+	releaseFolder = regexp.MustCompile(`(?m)^[^#\n]*["'](/[^"'\s]*/data/(v1\.\d+\.\d+-rke2r\d+)[^/"'\s]*)`)
+	// runtimeProgram has no action in it.
+	runtimeProgram = regexp.MustCompile(`(?m)^[ \t]*BinaryName\s*=\s*["'](/[^"'{]+)["']`)
+)
+
+// templatePaths finds programs that are gone, or that will be after an upgrade.
+func (c *checker) templatePaths(path, text string) {
+	const noContainer = "No container of that runtime would start."
+	name := filepath.Base(path)
+	for _, match := range releaseFolder.FindAllStringSubmatchIndex(text, -1) {
+		folder, release := text[match[2]:match[3]], text[match[4]:match[5]]
+		stale := finding.TemplateStale.At(finding.Place{File: path, Line: lineAt(text, match[2])}, "%s names the folder of one release, %s", name, release).
+			So("An upgrade leaves that folder behind, or deletes it.").Do("write %s, which always leads to the present release", c.config.DataPath("bin"))
+		named, _ := rke2.ParseVersion(release)
+		if named.Differs(c.Node.Version) && c.Node.Files.Exists(filepath.Dir(folder)) && !c.Node.Files.Exists(folder) {
+			stale = stale.As(finding.Error).So("That folder is gone. %s", noContainer)
+		}
+		c.found.Add(stale)
+	}
+	for _, match := range runtimeProgram.FindAllStringSubmatchIndex(text, -1) {
+		program := text[match[2]:match[3]]
+		// RKE2 unpacks its own programs as it starts, and a tree need not have the node's.
+		isJudged := !hostfs.Within(program, c.config.DataPath("")) && c.Node.Files.Exists("/usr/bin")
+		if isJudged && !c.Node.Files.Exists(program) {
+			c.found.Add(finding.TemplateStale.At(finding.Place{File: path, Line: lineAt(text, match[2])}, "%s names the runtime %s, which does not exist", name, program).
+				ForLackOf(program).So(noContainer).Do("install it, or correct the path"))
+		}
+	}
+}
+
 // templateTOML judges a template that is plain TOML, but for the base.
-func (c *checker) templateTOML(file hostfs.File, hasBase bool) {
+func (c *checker) templateTOML(file hostfs.File) {
 	name, text := filepath.Base(file.Path), baseTemplate.ReplaceAllString(string(file.Data), "")
 	if strings.Contains(text, "{{") {
 		return
-	}
-	if header := baseTables[name].FindStringIndex(text); hasBase && header != nil {
-		place := finding.Place{File: file.Path, Line: strings.Count(text[:header[1]], "\n") + 1}
-		c.found.Add(finding.TemplateBroken.At(place, "%s has a table or a version that the base template has too", name).So(noContainerd).
-			Do("add only tables of your own; to change one of RKE2's, copy the whole generated config.toml instead of the base"))
 	}
 	invalid, isInvalid := errors.AsType[*toml.DecodeError](toml.Unmarshal([]byte(text), &struct{}{}))
 	switch {
@@ -150,42 +225,5 @@ func (c *checker) templateKeepsRegistries(hasCredentials bool) {
 	if lost != "" {
 		c.found.Add(finding.RegistryUnused.At(finding.In(path), "%s leaves out the registries' %s", filepath.Base(path), lost).
 			So("It replaces containerd's whole config.").Do(beginWithBase))
-	}
-}
-
-// registries finds what RKE2 would ignore in registries.yaml, or hang on.
-func (c *checker) registries() {
-	config, found := c.Node.Registries(c.config)
-	if c.Registries != nil {
-		config, found = *c.Registries, nil
-	}
-	c.found.Add(found...)
-	if named := c.Node.Base.Value(rke2.KeyPrivateRegistry); named.Text != "" && named.Text != (rke2.Config{}).RegistriesFile() && !c.Node.Files.Exists(named.Text) {
-		c.found.Add(finding.FileMissing.At(named.Place, "private-registry, %s, does not exist", named.Text).As(finding.Warning).
-			ForLackOf(named.Text).So("RKE2 starts with no registry settings, and says nothing.").Do("correct the path"))
-	}
-	if !found.HasErrors() {
-		c.embeddedRegistry(config)
-	}
-	if found.HasErrors() || config.Empty() {
-		return
-	}
-	if c.Node.WritesHostsFiles() && !c.config.On("disable-default-registry-endpoint") {
-		c.found.Add(config.UnusedRewrites()...)
-	}
-	for _, problem := range config.Judge(c.Node.Files.Read, c.Now) {
-		if problem.Code != finding.RegistryUnused && problem.File == c.PolicyFile {
-			problem = problem.As(finding.Error) // no restart for a setting that is known not to work
-		}
-		c.found.Add(problem)
-	}
-	c.templateKeepsRegistries(config.HasCredentials())
-}
-
-func (c *checker) embeddedRegistry(config registries.Config) {
-	const key = "embedded-registry"
-	if c.Node.Role.Uses(key) && c.config.On(key) && len(config.Get("mirrors").Fields) == 0 {
-		c.found.Add(finding.SettingIgnored.At(c.config.Value(key).Place, "%s is on, and registries.yaml has no mirrors", key).
-			So("RKE2 does not start the embedded registry on this node.").Do(`list the registries to share under mirrors, or "*" for all`))
 	}
 }

@@ -132,7 +132,6 @@ func (c *checker) isSet(key string) bool {
 // conflicts finds keys that RKE2 does not take together, or one without another.
 func (c *checker) conflicts() {
 	for _, pair := range [][2]string{
-		{"cluster-reset", "server"},
 		{"datastore-endpoint", "disable-apiserver"},
 		{"node-external-ip", "cloud-provider-name"},
 	} {

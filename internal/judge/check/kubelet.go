@@ -141,6 +141,7 @@ func (c *checker) kubelet() {
 	c.overReserved(settings)
 	c.checkpoints(settings)
 	c.staticPodFolder(settings)
+	c.podAddresses(settings)
 }
 
 // kubeletValues are the kubelet's settings by flag, each with its values from the weakest source to the strongest.

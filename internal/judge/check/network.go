@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	netutils "k8s.io/utils/net"
@@ -123,50 +122,6 @@ func (c *checker) nodeFamilies(pods []addressRange) {
 	}
 }
 
-// podRangeSizes finds a range that the controller manager cannot cut into the nodes' ranges.
-func (c *checker) podRangeSizes(pods []addressRange) {
-	const mostIPv6NodeBits = 16
-	flags := c.config.Flags(rke2.ComponentNamed(rke2.ControllerManager).ArgKey)
-	if flags.Last("allocate-node-cidrs").IsOff() || flags.Has("cluster-cidr") {
-		return
-	}
-	if single := flags.Last("node-cidr-mask-size"); single.Name != "" && len(pods) > 1 {
-		c.found.Add(finding.NetworkInvalid.At(single.Place, "node-cidr-mask-size cannot be used with two IP families").So("The controller manager would exit once it leads.").
-			Do("%s", replace(`"node-cidr-mask-size"`, `"node-cidr-mask-size-ipv4"`)))
-		return
-	}
-	for _, podRange := range pods {
-		flag, usual := "node-cidr-mask-size-ipv4", "24"
-		if podRange.Addr().Is6() {
-			flag, usual = "node-cidr-mask-size-ipv6", "64"
-		}
-		mask, err := strconv.Atoi(cmp.Or(flags.Last(flag).Value, flags.Last("node-cidr-mask-size").Value, usual))
-		invalid := func(cause string) finding.Finding {
-			return finding.NetworkInvalid.At(podRange.Place, "cluster-cidr, %s, is %s for the /%d that each node gets", podRange.Prefix.String(), cause, mask).
-				So("The controller manager would exit once it leads.")
-		}
-		switch {
-		case err != nil || mask == 0:
-		case podRange.Bits() > mask:
-			c.found.Add(invalid("too small").Do("give a larger range, or set %s in kube-controller-manager-arg", flag))
-		case podRange.Addr().Is6() && mask-podRange.Bits() > mostIPv6NodeBits:
-			c.found.Add(invalid("too large").Do("give a /%d or a smaller range", mask-mostIPv6NodeBits))
-		}
-	}
-}
-
-func (c *checker) serviceRangeSizes(services []addressRange) {
-	const mostHostBits, lastMinorWithLimit = 20, 32
-	hasLimit := c.Node.Version.Known() && c.Node.Version.Minor <= lastMinorWithLimit
-	hasGates := c.config.Flags(rke2.KeyAPIServerArg).Has("feature-gates") // one of them lifts the limit
-	for _, serviceRange := range services {
-		if bits := serviceRange.Addr().BitLen(); hasLimit && !hasGates && bits-serviceRange.Bits() > mostHostBits {
-			c.found.Add(finding.NetworkInvalid.At(serviceRange.Place, "service-cidr, %s, is too large for this release", serviceRange.Prefix.String()).
-				So(apiServerExits).Do("give a /%d or a smaller range", bits-mostHostBits))
-		}
-	}
-}
-
 func (c *checker) overlaps(pods, services []addressRange) {
 	for _, podRange := range pods {
 		for _, serviceRange := range services {
@@ -192,7 +147,7 @@ func isInside(address netip.Addr, ranges []addressRange) bool {
 
 // clusterDNS leaves alone a cluster that brings its own DNS, which may be anywhere.
 func (c *checker) clusterDNS(services []addressRange) {
-	if c.isDisabled("rke2-coredns") {
+	if c.config.Disables("rke2-coredns") {
 		return
 	}
 	for _, address := range c.addresses("cluster-dns") {

@@ -48,14 +48,19 @@ func (c *checker) cni() {
 	}
 }
 
+// primaryCNI is the one that gives the pods their addresses. A worker's config seldom says.
+func (c *checker) primaryCNI() string {
+	if items := c.config.Items("cni"); len(items) > 0 {
+		return strings.TrimSpace(items[len(items)-1].Text)
+	}
+	return "canal"
+}
+
 // kubeProxyReplaced finds kube-proxy turned off under a CNI that cannot stand in for it.
 func (c *checker) kubeProxyReplaced() {
-	primary := "canal"
-	if items := c.config.Items("cni"); len(items) > 0 {
-		primary = items[len(items)-1].Text
-	}
+	primary := c.primaryCNI()
 	// A cluster may also disable the CNI's chart, and bring its own.
-	hasNoProxy := (primary == "canal" || primary == "flannel") && !c.isDisabled("rke2-"+primary)
+	hasNoProxy := (primary == "canal" || primary == "flannel") && !c.config.Disables("rke2-"+primary)
 	if c.config.On("disable-kube-proxy") && hasNoProxy {
 		c.found.Add(finding.SettingsConflict.At(c.config.Value("disable-kube-proxy").Place, "kube-proxy is disabled, and %s does not replace it", primary).
 			As(finding.Warning).So("No Service's address would work, unless you run a proxy of your own.").Do("remove it"))
@@ -75,22 +80,12 @@ func (c *checker) ingress(key string, value rke2.Value) {
 	c.doubt(known, key, value, "RKE2 would start, and would not deploy it.")
 }
 
-// packagedManifests are those that some release from v1.25 to v1.36 puts in the auto-deploy folder.
-var packagedManifests = strings.Fields(`harvester-cloud-provider harvester-csi-driver rancher-vsphere-cpi rancher-vsphere-csi
-	rke2-calico rke2-calico-crd rke2-canal rke2-cilium rke2-coredns rke2-flannel rke2-ingress-nginx rke2-metrics-server rke2-multus
-	rke2-ovirt-csi-driver rke2-runtimeclasses rke2-security-responder rke2-snapshot-controller rke2-snapshot-controller-crd
-	rke2-snapshot-validation-webhook rke2-traefik rke2-traefik-crd`)
-
-func (c *checker) isDisabled(manifest string) bool {
-	return slices.ContainsFunc(c.config.Items("disable"), func(item rke2.Value) bool { return strings.TrimSpace(item.Text) == manifest })
-}
-
 // disabled finds names that are meant for something of RKE2's, and disable nothing.
 // Any other may be a manifest of the operator's, which RKE2 has deleted for that very reason.
 func (c *checker) disabled(_ string, value rke2.Value) {
 	for _, item := range value.Items() {
 		name := strings.TrimSpace(item.Text)
-		if name == "" || slices.Contains(packagedManifests, name) || c.hasManifest(name) {
+		if name == "" || slices.Contains(rke2.PackagedManifests, name) || c.hasManifest(name) {
 			continue
 		}
 		ignored := finding.SettingIgnored.At(item.Place, "%q in disable is not the name of a manifest", rke2.MaskValue(name)).So("It disables nothing.")
@@ -118,14 +113,14 @@ func (c *checker) hasManifest(name string) bool {
 
 // packagedManifestLike returns the manifest that a name without rke2- is a misspelling of, or some of the words of.
 func packagedManifestLike(short string) string {
-	for _, manifest := range packagedManifests {
+	for _, manifest := range rke2.PackagedManifests {
 		words := strings.Split(manifest, "-")
 		isForeign := func(word string) bool { return !slices.Contains(words, word) }
 		if strings.HasPrefix(manifest, "rke2-") && !slices.ContainsFunc(strings.Split(short, "-"), isForeign) {
 			return manifest
 		}
 	}
-	return cmp.Or(finding.Nearest(short, packagedManifests), nearMiss("rke2-"+short, packagedManifests))
+	return cmp.Or(finding.Nearest(short, rke2.PackagedManifests), nearMiss("rke2-"+short, rke2.PackagedManifests))
 }
 
 // nearMiss is stricter than finding.Nearest, for which a common prefix would make short names all look alike.

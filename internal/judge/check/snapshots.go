@@ -26,19 +26,18 @@ func (c *checker) snapshots() {
 		c.found.Add(finding.SnapshotsAtRisk.At(c.config.Value(keyRetention).Place, "%s is below 1", keyRetention).
 			So("No snapshot is ever deleted, so they fill the disk.").Do("write how many to keep; etcd-disable-snapshots turns them off"))
 	}
+	c.snapshotFolder()
 	c.s3()
 }
 
 func (c *checker) schedule(value rke2.Value) {
 	const key, fix = rke2.KeySnapshotSchedule, `write five fields, the minute first, as in "0 */12 * * *"`
 	const noSnapshots = "RKE2 drops the error, and takes no snapshots."
-	// The parser panics on a time zone with nothing after it.
-	hasOnlyZone := strings.Contains(value.Text, "TZ=") && !strings.Contains(value.Text, " ")
-	if hasOnlyZone || !parses(cron.ParseStandard)(value.Text) {
+	schedule, isValid := c.config.SnapshotSchedule()
+	if !isValid {
 		c.found.Add(finding.SnapshotsAtRisk.At(value.Place, "%s is not a schedule", key).So(noSnapshots).Do(fix))
 		return
 	}
-	schedule, _ := cron.ParseStandard(value.Text)
 	first := schedule.Next(c.Now)
 	_, hasFields := schedule.(*cron.SpecSchedule)
 	switch {
@@ -47,6 +46,15 @@ func (c *checker) schedule(value rke2.Value) {
 	case hasFields && strings.HasPrefix(withoutZone(value.Text), "* "):
 		c.found.Add(finding.SnapshotsAtRisk.At(value.Place, "%s takes a snapshot every minute, since its first field is *", key).
 			So("Only the last few minutes' snapshots are kept.").Do("write 0 in the first field"))
+	}
+}
+
+// snapshotFolder is judged once etcd has data, since the folder may be made with the node.
+func (c *checker) snapshotFolder() {
+	folder := c.config.Value(rke2.KeySnapshotDir)
+	if filepath.IsAbs(folder.Text) && c.Node.Files.Exists(c.config.DataPath("server/db/etcd/member")) && !c.Node.Files.Exists(folder.Text) {
+		c.found.Add(finding.SnapshotsAtRisk.At(folder.Place, "%s, %s, does not exist", rke2.KeySnapshotDir, folder.Text).
+			ForLackOf(folder.Text).So("RKE2 does not make it, and takes no snapshots.").Do("make the folder"))
 	}
 }
 

@@ -1,15 +1,19 @@
 package check
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/csv"
 	"net"
 	"net/netip"
 	"net/url"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
@@ -31,6 +35,9 @@ func (c *checker) storedToken() {
 	given, _ := passwordOf(token.Text)
 	stored, _ := passwordOf(strings.TrimSpace(string(file.Data)))
 	hasData := c.Node.Files.Exists(c.config.DataPath("server/db")) || c.config.Text("datastore-endpoint") != ""
+	if token.Text == "" && hasData && file.Err == nil {
+		c.onlyStoredToken(file)
+	}
 	if given == "" || stored == "" || given == stored || !hasData {
 		return
 	}
@@ -43,6 +50,63 @@ func (c *checker) storedToken() {
 	}
 	c.found.Add(differs.So("RKE2 could not decrypt its bootstrap data, and would exit at start.").
 		Do("use the stored token; only `rke2 token rotate` changes it"))
+}
+
+// onlyStoredToken judges the file that a server takes its token from when its config has none. RKE2 makes a missing one anew.
+func (c *checker) onlyStoredToken(file hostfs.File) {
+	text := strings.TrimRight(string(file.Data), "\n")
+	isForgiving := c.Node.Version.Has(rke2.TrimsStoredToken)
+	if isForgiving {
+		text = strings.TrimSpace(text)
+	}
+	password, isValid := passwordOf(text)
+	unusable := func(cause string) finding.Finding {
+		return finding.DiffersFromStored.At(finding.In(file.Path), "the config has no token, and the stored token %s", cause).So(rke2Exits).
+			Do("set token in the config, from another server or a backup; or delete this file, which RKE2 then makes from server/cred/passwd")
+	}
+	known := c.storedPassword()
+	switch {
+	case text == "" && isForgiving:
+	case text == "":
+		c.found.Add(unusable("is empty"))
+	case !isValid || password == "":
+		c.found.Add(unusable("is not a whole token of a server"))
+	case password == known:
+	case strings.TrimSpace(password) != password || strings.ContainsFunc(password, unicode.IsControl):
+		c.found.Add(unusable("has a space or a control character in it"))
+	case known != "":
+		c.found.Add(unusable("is not the one in server/cred/passwd"))
+	}
+}
+
+// storedPassword is that of the servers in RKE2's own list of users, or "".
+func (c *checker) storedPassword() string {
+	reader := csv.NewReader(bytes.NewReader(c.Node.Files.Head(c.config.DataPath("server/cred/passwd"), hostfs.MaxFileSize)))
+	reader.FieldsPerRecord = -1
+	users, _ := reader.ReadAll() // With a file that does not parse, the token is not compared.
+	for _, user := range users {
+		if len(user) > 1 && user[1] == "server" {
+			return user[0]
+		}
+	}
+	return ""
+}
+
+// clusterReset finds the switch for one recovery by hand, left on for every start.
+func (c *checker) clusterReset() {
+	const key = "cluster-reset"
+	if !c.config.On(key) {
+		return
+	}
+	effect := "RKE2 would drop every other member of etcd and exit, and then exit at each later start."
+	switch {
+	case c.isSet("server"):
+		effect = "RKE2 would stop etcd and the API server, and then exit, since server is set too."
+	case c.isSet("cluster-reset-restore-path"):
+		effect = "At every start, RKE2 would put the cluster back to that snapshot, and exit."
+	}
+	c.found.Add(finding.OneOffSwitch.At(c.config.Value(key).Place, "%s is on for every start", key).So("%s", effect).
+		Do("remove it, and any cluster-reset-restore-path; to reset once, stop RKE2 and run `rke2 server --cluster-reset`"))
 }
 
 // storedAddress finds a member of etcd that would no longer have the address that the others know it by.

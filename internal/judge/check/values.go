@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +48,8 @@ func (c *checker) value(key string, value rke2.Value) {
 	case slices.Contains(neededFiles, key) && value.Text != "" && !c.Node.Files.Exists(value.Text):
 		c.found.Add(finding.FileMissing.At(value.Place, "%s, %s, does not exist", key, rke2.Mask(key, value.Text)).
 			ForLackOf(value.Text).So("RKE2 would not start.").Do("put the file on this node, or correct the path"))
+	case key == keyKubeconfigMode && value.Text != "" && c.isInEffect(key, value):
+		c.kubeconfigMode(value)
 	case value.Altered && keyType != rke2.IntKey && keyType != rke2.BoolKey:
 		c.found.Add(finding.WrongType.At(value.Place, "YAML reads the value of %s as a number", key).As(finding.Warning).
 			So("RKE2 gets %s.", rke2.Mask(key, value.Text)).Do("put it in quotes"))
@@ -96,7 +99,6 @@ var keyRules = map[string]valueRule{
 	"server":                  (*checker).serverURL,
 	"system-default-registry": (*checker).defaultRegistry,
 	"tls-san":                 (*checker).subjectNames,
-	"write-kubeconfig-mode":   (*checker).fileMode,
 }
 
 // valueOfKey judges what one value says by itself. Other files judge how keys go together.
@@ -126,10 +128,35 @@ func mapKey(key string, value rke2.Value) string {
 	return ", with the key " + yamldoc.ShowKey(name)
 }
 
-func (c *checker) fileMode(_ string, value rke2.Value) {
-	const octal = 8
-	if _, err := strconv.ParseInt(value.Text, octal, 0); err != nil {
-		c.found.Add(finding.SettingIgnored.At(value.Place, "write-kubeconfig-mode is not an octal number").So("RKE2 logs it, and keeps the mode 0600.").Do(`write one such as "0640"`))
+const keyKubeconfigMode = "write-kubeconfig-mode"
+
+// kubeconfigMode judges the mode that rke2.yaml would get. YAML makes 416 of 0640, and RKE2 reads those digits as octal again.
+func (c *checker) kubeconfigMode(value rke2.Value) {
+	const octal, usual, groupWrites, othersWrite = 8, 0o600, 0o020, 0o002
+	mode, err := strconv.ParseInt(value.Text, octal, 0)
+	if err != nil {
+		mode = usual
+	}
+	cause, fix := fmt.Sprintf("%s is %04o", keyKubeconfigMode, mode), `write "0600", or "0640" for a group that may read it`
+	code, meant := finding.KubeconfigExposed, mode
+	if value.Altered {
+		code = finding.WrongType
+		meant, _ = strconv.ParseInt(value.Text, 10, 0)
+		cause = fmt.Sprintf("YAML reads the value of %s as a number, so rke2.yaml gets the mode %04o", keyKubeconfigMode, mode)
+		fix = "put it in quotes"
+	}
+	wrong := code.At(value.Place, "%s", cause).As(finding.Warning).Do("%s", fix)
+	switch {
+	case mode&othersWrite != 0:
+		c.found.Add(wrong.So("Everyone on this node could write the administrator's kubeconfig."))
+	case mode&groupWrites != 0 && value.Altered:
+		c.found.Add(wrong.So("The file's group could write the administrator's kubeconfig."))
+	case value.Altered && meant == mode:
+		c.found.Add(wrong.As(finding.Info).So("That is what was meant, by chance."))
+	case value.Altered:
+		c.found.Add(wrong.So("That is not the mode that was meant."))
+	case err != nil:
+		c.found.Add(finding.SettingIgnored.At(value.Place, "%s is not an octal number", keyKubeconfigMode).So("RKE2 logs it, and keeps the mode 0600.").Do(`write one such as "0640"`))
 	}
 }
 

@@ -40,8 +40,8 @@ func (p *Plan) review(node *observe.Node) {
 		p.Findings.Add(finding.BlockOutOfPlace.At(finding.In(p.Repair.Paths()[0]), "the steward's block, or a file of it, has been edited, lost or overridden").
 			So("The steward puts it back, and keeps a copy of any edit.").Do("make the change in the policy, or outside the block"))
 	}
-	subject := check.Subject{Node: p.After, Admission: p.rendered.Admission, Registries: p.rendered.Registries, Namespaces: p.Fields(node.Link), Now: node.Now}
-	subject.Parts = p.rendered.Parts
+	subject := p.subjectOf(node, p.After)
+	subject.Admission, subject.Registries, subject.Parts = p.rendered.Admission, p.rendered.Registries, p.rendered.Parts
 	if node.Policy != nil {
 		subject.PolicyFile = node.Policy.File
 	}
@@ -64,6 +64,15 @@ func (p *Plan) review(node *observe.Node) {
 		p.Findings.Add(finding.IdentityChanged.At(node.Base.Value(keys[0]).Place, "a restart would also load a change of %s", strings.Join(keys, ", ")).
 			So("That changes who the node is or where its data lives, and no rollback will undo it.").Do("restart RKE2 yourself, or take the edit back"))
 	}
+}
+
+// subjectOf is some files of the node, as package check takes them.
+func (p *Plan) subjectOf(node *observe.Node, files *rke2.Snapshot) check.Subject {
+	subject := check.Subject{Node: files, Namespaces: p.Fields(node.Link), Now: node.Now}
+	if node.Cluster != nil {
+		subject.PodRanges = node.Cluster.Self.PodRanges
+	}
+	return subject
 }
 
 // guardCopiedFiles treats the files that a policy names like the policy. Whoever can write one could have root
@@ -198,7 +207,11 @@ func (p *Plan) reviewHandEdits(node observe.Run) {
 	p.HandEdits, found = drift.Review(node, p.Pending, p.After)
 	p.Findings.Add(found...)
 	if edits := p.HandEdits.Present; len(edits) > 0 && (p.Restart || p.To.Revision != p.From.Revision) {
-		p.Findings.Add(finding.EditWouldBeLost.At(finding.Place{File: edits[0].File, Line: edits[0].Line}, "the change would wipe a hand edit of %s", filepath.Base(edits[0].File)).
-			Do("carry it over with `rke2-steward adopt --write`"))
+		first, fix := edits[0], "carry it over with `rke2-steward adopt --write`"
+		if first.Kind == store.OtherEdit {
+			fix = first.Instead
+		}
+		p.Findings.Add(finding.EditWouldBeLost.At(finding.Place{File: first.File, Line: first.Line}, "the change would wipe a hand edit of %s", filepath.Base(first.File)).
+			Do("%s", fix))
 	}
 }

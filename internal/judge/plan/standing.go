@@ -25,7 +25,7 @@ func (p *Plan) soften(node *observe.Node, found finding.List) finding.List {
 		return found
 	}
 	errorsOf := func(snapshot *rke2.Snapshot) finding.List {
-		return check.Run(check.Subject{Node: snapshot, Namespaces: p.Fields(node.Link), Now: node.Now}).With(finding.Error)
+		return check.Run(p.subjectOf(node, snapshot)).With(finding.Error)
 	}
 	isRelease := p.Kind == store.Release
 	isConfig := func(path string) bool { return slices.Contains(node.ConfigFiles(), path) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/format/audit"
@@ -40,7 +41,18 @@ func Covered(edit store.HandEdit, node *rke2.Snapshot) bool {
 	case store.Configures:
 		return config.Entry(edit.Name).Settings.Kind != yamldoc.Null
 	}
-	return false
+	return hasMoved(edit, node)
+}
+
+// hasMoved is Covered for an edit that no policy can say, and that the operator may have moved to where it belongs.
+func hasMoved(edit store.HandEdit, node *rke2.Snapshot) bool {
+	for _, component := range rke2.StaticPods() {
+		if edit.File == node.Base.ManifestPath(component.Name) {
+			return edit.Value != "" && slices.Contains(node.Config.Flags(component.ArgKey).All(edit.Name).Values(), edit.Value)
+		}
+	}
+	isGenerated := hostfs.Within(edit.File, node.Base.DataPath("agent/etc")) || edit.File == node.Base.EtcdConfigFile()
+	return isGenerated && !slices.ContainsFunc(generatedEdits(node), edit.Same)
 }
 
 // isOfSection reports whether a section of the policy says in other words what an edit's flag does.

@@ -58,7 +58,12 @@ func Find(loaded *rke2.Snapshot, certain bool, originals map[string]store.Origin
 				edits = append(edits, compareManifests(component, then, now)...)
 			}
 		}
-		if component.Name == rke2.KubeAPIServer && (!known || original.Found != "") && loaded.Manifest.Exists() && loaded.Role.HasAPIServer() {
+		hasOwnCopy := known && original.Found == ""
+		switch {
+		case hasOwnCopy:
+		case component.Name != rke2.KubeAPIServer:
+			edits = append(edits, podEdits(loaded, component, certain)...)
+		case loaded.Manifest.Exists() && loaded.Role.HasAPIServer():
 			more, pending := compareWithConfig(loaded, certain)
 			edits, found = append(edits, more...), append(found, pending...)
 		}

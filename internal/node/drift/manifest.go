@@ -3,7 +3,6 @@ package drift
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -68,6 +67,7 @@ func flagEdits(component rke2.Component, then, now rke2.Flags, file finding.Plac
 		edit := other(flag.Place, flag.Name, "sets "+flag.Shown(), instead)
 		switch kind := pluginLists[flag.Name]; {
 		case component.Name != rke2.KubeAPIServer:
+			edit.Value = flag.Value
 		case kind != "":
 			edit.Kind, edit.Name, edit.What = kind, flag.Value, fmt.Sprintf("%ss %s", kind, flag.Value)
 		default:
@@ -83,16 +83,10 @@ func flagEdits(component rke2.Component, then, now rke2.Flags, file finding.Plac
 	return edits
 }
 
-var ownVolume = regexp.MustCompile(`^(dir|file|socket|extra-mount-)\d+$`)
-
 // compareWithConfig finds what no start of RKE2 would have put in the API server's manifest, for when there is no copy to compare with.
 func compareWithConfig(loaded *rke2.Snapshot, certain bool) (edits []store.HandEdit, pending finding.List) {
 	manifest, config := loaded.Manifest, loaded.Config
-	for _, volume := range manifest.Doc.Get("spec", "volumes").Items {
-		if !ownVolume.MatchString(volume.Get("name").Text) {
-			edits = append(edits, other(volume.Place, "volumes", "mounts "+volume.Get("hostPath", "path").Text, "set "+rke2.KeyAPIServerMount+" in RKE2's config"))
-		}
-	}
+	edits = foreignVolumes(rke2.ComponentNamed(rke2.KubeAPIServer), manifest)
 	if manifest.Revision() == "" {
 		config = loaded.Base
 	}

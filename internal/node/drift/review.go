@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
@@ -31,12 +32,14 @@ func Originals(node observe.Run) map[string]store.Original {
 // OnDisk finds the hand edits that are there now.
 func OnDisk(node observe.Run, edits pending.Edits) ([]store.HandEdit, finding.List) {
 	// Until RKE2 has written the manifest at this start, the files are of the start before.
-	rewriting := node.Up() && !node.Verified() && node.Role.HasAPIServer() && node.Manifest.Written.Before(node.Service.Started)
-	if rewriting {
+	awaitsManifest := node.Role.HasAPIServer() && node.Manifest.Written.Before(node.Service.Started)
+	isStarting := !node.Role.HasAPIServer() && !node.Service.Running()
+	if node.Up() && !node.Verified() && (awaitsManifest || isStarting) {
 		return nil, nil
 	}
 	certain := node.Live && node.Loaded().Files != nil && len(edits.Unknown) == 0
-	return Find(edits.Loaded, certain, Originals(node))
+	ofPods, found := Find(edits.Loaded, certain, Originals(node))
+	return slices.Concat(ofPods, sinceStart(node.Machine, generatedEdits(edits.Loaded)), chartEdits(edits.Loaded)), found
 }
 
 // Review finds the hand edits, present or wiped, whose effect a planned node would not have.
@@ -65,7 +68,11 @@ func editFinding(edit store.HandEdit) finding.Finding {
 	if edit.Kind == store.OtherEdit {
 		fix = cmp.Or(edit.Instead, fix)
 	}
-	return finding.HandEdited.At(finding.Place{File: edit.File, Line: edit.Line}, "%s %s, which RKE2's config does not", filepath.Base(edit.File), edit.What).Do("%s", fix)
+	message := filepath.Base(edit.File) + " " + edit.What
+	if isChart := strings.Contains(edit.File, "/server/manifests/"); !isChart {
+		message += ", which RKE2's config does not"
+	}
+	return finding.HandEdited.At(finding.Place{File: edit.File, Line: edit.Line}, "%s", message).Do("%s", fix)
 }
 
 // Faults finds what in the hand edits refuses pods now. It holds no change, since any restart ends it.

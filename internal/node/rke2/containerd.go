@@ -40,6 +40,21 @@ func (s *Snapshot) ContainerdTemplate() string {
 	return ""
 }
 
+// ContainerdConfig is the content of the config that RKE2 has generated. It has the registries' passwords, and is none of the node's inputs.
+func (s *Snapshot) ContainerdConfig() []byte {
+	return s.Files.Head(s.Base.ContainerdPath("config.toml"), hostfs.MaxFileSize)
+}
+
+var importedFolder = regexp.MustCompile(`(?m)^imports\s*=\s*\[\s*["'](/[^"'*]+\.toml\.d)/\*\.toml["']`)
+
+// ContainerdDropInDir is the folder whose files containerd lays over RKE2's config. It is "" on a release that has none.
+func (s *Snapshot) ContainerdDropInDir() string {
+	if match := importedFolder.FindSubmatch(s.ContainerdConfig()); match != nil {
+		return string(match[1])
+	}
+	return ""
+}
+
 // Registries reads the registries.yaml that a config names. A missing one is empty.
 func (s *Snapshot) Registries(config Config) (registries.Config, finding.List) {
 	file := s.Files.Read(config.RegistriesFile())

@@ -17,6 +17,7 @@ const (
 	KeyPodSecurityFile  = "pod-security-admission-config-file"
 	KeyPrivateRegistry  = "private-registry"
 	KeyProfile          = "profile"
+	KeySnapshotDir      = "etcd-snapshot-dir"
 	KeySnapshotSchedule = "etcd-snapshot-schedule-cron"
 )
 

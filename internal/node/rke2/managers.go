@@ -9,10 +9,13 @@ import (
 
 const rancherDropIn = "50-rancher.yaml"
 
+// RancherDropIn is the file in which Rancher keeps its settings.
+func (c Config) RancherDropIn() string { return filepath.Join(c.DropInDir(), rancherDropIn) }
+
 // ProvisionedByRancher reports whether Rancher's agent writes this node's config. The agent's presence does not tell, since
 // Rancher also installs it on clusters that it has only imported. Every plan that has RKE2's config has this drop-in.
 func (s *Snapshot) ProvisionedByRancher() bool {
-	return s.Files.Exists(filepath.Join(s.Config.DropInDir(), rancherDropIn))
+	return s.Files.Exists(s.Config.RancherDropIn())
 }
 
 // HasRancherAgent reports whether Rancher runs its Jobs on this node, whether it has provisioned or imported the cluster.

@@ -141,6 +141,19 @@ const (
 
 	// HasAdmissionPolicies means that the API server has ValidatingAdmissionPolicy as v1, with no gate.
 	HasAdmissionPolicies
+
+	// TrimsStoredToken means that space around server/token does not count, and that an empty file is made anew.
+	// Its first releases are inferred from dates, but for that of v1.33.
+	TrimsStoredToken
+	// KeepsOwnHostsFiles means that a start spares a hand-made hosts.toml for a registry that registries.yaml does not name.
+	KeepsOwnHostsFiles
+
+	// RenewsEarly means that a start renews leaves with 120 days left, and not 90, and also those of the scheduler and the controller manager.
+	RenewsEarly
+	// IssuesAgentCertificates means that kube-proxy's and the agent's client certificates are new at each start, and no copies of a server's.
+	IssuesAgentCertificates
+	// StartsWithExpiredSupervisor means that a start gets past an expired certificate on port 9345.
+	StartsWithExpiredSupervisor
 )
 
 // span is the releases that have a behaviour. Each list has the first release on the new side, for each minor that changed.
@@ -195,6 +208,13 @@ var releases = map[Behaviour]span{
 	DefragmentsAtStart: {until: []Version{{34, 10, 0}, {35, 7, 0}, {36, 3, 0}}},
 
 	HasAdmissionPolicies: {from: []Version{{30, 0, 0}}},
+
+	TrimsStoredToken:   {from: []Version{{32, 12, 0}, {33, 8, 0}, {34, 4, 0}, {35, 1, 0}}},
+	KeepsOwnHostsFiles: {from: []Version{{28, 14, 0}, {29, 9, 0}, {30, 5, 0}, {31, 1, 0}}},
+
+	RenewsEarly:                 {from: []Version{{30, 13, 0}, {31, 9, 0}, {32, 5, 0}, {33, 1, 0}}},
+	IssuesAgentCertificates:     {from: []Version{{29, 13, 0}, {30, 9, 0}, {31, 5, 0}, {32, 1, 0}}},
+	StartsWithExpiredSupervisor: {from: []Version{{30, 14, 0}, {31, 10, 0}, {32, 6, 0}, {33, 2, 0}}},
 }
 
 // laterKeys are keys that older releases do not have. It lists only those whose values the steward judges.

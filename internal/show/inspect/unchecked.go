@@ -35,6 +35,9 @@ func Unchecked(node *observe.Node, wasRehearsed bool) []string {
 	if key := rke2.ComponentNamed(rke2.CloudControllerManager).ArgKey; node.Role.Uses(key) && len(node.Config.Given(key)) > 0 {
 		lines = append(lines, key+": the steward has no table for the cloud controller manager, and does not rehearse it")
 	}
+	if node.Role != rke2.Worker && check.HasChartValues(node.Snapshot) {
+		lines = append(lines, "the charts' values in "+node.Config.AutoDeployDir()+": only each chart can judge those")
+	}
 	switch {
 	case node.SeesOnlyConfigDir():
 		lines = append(lines, "files outside "+rke2.ConfigDir+", such as add-ons and RKE2's unit, and the cluster: --config-dir has only that folder")
