@@ -1,9 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"github.com/spf13/cobra"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/show/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -46,11 +48,14 @@ An error would keep something from starting, or refuse pods. A warning runs, but
 				ofNamespaces, _ := status.OfNamespaces(node)
 				findings.Add(node.Excused(ofNamespaces...)...)
 			}
+			age, ofAge := inspect.Age(node)
+			findings.Add(ofAge...)
 			if online {
 				screen.Await("asking the registries", "")
 				findings.Add(inspect.AskRegistries(command.Context(), node)...)
 			}
 			result := a.checkReportOf(node, findings, wasRehearsed, file)
+			result.Report = age
 			hasWarnings := len(findings.With(finding.Warning)) > 0
 			return report(a, result, func() { a.printCheck(result) }, failedIf(findings.HasErrors() || strict && hasWarnings))
 		},
@@ -67,6 +72,7 @@ type checkReport struct {
 	Findings   finding.List        `json:"findings"`
 	NotChecked []string            `json:"notChecked"`
 	Next       string              `json:"next"`
+	aging.Report
 }
 
 func (a *app) checkReportOf(node *observe.Node, findings finding.List, wasRehearsed bool, draft string) checkReport {
@@ -80,6 +86,10 @@ func (a *app) checkReportOf(node *observe.Node, findings finding.List, wasRehear
 
 func (a *app) printCheck(result checkReport) {
 	a.printEnforcement(result.Enforces)
+	if result.Certificates != nil {
+		printLine("Certificates: %s.", result.Certificates)
+		fmt.Fprintln(stdout)
+	}
 	printFindings(result.Findings)
 	for _, line := range result.NotChecked {
 		printLine("not checked: %s", line)

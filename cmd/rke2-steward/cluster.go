@@ -39,6 +39,8 @@ type nodeRow struct {
 	// Live is the policy that runs there, which is not that of its file after a rollback.
 	Live          deploy.PolicyDigest `json:"live"`
 	TakesRequests bool                `json:"takesRequests"`
+	// NextStart is nil where the node does not say.
+	NextStart *kube.NextStart `json:"nextStart,omitempty"`
 }
 
 type lockReport struct {
@@ -107,13 +109,32 @@ func (a *app) readCluster(ctx context.Context) (clusterReport, error) {
 	own := found.Status()
 	for i, node := range nodes {
 		row := &cluster.Nodes[i]
+		if node.Name == self.Name {
+			row.NextStart = own.NextStart
+		}
 		if node.Name == self.Name && node.Report != nil && row.State != fleet.DaemonStopped {
 			row.State, row.Reason = own.State, own.Reason
 		} else if row.State == status.Live {
 			row.Reason += qualification(node, stopped[node.Name], own)
 		}
 	}
+	cluster.noteNextStarts()
 	return cluster, nil
+}
+
+// noteNextStarts gives the cause for each node whose next start would not go well.
+func (c *clusterReport) noteNextStarts() {
+	for _, node := range c.Nodes {
+		start := node.NextStart
+		if start == nil || start.Result != kube.StartFails && start.Result != kube.StartHarms {
+			continue
+		}
+		found := finding.NextStartAtRisk.At(finding.Place{}, "RKE2's next start on %s would fail: %s", node.Name, start.Cause)
+		if start.Result == kube.StartHarms {
+			found = finding.NextStartAtRisk.At(finding.Place{}, "RKE2's next start on %s would do harm: %s", node.Name, start.Cause).As(finding.Warning)
+		}
+		c.Findings.Add(found.So("A reboot is such a start.").Do("see `rke2-steward status` on that node"))
+	}
 }
 
 // qualification adds to another node's report, which may be minutes old, what is known against it now.
@@ -162,17 +183,21 @@ func rowOf(node kube.Node) nodeRow {
 	}
 	if said := node.Said(); said != nil {
 		row.Policy, row.Revision, row.Live = said.Policy, said.Revision, said.Live
+		if said.Daemon == kube.DaemonRunning {
+			row.NextStart = said.NextStart // Nothing keeps it up to date otherwise.
+		}
 	}
 	return row
 }
 
 func (c clusterReport) print() {
-	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "STATE", "REASON"}}
+	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "NEXT-START", "STATE", "REASON"}}
 	for _, node := range c.Nodes {
 		if !node.Ready {
 			node.Reason = "the Node is not Ready; it last said: " + cmp.Or(node.Reason, string(node.State))
 		}
-		rows = append(rows, []string{node.Name, string(node.Role), string(node.Policy), string(node.Revision), string(node.State), node.Reason})
+		nextStart := cmp.Or(node.NextStart, &kube.NextStart{}).Result
+		rows = append(rows, []string{node.Name, string(node.Role), string(node.Policy), string(node.Revision), string(nextStart), string(node.State), node.Reason})
 	}
 	printTable(rows)
 	fmt.Fprintln(stdout)
@@ -241,6 +266,7 @@ func (a *app) awaitRollout(ctx context.Context, timeout time.Duration) error {
 		return err
 	}
 	cluster := clusterReportOf(rollout.View)
+	cluster.noteNextStarts()
 	cluster.Wait = &waitReport{
 		Result:   rollout.Ending,
 		Troubled: append([]fleet.Remark{}, rollout.Troubled...),

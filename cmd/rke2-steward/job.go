@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -139,26 +140,46 @@ With --cluster, every node that has this server's policy in its own file applies
 
 func (a *app) restartCommand() *cobra.Command {
 	job := &job{app: a}
+	var isDryRun bool
 	command := &cobra.Command{
 		Use: "restart", Short: "Restart RKE2 safely, to load your own edits of its config", Args: cobra.NoArgs,
 		Long: `Restart RKE2 with the same checks, rehearsal, turn and proof as a change of policy.
 If the node does not come back, your edits are set aside and the last proven files restored.
 The daemon does the same if a component exits in the next five minutes.
 
+A restart also renews the certificates that are near their end, or past it.
+
 With --cluster, the servers restart one at a time and then the workers, until one fails.`,
 		RunE: func(command *cobra.Command, _ []string) error {
+			if isDryRun && (job.cluster || job.intent.Force) {
+				return usageError{errors.New("--dry-run is for this node alone, and shows what it would wait for; leave out --cluster and --force")}
+			}
 			if job.cluster {
 				return job.askCluster(command, store.Restart)
 			}
 			if err := a.needLive("restart"); err != nil {
 				return err
 			}
+			if isDryRun {
+				return job.planRestart(command.Context())
+			}
 			return job.run(command.Context(), store.Restart)
 		},
 	}
+	command.Flags().BoolVar(&isDryRun, "dry-run", false, "only show and rehearse what the restart would load, start anew and refuse")
 	job.addFlags(command)
 	job.addClusterFlag(command)
 	return command
+}
+
+func (j *job) planRestart(ctx context.Context) error {
+	j.awaitNode()
+	found, err := j.engine.PlanRestart(ctx, store.Ask{Kind: store.Restart, By: who(), Accept: j.intent.Accept})
+	if err != nil {
+		return err
+	}
+	planned := planReportOf(found)
+	return report(j.app, planned, planned.print, failedIf(planned.Findings.HasErrors()))
 }
 
 func (a *app) releaseCommand() *cobra.Command {

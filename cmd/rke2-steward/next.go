@@ -22,6 +22,8 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 	}
 	isPolicyInForce := node.Policy != nil && node.PolicyDigest() == pending.InForce(node.Run).Policy
 	switch {
+	case len(node.Certificates.Lapsed(node.Now)) > 0 && node.Up():
+		return a.renewCertificates()
 	case findings.HasFaults():
 		return "fix the errors above, and check again."
 	case findings.Has(finding.NothingToCheck):
@@ -44,6 +46,9 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 
 // nextAfterStatus is the most useful thing to do about a node in its state.
 func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonStopped bool) string {
+	if len(node.Certificates.Lapsed(node.Now)) > 0 && node.Up() && !node.State.ChangeInProgress() {
+		return a.renewCertificates()
+	}
 	switch now.State {
 	case status.NoPolicy:
 		if now.Findings.HasErrors() {
@@ -123,6 +128,10 @@ func (a *app) firstPolicy(node *observe.Node) string {
 		return fmt.Sprintf("this server joins a cluster, so copy %s from its other servers. If they have none, run %s.", policy.Path, a.spell("init"))
 	}
 	return fmt.Sprintf("%s prints a starting policy for this node, and changes nothing.", a.spell("init"))
+}
+
+func (a *app) renewCertificates() string {
+	return fmt.Sprintf("%s renews the certificates that have expired.", a.spell("restart"))
 }
 
 func (a *app) adoptEdits() string {

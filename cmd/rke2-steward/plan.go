@@ -36,8 +36,12 @@ type planReport struct {
 	Cost       *cost.Estimate          `json:"cost,omitempty"`
 	Waits      []gate.Verdict          `json:"waits"`
 	Findings   finding.List            `json:"findings"`
-	asides     []string
-	loosening  string // of the restart section
+	restartReport
+	NextStart *nextStartReport `json:"nextStart,omitempty"`
+
+	isStaging bool
+	asides    []string
+	loosening string // of the restart section
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -48,7 +52,8 @@ func (a *app) planCommand() *cobra.Command {
 		Long: `Show what applying the policy would change, beginning with what it protects, and whether
 RKE2 would restart. On a running node, it also names the workloads that would newly be
 refused, rehearses the change on the node's own binaries, and says what the restart is
-likely to cost. Nothing is written.`,
+likely to cost. It does the same for your own edits that RKE2 has not loaded, with or
+without a policy. Nothing is written.`,
 		Example: "  rke2-steward plan -f draft.yaml",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if suggest {
@@ -63,27 +68,11 @@ likely to cost. Nothing is written.`,
 			if err != nil {
 				return err
 			}
-			p, now := found.Plan, found.Status()
-			planned := planReport{
-				Restart: p.Restart, Policy: now.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
-				Files: inspect.FileChanges(p, found.Node.Snapshot), Objects: inspect.ObjectChanges(p, found.Node.Link), Held: p.Held, Rehearsal: now.Rehearsal,
-				Cost: found.Cost, Waits: now.Waits, Findings: p.Findings, asides: p.Asides(),
-				Protection: append([]protection.Change{}, p.Protection...),
+			planned := planReportOf(found)
+			if planned.NextStart, err = a.planEdits(command.Context(), found); err != nil {
+				return err
 			}
-			if asked := found.Node.Policy; asked != nil {
-				planned.Presets = map[string]admit.Preset{}
-				for _, name := range policy.Settings[admit.Settings](asked).Presets.Texts() {
-					planned.Presets[name] = admit.PresetNamed(name)
-				}
-			}
-			isUnseenBase := func(one finding.Finding) bool { return one.Code == finding.FileUnseen && one.Severity == finding.Error }
-			if slices.ContainsFunc(p.Findings, isUnseenBase) {
-				planned.Files = []inspect.FileChange{} // The diff would be against a file that was taken for empty.
-				planned.Protection = []protection.Change{}
-			}
-			planned.loosening = found.Node.RestartLoosening()
-			planned.Changed = p.Changes() || planned.loosening != "" || len(planned.Files)+len(planned.Objects) > 0
-			return report(a, planned, func() { printPlan(planned, found.Node.BeforeFirstStart()) }, failedIf(p.Findings.HasErrors()))
+			return report(a, planned, planned.print, failedIf(planned.Findings.HasErrors()))
 		},
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "plan the draft in `FILE` instead of the node's policy")
@@ -92,7 +81,34 @@ likely to cost. Nothing is written.`,
 	return command
 }
 
-func printPlan(p planReport, staging bool) {
+func planReportOf(found *status.Assessment) planReport {
+	p, now := found.Plan, found.Status()
+	planned := planReport{
+		Restart: p.Restart, Policy: now.Policy, Revision: p.To.Revision, Previous: p.From.Revision, BlockFile: p.File, Why: p.Why,
+		Files: inspect.FileChanges(p, found.Node.Snapshot), Objects: inspect.ObjectChanges(p, found.Node.Link), Held: p.Held, Rehearsal: now.Rehearsal,
+		Cost: found.Cost, Waits: now.Waits, Findings: p.Findings, asides: p.Asides(),
+		Protection: append([]protection.Change{}, p.Protection...),
+	}
+	if asked := found.Node.Policy; asked != nil {
+		planned.Presets = map[string]admit.Preset{}
+		for _, name := range policy.Settings[admit.Settings](asked).Presets.Texts() {
+			planned.Presets[name] = admit.PresetNamed(name)
+		}
+	}
+	isUnseenBase := func(one finding.Finding) bool { return one.Code == finding.FileUnseen && one.Severity == finding.Error }
+	if slices.ContainsFunc(p.Findings, isUnseenBase) {
+		planned.Files = []inspect.FileChange{} // The diff would be against a file that was taken for empty.
+		planned.Protection = []protection.Change{}
+	}
+	planned.loosening = found.Node.RestartLoosening()
+	planned.Changed = p.Changes() || planned.loosening != "" || len(planned.Files)+len(planned.Objects) > 0
+	planned.restartReport = restartReportOf(found)
+	planned.isStaging = found.Node.BeforeFirstStart()
+	return planned
+}
+
+func (p planReport) print() {
+	p.printEdits()
 	printProtection(stdout, p.Protection)
 	if p.loosening != "" {
 		fmt.Fprintf(stdout, "The policy %s.\n", p.loosening)
@@ -109,16 +125,19 @@ func printPlan(p planReport, staging bool) {
 	for _, name := range slices.Sorted(maps.Keys(p.Presets)) {
 		fmt.Fprintf(stdout, "Preset %s (%s) exempts: %s\n", name, p.Presets[name].Source, strings.Join(p.Presets[name].Namespaces, ", "))
 	}
-	printFindings(p.Findings)
+	if p.NextStart != nil {
+		printFindings(p.NextStart.unlisted(p.Findings))
+	} else {
+		printFindings(p.unlisted(p.Findings))
+	}
 	if p.BlockFile != "" && !p.Findings.HasErrors() {
 		printLine("The block goes in %s: %s.", p.BlockFile, p.Why)
 		for _, aside := range p.asides {
 			fmt.Fprintln(stdout, aside)
 		}
 	}
-	if p.Rehearsal != nil {
-		printLine("Rehearsal %s: %s", p.Rehearsal.Result, p.Rehearsal.Detail)
-	}
+	printRehearsal(p.Rehearsal)
+	p.printRestarts()
 	if p.Cost != nil {
 		for _, item := range p.Cost.Items {
 			printLine("Likely cost: %s.", item.String())
@@ -127,18 +146,29 @@ func printPlan(p planReport, staging bool) {
 	for _, wait := range p.Waits {
 		printLine("It would wait: %s", wait.Reason)
 	}
+	p.printConclusion()
+	if p.NextStart != nil {
+		p.NextStart.print()
+	}
+}
+
+func (p planReport) printConclusion() {
 	switch {
 	case p.Findings.HasErrors():
 		printLine("This would be refused, and nothing would change.")
-	case p.Held != "":
+	case p.Held != "" && !p.Restart:
 		printLine("This policy is not being applied: %s. `rke2-steward apply --retry` tries it again.", p.Held)
+	case !p.Changed && p.Policy == "" && p.NextStart != nil:
+		printLine("There is no policy.")
+	case !p.Changed && p.NextStart != nil:
+		printLine("The policy would change nothing.")
 	case !p.Changed && p.Policy == "":
 		printLine("There is no policy, so nothing would change.")
 	case !p.Changed:
 		printLine("Nothing would change.")
 	case p.Restart:
 		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", describeRevision(p.Revision))
-	case staging && p.Revision != p.Previous:
+	case p.isStaging && p.Revision != p.Previous:
 		fmt.Fprintf(stdout, "Revision %s would be in place for RKE2's next start.\n", p.Revision.Name())
 	default:
 		printLine("RKE2 would not restart.")

@@ -100,6 +100,12 @@ func (a *app) printStatus(now statusReport) {
 	add("On probation until", stamp(now.ProbationEnds), !now.ProbationEnds.IsZero())
 	add("Paused", "yes", now.Paused)
 	add("Config", "restart pending", now.RestartPending)
+	if start := now.NextStart; start != nil {
+		add("Next start", string(start.Result)+": "+start.Cause, true)
+	}
+	if now.Certificates != nil {
+		add("Certificates", now.Certificates.String(), true)
+	}
 	for _, wait := range now.Waits {
 		add("Waits for", string(wait.Gate)+": "+wait.Reason, true)
 	}

@@ -53,7 +53,7 @@ func (j *job) disconnect() {
 
 // assess adds to the facts what needs the cluster and the probes. It decides nothing.
 func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request) {
-	node := j.connect(ctx, facts.Node)
+	node := j.connect(ctx, j.withServed(ctx, facts.Node))
 	facts.setNode(node)
 	found := &status.Assessment{Node: node, Plan: plan.Make(node, request)}
 	noteRehearsal(found, request)
@@ -62,6 +62,7 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 		found.Health = j.checkHealth(ctx, node, found.Plan)
 		found.Watched = j.watch(ctx, node, found.Health)
 		j.findBreaches(ctx, found)
+		j.findNextStart(ctx, found)
 		facts.Work.Loaded = j.findLoadedFiles(ctx, found)
 		found.Objects = j.objectsOf(node)
 		if request.Kind == store.Rollback {
@@ -73,25 +74,26 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 	}
 	facts.Assessment = found
 	facts.Assessed = &Assessed{
-		Role:           node.Role,
-		Up:             node.Up(),
-		Verified:       node.Verified(),
-		NeedsNewProof:  node.NeedsNewProof(found.Health.Started),
-		HasNewRestart:  node.HasNewRestart(),
-		LoosensRestart: node.RestartLoosening() != "",
-		GaveUp:         node.Service.GaveUp,
-		Running:        node.Running(),
-		Policy:         node.PolicyDigest(),
-		Health:         found.Health,
-		Status:         found.Status(),
-		RunsLastProven: found.Health.Result == prove.Failed && plan.RunsLastProven(node.Run),
-		HasLoadedFiles: len(facts.Work.Loaded) > 0,
-		RetryAsked:     rollout.RetryAsked(node),
-		IsRequested:    rollout.NewRequest(node) != nil,
-		Plan:           factsOf(found.Plan),
-		Back:           back,
-		Waits:          found.Waits,
-		RestartWaits:   found.RestartWaits,
+		Role:            node.Role,
+		Up:              node.Up(),
+		Verified:        node.Verified(),
+		NeedsNewProof:   node.NeedsNewProof(found.Health.Started),
+		HasNewRestart:   node.HasNewRestart(),
+		LoosensRestart:  node.RestartLoosening() != "",
+		GaveUp:          node.Service.GaveUp,
+		Running:         node.Running(),
+		Policy:          node.PolicyDigest(),
+		Health:          found.Health,
+		Status:          found.Status(),
+		RunsLastProven:  found.Health.Result == prove.Failed && plan.RunsLastProven(node.Run),
+		HasLoadedFiles:  len(facts.Work.Loaded) > 0,
+		HasUntriedStart: mustRehearseStart(found, j.sinceRehearsal()),
+		RetryAsked:      rollout.RetryAsked(node),
+		IsRequested:     rollout.NewRequest(node) != nil,
+		Plan:            factsOf(found.Plan),
+		Back:            back,
+		Waits:           found.Waits,
+		RestartWaits:    found.RestartWaits,
 	}
 	if j.intent.Request != nil && !facts.begun() {
 		facts.Mismatch = mismatchWith(*j.intent.Request, node, found.Plan)
@@ -127,6 +129,7 @@ func (j *job) askGates(ctx context.Context, found *status.Assessment, request pl
 	situation := gate.Situation{
 		Node:        node,
 		Unattended:  request.Unattended(),
+		Revives:     plan.Revives(node.Machine, request.Ask),
 		Restart:     planned.Restart,
 		Inputs:      planned.Inputs,
 		Turn:        rollout.TurnName(node.State, planned.To.Revision),

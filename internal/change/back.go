@@ -92,7 +92,7 @@ func (j *job) openRollback(ctx context.Context, facts gathered, lock LockUse) er
 	}
 	j.beginRollback(facts)
 	record := j.recordOf(node, planned)
-	record.Note(j.tellSkipped(skipped))
+	record.Note(j.tellSkipped(skipped)...)
 	// Skip the baseline if the API server is unhealthy.
 	if planned.Restart && facts.Health.Obstacle(false) == "" && node.Up() {
 		record.Before = j.Prober.Baseline(ctx, node, policy.Sections.Expect(planned.After))

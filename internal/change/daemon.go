@@ -1,9 +1,11 @@
 package change
 
 import (
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -66,7 +68,8 @@ func (e *Engine) Watched() []string {
 // inputsOf lists the files that have been read to assess a node, and those that would count if they were there.
 func inputsOf(node *rke2.Snapshot) []string {
 	paths := append(node.InputFiles(), node.Base.DropInDir(), node.Base.ManifestDir())
-	paths = append(paths, node.Base.FoundPlaces()...)
+	paths = slices.Concat(paths, node.Base.FoundPlaces(), certs.Folders(node))
+	paths = append(paths, node.Base.AutoDeployDir(), node.Base.ContainerdPath("config.toml"))
 	for _, file := range node.Files.Files() {
 		if strings.HasPrefix(file.Path, "/") && !strings.HasPrefix(file.Path, "/proc/") {
 			paths = append(paths, file.Path)

@@ -42,6 +42,7 @@ const (
 	LetGo             Task = "release a node that has nothing of the steward's"
 	ReleaseAsIs       Task = "release and keep what is in force"
 	RehearseLiveFlags Task = "rehearse the live flags"
+	RehearseStart     Task = "rehearse the next start"
 	RememberRequest   Task = "remember the request"
 	OpenChange        Task = "open a change"
 	Refuse            Task = "refuse"
@@ -285,6 +286,10 @@ func Decide(intent Intent, facts Facts) Step {
 	// A request of the cluster's stays open for as long as a command would wait.
 	if intent.Request != nil && !facts.requestMayGoOn(intent) {
 		return endRequest("")
+	}
+	// With nothing else to do, the daemon finds out whether the pending edits would get through a reboot.
+	if !intent.By.IsPerson() && facts.HasUntriedStart {
+		return do(RehearseStart)
 	}
 	return do(End)
 }

@@ -43,6 +43,8 @@ type Engine struct {
 	previewed     previewCache
 	watched       watchCache
 	breaches      breachCache
+	served        servedCache
+	joined        joinCache
 	settled       objects.Settled
 	lastRehearsal *time.Duration // the uptime at which this process last tried one
 	inputs        []string       // the files that the last assessment rested on

@@ -65,6 +65,8 @@ func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 		return j.rehearsePlan(ctx, facts.Assessment)
 	case RehearseLiveFlags:
 		return j.rehearseLiveFlags(ctx, facts.Assessment)
+	case RehearseStart:
+		return j.rehearseStart(ctx, facts.Assessment)
 	case InstallDraft:
 		return j.installDraft()
 	case Retry:

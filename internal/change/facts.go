@@ -67,6 +67,8 @@ type Assessed struct {
 	RunsLastProven bool
 	// HasLoadedFiles says that RKE2 runs with files that the last proven state lacks.
 	HasLoadedFiles bool
+	// HasUntriedStart says that the files for RKE2's next start are ready for their rehearsal.
+	HasUntriedStart bool
 	// RetryAsked says that someone, on any node, has asked for another try of the policy that failed here.
 	RetryAsked bool
 	// IsRequested says that the Node has a request of the cluster's that was never taken.

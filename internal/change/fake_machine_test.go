@@ -31,6 +31,8 @@ type machine struct {
 
 	start
 	machineWatch
+	machineCertificates
+	joinErr        error
 	unitState      string // "" while RKE2 runs
 	ailment        string // why a start that has nothing fatal in it is unwell
 	cannotRehearse bool
@@ -120,6 +122,9 @@ func (m *machine) newEngine(who string) *Engine {
 		TryRules: m.world.tryRules,
 		OptedOut: m.optedOut,
 		Dial: func(node *observe.Node) (Cluster, error) {
+			if !m.canLogIn() {
+				return nil, errExpired
+			}
 			return connection{m.world.api, m, node.State.Peers}, nil
 		},
 		Say: func(step Message) { m.world.note("%s %s: %s: %s", m.name, who, step.Name, step.Detail) },

@@ -2,13 +2,8 @@ package change
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"hash/fnv"
-	"math/big"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,21 +78,11 @@ func (m *machine) startRKE2() {
 	}
 	w.note("%s: RKE2 starts; fatal: %t", m.name, m.isDoomed())
 	m.disk.put("/var/lib/rancher/rke2/agent/kubelet.kubeconfig", nil)
-	m.disk.put("/var/lib/rancher/rke2/agent/client-kubelet.crt", m.kubeletCertificate())
+	m.renewCertificates()
 	if m.isServer {
 		m.writeManifest()
 	}
 	m.wake()
-}
-
-func (m *machine) kubeletCertificate() []byte {
-	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), Subject: pkix.Name{CommonName: "system:node:" + m.name}}
-	certificate, err := x509.CreateCertificate(nil, template, template, key.Public(), key)
-	if err != nil {
-		m.world.t.Error(err)
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 }
 
 func (m *machine) writeManifest() {
@@ -234,7 +219,7 @@ func (m *machine) InUse(_ context.Context, _ *observe.Node, files rke2.NamedFile
 	})
 }
 
-func (*machine) CanJoin(context.Context, *observe.Node) error { return nil }
+func (m *machine) CanJoin(context.Context, *observe.Node) error { return m.joinErr }
 
 func (m *machine) etcd(context.Context, *observe.Node) (health etcd.Health, _ error) {
 	for _, server := range m.world.servers {

@@ -36,9 +36,22 @@ func (e *Engine) Look(ctx context.Context) (*status.Assessment, error) {
 
 // Plan assesses the node for a person's apply, of a draft or else of the node's policy, and rehearses the change. It writes nothing.
 func (e *Engine) Plan(ctx context.Context, by store.Actor, draft *observe.Draft) (*status.Assessment, error) {
-	j := e.newJob(Intent{Ask: store.Ask{Kind: store.Apply, By: by}, Draft: draft})
+	return e.dryRun(ctx, plan.Request{Ask: store.Ask{Kind: store.Apply, By: by, Retry: draft != nil}}, draft)
+}
+
+// PlanRestart is Plan for a person's restart.
+func (e *Engine) PlanRestart(ctx context.Context, ask store.Ask) (*status.Assessment, error) {
+	return e.dryRun(ctx, plan.Request{Ask: ask}, nil)
+}
+
+// PlanEdits is Plan for a restart that loads the operator's own edits, and nothing of the policy's.
+func (e *Engine) PlanEdits(ctx context.Context, by store.Actor) (*status.Assessment, error) {
+	return e.dryRun(ctx, plan.Request{Ask: store.Ask{Kind: store.Restart, By: by}, OnlyEdits: true}, nil)
+}
+
+func (e *Engine) dryRun(ctx context.Context, request plan.Request, draft *observe.Draft) (*status.Assessment, error) {
+	j := e.newJob(Intent{Ask: store.Ask{Kind: request.Kind, By: request.By}, Draft: draft})
 	defer j.disconnect()
-	request := plan.Request{Ask: store.Ask{Kind: store.Apply, By: by, Retry: draft != nil}}
 	facts, err := j.look(ctx, request)
 	if err != nil {
 		return nil, err
@@ -114,7 +127,7 @@ func (e *Engine) CheckRehearsal(ctx context.Context, node *observe.Node) (found 
 	result := node.State.Rehearsal
 	isKnown := planned.Restart && result.Inputs == planned.RehearsalInputs && result.Result != rehearse.Unavailable
 	if !isKnown || result.Rules.MayPassLater() {
-		result = e.rehearseRules(ctx, node, planned, e.rehearseChange(ctx, node.Machine, planned))
+		result = e.rehearseRules(ctx, node, planned, e.rehearseChange(ctx, node, planned))
 	}
 	planned.Findings = nil // The caller has the plan's own.
 	planned.Add(node, request, rehearsalFindings(node.Asked, planned, result))

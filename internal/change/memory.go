@@ -49,7 +49,7 @@ func (j *job) retry(ctx context.Context, node *observe.Node) error {
 	if state.Released() {
 		state.Restart = nil // Nothing has been in force since the release.
 	}
-	state.Rehearsal, state.Backoff = store.Rehearsal{}, store.Backoff{}
+	state.ForgetTries()
 	state.Retry(node.PolicyDigest())
 	j.progress.Retried = true
 	return j.retryEverywhere(ctx, node)

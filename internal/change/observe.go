@@ -70,11 +70,12 @@ func (j *job) secondLook(ctx context.Context, facts *gathered) string {
 	if record.Staged && !node.BeforeFirstStart() {
 		return "RKE2 has started in the meantime"
 	}
-	node = j.connect(ctx, node)
+	node = j.connect(ctx, j.withServed(ctx, node))
 	facts.setNode(node)
 	situation := gate.Situation{
 		Node:       node,
 		Unattended: !record.By.IsPerson(),
+		Revives:    plan.Revives(node.Machine, store.Ask{Kind: record.Kind, By: record.By}),
 		Restart:    !record.NoRestart,
 		Locked:     true,
 		Turn:       record.Turn,

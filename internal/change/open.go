@@ -27,7 +27,7 @@ func (j *job) openChange(ctx context.Context, facts gathered, lock LockUse) erro
 	}
 	j.tellProtection(planned)
 	record := j.recordOf(node, planned)
-	record.Note(j.tellSkipped(skipped))
+	record.Note(j.tellSkipped(skipped)...)
 	if planned.Restart {
 		record.Phase = store.Preparing
 		j.tellOfRestart(ctx, node, planned, &record)
@@ -70,17 +70,26 @@ func (j *job) takeTurn(ctx context.Context, facts gathered, lock LockUse) (skipp
 	}
 }
 
-// tellSkipped names each gate that --force skips, and returns a note of them for the history.
-func (j *job) tellSkipped(skipped []gate.Verdict) string {
-	var names []string
+// tellSkipped names each gate that is skipped, and returns notes of them for the history.
+func (j *job) tellSkipped(skipped []gate.Verdict) (notes []string) {
+	var forced, ofExpiry []string
 	for _, verdict := range skipped {
-		names = append(names, string(verdict.Gate))
+		if verdict.IsOfExpiry {
+			ofExpiry = append(ofExpiry, string(verdict.Gate))
+			continue
+		}
+		forced = append(forced, string(verdict.Gate))
 		j.say(Message{Name: "force", Detail: fmt.Sprintf("skipped %s: %s", verdict.Gate, verdict.Reason), Trouble: true})
 	}
-	if len(names) == 0 {
-		return ""
+	if len(forced) > 0 {
+		notes = append(notes, "--force skipped "+strings.Join(forced, ", "))
 	}
-	return "--force skipped " + strings.Join(names, ", ")
+	if len(ofExpiry) > 0 {
+		note := "certificates had expired, so these gates were skipped: " + strings.Join(ofExpiry, ", ")
+		j.say(Message{Name: "expired", Detail: note, Trouble: true})
+		notes = append(notes, note)
+	}
+	return notes
 }
 
 // markBegun notes that a person's request has got its change. The second of two restarts is no new beginning.
@@ -115,6 +124,7 @@ func (j *job) recordOf(node *observe.Node, planned *plan.Plan) store.Record {
 		record.Turn = ""
 		return record
 	}
+	record.Renews = node.Certificates.DueDates(node.Now)
 	// Where RKE2 was restarted while the block was lost, the way back is to what runs.
 	if node.Running() == "" && planned.From.Revision != "" && planned.Kind != store.Rollback {
 		record.From = deploy.Deployment{}

@@ -28,3 +28,7 @@ func (p probes) Exists(ctx context.Context, node string) bool {
 func (p probes) Etcd(ctx context.Context) (etcd.Health, error) { return p.engine.Etcd(ctx, p.node) }
 
 func (p probes) CanJoin(ctx context.Context) error { return p.engine.Prober.CanJoin(ctx, p.node) }
+
+func (p probes) Answers(ctx context.Context, address string) error {
+	return p.engine.Prober.Answers(ctx, address)
+}

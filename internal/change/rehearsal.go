@@ -15,6 +15,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 )
@@ -25,30 +26,49 @@ func (j *job) rehearsePlan(ctx context.Context, found *status.Assessment) error 
 	j.lastRehearsal, j.progress.Rehearsed = &began, true
 	var result store.Rehearsal
 	if found.Plan.Restart {
-		result = j.rehearseChange(ctx, found.Node.Machine, found.Plan)
+		result = j.rehearseChange(ctx, found.Node, found.Plan)
 	}
 	result = j.rehearseRules(ctx, found.Node, found.Plan, result)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	took := j.uptime() - began
 	result.Inputs = found.Plan.RehearsalInputs
 	state.Rehearsal = result
-	state.Totals.Time("rehearse", took)
-
-	message := Message{Name: "rehearse", Detail: result.Detail, Took: took}
-	if result.Result != rehearse.Passed {
-		message.Detail, message.Trouble = fmt.Sprintf("%s: %s", result.Result, result.Detail), true
-	}
-	j.say(message)
+	j.tellRehearsal(state, "", result, j.uptime()-began)
 	return nil
 }
 
-func (e *Engine) rehearseChange(ctx context.Context, node observe.Machine, planned *plan.Plan) store.Rehearsal {
+func (j *job) tellRehearsal(state *store.State, subject string, result store.Rehearsal, took time.Duration) {
+	state.Totals.Time("rehearse", took)
+	message := Message{Name: "rehearse", Detail: subject + result.Detail, Took: took}
+	if result.Result != rehearse.Passed {
+		message.Detail, message.Trouble = fmt.Sprintf("%s%s: %s", subject, result.Result, result.Detail), true
+	}
+	j.say(message)
+}
+
+// rehearseChange shares its verdict with the next start's, if the plan would write nothing.
+func (e *Engine) rehearseChange(ctx context.Context, node *observe.Node, planned *plan.Plan) store.Rehearsal {
+	var inputs deploy.InputsDigest
+	if planned.Done() {
+		inputs = planned.NextStart(node).Inputs
+	}
+	if stored := node.State.NextStart; inputs != "" && stored.Inputs == inputs && stored.Result != rehearse.Unavailable {
+		return stored
+	}
+	result := e.rehearseFiles(ctx, node.Machine, planned.After, planned.Pending)
+	if inputs != "" && ctx.Err() == nil {
+		result.Inputs = inputs
+		node.State.NextStart = result
+	}
+	return result
+}
+
+func (e *Engine) rehearseFiles(ctx context.Context, node observe.Machine, files *rke2.Snapshot, edits pending.Edits) store.Rehearsal {
 	e.await("rehearsing on the node's own binaries", "")
-	result := e.Rehearse(ctx, planned.After, planned.Pending.Loaded)
+	result := e.Rehearse(ctx, files, edits.Loaded)
 	// No rollback could restore such a file, so it must not be taken for a fault of the rehearsal's.
-	if path := changedWithNoCopy(node, planned.Pending, rke2.Program(result.Component)); result.Cause == rehearse.LiveFlagsFail && path != "" {
+	if path := changedWithNoCopy(node, edits, rke2.Program(result.Component)); result.Cause == rehearse.LiveFlagsFail && path != "" {
 		result.Result, result.Cause, result.Place = rehearse.Failed, "", cmp.Or(result.Place, finding.In(path))
 		result.Detail = fmt.Sprintf("%s has changed since RKE2 started, and %s", path, result.Detail)
 	}

@@ -83,7 +83,7 @@ func (j *job) takeRequest(node *observe.Node) {
 	// The command has asked for the retry of a policy that failed, once for all. To do so here would lift a halt that has come since.
 	isRetry := request.Retry && request.Kind == store.Apply && request.Policy == node.PolicyDigest() && request.Lasts(node.Now)
 	if isRetry {
-		state.Rehearsal, state.Backoff = store.Rehearsal{}, store.Backoff{}
+		state.ForgetTries()
 		state.RetryRolledBack()
 	}
 	state.Take(request, plan.Make(node, plan.ForCheck(node.Run)).Content)

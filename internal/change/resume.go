@@ -38,6 +38,7 @@ func (j *job) resume(ctx context.Context, facts gathered, action Action) error {
 	record := action.Record
 	switch action.Effect {
 	case Finish:
+		j.proveRenewal(ctx, node, &record)
 		j.finish(ctx, node, record, facts.Seen.Proof)
 	case Abandon:
 		abandon(node.Run, record)
@@ -119,4 +120,5 @@ func noteCommit(node observe.Run, record *store.Record) {
 	record.Note(writes.For(node, *record).Notes...)
 	record.OnlyPolicy = !record.GoingBack() && !pending.Since(node.Machine, node.State.Inputs).Any()
 	node.State.Commit(record.Goal().Revision)
+	node.State.Renewal.NoteTry(record.Renews, node.Now)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
+	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/cri"
 	"github.com/rke2-steward/rke2-steward/internal/node/etcd"
 	"github.com/rke2-steward/rke2-steward/internal/node/handover"
@@ -71,6 +72,8 @@ type Prober interface {
 	Watch(ctx context.Context, node *observe.Node, isHealthy bool) prove.Watched
 	InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles) []string
 	CanJoin(ctx context.Context, node *observe.Node) error
+	Served(ctx context.Context, node *observe.Node) certs.Served
+	Answers(ctx context.Context, address string) error
 }
 
 // Dialer connects to a node's cluster.

@@ -62,6 +62,9 @@ func simulate(t *testing.T, seed uint64) {
 	}
 	s.fault, s.after = s.strikeBefore, s.strikeAfter
 
+	if s.oneIn(3) {
+		s.age(20 * day)
+	}
 	s.saveEverywhere(s.policies[0])
 	for range 2 + s.random.IntN(5) {
 		s.wait(time.Duration(s.random.IntN(15_000)) * time.Millisecond)
@@ -94,7 +97,7 @@ func (s *storm) newPolicy(number int) string {
 	if len(s.workers) > 0 {
 		text += pick(s.random, mirror, mirror, fatalMirror)
 	}
-	return text + fmt.Sprintf("restart: {maxPerHour: 100, mode: %s}\n", pick(s.random, "auto", "auto", "auto", "auto", "manual"))
+	return text + fmt.Sprintf("restart: {maxPerHour: 100, %s}\n", pick(s.random, "mode: auto", "mode: auto", "renewCertificates: true", "renewCertificates: true", "mode: manual"))
 }
 
 func (s *storm) strikeBefore(e effect) error {

@@ -34,6 +34,54 @@ groups:
           summary: RKE2 runs on {{ $labels.instance }}, and the node is not healthy.
           runbook: Read the error in `rke2-steward status`. If an edit caused it, `rke2-steward rollback` restores the last proven files.
 
+      - alert: RKE2StewardNextStartFails
+        expr: rke2_steward_next_start{result="fails"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: RKE2 on {{ $labels.instance }} would not get through its next start, or a reboot.
+          runbook: Run `rke2-steward status` there. Its line "Next start" has the cause.
+
+      - alert: RKE2StewardNextStartHarms
+        expr: rke2_steward_next_start{result="harms"} == 1 unless ignoring (result) rke2_steward_hand_edits > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: RKE2's next start on {{ $labels.instance }} would stop something that works now.
+          runbook: Run `rke2-steward plan` there. It shows the pending edits, and what they do to a twin.
+
+      - alert: RKE2StewardCertificateExpiring
+        expr: min without (name) (rke2_steward_certificate_expiry_timestamp_seconds{kind="leaf"}) - time() < 30 * 86400
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: A certificate of RKE2's on {{ $labels.instance }} has less than 30 days left.
+          runbook: Run `rke2-steward status` there. Most often `rke2-steward restart` renews it, and restart.renewCertificates sees to that next time.
+
+      - alert: RKE2StewardCAExpiring
+        expr: min without (name) (rke2_steward_certificate_expiry_timestamp_seconds{kind="ca"}) - time() < 365 * 86400
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A CA that {{ $labels.instance }} uses has less than a year left, and no restart renews it.
+          runbook: Plan its rotation with `rke2 certificate rotate-ca`, as RKE2's documentation says.
+
+      - alert: RKE2StewardSnapshotOverdue
+        expr: max without (severity) (rke2_steward_finding_info{code="snapshot-overdue"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest etcd snapshot on {{ $labels.instance }} is older than its schedule allows.
+          runbook: Look for the error with `journalctl -u rke2-server -g snapshot` there.
+
+      - alert: RKE2StewardEtcdNearQuota
+        expr: rke2_steward_etcd_database_bytes / rke2_steward_etcd_quota_bytes >= 0.8
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: etcd's database on {{ $labels.instance }} is near its quota, at which the cluster takes no more writes.
+          runbook: Delete objects that are not needed and defragment, or raise quota-backend-bytes in etcd-arg.
+
       - alert: RKE2StewardRolledBack
         expr: increase(rke2_steward_restarts_total{outcome="rolled-back"}[1h]) > 0
         labels: {severity: warning}
@@ -91,7 +139,7 @@ groups:
           runbook: Find it with `rke2-steward status --cluster`, and bring it back. If it is gone for good, remove it from the cluster.
 
       - alert: RKE2StewardConfigErrors
-        expr: rke2_steward_finding_info{severity="error"} unless ignoring (severity, code, state) rke2_steward_state{state=~"refused|broken"} == 1
+        expr: rke2_steward_finding_info{severity="error", code!~"certificate-.*"} unless ignoring (severity, code, state) rke2_steward_state{state=~"refused|broken"} == 1
         for: 30m
         labels: {severity: warning}
         annotations:

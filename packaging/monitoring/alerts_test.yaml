@@ -253,3 +253,72 @@ tests:
       - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardAuditLogSpace", alertstate="firing"})
         eval_time: 10m
         exp_samples: [{labels: '{code="audit-log-space", instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardNextStartFails
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_next_start{instance="a", result="fails"}', values: 1+0x2}
+      - {series: 'rke2_steward_next_start{instance="b", result="unknown"}', values: 1+0x2}
+    alert_rule_test: [{alertname: RKE2StewardNextStartFails, eval_time: 1m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardNextStartFails", alertstate="firing"})
+        eval_time: 2m
+        exp_samples: [{labels: '{instance="a", result="fails", severity="critical"}', value: 1}]
+
+  - name: RKE2StewardNextStartHarms
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_next_start{instance="a", result="harms"}', values: 1+0x30}
+      - {series: 'rke2_steward_next_start{instance="b", result="harms"}', values: 1+0x30}
+      - {series: 'rke2_steward_hand_edits{instance="b"}', values: 1+0x30}
+    alert_rule_test: [{alertname: RKE2StewardNextStartHarms, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardNextStartHarms", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="a", result="harms", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardCertificateExpiring
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_certificate_expiry_timestamp_seconds{instance="a", kind="leaf", name="client-admin"}', values: 2000000+0x30}
+      - {series: 'rke2_steward_certificate_expiry_timestamp_seconds{instance="a", kind="leaf", name="supervisor"}', values: 2000000+0x30}
+      - {series: 'rke2_steward_certificate_expiry_timestamp_seconds{instance="b", kind="leaf", name="client-admin"}', values: 3000000+0x30}
+    alert_rule_test: [{alertname: RKE2StewardCertificateExpiring, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardCertificateExpiring", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="a", kind="leaf", severity="critical"}', value: 1}]
+
+  - name: RKE2StewardCAExpiring
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_certificate_expiry_timestamp_seconds{instance="a", kind="ca", name="server-ca"}', values: 30000000+0x30}
+      - {series: 'rke2_steward_certificate_expiry_timestamp_seconds{instance="b", kind="leaf", name="client-admin"}', values: 30000000+0x30}
+    alert_rule_test: [{alertname: RKE2StewardCAExpiring, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardCAExpiring", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="a", kind="ca", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardSnapshotOverdue
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_finding_info{instance="a", severity="warning", code="snapshot-overdue"}', values: 1+0x30}
+    alert_rule_test: [{alertname: RKE2StewardSnapshotOverdue, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardSnapshotOverdue", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{code="snapshot-overdue", instance="a", severity="warning"}', value: 1}]
+
+  - name: RKE2StewardEtcdNearQuota
+    interval: 1m
+    input_series:
+      - {series: 'rke2_steward_etcd_database_bytes{instance="a"}', values: 85+0x30}
+      - {series: 'rke2_steward_etcd_quota_bytes{instance="a"}', values: 100+0x30}
+      - {series: 'rke2_steward_etcd_database_bytes{instance="b"}', values: 70+0x30}
+      - {series: 'rke2_steward_etcd_quota_bytes{instance="b"}', values: 100+0x30}
+    alert_rule_test: [{alertname: RKE2StewardEtcdNearQuota, eval_time: 29m}]
+    promql_expr_test:
+      - expr: sum without (alertname, alertstate) (ALERTS{alertname="RKE2StewardEtcdNearQuota", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="a", severity="warning"}', value: 1}]

@@ -80,7 +80,9 @@ func WayOut(lock kube.Lock, nodes []kube.Node, now time.Time) string {
 
 // servers goes by the Nodes, since a dead server drops out of the Endpoints.
 func servers(ctx context.Context, s Situation) Verdict {
-	if s.Cluster == nil {
+	if s.Cluster == nil && s.Revives {
+		return serversAnswer(ctx, s)
+	} else if s.Cluster == nil {
 		return closed("the other servers cannot be listed").polled()
 	}
 	for _, peer := range s.Cluster.Peers() {

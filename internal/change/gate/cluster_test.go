@@ -28,6 +28,7 @@ func (p *probes) Ready(_ context.Context, server kube.Node) error {
 }
 func (p *probes) Exists(_ context.Context, node string) bool { return node != "gone" }
 func (p *probes) Etcd(context.Context) (etcd.Health, error)  { return p.health, nil }
+func (p *probes) Answers(context.Context, string) error      { return nil }
 func (p *probes) CanJoin(context.Context) error              { return p.stale }
 
 func TestClusterGates(t *testing.T) {

@@ -23,6 +23,7 @@ type Situation struct {
 	Restart     bool // otherwise only files and objects change
 	Locked      bool // the cluster's lock should be ours by now
 	GoesBack    bool // a rollback asks
+	Revives     bool // a person asks for the restart of a node whose certificates have expired
 	Inputs      deploy.InputsDigest
 	Turn        string   // the name of this request for a turn
 	Paths       []string // that the change or its rollback would write
@@ -40,6 +41,8 @@ type Probes interface {
 	Exists(ctx context.Context, node string) bool
 	Etcd(ctx context.Context) (etcd.Health, error)
 	CanJoin(ctx context.Context) error
+	// Answers needs no credentials.
+	Answers(ctx context.Context, address string) error
 }
 
 // Verdict is a gate's answer. The zero Verdict is open.
@@ -54,6 +57,8 @@ type Verdict struct {
 	Poll bool `json:"-"`
 	// Person is set where waiting is no use, since someone has to act.
 	Person bool `json:"-"`
+	// IsOfExpiry is set on one that is skipped since expired certificates keep it closed.
+	IsOfExpiry bool `json:"-"`
 }
 
 func closed(format string, args ...any) Verdict { return Verdict{Reason: fmt.Sprintf(format, args...)} }
@@ -95,6 +100,8 @@ type Gate struct {
 	Costly bool
 	// OfTurn gates keep the other nodes safe, and are the only ones that hold a rollback.
 	OfTurn bool
+	// IsOfExpiry, if set, reports whether expired certificates would keep the gate closed for good.
+	IsOfExpiry func(Situation) bool
 }
 
 // Name is a gate's, as `status` and the metrics show it.
@@ -135,26 +142,29 @@ func All() []Gate {
 		{Name: Settling, Ask: settling, Always: true},
 		{Name: "paused", Ask: paused, Always: true},
 		{Name: "halted", Ask: halted, Always: true},
-		{Name: "preview", Ask: previewed, Always: true},
+		{Name: "preview", Ask: previewed, Always: true, IsOfExpiry: lacksCluster},
 		{Name: "agreement", Ask: agreement},
 		{Name: "manual", Ask: manual},
 		{Name: "window", Ask: window},
 		{Name: "outage", Ask: outage},
 		{Name: "restarting", Ask: restarting},
-		{Name: "unhealthy", Ask: unhealthy},
+		{Name: "unhealthy", Ask: unhealthy, IsOfExpiry: always},
 		{Name: "upgrade", Ask: upgrade},
 		{Name: "limit", Ask: limit},
 		{Name: "backoff", Ask: backoff},
-		{Name: Lock, Ask: lock, OfTurn: true},
+		{Name: Lock, Ask: lock, OfTurn: true, IsOfExpiry: lacksCluster},
 		{Name: "servers", Ask: servers, Costly: true, OfTurn: true},
-		{Name: "etcd", Ask: quorum, Costly: true, OfTurn: true},
+		{Name: "etcd", Ask: quorum, Costly: true, OfTurn: true, IsOfExpiry: lacksEtcd},
 		{Name: "join", Ask: join, Costly: true},
 	}
 }
 
+// OfReading lists the gates to whatever only reads the node's files.
+func OfReading() []Gate { return []Gate{{Name: Settling, Ask: settling, Always: true}} }
+
 // OfRestartInForce lists the gates to a new restart section. They are those that the section in force puts before a restart.
 func OfRestartInForce(node *observe.Node) []Gate {
-	gates := []Gate{{Name: Settling, Ask: settling, Always: true}}
+	gates := OfReading()
 	inForce := node.RestartInForce()
 	// A section that only tightens in another way may be what a cut has left of the one in force. Then the whole file would have to wait.
 	if inForce == nil || node.BeforeFirstStart() || node.Policy.Restart.AddsRestraintTo(*inForce) {
@@ -183,6 +193,9 @@ func Ask(ctx context.Context, gates []Gate, situation Situation, force bool) (wa
 		verdict := gate.Ask(ctx, situation)
 		switch verdict.Gate = gate.Name; {
 		case verdict.Reason == "":
+		case situation.Revives && gate.IsOfExpiry != nil && gate.IsOfExpiry(situation):
+			verdict.IsOfExpiry = true
+			skipped = append(skipped, verdict)
 		case force && !gate.Firm:
 			skipped = append(skipped, verdict)
 		default:

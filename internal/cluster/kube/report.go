@@ -48,6 +48,8 @@ type Report struct {
 	Qualified bool `json:"qualified,omitempty"`
 	// Lapsed says that the reason for that is a proof that has failed.
 	Lapsed bool `json:"lapsed,omitempty"`
+	// NextStart is nil in the report of an earlier release.
+	NextStart *NextStart `json:"nextStart,omitempty"`
 	// Reply is to the last request of the cluster's that the node has seen.
 	Reply store.Reply `json:"reply,omitzero"`
 	Presence
@@ -55,6 +57,29 @@ type Report struct {
 	// Unmanaged says that the steward there has no policy, and has never had one. Such a report has an annotation of its own,
 	// since a server with the usual annotation counts as one whose agreement the others must wait for.
 	Unmanaged bool `json:"-"`
+}
+
+// NextStart is a node's answer to "would RKE2's next start work?". Its JSON form is promised to users.
+type NextStart struct {
+	Result StartResult `json:"result"`
+	Cause  string      `json:"cause"`
+}
+
+// StartResult is that answer in a word.
+type StartResult string
+
+// The answers.
+const (
+	StartWorks StartResult = "works"
+	// StartHarms means that RKE2 would come up, and that something which works now would not.
+	StartHarms   StartResult = "harms"
+	StartFails   StartResult = "fails"
+	StartUnknown StartResult = "unknown"
+)
+
+// StartResults lists them all.
+func StartResults() []StartResult {
+	return []StartResult{StartWorks, StartHarms, StartFails, StartUnknown}
 }
 
 // Levels returns the report's three levels, by mode.

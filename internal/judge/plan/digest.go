@@ -29,12 +29,15 @@ func rehearsalInputs(node *observe.Node, p *Plan) deploy.InputsDigest {
 	if p.Held != "" && !p.Restart && node.Policy != nil && node.State.Rehearsal.Inputs != "" {
 		return Make(node, Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon, Retry: true}}).RehearsalInputs
 	}
-	after := p.After
 	const method = "twin" // A verdict that an earlier release has stored was reached without one.
 	head := fmt.Sprintln(method, p.Inputs)
 	for _, rule := range p.RulesToTry {
 		head += fmt.Sprintln(rule.Digest())
 	}
+	return componentsDigest(p.After, head)
+}
+
+func componentsDigest(after *rke2.Snapshot, head string) deploy.InputsDigest {
 	for _, component := range after.Components() {
 		head += fmt.Sprintln(after.Config.Texts(component.ArgKey), after.Config.Texts(component.MountKey()), after.Config.Texts(component.EnvKey()))
 	}

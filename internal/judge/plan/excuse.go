@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -29,7 +30,7 @@ func (p *Plan) Add(node *observe.Node, request Request, findings finding.List) {
 		default:
 			found = found.Do("%s; or accept it once with --accept, or for good with waive: {%s: REASON}", found.Fix, found.Code)
 		}
-		found.Place = placeInDraft(node.Asked, found)
+		found.Place = cmp.Or(p.placeInEdits(node.Snapshot, found), placeInDraft(node.Asked, found))
 		p.Findings.Add(found.Scrubbed(node.Secrets))
 	}
 	if p.rendered.Deployment.Policy != "" {

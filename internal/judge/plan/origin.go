@@ -71,3 +71,16 @@ func placeInDraft(node observe.Asked, found finding.Finding) finding.Place {
 	}
 	return cmp.Or(place, finding.In(node.Policy.File))
 }
+
+// placeInEdits gives a finding on workloads the operator's own edit behind it. It is no place if the policy changes too.
+func (p *Plan) placeInEdits(node *rke2.Snapshot, found finding.Finding) finding.Place {
+	if defaultsBehind[found.Code] == nil || !p.To.Is(p.From) || !p.Pending.Any() {
+		return finding.Place{}
+	}
+	for _, key := range []string{rke2.KeyPodSecurityFile, rke2.KeyProfile, rke2.KeyAPIServerArg} {
+		if slices.Contains(p.Pending.Keys, key) {
+			return cmp.Or(node.Base.Value(key).Place, finding.In(node.Base.Path))
+		}
+	}
+	return finding.In(cmp.Or(append(slices.Clone(p.Pending.Others), node.Base.Path)...))
+}

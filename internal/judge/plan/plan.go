@@ -27,6 +27,8 @@ type Request struct {
 	Shown deploy.InputsDigest
 	// OfCluster, if set, says where a rollback goes.
 	OfCluster *store.Request
+	// OnlyEdits leaves the policy as it is in force, whatever its file says.
+	OnlyEdits bool
 }
 
 // Routine is what the daemon asks for at every pass.
@@ -66,6 +68,8 @@ type Plan struct {
 	Protection []protection.Change
 	// Restore is set for a rollback that goes back beyond the last proven state. store.Record documents it.
 	Restore map[string]store.Input
+	// IsRenewal says that the daemon restarts for the certificates' sake alone.
+	IsRenewal bool
 	// Held is why the policy is not being applied although it is valid.
 	Held string
 
@@ -79,12 +83,19 @@ type Plan struct {
 // Changes reports whether there is anything to do on the node.
 func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) || !p.To.HasRulesOf(p.From) }
 
+// Revives reports whether a person asks for the restart of a node whose certificates have expired.
+func Revives(node observe.Machine, ask store.Ask) bool {
+	return ask.Kind == store.Restart && ask.By.IsPerson() && len(node.Certificates.Lapsed(node.Now)) > 0
+}
+
 // Make plans an apply, a restart or a release.
 func Make(node *observe.Node, request Request) *Plan {
 	p := &Plan{Kind: request.Kind, From: pending.InForce(node.Run), Findings: slices.Clone(node.PolicyFindings), Pending: pending.Now(node.Run)}
 	p.To = p.From
 	if held := node.State.Held; request.Kind == store.Release {
 		p.To, p.Findings = deploy.Deployment{}, nil // whatever the policy says
+	} else if request.OnlyEdits || Revives(node.Machine, request.Ask) {
+		p.Findings = nil // On a node that is being revived, the policy waits until there is a cluster to preview it on.
 	} else if held != nil && !request.Retry && (node.Policy == nil || held.Policy == node.PolicyDigest() || node.State.Released()) {
 		if p.Held = held.Reason; p.From.Widened && held.Cause != store.PolicyFailed {
 			p.To, _ = renderAgain(node, p.From) // a rollback's whitelists narrow too, once the annotations are back
@@ -98,6 +109,9 @@ func Make(node *observe.Node, request Request) *Plan {
 	followsEdits := request.Unattended() && node.Restart().OnConfigChange && p.Held == "" && p.To.Is(p.From)
 	if followsEdits && p.Pending.NeedsRestart(node.Run) {
 		p.Kind = store.Restart
+	}
+	if request.Unattended() && request.Kind == store.Apply && p.To.Is(p.From) && p.To.HasRulesOf(p.From) && node.WantsRenewal() {
+		p.Kind, p.IsRenewal = store.Restart, true
 	}
 	kept := node.State.Released() && p.To.Revision == ""
 	differs := node.Running() != p.To.Revision && (node.State.Managed() || node.Policy != nil || p.Kind == store.Release) && !kept

@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
@@ -33,6 +34,8 @@ type Machine struct {
 	Now time.Time
 	// Secrets are those of all files that have been read.
 	Secrets *secret.Filter
+	// Certificates are those on the disk, until WithServed adds what the components serve.
+	Certificates certs.Set
 
 	// Live is false for a tree of files, which has none of the rest.
 	Live       bool

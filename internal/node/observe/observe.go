@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
+	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -67,6 +68,9 @@ func (o *Observer) Observe(ctx context.Context, draft *Draft) (*Node, error) {
 	if err != nil || !node.Live {
 		return node, err
 	}
+	if node.Up() {
+		node = node.WithServed(Served(ctx, node))
+	}
 	client, err := Dial(node)
 	if err != nil {
 		return node.WithoutCluster(err), nil
@@ -95,6 +99,7 @@ func (o *Observer) WithoutState(ctx context.Context) *Node {
 
 func (o *Observer) filesWith(ctx context.Context, state *store.State, draft *Draft) *Node {
 	node := o.readRKE2(ctx, state)
+	node.Certificates = certs.Read(node.Snapshot, o.FS)
 	node.Paused, _ = o.Store().Paused() // one that cannot be read counts as set
 	node.Policy, node.PolicyFindings = o.readPolicy(node.Machine)
 	node.Installation = node.installation() // a draft says nothing of that

@@ -146,7 +146,8 @@ func (e Edits) Findings(node observe.Run) (found finding.List) {
 			if place.File == "" {
 				place = finding.In(e.Loaded.Base.Value(key).File)
 			}
-			found.Add(finding.RestartPending.At(place, "restart pending: %s %s", key, Difference(key, e.Loaded.Base.Texts(key), node.Base.Texts(key))).So(effect).Do(fix))
+			found.Add(finding.RestartPending.At(place, "restart pending: %s %s", key, Difference(key, e.Loaded.Base.Texts(key), node.Base.Texts(key))).
+				About(finding.OfPendingKey.Named(key)).So(effect).Do(fix))
 		}
 	}
 	ofPods := e.OfPods(node.Snapshot)

@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
+	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -67,6 +68,9 @@ type Record struct {
 	Notes  []string            `json:"notes,omitempty"`
 	// Restore has the files that a rollback puts back as they were before the last proven state.
 	Restore map[string]Input `json:"restore,omitempty"`
+
+	// Renews has the certificates that the restart is to renew, with the dates that they had.
+	Renews certs.Dates `json:"renews,omitempty"`
 
 	// NoRestart says that the change skips the phase Restarting, and keeps no lock.
 	NoRestart bool `json:"noRestart,omitempty"`

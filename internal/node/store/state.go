@@ -32,6 +32,9 @@ type State struct {
 	Accepted  Acceptance `json:"accepted,omitzero"`
 	Rehearsal Rehearsal  `json:"rehearsal,omitzero"`
 	Asking    Asking     `json:"asking,omitzero"`
+	// NextStart is the rehearsal of the files as they are, which a change of policy is not part of.
+	NextStart Rehearsal `json:"nextStart,omitzero"`
+	Renewal   Renewal   `json:"renewal,omitzero"`
 	// Request is the last one of the cluster's that was taken here. Taken names the earlier ones too.
 	Request *TakenRequest `json:"request,omitempty"`
 	Taken   []RequestID   `json:"taken,omitempty"`
@@ -137,6 +140,13 @@ const AskingFor = 20 * time.Second
 
 // Lasts reports whether a command still waits.
 func (a Asking) Lasts(now time.Time) bool { return endsWithin(AskingFor, a.Until, now) }
+
+// ForgetTries has all that has failed or was refused tried anew.
+func (s *State) ForgetTries() {
+	s.Rehearsal, s.NextStart = Rehearsal{}, Rehearsal{}
+	s.Backoff = Backoff{}
+	s.Renewal = Renewal{}
+}
 
 // Promote makes a deployment the current one. The one before it is kept to go back to, less its credentials.
 func (s *State) Promote(next deploy.Deployment) {

@@ -13,12 +13,13 @@ var modes = []string{"auto", "manual"}
 
 // Schema is that of the key restart.
 var Schema = yamldoc.Object(yamldoc.Fields{
-	"mode":           decode.OneOf(modes).About("With manual, only a command restarts RKE2."),
-	"windows":        decode.Texts.NeedsValue().About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
-	"timeout":        decode.Setting.With(yamldoc.Hints{Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}).About("For one restart and its proof, such as 10m."),
-	"maxPerHour":     decode.Number.With(yamldoc.Hints{Least: 1}).About("Changes that may restart a node in an hour."),
-	"maxUnavailable": decode.Setting.With(yamldoc.Hints{Pattern: `\d+ *%?`, Least: 1}).About("Workers at once: a number, or a share such as 10%."),
-	"onConfigChange": decode.Toggle.About("Whether the daemon makes your own edits of RKE2's config live too."),
+	"mode":              decode.OneOf(modes).About("With manual, only a command restarts RKE2."),
+	"windows":           decode.Texts.NeedsValue().About(`When RKE2 may be restarted, such as "Sat,Sun 02:00-05:00 Europe/Berlin".`),
+	"timeout":           decode.Setting.With(yamldoc.Hints{Pattern: `\+?([\d. ]+(h|m|s|ms) *)+`}).About("For one restart and its proof, such as 10m."),
+	"maxPerHour":        decode.Number.With(yamldoc.Hints{Least: 1}).About("Changes that may restart a node in an hour."),
+	"maxUnavailable":    decode.Setting.With(yamldoc.Hints{Pattern: `\d+ *%?`, Least: 1}).About("Workers at once: a number, or a share such as 10%."),
+	"onConfigChange":    decode.Toggle.About("Whether the daemon makes your own edits of RKE2's config live too."),
+	"renewCertificates": decode.Toggle.About("Whether the daemon restarts RKE2 once that would renew its certificates."),
 }).About("When and how RKE2 may be restarted.")
 
 // InSource returns the rules of a stored policy, or nil if no policy was stored.
@@ -41,6 +42,11 @@ func Decode(d *decode.Decoder, section yamldoc.Node) Rules {
 		}
 	}
 	rules.OnConfigChange, _ = section.Get("onConfigChange").Value().(bool)
+	renews := section.Get("renewCertificates")
+	rules.RenewCertificates, _ = renews.Value().(bool)
+	if rules.RenewCertificates && rules.Manual {
+		d.Invalid(renews, "remove one of the two; restart.windows says when the daemon may restart", "renewCertificates needs restarts that mode: manual forbids")
+	}
 	if timeout := section.Get("timeout"); timeout.Kind == yamldoc.Scalar {
 		var err error
 		if rules.Timeout, err = time.ParseDuration(strings.ReplaceAll(timeout.Text, " ", "")); err != nil {

@@ -18,6 +18,8 @@ func (r Rules) Loosening(earlier Rules) string {
 		return "raises restart.maxUnavailable"
 	case r.OnConfigChange && !earlier.OnConfigChange:
 		return "turns on restart.onConfigChange"
+	case r.RenewCertificates && !earlier.RenewCertificates:
+		return "turns on restart.renewCertificates"
 	}
 	return ""
 }
@@ -33,6 +35,7 @@ func (r Rules) Under(inForce Rules) Rules {
 	r.Manual = r.Manual || inForce.Manual
 	r.MaxPerHour = min(r.MaxPerHour, inForce.MaxPerHour)
 	r.OnConfigChange = r.OnConfigChange && inForce.OnConfigChange
+	r.RenewCertificates = r.RenewCertificates && inForce.RenewCertificates
 	if len(r.Windows) == 0 {
 		r.Windows = inForce.Windows
 	}

@@ -9,12 +9,13 @@ import (
 
 // Rules say when and how RKE2 may be restarted. Their JSON form is stored.
 type Rules struct {
-	Manual         bool          `json:"manual,omitempty"`
-	Windows        []Window      `json:"windows,omitempty"`
-	Timeout        time.Duration `json:"timeout"`
-	MaxPerHour     int           `json:"maxPerHour"`
-	OnConfigChange bool          `json:"onConfigChange,omitempty"`
-	MaxUnavailable Share         `json:"maxUnavailable"` // of the workers
+	Manual            bool          `json:"manual,omitempty"`
+	Windows           []Window      `json:"windows,omitempty"`
+	Timeout           time.Duration `json:"timeout"`
+	MaxPerHour        int           `json:"maxPerHour"`
+	OnConfigChange    bool          `json:"onConfigChange,omitempty"`
+	RenewCertificates bool          `json:"renewCertificates,omitempty"`
+	MaxUnavailable    Share         `json:"maxUnavailable"` // of the workers
 }
 
 // Equal reports whether two restart sections say the same.

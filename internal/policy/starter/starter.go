@@ -50,6 +50,8 @@ func Policy(node *observe.Node, workloads Workloads) (string, error) {
 	}
 	text.line("")
 	text.auditing(node.Machine, own)
+	text.line("")
+	text.renewal()
 	return text.String(), nil
 }
 
@@ -71,6 +73,12 @@ func (d *document) line(text string) {
 func (d *document) setting(text, reason string) {
 	escaped := fmt.Sprintf("%+q", reason)
 	d.line(fmt.Sprintf("%-30s # %s", text, escaped[1:len(escaped)-1]))
+}
+
+// renewal is only suggested, since it has the daemon restart RKE2 at a time when nobody has changed anything.
+func (d *document) renewal() {
+	d.line("# RKE2's certificates last a year, and only a restart in their last months renews them. To have the daemon see to that:")
+	d.line("# restart: {renewCertificates: true}")
 }
 
 // raiseLevel is for a node that enforces nothing, and whose workloads have been seen.

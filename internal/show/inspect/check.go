@@ -2,18 +2,17 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
-	"github.com/rke2-steward/rke2-steward/internal/judge/check"
+	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/render"
 )
 
@@ -21,13 +20,14 @@ import (
 // the errors in its files as they are now, which any reboot would load.
 func Check(node *observe.Node) finding.List {
 	p := plan.Make(node, plan.ForCheck(node.Run))
-	if p.Findings.Add(p.HandEdits.Faults()...); p.Done() {
-		return p.Findings.Sorted()
-	}
-	armed := slices.DeleteFunc(check.Run(check.Subject{Node: node.Snapshot, Namespaces: p.Fields(node.Link), Now: node.Now}), func(found finding.Finding) bool {
-		return found.Severity != finding.Error || p.Findings.Has(found.Code) || node.CannotSee(found.MissingFile)
-	})
-	return append(p.Findings, armed...).Sorted()
+	onDisk := p.NextStart(node).Faults.Beyond(p.Findings)
+	return slices.Concat(p.Findings, p.HandEdits.Faults(), onDisk).Sorted()
+}
+
+// Age is how a node has aged, with the findings on that.
+func Age(node *observe.Node) (aging.Report, finding.List) {
+	report, found := aging.Of(node, pending.Now(node.Run).Loaded.Config)
+	return report, node.Excused(found...)
 }
 
 // AskRegistries contacts the registries that the node would use under its policy, through the proxy of RKE2's unit.
@@ -38,10 +38,7 @@ func AskRegistries(ctx context.Context, node *observe.Node) finding.List {
 			config = *rendered
 		}
 	}
-	variable := func(name string) string {
-		env := node.Unit.Env
-		return cmp.Or(env["CONTAINERD_"+name].Text, env[name].Text, env[strings.ToLower(name)].Text)
-	}
-	proxy := httpproxy.Config{HTTPProxy: variable("HTTP_PROXY"), HTTPSProxy: variable("HTTPS_PROXY"), NoProxy: variable("NO_PROXY")}
+	variables := node.Unit.ContainerdProxy()
+	proxy := httpproxy.Config{HTTPProxy: variables.HTTP.Text, HTTPSProxy: variables.HTTPS.Text, NoProxy: variables.Except.Text}
 	return registries.Prober{Read: node.Files.Read, Proxy: proxy.ProxyFunc()}.Ask(ctx, config)
 }

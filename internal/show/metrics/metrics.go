@@ -9,6 +9,8 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
@@ -31,6 +33,12 @@ var (
 	breaches       = describe("pods_breaking_level", "Running pods that the Pod Security level of their namespace would refuse.")
 	issuerUp       = describe("issuer_up", "Whether the API server can check the tokens of an issuer of the policy.", "issuer")
 	auditLogFree   = describe("audit_log_free_bytes", "Free space on the disk of the audit log.")
+	nextStart      = describe("next_start", "Whether this is the answer to: would RKE2's next start work?", "result")
+	expiry         = describe("certificate_expiry_timestamp_seconds", "When a certificate that the node uses expires.", "name", "kind")
+	snapshotTime   = describe("etcd_snapshot_timestamp_seconds", "When the newest snapshot on this member's disk was taken.")
+	snapshotLate   = describe("etcd_snapshot_overdue", "Whether the schedule has asked for a newer one.")
+	databaseSize   = describe("etcd_database_bytes", "The size of this member's database.")
+	databaseQuota  = describe("etcd_quota_bytes", "The size at which etcd refuses writes.")
 	findings       = describe("findings", "Findings on the node and the policy.", "severity")
 	findingInfo    = describe("finding_info", "The codes of the errors and warnings among them.", "severity", "code")
 	rehearsalOut   = describe("rehearsal_unavailable", "Whether the last rehearsal could not run.")
@@ -66,6 +74,7 @@ func (c *Collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		buildInfo, up, state, revisionInfo, blocked, paused, restartPending, handEdits, loosened, breaches, findings, findingInfo,
 		issuerUp, auditLogFree, rehearsalOut, rehearsalWhy, lastProof, proof, lockAge, restarts, rollbacks, repairs, stepDuration,
+		nextStart, expiry, snapshotTime, snapshotLate, databaseSize, databaseQuota,
 	} {
 		descs <- desc
 	}
@@ -112,6 +121,8 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 		now.State, now.Waits, now.Proof = status.Changing, nil, nil
 	}
 	out.status(now)
+	out.nextStart(now)
+	out.age(now.Report)
 	out.findings(now.Findings)
 }
 
@@ -165,6 +176,41 @@ func (s sink) status(now status.Status) {
 		s.gauge(lockAge, 0)
 	} else {
 		s.gauge(lockAge, time.Since(now.LockSince).Seconds())
+	}
+}
+
+func (s sink) nextStart(now status.Status) {
+	if now.NextStart == nil {
+		return
+	}
+	answer := now.NextStart.Result
+	if now.State == status.Changing {
+		answer = kube.StartUnknown
+	}
+	for _, result := range kube.StartResults() {
+		s.flag(nextStart, result == answer, string(result))
+	}
+}
+
+func (s sink) age(report aging.Report) {
+	if certificates := report.Certificates; certificates != nil {
+		for _, one := range certificates.All {
+			kind := "leaf"
+			if one.IsCA {
+				kind = "ca"
+			}
+			s.gauge(expiry, float64(one.Expires.Unix()), string(one.Name), kind)
+		}
+	}
+	if snapshots := report.Snapshots; snapshots != nil {
+		s.flag(snapshotLate, snapshots.IsOverdue)
+		if !snapshots.Newest.IsZero() {
+			s.gauge(snapshotTime, float64(snapshots.Newest.Unix()))
+		}
+	}
+	if database := report.Database; database != nil {
+		s.gauge(databaseSize, float64(database.Bytes))
+		s.gauge(databaseQuota, float64(database.Quota))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
+	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/judge/cost"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
@@ -36,6 +37,8 @@ type Assessment struct {
 	// Breaches is nil where the pods were not listed. BreachesDue is set while they are to be listed again.
 	Breaches    *impact.Breaches
 	BreachesDue time.Time
+	// Start is the zero Start while a change is in progress.
+	Start Start
 	// Cost is what the plan's restart is likely to cost. Only a plan for a person has it.
 	Cost *cost.Estimate
 }
@@ -89,14 +92,17 @@ func (a *Assessment) Status() *Status {
 	}
 	a.noteNamespaces(status)
 	a.noteWatched(status)
+	a.noteAge(status)
 	status.State, status.Reason = a.state(status.Waits)
 	if status.State == Live {
 		status.Reason += status.Proof.Qualification()
 	}
+	a.noteNextStart(status)
 	if gone, uninstalled := uninstallation(node); uninstalled {
 		// Nothing else that was found applies to a node without RKE2.
 		status.State, status.Reason = Stopped, gone.Message
 		status.Findings, status.Waits = finding.List{gone}, []gate.Verdict{}
+		status.NextStart, status.Report = nil, aging.Report{}
 	}
 	if state.ChangeInProgress() {
 		status.Began = state.Journal.Began
@@ -117,6 +123,9 @@ func (a *Assessment) findings() finding.List {
 		if log := a.Watched.AuditLog; log != nil && log.StopsRequests() {
 			fix = "free some space on the disk of " + log.Path
 		}
+		if len(node.Certificates.Lapsed(node.Now)) > 0 {
+			fix = "`rke2-steward restart` renews the certificates that have expired"
+		}
 		found.Add(finding.NodeBroken.At(finding.Place{}, "%s", a.Health.Reason).Do("%s", fix))
 	}
 	if why := node.State.Unsaved; why != "" {
@@ -124,6 +133,12 @@ func (a *Assessment) findings() finding.List {
 			So("A rollback goes on, and no new change begins. A reboot would lose what has happened since.").Do("free some space, or fix what the error names"))
 	}
 	return found.Sorted().Bounded(mostOfAKind, "`rke2-steward plan` lists them all")
+}
+
+func (a *Assessment) noteAge(status *Status) {
+	var found finding.List
+	status.Report, found = aging.Of(a.Node, a.Plan.Pending.Loaded.Config)
+	a.addUnlessWaived(status, found)
 }
 
 // addUnlessWaived adds findings that are not the plan's. One that is waived becomes advice.
@@ -153,7 +168,7 @@ func (a *Assessment) needsPolling(waits []gate.Verdict) bool {
 func (a *Assessment) deadlines(waits []gate.Verdict) []time.Time {
 	state, now := a.Node.State, a.Node.Now
 	moments := []time.Time{state.Asking.Until, a.BreachesDue}
-	for _, wait := range slices.Concat(waits, a.RestartWaits) {
+	for _, wait := range slices.Concat(waits, a.RestartWaits, a.Start.Waits) {
 		moments = append(moments, wait.Opens)
 	}
 	if request := state.OpenRequest(); request != nil {

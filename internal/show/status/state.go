@@ -32,6 +32,8 @@ func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 		return Held, "the policy failed, and was rolled back: " + p.Held
 	case p.Held != "" && !p.Changes():
 		return Held, p.Held
+	case p.IsRenewal && len(waits) > 0:
+		return Waiting, "a restart is to renew the certificates, and " + waits[0].Reason
 	case len(waits) > 0:
 		return Waiting, waits[0].Reason
 	case p.Changes() && !node.Live:

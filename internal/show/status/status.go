@@ -9,6 +9,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -72,6 +73,10 @@ type Status struct {
 	Issuers  []prove.IssuerState `json:"issuers,omitempty"`
 	AuditLog *prove.LogSpace     `json:"auditLog,omitempty"`
 
+	// NextStart is nil for a tree of files.
+	NextStart *kube.NextStart `json:"nextStart,omitempty"`
+	aging.Report
+
 	LockHolder string    `json:"lockHolder,omitempty"`
 	LockSince  time.Time `json:"lockSince,omitzero"`
 
@@ -108,6 +113,7 @@ func (s *Status) Condition(turn string, goesBack bool) kube.Report {
 		NeedsPerson: s.State == Waiting && slices.ContainsFunc(s.Waits, func(wait gate.Verdict) bool { return wait.Person }),
 		GoesBack:    goesBack,
 		Disputes:    s.Disputes,
+		NextStart:   s.nextStartInBrief(),
 		Qualified:   s.State == Live && s.Proof != nil && s.Proof.Result != ProofPassed,
 		Lapsed:      s.State == Live && s.Proof != nil && s.Proof.Result == ProofFailed,
 	}

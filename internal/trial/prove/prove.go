@@ -7,6 +7,7 @@ import (
 	"context"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
@@ -64,6 +65,17 @@ func (Live) InUse(ctx context.Context, node *observe.Node, files rke2.NamedFiles
 
 // CanJoin fails if RKE2's next start needs the `server` URL, and that does not answer.
 func (Live) CanJoin(ctx context.Context, node *observe.Node) error { return observe.CanJoin(ctx, node) }
+
+// Served asks the node's components for their certificates.
+func (Live) Served(ctx context.Context, node *observe.Node) certs.Served {
+	return observe.Served(ctx, node)
+}
+
+// Answers fails if nothing at an address speaks TLS.
+func (Live) Answers(ctx context.Context, address string) error {
+	_, err := observe.CertificateAt(ctx, address)
+	return err
+}
 
 // connect gives the subject a client, if RKE2 has made its certificates. The caller then closes the client.
 func (s *Subject) connect() (isConnected bool) {
