@@ -29,7 +29,9 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 	case findings.Has(finding.NothingToCheck):
 		return "check a folder that has the node's files."
 	case findings.Has(finding.HandEdited) && node.Policy == nil, findings.Has(finding.EditWouldBeLost):
-		return a.adoptEdits()
+		return a.keepEdits(findings)
+	case runsOut(findings):
+		return followCertificateFix
 	case findings.HasErrors():
 		return a.acceptRisks(ofDraft)
 	case node.Policy == nil:
@@ -55,7 +57,10 @@ func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonSt
 			return "fix the errors above before RKE2's next start."
 		}
 		if now.HandEdits > 0 {
-			return a.adoptEdits()
+			return a.keepEdits(now.Findings)
+		}
+		if runsOut(now.Findings) {
+			return followCertificateFix
 		}
 		return a.firstPolicy(node)
 	case status.Refused:
@@ -63,7 +68,7 @@ func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonSt
 			return "fix the errors above. Nothing is changed until then."
 		}
 		if now.Findings.Has(finding.EditWouldBeLost) {
-			return a.adoptEdits()
+			return a.keepEdits(now.Findings)
 		}
 		return a.acceptRisks("")
 	case status.Waiting, status.Changing:
@@ -132,6 +137,23 @@ func (a *app) firstPolicy(node *observe.Node) string {
 
 func (a *app) renewCertificates() string {
 	return fmt.Sprintf("%s renews the certificates that have expired.", a.spell("restart"))
+}
+
+const followCertificateFix = "follow the fix of the finding on the certificates, before they run out."
+
+func runsOut(findings finding.List) bool {
+	warnings := findings.With(finding.Warning)
+	return !findings.HasErrors() && (warnings.Has(finding.CertificateExpiring) || warnings.Has(finding.CertificateNotRenewed))
+}
+
+func (a *app) keepEdits(findings finding.List) string {
+	isOfPolicy := func(found finding.Finding) bool {
+		return found.Code == finding.HandEdited && found.Subject.Kind != finding.OfOtherEdit
+	}
+	if slices.ContainsFunc(findings, isOfPolicy) {
+		return a.adoptEdits()
+	}
+	return "move each hand edit to where its fix says, so that it outlasts a restart."
 }
 
 func (a *app) adoptEdits() string {

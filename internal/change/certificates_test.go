@@ -2,9 +2,11 @@ package change
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
@@ -114,4 +116,41 @@ func TestAServerThatStillServesWaitsForTheOthersThoughItCannotTakeTheLock(t *tes
 	w.wait(time.Minute)
 	first.run(intent(store.Restart)).ends(Done)
 	equal(t, "restarts", first.restarts, 2)
+}
+
+func TestAWorkerWaitsForTheServersRenewal(t *testing.T) {
+	w := newWorld(t, 1, 1, 1)
+	w.servers[0].save("restart: {renewCertificates: true, windows: [Mon 14:00-15:00 UTC]}\n")
+	w.workers[0].save(renews)
+	w.settle()
+	w.age(20 * day)
+	w.wait(time.Hour)
+	w.workers[0].is("waiting", "server server-1 goes first")
+	w.wait(90 * time.Minute)
+	equal(t, "the worker's restarts", w.workers[0].restarts, 1)
+}
+
+func TestNobodyRestartsIntoACertificateThatStopsTheStart(t *testing.T) {
+	w, m := liveOn(t, renews)
+	m.age(100 * day)
+	m.disk.put(strings.Replace(adminCertificate, "admin", "supervisor", 1), []byte("garbage"))
+	w.wait(time.Hour)
+	m.answers(kube.StartFails, "client-supervisor.crt has no certificate")
+	m.run(intent(store.Restart)).ends(Failed)
+	equal(t, "restarts", m.restarts, 0)
+}
+
+func TestARenewalDoesNotLoadAnEditThatIsLikelyToDoHarm(t *testing.T) {
+	w, m := liveOn(t, renews)
+	m.edit("", "etcd-arg: [force-new-cluster=true]\n")
+	m.age(20 * day)
+	w.wait(time.Hour)
+	m.is("refused", "a restart would also load your edit, after which force-new-cluster is on")
+	m.answers(kube.StartHarms, "force-new-cluster")
+	equal(t, "restarts", m.restarts, 0)
+
+	m.edit("etcd-arg: [force-new-cluster=true]", "node-name: other")
+	w.wait(time.Hour)
+	m.answers(kube.StartUnknown, "a change of node-name")
+	equal(t, "restarts", m.restarts, 0)
 }

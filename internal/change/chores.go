@@ -89,7 +89,8 @@ func (j *job) doChore(ctx context.Context, name store.Chore, facts *gathered) (f
 	case store.NoteHandEdits:
 		factsStillHold, err = true, j.noteHandEdits(node.Run, work.HandEdits)
 	case store.PublishReport:
-		factsStillHold, err = true, j.publish(ctx, node.Link, work.Report)
+		// The workers' turns depend on this server's report too.
+		factsStillHold, err = facts.Chores[store.ServeWorkers] == "", j.publish(ctx, node.Link, work.Report)
 		facts.setNode(node.WithReport(work.Report)) // after a failure the facts are gathered anew
 	case store.SettleLock:
 		err = j.settleLock(ctx, node, work.LostHolder)

@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -72,25 +71,28 @@ func (j *job) rehearseStart(ctx context.Context, found *status.Assessment) error
 type joinCache struct {
 	server string
 	taken  time.Duration // as an uptime
-	errs   []error
+	// err is the last answer, and wasWell says that the one before it was good.
+	err     error
+	wasWell bool
 }
 
 // joinError forgives a server one failure after it has answered, since any server is away for a moment when it restarts.
 func (j *job) joinError(ctx context.Context, node *observe.Node) error {
-	const freshIfWell = Rescan - time.Minute
+	const freshIfWell, freshIfNot = Rescan - time.Minute, 20 * time.Second
 	server := node.ServerNeededAtStart()
 	if server == "" || !node.Verified() || j.intent.IsCommand() {
 		return nil
 	}
-	if j.joined.server != server {
-		j.joined = joinCache{server: server}
+	last := j.joined
+	isKnown, fresh := last.server == server, freshIfWell
+	if last.err != nil && !last.wasWell {
+		fresh = freshIfNot
 	}
-	if len(j.joined.errs) == 0 || j.uptime()-j.joined.taken >= freshIfWell {
-		j.joined.taken = j.uptime()
-		j.joined.errs = append(j.joined.errs[max(0, len(j.joined.errs)-1):], j.Prober.CanJoin(ctx, node))
+	if !isKnown || j.uptime()-last.taken >= fresh {
+		j.joined = joinCache{server: server, taken: j.uptime(), err: j.Prober.CanJoin(ctx, node), wasWell: isKnown && last.err == nil}
 	}
-	if slices.Contains(j.joined.errs, nil) {
+	if j.joined.wasWell {
 		return nil
 	}
-	return j.joined.errs[len(j.joined.errs)-1]
+	return j.joined.err
 }

@@ -200,6 +200,10 @@ func (n node) idleDaemon(report *figures) {
 	const observed = 4 * time.Minute // less than the rescan
 	n.save(unlimited)
 	n.await("live")
+	// An edit that stays pending is rehearsed once, and must then cost nothing.
+	n.sh("echo 'kube-scheduler-arg+: [v=1]' >>" + configPath)
+	n.await("live", "pass the checks and a rehearsal")
+	rehearsals := n.rehearsals()
 	time.Sleep(30 * time.Second) // for the watches to reconnect
 
 	// The kubelet renews its Node every five minutes. That wakes the daemon through its watch, which is no poll.
@@ -222,8 +226,11 @@ func (n node) idleDaemon(report *figures) {
 	kibibytes, err := strconv.ParseFloat(strings.Fields(n.sh("grep RssAnon /proc/$(systemctl show -p MainPID --value rke2-steward)/status"))[1], 64)
 	must(n.t, err)
 	anonymous := kibibytes / 1024
+	rehearsals = n.rehearsals() - rehearsals
+	report.add("idle daemon, rehearsals", fmt.Sprint(rehearsals), "", "0", metIf(rehearsals == 0))
 	report.add("idle daemon, resident", fmt.Sprintf("%.1f MiB", idle.rssMiB), "", "40 MiB", metIf(idle.rssMiB <= 40))
 	report.add("idle daemon, anonymous", fmt.Sprintf("%.1f MiB", anonymous), "", "12 MiB", metIf(anonymous <= 12))
+	n.sh("sed -i '$d' " + configPath)
 }
 
 func (n node) saveToFinding(report *figures) {

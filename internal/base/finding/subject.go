@@ -29,6 +29,8 @@ const (
 	OfRule
 	// OfPendingKey is a key of RKE2's config with an edit that RKE2 has not loaded.
 	OfPendingKey
+	// OfOtherEdit is a hand edit that no policy can say. It has no Name.
+	OfOtherEdit
 )
 
 // Named returns the subject of this kind that has a name.

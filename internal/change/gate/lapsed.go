@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"net"
 	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/node/certs"
@@ -24,14 +25,17 @@ func isDownAlready(s Situation) bool {
 	return s.Role == rke2.Worker || slices.ContainsFunc(s.Certificates.Lapsed(s.Now), isVital)
 }
 
-// serversAnswer stands in for the lock on a server that still serves. Another server that restarts does not answer for a while.
+// serversAnswer is as near to the lock as a server that still serves can get. While another restarts, its supervisor or its API server is away.
 func serversAnswer(ctx context.Context, s Situation) Verdict {
 	if isDownAlready(s) {
 		return Verdict{}
 	}
-	for _, address := range s.State.Peers {
-		if err := s.Probes.Answers(ctx, address); err != nil {
-			return closed("the server at %s does not answer, and may be restarting: %v", address, err).polled()
+	for _, peer := range s.State.Peers {
+		host, _, _ := net.SplitHostPort(peer)
+		for _, address := range []string{net.JoinHostPort(host, rke2.SupervisorPort), peer} {
+			if err := s.Probes.Answers(ctx, address); err != nil {
+				return closed("the server at %s does not answer, and may be restarting: %v", address, err).polled()
+			}
 		}
 	}
 	return Verdict{}

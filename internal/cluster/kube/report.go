@@ -48,6 +48,8 @@ type Report struct {
 	Qualified bool `json:"qualified,omitempty"`
 	// Lapsed says that the reason for that is a proof that has failed.
 	Lapsed bool `json:"lapsed,omitempty"`
+	// Renews says that it waits to renew its certificates.
+	Renews bool `json:"renews,omitempty"`
 	// NextStart is nil in the report of an earlier release.
 	NextStart *NextStart `json:"nextStart,omitempty"`
 	// Reply is to the last request of the cluster's that the node has seen.

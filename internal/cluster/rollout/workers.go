@@ -129,7 +129,9 @@ func (q Queue) obstacle(worker kube.Node, halts kube.Rollout, turnsOut int) stri
 			continue
 		}
 		waitsForSamePolicy := report.State == "waiting" && report.Policy == policy && report.Live != policy
-		if report.Turn != "" || server.HasOpenRequest(q.Now) || waitsForSamePolicy && !goesBack {
+		// On older releases a worker's new certificates are copies of a server's.
+		renewsToo := report.Renews && report.Daemon == kube.DaemonRunning && worker.Report.Renews
+		if report.Turn != "" || server.HasOpenRequest(q.Now) || waitsForSamePolicy && !goesBack || renewsToo {
 			return "server " + server.Name + " goes first"
 		}
 	}

@@ -20,10 +20,10 @@ type Report struct {
 	Database  *Database  `json:"etcdDatabase,omitempty"`
 }
 
-// Of judges a node. loaded is the config that RKE2 runs with. None of the findings holds up a change.
+// Of judges a node. loaded is the config that RKE2 runs with.
 func Of(node *observe.Node, loaded rke2.Config) (Report, finding.List) {
 	report := Report{Certificates: certificatesOf(node.Machine)}
-	found := certificateFindings(node)
+	found := append(troubles(node, node.Certificates.All), damage(node.Machine)...)
 	if !node.Up() || !node.Role.HasEtcd() {
 		return report, found
 	}

@@ -108,8 +108,8 @@ func TestTheFirstCertificateToExpire(t *testing.T) {
 
 	stuck := files{server + "dynamic-cert.json": fmt.Sprintf(`{"data": {"tls.crt": %q}}`, base64.StdEncoding.EncodeToString([]byte(left(-1))))}
 	for release, isObstacle := range map[string]bool{"v1.32.5": true, "v1.32.6": false} {
-		if obstacle := aging.StartObstacle(running(t, release, stuck).Machine); (obstacle != "") != isObstacle {
-			t.Errorf("on %s the obstacle is %q", release, obstacle)
+		if found := aging.StartObstacles(running(t, release, stuck)); found.HasErrors() != isObstacle {
+			t.Errorf("on %s the obstacles are %v", release, found)
 		}
 	}
 }

@@ -56,11 +56,11 @@ func ending(certificate certs.Certificate, now time.Time) string {
 	return fmt.Sprintf("expires on %s, in %d days", date(certificate.Expires), certificate.Expires.Sub(now).Round(day)/day)
 }
 
-// certificateFindings has one finding for all the certificates that have the same trouble and the same fix.
-func certificateFindings(node *observe.Node) (found finding.List) {
+// troubles has one finding for all the certificates that have the same trouble and the same fix.
+func troubles(node *observe.Node, certificates []certs.Certificate) (found finding.List) {
 	var firsts []finding.Finding
 	groups := map[finding.Finding][]certs.Certificate{}
-	for _, one := range node.Certificates.All {
+	for _, one := range certificates {
 		kind := troubleOf(node, one)
 		if kind.Code != "" && groups[kind] == nil {
 			firsts = append(firsts, kind)
@@ -72,12 +72,17 @@ func certificateFindings(node *observe.Node) (found finding.List) {
 		kind.Place, kind.Message = finding.In(group[0].File), describe(group, node.Now)
 		found.Add(kind)
 	}
-	// A tree may have stand-ins for the files, since it is not meant to have secrets.
+	return found
+}
+
+// damage has nothing on a tree, which may have stand-ins for the files since it is not meant to have secrets.
+func damage(node observe.Machine) (found finding.List) {
+	if !node.Live {
+		return nil
+	}
 	for _, path := range node.Certificates.Damaged {
-		if node.Live {
-			found.Add(finding.CertificateDamaged.At(finding.In(path), "%s has no certificate in it", path).
-				So("RKE2 does not replace such a file, and its next start would fail.").Do("delete it; RKE2 then writes it anew at its next start"))
-		}
+		found.Add(finding.CertificateDamaged.At(finding.In(path), "%s has no certificate in it", path).
+			So("RKE2 does not replace such a file, and its next start would fail.").Do("delete it; RKE2 then writes it anew at its next start"))
 	}
 	return found
 }
@@ -145,18 +150,13 @@ func fixFor(node *observe.Node, one certs.Certificate, wasTried bool) string {
 }
 
 func blocksStart(node observe.Machine, one certs.Certificate) bool {
-	isOfSupervisor := one.Name == certs.Supervisor && one.Renewal != certs.Never
+	isOfSupervisor := one.Name == certs.Supervisor && one.File != ""
 	isStuck := isOfSupervisor && !node.Version.Has(rke2.StartsWithExpiredSupervisor)
 	return one.HasExpired(node.Now) && (one.IsCA || isStuck)
 }
 
-// StartObstacle names a certificate with which RKE2's next start would fail, or is "". A start renews any other.
-func StartObstacle(node observe.Machine) string {
-	if damaged := node.Certificates.Damaged; len(damaged) > 0 {
-		return damaged[0] + " has no certificate in it"
-	}
-	if blocking := node.Certificates.Those(func(one certs.Certificate) bool { return blocksStart(node, one) }); len(blocking) > 0 {
-		return describe(blocking[:1], node.Now)
-	}
-	return ""
+// StartObstacles are the errors on the certificates with which RKE2's next start would fail. A start renews any other.
+func StartObstacles(node *observe.Node) finding.List {
+	blocking := node.Certificates.Those(func(one certs.Certificate) bool { return blocksStart(node.Machine, one) })
+	return append(damage(node.Machine), troubles(node, blocking)...)
 }

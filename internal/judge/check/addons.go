@@ -233,8 +233,10 @@ func (c *checker) deletedManifests() {
 	for _, path := range c.manifestsBelow(top, 0) {
 		stem := stemOf(path)
 		isOwnName := slices.Contains(rke2.PackagedManifests, stem) && path != filepath.Join(top, stem+".yaml")
-		if isOwnName && c.config.Disables(stem) {
-			c.found.Add(finding.ManifestDeleted.At(finding.In(path), "%s has the name of %s, which is in disable", filepath.Base(path), stem).
+		cni := strings.TrimSuffix(strings.TrimPrefix(stem, "rke2-"), "-crd")
+		isOfOtherCNI := slices.Contains([]string{"calico", "canal", "cilium"}, cni) && cni != c.primaryCNI()
+		if isOwnName && (c.config.Disables(stem) || isOfOtherCNI) {
+			c.found.Add(finding.ManifestDeleted.At(finding.In(path), "%s has the name of %s, which is disabled", filepath.Base(path), stem).
 				So("RKE2 deletes the file, and all that it has installed.").Do("give the file a name of your own"))
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // serverURL judges the address through which a node joins.
 func (c *checker) serverURL(_ string, value rke2.Value) {
-	const apiPort, supervisorPort = "6443", "9345"
+	const apiPort, supervisorPort = "6443", rke2.SupervisorPort
 	parsed, err := url.Parse(value.Text)
 	switch {
 	case err == nil && parsed.Port() != "" && !between(1, math.MaxUint16).fits(parsed.Port()):

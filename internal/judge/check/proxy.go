@@ -60,6 +60,8 @@ func (c *checker) proxyURL(name string, value rke2.Value) {
 	}
 }
 
+var startOfAddress = regexp.MustCompile(`^(\d+\.){1,3}$`)
+
 // noProxyItems finds what other programs take for a list or a pattern, and Go's do not.
 func (c *checker) noProxyItems(name string, value rke2.Value) {
 	for item := range strings.SplitSeq(value.Text, ",") {
@@ -68,6 +70,7 @@ func (c *checker) noProxyItems(name string, value rke2.Value) {
 			c.found.Add(finding.ProxyMisroutes.At(value.Place, "%q in %s %s", rke2.MaskValue(item), name, cause).
 				So("It matches nothing, so those requests go to the proxy.").Do("%s", fix))
 		}
+		_, rangeErr := netip.ParsePrefix(item)
 		switch {
 		case strings.ContainsAny(item, " \t;|"):
 			matchesNothing("is one item", "put commas between the items")
@@ -75,6 +78,8 @@ func (c *checker) noProxyItems(name string, value rke2.Value) {
 			matchesNothing("is not expanded by systemd", "write the hosts out")
 		case strings.Contains(item, "://"):
 			matchesNothing("has a scheme", "write the host alone")
+		case strings.Contains(item, "/") && rangeErr != nil, startOfAddress.MatchString(item):
+			matchesNothing("is neither an address nor a range", "write a range such as 10.0.0.0/8")
 		case item != "*" && strings.Contains(strings.TrimPrefix(item, "*."), "*"):
 			matchesNothing("has a wildcard", "write a range such as 10.0.0.0/8, or a domain such as .example.com")
 		}

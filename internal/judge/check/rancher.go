@@ -18,6 +18,9 @@ func (c *checker) rancherWins() {
 	for _, key := range c.Node.Base.Keys() {
 		c.overriddenByRancher(key, dropIn)
 	}
+	if !c.Node.Files.Exists(rke2.RancherAgentConfig) {
+		return // Nothing is known to write those files again.
+	}
 	c.editedOverRancher(dropIn, "set it in the cluster's machineGlobalConfig in Rancher, or in a drop-in that sorts after this one")
 	if usual := (rke2.Config{}).RegistriesFile(); c.Node.Base.RegistriesFile() == usual {
 		c.editedOverRancher(usual, "set it under the cluster's registries in Rancher, or under registries in the policy")

@@ -130,6 +130,16 @@ func TestTemplatesOutOfStep(t *testing.T) {
 		{"error containerd-template-broken...compare it at each upgrade", "34.1", v3("[plugins.'io.containerd.cri.v1.images']\na = {{ .SystemdCgroup }}")},
 		{"error containerd-template-broken....toml file in /d/config-v3.toml.d", "35.3", both(v3("[plugins.'io.containerd.cri.v1.images']"),
 			files{folder + "config.toml": `imports = ["/d/config-v3.toml.d/*.toml"]`})},
+		{"error containerd-template-broken...has too", "34.1", v3("[plugins.'io.containerd.cri.v1.images'.registry]")},
+		{"error containerd-template-broken...has too", "34.1", files{folder + "config.toml.tmpl": "# mine\nversion = 2\n" + base}},
+		{"error containerd-template-broken...has too", "34.1", both(v3(strings.Replace(runtime, ".a.", `."nvidia".`, 1)), files{"/usr/bin/nvidia-container-runtime": ""})},
+		{"", "34.1", v3(strings.Replace(runtime, ".a.", `."nvidia".`, 1))},
+		{"error containerd-template-broken...config_path", "34.1", v3("[plugins.'io.containerd.cri.v1.images'.registry.mirrors.'docker.io']")},
+		{"error containerd-template-broken...twice", "34.1", v3(base)},
+		{"error containerd-template-broken...does not exist", "34.1", v3(`{{ template "extra" . }}`)},
+		{"", "34.1", v3(`{{ define "extra" }}[a]{{ end }}{{ template "extra" . }}`)},
+		{"error containerd-template-broken...neither the base", "34.1", files{folder + "config-v3.toml.tmpl": "{{/* " + base + " */}}"}},
+		{"error containerd-template-broken...not valid TOML", "34.1", v3("[a\nb = {{ .SystemdCgroup }}")},
 		{"warning containerd-template-stale...another version", "34.1", v3(`[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.a]`)},
 		{"warning containerd-template-stale...another version", "34.1", files{folder + "config.toml.tmpl": base + runtime}},
 		{"warning containerd-template-stale...An upgrade", "34.1", v3(runtime + "BinaryName = '" + dataDir + "data/v1.34.1-rke2r1-0a/bin/runc'")},
@@ -155,6 +165,7 @@ func TestProxyVariables(t *testing.T) {
 			files{"/etc/cni/net.d/calico-kubeconfig": "clusters: [{cluster: {server: 'https://[172.20.0.1]:443'}}]"})},
 		{"warning proxy-misroutes...the address of a server", "34.1", both(server(proxy), withConfig("node-ip: 192.0.2.7"))},
 		{"warning proxy-misroutes...wildcard", "34.1", server(proxy + "NO_PROXY=*.test,192.168.*\n")},
+		{"warning proxy-misroutes...nor a range", "34.1", server(proxy + "NO_PROXY=192.168.1.\n")},
 		{"warning proxy-misroutes...commas", "34.1", server(proxy + "NO_PROXY='a.test b.test'\n")},
 		{"warning proxy-misroutes...not the URL", "34.1", server("HTTP_PROXY=http://user:hunter2#x@p.test\n")},
 		{"warning setting-ignored...export", "34.1", server("export " + proxy)},
@@ -163,7 +174,7 @@ func TestProxyVariables(t *testing.T) {
 
 func TestWhatRancherWinsOver(t *testing.T) {
 	rancher := func(more files) files {
-		return both(files{"config.yaml.d/50-rancher.yaml": `{"cni": "calico", "selinux": false}`}, more)
+		return both(files{"config.yaml.d/50-rancher.yaml": `{"cni": "calico", "selinux": false}`, "/etc/rancher/agent/config.yaml": ""}, more)
 	}
 	judge(t, []startCase{
 		{"warning setting-overridden...cni is also set", "34.1", rancher(withConfig("cni: cilium"))},
@@ -171,7 +182,8 @@ func TestWhatRancherWinsOver(t *testing.T) {
 		{"", "34.1", rancher(withConfig("cni: calico"))},
 		{"", "34.1", rancher(files{"config.yaml.d/60-a.yaml": "selinux: true"})},
 		{"warning setting-overridden...the cluster's registries", "34.1", rancher(files{"registries.yaml": "mirrors: {docker.io: {}}"})},
-		{"warning setting-overridden...machineGlobalConfig", "34.1", files{"config.yaml.d/50-rancher.yaml": "cni: calico"}},
+		{"warning setting-overridden...machineGlobalConfig", "34.1", rancher(files{"config.yaml.d/50-rancher.yaml": "cni: calico"})},
+		{"", "34.1", files{"config.yaml.d/50-rancher.yaml": "cni: calico"}},
 	})
 }
 
@@ -199,6 +211,7 @@ func TestEditsOfWhatRKE2Generates(t *testing.T) {
 		{"warning hand-edited...config-v3.toml.tmpl", "34.1", toml(runtimes + "kata]\nruntime_type = 'a'")},
 		{"", "34.1", toml(runtimes + "nvidia.options]\nBinaryName = '/a'")},
 		{"", "34.1", both(toml(runtimes+"kata]\npod_annotations = []"), files{containerd + "config-v3.toml.tmpl": "{{ template \"base\" . }}\n" + runtimes + "kata]\npod_annotations = []"})},
+		{"warning hand-edited...cannot add a key", "34.1", toml("[plugins.'io.containerd.cri.v1.runtime']\nenable_cdi = true")},
 		{"warning hand-edited...default-runtime", "34.1", toml("[plugins.'io.containerd.cri.v1.runtime'.containerd]\ndefault_runtime_name = 'nvidia'")},
 		{"warning hand-edited...registries.yaml", "34.1", toml("[plugins.'io.containerd.cri.v1.images'.registry.configs.'m.test'.auth]\npassword = 'hunter2'")},
 		{"warning hand-edited...the endpoint m.test", "34.1", hosts},
@@ -211,6 +224,7 @@ func TestEditsOfWhatRKE2Generates(t *testing.T) {
 		{"warning hand-edited...a name of your own", "34.1", files{manifests + "rke2-canal.yaml": "kind: HelmChartConfig\nmetadata: {name: rke2-canal}\n"}},
 		{"", "34.1", files{manifests + "rke2-canal.yaml": chart}},
 		{"", "34.1", both(canal(chart), files{manifests + "rke2-traefik.yaml": "kind: HelmChart\nmetadata: {name: mine}\n"})},
+		{"warning manifest-deleted", "34.1", files{"config.yaml": "cni: cilium", manifests + "mine/rke2-canal.yaml": "kind: ConfigMap"}},
 		{"warning manifest-deleted", "34.1", files{"config.yaml": "disable: rke2-coredns", manifests + "mine/rke2-coredns.yml": "kind: ConfigMap"}},
 	})
 }

@@ -56,15 +56,34 @@ func (t dataType) fields() map[string]dataType {
 type templateWalk struct {
 	*checker
 	path, text string
+	trees      map[string]*parse.Tree
 	variables  map[string]dataType
+	baseCalls  *[]baseCall
 	// branches counts the if, with and range around the place. What is inside one may never be run.
 	branches int
 }
 
-// templateFields finds fields that the template's data does not have.
-func (c *checker) templateFields(path, text string, root *parse.ListNode) {
-	walk := templateWalk{checker: c, path: path, text: text, variables: map[string]dataType{"$": templateData}}
-	walk.list(root, templateData)
+// baseCall is one place at which a template includes RKE2's own.
+type baseCall struct{ hasData, isCertain bool }
+
+// walkTemplate finds fields and templates that do not exist.
+func (c *checker) walkTemplate(path, text string, trees map[string]*parse.Tree) []baseCall {
+	walk := templateWalk{checker: c, path: path, text: text, trees: trees, variables: map[string]dataType{"$": templateData}, baseCalls: &[]baseCall{}}
+	walk.list(trees[topTemplate].Root, templateData)
+	return *walk.baseCalls
+}
+
+func (w *templateWalk) call(node *parse.TemplateNode) {
+	if node.Name == "base" {
+		*w.baseCalls = append(*w.baseCalls, baseCall{hasData: node.Pipe != nil, isCertain: w.branches == 0})
+	} else if w.trees[node.Name] == nil {
+		w.found.Add(finding.TemplateBroken.At(w.placeAt(node.Pos), "%s includes a template that does not exist", filepath.Base(w.path)).
+			So(noConfig).Do(`RKE2 has only "base"; define any other in this file`))
+	}
+}
+
+func (w *templateWalk) placeAt(position parse.Pos) finding.Place {
+	return finding.Place{File: w.path, Line: lineAt(w.text, int(position))}
 }
 
 func (w *templateWalk) list(list *parse.ListNode, dot dataType) {
@@ -77,6 +96,7 @@ func (w *templateWalk) list(list *parse.ListNode, dot dataType) {
 			w.declare(node.Pipe, w.pipe(node.Pipe, dot))
 		case *parse.TemplateNode:
 			w.pipe(node.Pipe, dot)
+			w.call(node)
 		case *parse.IfNode:
 			w.declare(node.Pipe, w.pipe(node.Pipe, dot))
 			w.branch(node.BranchNode, dot, dot)
@@ -157,12 +177,11 @@ func (w *templateWalk) follow(from dataType, names []string, position parse.Pos)
 }
 
 func (w *templateWalk) unknownField(name string, known []string, position parse.Pos) {
-	place := finding.Place{File: w.path, Line: lineAt(w.text, int(position))}
 	fix := finding.Suggest(name, known, "remove it, or write the value itself")
 	if slices.Contains(slices.Collect(maps.Keys(templateData.fields())), name) {
 		fix = "write $." + name + " here"
 	}
-	unknown := finding.TemplateBroken.At(place, "%s uses the field %s, which RKE2 does not give it there", filepath.Base(w.path), name).So(noConfig).Do("%s", fix)
+	unknown := finding.TemplateBroken.At(w.placeAt(position), "%s uses the field %s, which RKE2 does not give it there", filepath.Base(w.path), name).So(noConfig).Do("%s", fix)
 	if w.branches > 0 || w.Node.Version.Minor > rke2.NewestMinor {
 		unknown = unknown.As(finding.Warning)
 	}
@@ -185,4 +204,27 @@ func certainText(text string, root *parse.ListNode) string {
 		}
 	}
 	return string(certain)
+}
+
+// withValuesFilledIn is certainText with a 0 for each action. It reports false if an action may write more than a value.
+func withValuesFilledIn(text string, root *parse.ListNode) (filled string, isKnown bool) {
+	certain := []byte(certainText(text, root))
+	for _, node := range root.Nodes {
+		switch node := node.(type) {
+		case *parse.TextNode, *parse.TemplateNode:
+		case *parse.ActionNode:
+			lineStart := strings.LastIndex(text[:node.Pos], "\n") + 1
+			opening := strings.LastIndex(text[:node.Pos], "{{")
+			if len(node.Pipe.Decl) > 0 {
+				continue
+			}
+			if opening < lineStart || !strings.Contains(text[lineStart:opening], "=") || strings.Contains(text[lineStart:opening], "{{") {
+				return "", false
+			}
+			certain[opening] = '0'
+		default:
+			return "", false
+		}
+	}
+	return string(certain), true
 }

@@ -21,10 +21,12 @@ func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 	// To load their own edits is what a person asks for with `restart`.
 	isAskedFor := request.Kind == store.Restart && !request.Unattended()
 	for _, risk := range p.risksOfLoadedEdits(node.Snapshot) {
-		if isAskedFor {
-			risk = risk.As(finding.Warning)
+		switch {
+		case !isAskedFor:
+			p.Findings.Add(risk)
+		case !slices.Contains(p.graveEdits, risk): // which has its warning already
+			p.Findings.Add(risk.As(finding.Warning))
 		}
-		p.Findings.Add(risk)
 	}
 }
 
@@ -60,11 +62,14 @@ func subjectOf(flag rke2.Flag) finding.Subject {
 	return finding.FlagOf(rke2.KubeAPIServer, flag.Name)
 }
 
-const decidesAccess = "It decides who may use the cluster, and no test of the steward's can tell whether that is as meant."
+const (
+	decidesAccess = "It decides who may use the cluster, and no test of the steward's can tell whether that is as meant."
+	loadEdits     = "load it with `rke2-steward restart`, or take the edit back"
+)
 
 // risksOfEdits finds the same kinds of risk in the operator's own edits, which any restart loads.
 func (p *Plan) risksOfEdits(node *rke2.Snapshot) (found finding.List) {
-	const fix = "load it with `rke2-steward restart`, or take the edit back"
+	found.Add(p.graveEdits...)
 	edited := p.Pending
 	loaded := edited.Loaded.Base
 	if node.Role.HasAPIServer() {
@@ -72,7 +77,7 @@ func (p *Plan) risksOfEdits(node *rke2.Snapshot) (found finding.List) {
 		for _, flag := range slices.Concat(items, newAddresses(node, edited)) {
 			if risk, isHarmful := protection.HarmOf(flag); isHarmful {
 				found.Add(finding.ClusterAtRisk.At(flag.Place, "a restart would also load your edit, which %s", risk.Deed).About(subjectOf(flag)).
-					So("%s", risk.Consequence).Do(fix))
+					So("%s", risk.Consequence).Do(loadEdits))
 			}
 		}
 	}
@@ -81,13 +86,13 @@ func (p *Plan) risksOfEdits(node *rke2.Snapshot) (found finding.List) {
 		for _, name := range p.changedAuthFlags(component.Name, before, after) {
 			place := cmp.Or(after.Last(name).Place, finding.In(before.Last(name).File))
 			found.Add(finding.AuthFlagChanged.At(place, "a restart would also load your edit of %s, for %s", name, component.Title).
-				About(finding.FlagOf(component.Name, name)).So(decidesAccess).Do(fix))
+				About(finding.FlagOf(component.Name, name)).So(decidesAccess).Do(loadEdits))
 		}
 	}
 	named := edited.Loaded.NamedFiles()
 	for _, path := range slices.Concat(edited.Others, edited.Credentials) {
 		if flag := named.At(path).By; rke2.IsAuthFlag(flag) || protection.IsTrustFlag(flag) {
-			found.Add(finding.AuthFlagChanged.At(finding.In(path), "a restart would also load your edit of the file of %s", flag).So(decidesAccess).Do(fix))
+			found.Add(finding.AuthFlagChanged.At(finding.In(path), "a restart would also load your edit of the file of %s", flag).So(decidesAccess).Do(loadEdits))
 		}
 	}
 	return found

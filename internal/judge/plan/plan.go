@@ -76,6 +76,8 @@ type Plan struct {
 	rendered                  render.Result // of To, if it is fresh from the policy
 	accepted                  []finding.Code
 	protectsNow, wouldProtect protection.Protection
+	// graveEdits are risks in the operator's pending edits, which only the checks show.
+	graveEdits finding.List
 	// openLosses are those that the policy does not accept.
 	openLosses []protection.Change
 }
@@ -110,7 +112,8 @@ func Make(node *observe.Node, request Request) *Plan {
 	if followsEdits && p.Pending.NeedsRestart(node.Run) {
 		p.Kind = store.Restart
 	}
-	if request.Unattended() && request.Kind == store.Apply && p.To.Is(p.From) && p.To.HasRulesOf(p.From) && node.WantsRenewal() {
+	isIdleDaemon := request.Unattended() && request.Kind == store.Apply && !p.Changes()
+	if isIdleDaemon && node.WantsRenewal() {
 		p.Kind, p.IsRenewal = store.Restart, true
 	}
 	kept := node.State.Released() && p.To.Revision == ""

@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
+	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/judge/impact"
 	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
@@ -58,6 +59,10 @@ func (p *Plan) review(node *observe.Node) {
 		}
 	}
 	p.Findings.Add(p.Pending.Findings(node.Run)...)
+	p.findGraveEdits(node)
+	if p.Restart {
+		p.Findings.Add(aging.StartObstacles(node)...)
+	}
 	p.guardAccess(node.Asked)
 	p.guardCopiedFiles(node.Machine)
 	if keys := p.Pending.Identity(); p.Restart && len(keys) > 0 {

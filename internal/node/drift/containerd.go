@@ -44,7 +44,8 @@ func containerdEdits(node *rke2.Snapshot) (edits []store.HandEdit) {
 	search := containerdSearch{node: node, template: node.Files.Read(node.ContainerdTemplate()).Data}
 	search.registries, _ = node.Registries(node.Config)
 
-	for _, path := range search.foreign(nil, config) {
+	for _, added := range search.foreign(nil, config) {
+		path := added.path
 		name := path[len(path)-1]
 		before, _, _ := bytes.Cut(content, []byte(name))
 		place := finding.Place{File: node.Base.ContainerdPath("config.toml"), Line: bytes.Count(before, []byte("\n")) + 1}
@@ -58,6 +59,8 @@ func containerdEdits(node *rke2.Snapshot) (edits []store.HandEdit) {
 			instead = "set default-runtime in RKE2's config"
 		case node.ContainerdDropInDir() != "":
 			instead = "put it in a .toml file in " + node.ContainerdDropInDir()
+		case !added.isTable:
+			instead = "a template cannot add a key to one of RKE2's tables; " + node.WayToChangeBase()
 		}
 		edits = append(edits, other(place, strings.Join(path, "/"), what, instead))
 	}
@@ -90,23 +93,29 @@ type containerdSearch struct {
 	registries registries.Config
 }
 
-// foreign returns the paths of the outermost tables and keys that nothing accounts for.
-func (s containerdSearch) foreign(above []string, table tomlTable) (paths [][]string) {
+// addition is a table or a key.
+type addition struct {
+	path    []string
+	isTable bool
+}
+
+// foreign returns the outermost tables and keys that nothing accounts for.
+func (s containerdSearch) foreign(above []string, table tomlTable) (added []addition) {
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		path := append(slices.Clone(above), name)
-		inner, _ := table[name].(tomlTable)
+		inner, isTable := table[name].(tomlTable)
 		isHost := parentOf(path) == "configs" || parentOf(path) == "mirrors"
 		isOfSnapshotter := s.node.Config.Text("snapshotter") != "" && (name == "stargz" || strings.Contains(name, ".snapshotter.") || strings.Contains(name, ".transfer."))
 		isDefaultRuntime := name == "default_runtime_name" && s.node.Config.Text("default-runtime") != ""
 		switch {
 		case isHost && s.registries.Names(name), isOfSnapshotter, isDefaultRuntime:
 		case slices.Contains(ownContainerdNames, name) || bytes.Contains(s.template, []byte(name)):
-			paths = append(paths, s.foreign(path, inner)...)
+			added = append(added, s.foreign(path, inner)...)
 		default:
-			paths = append(paths, path)
+			added = append(added, addition{path, isTable})
 		}
 	}
-	return paths
+	return added
 }
 
 // hostsEdits finds endpoints that registries.yaml lacks, in the files below certs.d that a start deletes.

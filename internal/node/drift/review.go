@@ -65,14 +65,15 @@ func Review(node observe.Run, edits pending.Edits, after *rke2.Snapshot) (HandEd
 
 func editFinding(edit store.HandEdit) finding.Finding {
 	fix := "`rke2-steward adopt` turns it into policy"
+	var subject finding.Subject
 	if edit.Kind == store.OtherEdit {
-		fix = cmp.Or(edit.Instead, fix)
+		fix, subject.Kind = cmp.Or(edit.Instead, fix), finding.OfOtherEdit
 	}
 	message := filepath.Base(edit.File) + " " + edit.What
 	if isChart := strings.Contains(edit.File, "/server/manifests/"); !isChart {
 		message += ", which RKE2's config does not"
 	}
-	return finding.HandEdited.At(finding.Place{File: edit.File, Line: edit.Line}, "%s", message).Do("%s", fix)
+	return finding.HandEdited.At(finding.Place{File: edit.File, Line: edit.Line}, "%s", message).About(subject).Do("%s", fix)
 }
 
 // Faults finds what in the hand edits refuses pods now. It holds no change, since any restart ends it.

@@ -37,13 +37,16 @@ func (s *Snapshot) LocalAPI() string {
 	return net.JoinHostPort(host, strconv.Itoa(port))
 }
 
+// SupervisorPort is the one through which nodes join.
+const SupervisorPort = "9345"
+
 // LocalSupervisor is the host and port of a server's own supervisor, or of a worker's load balancer for those of the servers.
 func (s *Snapshot) LocalSupervisor() string {
 	loopback, _, _ := net.SplitHostPort(s.LocalAPI())
 	if s.Role == Worker {
 		return net.JoinHostPort(loopback, cmp.Or(s.Base.Text("lb-server-port"), "6444"))
 	}
-	return net.JoinHostPort(cmp.Or(boundHost(s.Base.Text("bind-address")), loopback), "9345")
+	return net.JoinHostPort(cmp.Or(boundHost(s.Base.Text("bind-address")), loopback), SupervisorPort)
 }
 
 // kubeletsServer is the host and port in the kubelet's kubeconfig, or "".

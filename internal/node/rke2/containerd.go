@@ -118,3 +118,12 @@ func (s *Snapshot) NextImports(tree hostfs.Reader) []hostfs.File {
 	}
 	return imports
 }
+
+// WayToChangeBase says how to change a table of the base template. It never names a copy of the generated file, which would go stale at the next upgrade.
+func (s *Snapshot) WayToChangeBase() string {
+	const byKey = "RKE2's keys default-runtime, snapshotter, pause-image and nonroot-devices change its own"
+	if folder := s.ContainerdDropInDir(); folder != "" {
+		return byKey + ", and so does a .toml file in " + folder
+	}
+	return byKey + "; for anything else, replace the base with this release's template, actions and all, and compare it at each upgrade"
+}

@@ -9,6 +9,9 @@ import (
 
 const rancherDropIn = "50-rancher.yaml"
 
+// RancherAgentConfig is on each node that has Rancher's agent.
+const RancherAgentConfig = "/etc/rancher/agent/config.yaml"
+
 // RancherDropIn is the file in which Rancher keeps its settings.
 func (c Config) RancherDropIn() string { return filepath.Join(c.DropInDir(), rancherDropIn) }
 
@@ -20,7 +23,7 @@ func (s *Snapshot) ProvisionedByRancher() bool {
 
 // HasRancherAgent reports whether Rancher runs its Jobs on this node, whether it has provisioned or imported the cluster.
 func (s *Snapshot) HasRancherAgent() bool {
-	return s.ProvisionedByRancher() || s.Files.Exists("/etc/rancher/agent/config.yaml")
+	return s.ProvisionedByRancher() || s.Files.Exists(RancherAgentConfig)
 }
 
 var managerHeaders = []struct {

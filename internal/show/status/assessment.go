@@ -67,6 +67,7 @@ func (a *Assessment) Status() *Status {
 		Waits:          append(append([]gate.Verdict{}, a.Waits...), a.workLeft()...),
 		Findings:       a.findings(),
 		Disputes:       a.Plan.DisputesObjects(),
+		Renews:         a.Plan.IsRenewal,
 		Blocker:        a.Blocker,
 	}
 	_, status.BlockFile = node.Config.Block()
@@ -153,6 +154,7 @@ func (a *Assessment) needsPolling(waits []gate.Verdict) bool {
 	isUnhealthy := node.Up() && !a.Health.Healthy()
 	hasTrouble := isUnhealthy || node.ServiceErr != nil || node.State.Unsaved != "" || len(a.troubles()) > 0
 	hasTrouble = hasTrouble || a.Breaches != nil && a.Breaches.Pods > 0
+	hasTrouble = hasTrouble || a.Start.JoinErr != nil
 	hasPolledGate := slices.ContainsFunc(waits, func(wait gate.Verdict) bool { return wait.Poll })
 	polls := hasTrouble || hasPolledGate || a.Blocker != nil || a.Plan.Pending.AwaitsReload(node.Machine)
 	if node.Cluster != nil {

@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
-	"github.com/rke2-steward/rke2-steward/internal/judge/aging"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
 )
@@ -57,18 +58,17 @@ const longestCause = 500
 func (a *Assessment) nextStart(state State) (kube.StartResult, string) {
 	node, start := a.Node, a.Start
 	faults := slices.Concat(start.Faults, start.Findings.With(finding.Error))
-	obstacle, handEdits := aging.StartObstacle(node.Machine), a.Plan.HandEdits.Present
+	harms := slices.Concat(start.Findings.With(finding.Warning), start.Risks)
+	handEdits := a.Plan.HandEdits.Present
 	switch {
 	case node.State.ChangeInProgress():
 		return kube.StartUnknown, "a change is in progress"
 	case len(faults) > 0:
 		return kube.StartFails, causeOf(faults[0])
-	case obstacle != "":
-		return kube.StartFails, obstacle
 	case start.JoinErr != nil && node.Waived(finding.CannotJoin) == "":
 		return kube.StartFails, start.JoinErr.Error()
-	case len(start.Findings.With(finding.Warning)) > 0:
-		return kube.StartHarms, causeOf(start.Findings.With(finding.Warning)[0])
+	case len(harms) > 0:
+		return kube.StartHarms, causeOf(harms[0])
 	case len(handEdits) > 0 && node.Waived(finding.HandEdited) == "":
 		return kube.StartHarms, "it drops a hand edit of " + filepath.Base(handEdits[0].File)
 	}
@@ -91,9 +91,14 @@ func causeOf(found finding.Finding) string {
 // doubtOfNextStart is for files in which the checks have found no fault.
 func (a *Assessment) doubtOfNextStart(state State) string {
 	node, start := a.Node, a.Start
+	identity, replacedCA := a.Plan.Pending.Identity(), a.replacedCA()
 	switch running := node.RunningVersion(); {
 	case node.Version.Differs(running):
 		return fmt.Sprintf("RKE2 %s is installed, and only %s has run here", node.Version, running)
+	case len(identity) > 0:
+		return "it would load a change of " + strings.Join(identity, ", ") + ", which no rehearsal can try"
+	case replacedCA != "":
+		return replacedCA + " was saved after RKE2 started, and RKE2 exits if it is not the one in its datastore"
 	case state == Broken:
 		return "the node is not healthy now"
 	case node.Up() && !node.Verified() && !a.Health.Healthy():
@@ -106,4 +111,18 @@ func (a *Assessment) doubtOfNextStart(state State) string {
 		return "the daemon has not rehearsed the pending edits yet; `rke2-steward check` does so now"
 	}
 	return fmt.Sprintf("the rehearsal of the pending edits is %s: %s", start.Rehearsal.Result, start.Rehearsal.Detail)
+}
+
+// replacedCA is the file of a server's CA that is newer than the start, or "". RKE2 writes those only as it starts.
+func (a *Assessment) replacedCA() string {
+	node := a.Node
+	if !node.Verified() || node.Role == rke2.Worker {
+		return ""
+	}
+	for _, one := range node.Certificates.All {
+		if one.IsCA && node.FS.Stat(one.File).Modified.After(node.State.Inputs.Taken) {
+			return one.File
+		}
+	}
+	return ""
 }

@@ -85,8 +85,9 @@ type Status struct {
 	Poll      bool        `json:"-"`
 	// Blocker is a workload that keeps the change refused. To look again is worthwhile as soon as that changes.
 	Blocker *kube.Source `json:"-"`
-	// Disputes is for the report, which documents it.
+	// Disputes and Renews are for the report, which documents them.
 	Disputes bool `json:"-"`
+	Renews   bool `json:"-"`
 }
 
 // Rehearsal is how it went with the files as they are now, or else why none could run.
@@ -113,6 +114,7 @@ func (s *Status) Condition(turn string, goesBack bool) kube.Report {
 		NeedsPerson: s.State == Waiting && slices.ContainsFunc(s.Waits, func(wait gate.Verdict) bool { return wait.Person }),
 		GoesBack:    goesBack,
 		Disputes:    s.Disputes,
+		Renews:      s.Renews && s.State == Waiting,
 		NextStart:   s.nextStartInBrief(),
 		Qualified:   s.State == Live && s.Proof != nil && s.Proof.Result != ProofPassed,
 		Lapsed:      s.State == Live && s.Proof != nil && s.Proof.Result == ProofFailed,
