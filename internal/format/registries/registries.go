@@ -186,15 +186,18 @@ func (c Config) Endpoints() []Endpoint {
 	return endpoints
 }
 
-// Names reports whether a host is a registry or an endpoint of the config. _default is containerd's name for the Wildcard.
-func (c Config) Names(host string) bool {
-	if host == "_default" {
-		host = Wildcard
+// Hosts has each registry and endpoint of the config, also by the name that containerd has for it.
+func (c Config) Hosts() map[string]bool {
+	hosts := map[string]bool{}
+	for _, entry := range slices.Concat(c.Get("mirrors").Fields, c.Get("configs").Fields) {
+		hosts[entry.Key] = true
 	}
-	isHost := func(endpoint Endpoint) bool {
-		return endpoint.Host == host || endpoint.Host == dockerHub && host == dockerHubHost
+	for _, endpoint := range c.Endpoints() {
+		hosts[endpoint.Host] = true
 	}
-	return c.Get("mirrors").Has(host) || c.Get("configs").Has(host) || slices.ContainsFunc(c.Endpoints(), isHost)
+	hosts["_default"] = hosts[Wildcard]
+	hosts[dockerHubHost] = hosts[dockerHubHost] || hosts[dockerHub]
+	return hosts
 }
 
 // Shown writes the config as it takes effect, with nothing in it that may be a secret. Unknown keys may be.

@@ -219,6 +219,7 @@ func TestEditsOfWhatRKE2Generates(t *testing.T) {
 
 		{"", "34.1", canal(chart + "  set: {global.clusterDNS: 10.43.0.10}\n  valuesContent: ''\nstatus: {}\n")},
 		{"warning hand-edited...HelmChartConfig named rke2-canal", "34.1", canal(chart + "  valuesContent: 'password: hunter2'\n")},
+		{"warning hand-edited...not valid YAML", "34.1", canal(chart + "\tset: {}\n")},
 		{"warning hand-edited...chartContent", "34.1", canal(strings.Replace(chart, "YQ==", "Yg==", 1))},
 		{"warning hand-edited...a name of your own", "34.1", canal(chart + "---\nkind: HelmChartConfig\nmetadata: {name: rke2-canal}\n")},
 		{"warning hand-edited...a name of your own", "34.1", files{manifests + "rke2-canal.yaml": "kind: HelmChartConfig\nmetadata: {name: rke2-canal}\n"}},

@@ -34,24 +34,31 @@ func chartEdits(node *rke2.Snapshot) (edits []store.HandEdit) {
 		if !isYAML || !isShipped {
 			continue
 		}
-		original := readChart(node, filepath.Join(source, entry.Name))
-		for _, doc := range readChart(node, filepath.Join(node.Base.AutoDeployDir(), entry.Name)) {
-			edits = append(edits, compareChart(node, stem, original, doc)...)
+		original, _ := readChart(node, filepath.Join(source, entry.Name))
+		docs, problems := readChart(node, filepath.Join(node.Base.AutoDeployDir(), entry.Name))
+		if problems.Has(finding.YAMLInvalid) {
+			edits = append(edits, other(problems[0].Place, "file", "is not valid YAML", toChartConfig(stem)))
+		}
+		for _, doc := range docs {
+			edits = append(edits, firstOf(compareChart(node, stem, original, doc))...)
 		}
 	}
 	return edits
 }
 
 // readChart puts a digest in the place of the chart's archive, which is most of the file. The file is none of the node's inputs.
-func readChart(node *rke2.Snapshot, path string) []yamldoc.Node {
+func readChart(node *rke2.Snapshot, path string) ([]yamldoc.Node, finding.List) {
 	const key = "chartContent: "
 	content := node.Files.Head(path, hostfs.MaxFileSize)
 	if before, rest, hasArchive := bytes.Cut(content, []byte(key)); hasArchive {
 		archive, after, _ := bytes.Cut(rest, []byte("\n"))
 		content = fmt.Appendf(nil, "%s%ssha256-%x\n%s", before, key, sha256.Sum256(bytes.Trim(archive, "\"' \r")), after)
 	}
-	docs, _ := yamldoc.ParseAll(path, content) // RKE2 reports a broken one itself, on its Addon
-	return docs
+	return yamldoc.ParseAll(path, content)
+}
+
+func toChartConfig(chart string) string {
+	return "put your values in a HelmChartConfig named " + chart + ", in a file of your own"
 }
 
 var (
@@ -81,7 +88,7 @@ func compareChart(node *rke2.Snapshot, stem string, original []yamldoc.Node, doc
 		shipped = original[i].Get("spec")
 	}
 	edited := func(place finding.Place, key string) {
-		edits = append(edits, other(place, key, "sets "+yamldoc.ShowKey(key), "put it in a HelmChartConfig named "+stem+", in a file of your own"))
+		edits = append(edits, other(place, key, "sets "+yamldoc.ShowKey(key), toChartConfig(stem)))
 	}
 	for _, field := range doc.Get("spec").Fields {
 		isAsShipped := bytes.Equal(field.Value.AsText().Bytes(), shipped.Get(field.Key).AsText().Bytes()) || looksPackaged && slices.Contains(ownChartFields, field.Key)

@@ -14,10 +14,18 @@ import (
 // generatedEdits finds, in the config files that RKE2 writes for its components, what a node's own config would not give.
 // No copy of those is kept, since some have passwords in them.
 func generatedEdits(node *rke2.Snapshot) []store.HandEdit {
-	if node.Config.Problems.HasErrors() {
+	registries, problems := node.Registries(node.Config)
+	if node.Config.Problems.HasErrors() || problems.HasErrors() {
 		return nil
 	}
-	return slices.Concat(containerdEdits(node), hostsEdits(node), etcdEdits(node), kubeletEdits(node))
+	hosts := registries.Hosts()
+	return slices.Concat(containerdEdits(node, hosts), firstOf(hostsEdits(node, hosts)), firstOf(etcdEdits(node)), kubeletEdits(node))
+}
+
+// firstOf keeps the first edits of a file. The rest show once those have been moved.
+func firstOf[T addition | store.HandEdit](edits []T) []T {
+	const most = 10
+	return edits[:min(len(edits), most)]
 }
 
 // sinceStart drops the edits of files that are older than the end of RKE2's start. What such a file has is RKE2's own,
