@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -29,7 +30,22 @@ func (j *job) findNextStart(ctx context.Context, found *status.Assessment) {
 	} else if start.IsUntried {
 		start.Waits, _ = gate.Ask(ctx, gate.OfReading(), gate.Situation{Node: node, Unattended: true}, false)
 	}
+	if found.Plan.Pending.Any() && len(start.Faults) == 0 {
+		start.Risks = j.risksOfEdits(ctx, found)
+	}
 	found.Start = start
+}
+
+// risksOfEdits are those for which the daemon would refuse to load the pending edits.
+func (j *job) risksOfEdits(ctx context.Context, found *status.Assessment) finding.List {
+	request := plan.Request{Ask: store.Ask{Kind: store.Restart, By: store.Daemon}, OnlyEdits: true}
+	edits := plan.Make(found.Node, request)
+	// The engine keeps one preview, and a change that waits needs it more.
+	if !found.Plan.Changes() {
+		j.preview(ctx, found.Node, edits, request)
+	}
+	harms := []finding.Code{finding.ClusterAtRisk, finding.ProtectionLost, finding.WouldRefuse}
+	return slices.DeleteFunc(edits.Findings.With(finding.Error), func(one finding.Finding) bool { return !slices.Contains(harms, one.Code) })
 }
 
 // startFindings has only warnings for a start that gets through, since no change waits for a person to accept them.

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
@@ -105,4 +107,30 @@ func TestAStaleServerURLIsFoundWhileTheNodeRuns(t *testing.T) {
 	equal(t, "the report after one failure", w.api.node(worker).Said().NextStart.Result, kube.StartWorks)
 	w.wait(Rescan)
 	worker.answers(kube.StartFails, "does not answer")
+}
+
+func TestAnEditThatWouldRefuseWorkloadsOrLoseProtectionHarms(t *testing.T) {
+	const ownFile = "/etc/rancher/rke2/own-pss.yaml"
+	const restricted = `apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: PodSecurity
+    configuration:
+      apiVersion: pod-security.admission.config.k8s.io/v1
+      kind: PodSecurityConfiguration
+      defaults: {enforce: restricted}
+      exemptions: {namespaces: [kube-system]}
+`
+	for edit, cause := range map[string]string{
+		"pod-security-admission-config-file: " + ownFile + "\n":                "namespace test",
+		"kube-apiserver-arg: [disable-admission-plugins=NamespaceLifecycle]\n": "NamespaceLifecycle",
+	} {
+		w := newWorld(t, 1, 1, 0)
+		m := w.servers[0]
+		w.api.workloads = []kube.Workload{{Namespace: "test", Name: "Pod/plain", Pod: &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{}}}}}}
+		m.disk.put(ownFile, []byte(restricted))
+		m.edit("", edit)
+		w.wait(time.Minute)
+		m.answers(kube.StartHarms, cause)
+	}
 }

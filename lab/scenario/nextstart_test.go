@@ -62,6 +62,7 @@ plugins:
       exemptions: {namespaces: [kube-system]}
 `)
 		n.write(dropIn, "etcd-expose-metrics: true\npod-security-admission-config-file: /etc/rancher/rke2/own-pss.yaml\n")
+		n.await("no-policy", `"result": "harms"`, "namespace legacy")
 		for command, exit := range map[string]int{"plan": 0, "restart --dry-run": 1} {
 			output := n.exits(exit, "rke2-steward "+command)
 			contains(t, output, "etcd-expose-metrics: unset -> true", dropIn+":2: error: namespace legacy", "etcd, kube-apiserver", "Rehearsal passed")

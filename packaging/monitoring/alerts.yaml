@@ -48,7 +48,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: RKE2's next start on {{ $labels.instance }} would stop something that works now.
-          runbook: Run `rke2-steward plan` there. It shows the pending edits, and what they do to a twin.
+          runbook: Run `rke2-steward plan` there. It shows the pending edits, and what they would do.
 
       - alert: RKE2StewardCertificateExpiring
         expr: min without (name) (rke2_steward_certificate_expiry_timestamp_seconds{kind="leaf"}) - time() < 30 * 86400

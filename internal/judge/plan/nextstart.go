@@ -16,8 +16,6 @@ import (
 type NextStart struct {
 	// Faults are the errors in those files, but for any that the policy waives or that the running node has disproved.
 	Faults finding.List
-	// Risks are those of the pending edits that a restart by the daemon would be refused for.
-	Risks finding.List
 	// IsUntried says that the files have something that the RKE2 that runs has not started on.
 	IsUntried bool
 	// Inputs is a digest of all that a rehearsal of them rests on. It is set only if they are untried.
@@ -28,10 +26,6 @@ type NextStart struct {
 func (p *Plan) NextStart(node *observe.Node) NextStart {
 	start := NextStart{Faults: p.faultsOnDisk(node), IsUntried: p.hasUntriedFiles(node.Run)}
 	start.Faults.Add(node.Excused(aging.StartObstacles(node)...).With(finding.Error)...)
-	if p.Pending.Any() && !node.Base.Problems.HasErrors() {
-		isOther := func(risk finding.Finding) bool { return risk.Code != finding.ClusterAtRisk }
-		start.Risks = slices.DeleteFunc(node.Excused(p.risksOfEdits(node.Snapshot)...).With(finding.Error), isOther)
-	}
 	if start.IsUntried {
 		// A twin compares the files with what runs, so its verdict ends with that start.
 		head := fmt.Sprintln(node.Version, node.Service.Invocation, node.Config.Revision())

@@ -21,6 +21,8 @@ type Start struct {
 	// Rehearsal is that of these very files, or the zero Rehearsal. Findings are what it comes to.
 	Rehearsal store.Rehearsal
 	Findings  finding.List
+	// Risks are the harms of the pending edits that need no twin to be seen.
+	Risks finding.List
 	// Waits are the files that have to settle before they are rehearsed.
 	Waits []gate.Verdict
 	// JoinErr is why the server that the start depends on cannot be joined.
