@@ -49,6 +49,7 @@ var workCases = map[string]exerciseCases{
 	"leases-renewed": {rke2.Server, asItIs, []trialCase{
 		{"a leader renews", term(600, 1), Passed, "the Lease of the controller manager is being renewed"},
 		{"only the old process has renewed", term(600, 12), Pending, "the Lease of the controller manager is not being renewed yet"},
+		{"it renewed in the second of its end", term(600, 9), Pending, "is not being renewed yet"},
 		{"each leader exits at once", term(1, 1), Pending, "is not being renewed yet"},
 		{"nobody leads for minutes", then(term(600, 200), runsFor(300, rke2.ControllerManager, rke2.Scheduler)), Inconclusive, "no server renews the Lease of the controller manager"},
 		{"there is no election", then(term(600, 12), startedWith(rke2.ControllerManager, "--leader-elect=false"), startedWith(rke2.Scheduler, "--config=/c")), Passed, ""},
