@@ -84,9 +84,12 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		// The list is of what the pass has read. What is new on it may have changed unseen.
 		paths := a.engine.Watched()
-		if files.Watch(paths...); !slices.Equal(paths, watched) {
-			watched, delay = paths, min(delay, secondLook)
+		files.Watch(paths...)
+		isNew := func(path string) bool { return !slices.Contains(watched, path) }
+		if slices.ContainsFunc(paths, isNew) {
+			delay = min(delay, secondLook)
 		}
+		watched = paths
 		a.pulse.Store(0)
 		cluster.ensure(ctx)
 		cluster.followRules(ctx)

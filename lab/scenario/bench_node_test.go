@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/lab/internal/rig"
 )
 
@@ -204,7 +205,8 @@ func (n node) idleDaemon(report *figures) {
 	n.sh("echo 'kube-scheduler-arg+: [v=1]' >>" + configPath)
 	n.await("live", "pass the checks and a rehearsal")
 	rehearsals := n.rehearsals()
-	time.Sleep(30 * time.Second) // for the watches to reconnect
+	// The daemon polls while a change is on probation, and is idle only after its last look.
+	time.Sleep(store.ProbationLength + 30*time.Second)
 
 	// The kubelet renews its Node every five minutes. That wakes the daemon through its watch, which is no poll.
 	const nodeVersion = "kubectl get node server-1 -o jsonpath='{.metadata.resourceVersion}'"
