@@ -48,3 +48,18 @@ apiserver_authentication_config_controller_automatic_reload_last_timestamp_secon
 		t.Errorf("%+v, %v", got, err)
 	}
 }
+
+func TestNewNamespacesAreWatchedWhileTheCacheIsBehindEtcd(t *testing.T) {
+	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("resourceVersion") == "" {
+			fmt.Fprint(w, `{"type": "ERROR", "object": {"message": "Timeout: Too large resource version: 338, current: 31"}}`)
+			return
+		}
+		fmt.Fprint(w, `{"type": "ADDED", "object": {"metadata": {"name": "new"}}}`)
+	})
+	var seen []string
+	err := client.WatchUnready(t.Context(), func(name string) { seen = append(seen, name) })
+	if fmt.Sprint(seen) != "[new]" {
+		t.Errorf("the namespaces are %v, %v", seen, err)
+	}
+}

@@ -78,7 +78,9 @@ func (c *Client) WatchUnready(ctx context.Context, found func(namespace string))
 	ctx, cancel := context.WithTimeout(ctx, watchLifetime)
 	defer cancel()
 
-	query := url.Values{"watch": {"true"}, "labelSelector": {"!" + deploy.ReadyLabel}}
+	// Asked for the very latest state, an API server waits 3 s for its cache of a quiet collection, and then ends the watch.
+	const fromCache = "0"
+	query := url.Values{"watch": {"true"}, "resourceVersion": {fromCache}, "labelSelector": {"!" + deploy.ReadyLabel}}
 	body, err := c.stream(ctx, call{path: "/api/v1/namespaces", query: query, accept: objectMetadataOnly})
 	if err != nil {
 		return err
