@@ -52,6 +52,8 @@ func policyHolds(l lab, dataDir string) {
 		n.await("live", "namespace-missing")
 		n.sh("kubectl create namespace test")
 		n.eventually("kubectl get namespace test -o yaml | grep 'node-selector: env=test'")
+		// The mark follows the setting, and pods are held until it is there.
+		n.eventually("kubectl get namespace test --show-labels | grep " + readyLabel)
 		n.enforcesPinned()
 		if config := n.sh("cat " + configPath); !strings.HasPrefix(config, original+"# BEGIN rke2-steward") {
 			t.Errorf("config.yaml is:\n%s", config)
