@@ -24,7 +24,9 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 TAGS := grpcnotrace
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false -tags=$(TAGS)
-BUILD := go build -ldflags '-s -w -X main.version=$(VERSION)'
+# Most of the daemon's memory is its binary. These packages are 2.5 MiB smaller with no inlining. The standard library and the YAML parser keep it.
+NO_INLINING := $(foreach host,github.com go.etcd.io go.uber.org google.golang.org k8s.io,-gcflags=$(host)/...=-l)
+BUILD := go build $(NO_INLINING) -ldflags '-s -w -X main.version=$(VERSION)'
 SOURCES := bin/version Makefile go.mod go.sum $(shell find cmd agent render systemd watcher internal -name testdata -prune -o -print)
 IN_LAB := RKE2_STEWARD_LAB=1 go test -count=1
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"os/user"
+	"runtime"
 	"runtime/debug"
 	"sync/atomic"
 	"syscall"
@@ -40,6 +41,7 @@ func main() { os.Exit(run()) }
 const softMemoryLimit = 100 << 20
 
 func run() int {
+	runtime.MemProfileRate = 0 // Nothing reads the samples, and their table takes over 1 MiB.
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(softMemoryLimit)
 	}

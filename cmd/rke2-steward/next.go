@@ -14,6 +14,10 @@ import (
 
 func printNext(step string) { printLine("Next: %s", step) }
 
+func runsWithExpiredCertificates(node observe.Machine) bool {
+	return node.Up() && len(node.Certificates.Lapsed(node.Now)) > 0
+}
+
 // nextAfterCheck is the most useful thing to do about a node, given what check has found. draft is the file of -f, or "".
 func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft string) string {
 	ofDraft := ""
@@ -22,7 +26,7 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 	}
 	isPolicyInForce := node.Policy != nil && node.PolicyDigest() == pending.InForce(node.Run).Policy
 	switch {
-	case len(node.Certificates.Lapsed(node.Now)) > 0 && node.Up():
+	case runsWithExpiredCertificates(node.Machine):
 		return a.renewCertificates()
 	case findings.HasFaults():
 		return "fix the errors above, and check again."
@@ -48,7 +52,7 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 
 // nextAfterStatus is the most useful thing to do about a node in its state.
 func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonStopped bool) string {
-	if len(node.Certificates.Lapsed(node.Now)) > 0 && node.Up() && !node.State.ChangeInProgress() {
+	if runsWithExpiredCertificates(node.Machine) && !node.State.ChangeInProgress() {
 		return a.renewCertificates()
 	}
 	switch now.State {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -55,14 +56,12 @@ func (j *job) proveRenewal(ctx context.Context, node *observe.Node, record *stor
 		j.say(Message{Name: "renew", Detail: text, Trouble: isTrouble})
 	}
 	if len(renewed) > 0 {
-		tell(false, "%d of %d certificates were renewed, and last until %s", len(renewed), len(record.Renews), dateOf(renewed[0].Expires))
+		tell(false, "%d of %d certificates were renewed, and last until %s", len(renewed), len(record.Renews), clock.Date(renewed[0].Expires))
 	}
 	if len(unmoved) > 0 {
 		tell(true, "RKE2 has not renewed %s", finding.Some(unmoved))
 	}
 	if before, wasDue := record.Renews[certs.Admin]; wasDue && now.Named(certs.Admin).Expires.After(before) {
-		tell(true, "rke2.yaml has a new certificate, so replace each copy of it; the old one ends on %s", dateOf(before))
+		tell(true, "rke2.yaml has a new certificate, so replace each copy of it; the old one ends on %s", clock.Date(before))
 	}
 }
-
-func dateOf(moment time.Time) string { return moment.Local().Format(time.DateOnly) }

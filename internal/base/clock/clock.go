@@ -48,3 +48,6 @@ func (System) Sleep(ctx context.Context, duration time.Duration) {
 	case <-time.After(duration):
 	}
 }
+
+// Date is the day of a moment, as people are shown it.
+func Date(moment time.Time) string { return moment.Local().Format(time.DateOnly) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/certs"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -41,19 +42,17 @@ func (c *Certificates) String() string {
 	case c.RestartRenews:
 		renewal = "a restart would renew it now"
 	case c.First.Renewal != certs.Never:
-		renewal = "a restart would not renew it before " + date(c.First.Due.Add(day))
+		renewal = "a restart would not renew it before " + clock.Date(c.First.Due.Add(day))
 	}
 	return fmt.Sprintf("the first, %s, %s; %s", c.First.Name, ending(c.First, c.now), renewal)
 }
 
-func date(moment time.Time) string { return moment.Local().Format(time.DateOnly) }
-
 // ending gives the days only for a person's line. A finding that changed daily would be logged daily.
 func ending(certificate certs.Certificate, now time.Time) string {
 	if certificate.HasExpired(now) {
-		return "expired on " + date(certificate.Expires)
+		return "expired on " + clock.Date(certificate.Expires)
 	}
-	return fmt.Sprintf("expires on %s, in %d days", date(certificate.Expires), certificate.Expires.Sub(now).Round(day)/day)
+	return fmt.Sprintf("expires on %s, in %d days", clock.Date(certificate.Expires), certificate.Expires.Sub(now).Round(day)/day)
 }
 
 // troubles has one finding for all the certificates that have the same trouble and the same fix.
@@ -95,12 +94,12 @@ func describe(group []certs.Certificate, now time.Time) string {
 	if first.HasExpired(now) {
 		verb = "expired"
 	}
-	text := fmt.Sprintf("the %s %s %s on %s", noun, first.Name, verb, date(first.Expires))
+	text := fmt.Sprintf("the %s %s %s on %s", noun, first.Name, verb, clock.Date(first.Expires))
 	if first.IsServed {
-		text = fmt.Sprintf("the certificate that is served as %s %s on %s", first.Name, verb, date(first.Expires))
+		text = fmt.Sprintf("the certificate that is served as %s %s on %s", first.Name, verb, clock.Date(first.Expires))
 	}
 	if len(group) > 1 {
-		text += fmt.Sprintf(", and %d more by %s", len(group)-1, date(group[len(group)-1].Expires))
+		text += fmt.Sprintf(", and %d more by %s", len(group)-1, clock.Date(group[len(group)-1].Expires))
 	}
 	return text
 }

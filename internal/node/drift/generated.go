@@ -41,8 +41,7 @@ func sinceStart(node observe.Machine, edits []store.HandEdit) []store.HandEdit {
 	if err != nil && node.Up() {
 		return nil // A guess must not stand in the way of the restart that this node needs.
 	}
-	// The kernel gives a process's start to a second.
-	moments := []time.Time{kubelet.Started.Add(time.Second)}
+	moments := []time.Time{kubelet.SurelyStarted()}
 	for _, component := range rke2.StaticPods() {
 		moments = append(moments, node.ManifestOf(component.Name).Written)
 	}

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -12,7 +13,7 @@ import (
 
 // ownFlags are those that some release gives a static pod by itself, each as a pattern of name=value.
 // They are from k3s (pkg/daemons) and RKE2 (staticpod.go). Package rke2 has a whole model of the API server's.
-var ownFlags = map[rke2.Program]*regexp.Regexp{
+var ownFlags = map[rke2.Program]func() *regexp.Regexp{
 	rke2.Etcd:      anyOf(`config-file=.*`),
 	rke2.Scheduler: anyOf(ofControlPlane + `secure-port=10259`),
 	rke2.ControllerManager: anyOf(ofControlPlane + ofControllers + `secure-port=10257 use-service-account-credentials=true
@@ -33,8 +34,11 @@ const (
 		feature-gates=(JobTrackingWithFinalizers|CloudDualStackNodeIPs)=true `
 )
 
-func anyOf(patterns string) *regexp.Regexp {
-	return regexp.MustCompile(`^--(` + strings.Join(strings.Fields(patterns), "|") + `)$`)
+// anyOf compiles its pattern at the first use, since a node that has its own copies of the manifests needs none.
+func anyOf(patterns string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^--(` + strings.Join(strings.Fields(patterns), "|") + `)$`)
+	})
 }
 
 // podEdits finds what no start of RKE2 would have put in a manifest, for when there is no copy to compare with. certain is as for Find.
@@ -47,7 +51,7 @@ func podEdits(loaded *rke2.Snapshot, component rke2.Component, certain bool) []s
 	foreign := slices.DeleteFunc(slices.Clone(manifest.Flags), func(flag rke2.Flag) bool {
 		isLogLevel := (flag.Name == "v" || flag.Name == "vmodule") && loaded.Config.Text(flag.Name) != ""
 		// A flag that the config gives another value has more likely been changed there.
-		return ownFlags[component.Name].MatchString(flag.String()) || isLogLevel || !certain && items.Has(flag.Name)
+		return ownFlags[component.Name]().MatchString(flag.String()) || isLogLevel || !certain && items.Has(flag.Name)
 	})
 	return append(edits, flagEdits(component, nil, lacking(foreign, items), finding.In(manifest.Path))...)
 }

@@ -77,7 +77,7 @@ func manifestReader(path string) func() rke2.Manifest {
 
 func listens(pid int) bool {
 	process, err := rke2.ProcessAt(pid)
-	return err == nil && len(process.Listeners()) > 0
+	return err == nil && len(rke2.Sockets{}.Listeners(process)) > 0
 }
 
 // lingers reports whether an API server keeps its port for longer than its grace after SIGTERM.

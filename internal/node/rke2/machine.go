@@ -184,7 +184,7 @@ func (m *Machine) copiesListeningOn(port string) []int {
 		if stat.Comm != string(KubeAPIServer) || !isRoots(stat.PID) {
 			continue
 		}
-		if hosts := (Process{PID: stat.PID}).HostsOf(Endpoint{Hosts: Loopbacks(), Port: port}); len(hosts) > 0 {
+		if hosts := (Sockets{}).HostsOf(Process{PID: stat.PID}, Endpoint{Hosts: Loopbacks(), Port: port}); len(hosts) > 0 {
 			pids = append(pids, stat.PID)
 		}
 	}

@@ -130,10 +130,10 @@ func TestOnlyTheProcessThatListensAnswersForAPort(t *testing.T) {
 		}
 		defer listener.Close()
 		endpoint := Endpoint{Hosts: Loopbacks(), Port: fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)}
-		if got := (Process{PID: os.Getpid()}).HostsOf(endpoint); !slices.Equal(got, want) {
+		if got := (Sockets{}).HostsOf(Process{PID: os.Getpid()}, endpoint); !slices.Equal(got, want) {
 			t.Errorf("bound to %s, it answers at %v", bound, got)
 		}
-		if got := other.HostsOf(endpoint); got != nil {
+		if got := (Sockets{}).HostsOf(other, endpoint); got != nil {
 			t.Errorf("bound to %s, another process answers at %v", bound, got)
 		}
 	}

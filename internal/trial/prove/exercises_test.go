@@ -92,7 +92,7 @@ func TestEveryExerciseHasACaseThatPassesAndOneThatDoesNot(t *testing.T) {
 func TestOnlyTheLiveTargetReachesTheMachine(t *testing.T) {
 	pastTheTarget := regexp.MustCompile(`"(os|net/http|path/filepath|golang.org/x/sys/unix)"` +
 		`|\btime\.(Now|Since|Until|Sleep|After|NewTimer)\(|\bcontext\.With(Timeout|Deadline)\(|\bsystemd\.\w+\(|\bobserve\.(Dial|AskEtcd|ServersWantKubeProxy)\(|observe\.CanJoin\(ctx, s` +
-		`|\b[st]\.(ProcessOf|HasRival|Importing|FS)\b|process\.HostsOf|audit\.Follow\(|hostfs\.New\(`)
+		`|\b[st]\.(ProcessOf|HasRival|Importing|FS)\b|rke2\.Sockets|audit\.Follow\(|hostfs\.New\(`)
 	files, err := filepath.Glob("*.go")
 	check(t, err)
 	for _, file := range files {

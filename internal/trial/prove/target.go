@@ -51,7 +51,7 @@ type Target struct {
 // onLiveNode gives a subject the machine that the steward runs on as its target.
 func onLiveNode(s Subject) Subject {
 	s.target = Target{
-		Dial: observe.Dial, ProcessOf: s.ProcessOf, HasRival: s.HasRival, HostsOf: rke2.Process.HostsOf, Healthz: healthz,
+		Dial: observe.Dial, ProcessOf: s.ProcessOf, HasRival: s.HasRival, HostsOf: rke2.Sockets{}.HostsOf, Healthz: healthz,
 		Files: s.FS, PodLogs: podLogs, Journal: systemd.LastWords, FollowLog: audit.Follow, DiskOf: diskOf,
 		AskEtcd: observe.AskEtcd, CanJoin: observe.CanJoin, WantsKubeProxy: observe.ServersWantKubeProxy, Importing: s.Importing,
 		Clock: clock.System{}, WithTimeout: context.WithTimeout,

@@ -41,9 +41,7 @@ func leaseIsRenewed(ctx context.Context, s Subject, component rke2.Component, pr
 	name := cmp.Or(process.Flags.Last("leader-elect-resource-name").Value, string(component.Name))
 	term, err := s.client.Local().Term(ctx, namespace, name)
 
-	// The kernel gives its boot time in whole seconds, so the last renewal by the process before can seem to follow this one's start.
-	surelyStarted := process.Started.Add(time.Second)
-	isCurrent := term.Renewed.After(surelyStarted) && s.Now.Sub(term.Renewed) < patience
+	isCurrent := term.Renewed.After(process.SurelyStarted()) && s.Now.Sub(term.Renewed) < patience
 	hasLasted := term.Renewed.Sub(term.Began) >= leastTerm
 	if err == nil && isCurrent && hasLasted {
 		return passed(fmt.Sprintf("the Lease of %s is being renewed", component.Title))
