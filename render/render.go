@@ -50,10 +50,15 @@ func renderAs(rendering deploy.Rendering, revision deploy.Revision, input Input)
 		Node: node, Cluster: input.Cluster, InForce: input.InForce, Given: asked.Given, PolicyFile: asked.File,
 		Rendering: rendering, Revision: revision, Copied: map[string][]byte{},
 	}
-	if node.Role.HasAPIServer() {
-		r.Base = baseAsReadBy(rendering, node)
+	ground, rest := asked.Layers()
+	for _, settings := range ground {
+		settings.Render(&r)
 	}
-	for _, settings := range asked.Given {
+	r.Node = node.Over(r.Parts.Content().Settings)
+	if node.Role.HasAPIServer() {
+		r.Base = baseAsReadBy(rendering, r.Node)
+	}
+	for _, settings := range rest {
 		if target := settings.Target(); hasTarget(node, target) {
 			settings.Render(&r)
 		} else if target != part.Cluster {

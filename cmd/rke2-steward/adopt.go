@@ -11,19 +11,22 @@ import (
 )
 
 func (a *app) adoptCommand() *cobra.Command {
-	var write bool
+	var write, takesConfig bool
 	command := &cobra.Command{
 		Use: "adopt", Short: "Turn hand edits of RKE2's generated files into policy", Args: cobra.NoArgs,
-		Long: `Turn hand edits of kube-apiserver.yaml and rke2-pss.yaml into policy, also ones that
-RKE2 has wiped since. An audit policy and single sign-on are carried over from RKE2's
+		Long: `Turn hand edits of the static pods' manifests and of rke2-pss.yaml into policy, also ones
+that RKE2 has wiped since. An audit policy and single sign-on are carried over from RKE2's
 config too. It prints the policy with them merged in, and lists on standard error what it
-could not carry over. It never gives a policy with a mistake, though one may need --accept.`,
+could not carry over. It never gives a policy with a mistake, though one may need --accept.
+
+With --config it also takes over your own admission file and the keys of RKE2's config, as
+far as every component then runs with the same settings. It edits none of your files.`,
 		RunE: func(command *cobra.Command, _ []string) error {
 			node, err := a.engine.Observer.Observe(command.Context(), nil)
 			if err != nil {
 				return err
 			}
-			proposal, err := adopt.Adopt(node)
+			proposal, err := adopt.Adopt(node, takesConfig)
 			if err != nil {
 				return err
 			}
@@ -44,6 +47,7 @@ could not carry over. It never gives a policy with a mistake, though one may nee
 		},
 	}
 	command.Flags().BoolVar(&write, "write", false, "save it as "+policy.Path+", keeping that file's comments")
+	command.Flags().BoolVar(&takesConfig, "config", false, "also take over your own admission file, and the keys of RKE2's config that a policy may have")
 	return command
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
@@ -26,6 +27,9 @@ type job struct {
 	intent change.Intent
 	// cluster says that every node is to be asked.
 	cluster bool
+	// These go with it.
+	scope                  fleet.Scope
+	overwrite, onlyPending bool
 }
 
 type jobReport struct {
@@ -119,14 +123,20 @@ if that is needed, and prove the result. If the proof fails, the change is rolle
 
 With --root, and before RKE2's first start, it only puts the files in place.
 
-With --cluster, every node that has this server's policy in its own file applies it.`,
-		Example: "  rke2-steward apply -f steward.yaml\n  rke2-steward apply --retry\n  rke2-steward apply --accept --cluster",
+
+With -f and --cluster, every node checks and rehearses FILE. Unless one refuses it, they
+all install it, and restart in turn if they have to. With --cluster alone, every node that
+has this server's policy in its own file applies it.`,
+		Example: "  rke2-steward apply -f steward.yaml\n  rke2-steward apply --retry\n  rke2-steward apply -f steward.yaml --cluster --first worker-1",
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if job.cluster {
-				return job.askCluster(command, store.Apply)
-			}
 			if job.intent.Draft, err = readDraft(file); err != nil {
 				return err
+			}
+			if job.cluster && file != "" {
+				return job.deliver(command, false)
+			}
+			if job.cluster {
+				return job.askCluster(command, store.Apply)
 			}
 			return job.run(command.Context(), store.Apply)
 		},
@@ -134,7 +144,8 @@ With --cluster, every node that has this server's policy in its own file applies
 	command.Flags().StringVarP(&file, "file", "f", "", "install `FILE` as the policy, unless it would be refused")
 	command.Flags().BoolVar(&job.intent.Retry, "retry", false, "try a policy again that was rolled back, here or on another node")
 	job.addFlags(command)
-	job.addClusterFlag(command)
+	job.addClusterFlags(command)
+	job.addOverwriteFlag(command)
 	return command
 }
 
@@ -167,8 +178,9 @@ With --cluster, the servers restart one at a time and then the workers, until on
 		},
 	}
 	command.Flags().BoolVar(&isDryRun, "dry-run", false, "only show and rehearse what the restart would load, start anew and refuse")
+	command.Flags().BoolVar(&job.onlyPending, "pending", false, "with --cluster, pass over the nodes that have nothing to load")
 	job.addFlags(command)
-	job.addClusterFlag(command)
+	job.addClusterFlags(command)
 	return command
 }
 
@@ -189,11 +201,18 @@ func (a *app) releaseCommand() *cobra.Command {
 		Long: `Remove the block, the rendered files and the cluster's objects, through the same checks
 and safe restart as any change. Shared objects go with the last server that needs them.
 
-steward.yaml and any audit log stay, and the daemon puts nothing back until the next "apply".`,
-		RunE: func(command *cobra.Command, _ []string) error { return job.run(command.Context(), store.Release) },
+steward.yaml and any audit log stay, and the daemon puts nothing back until the next "apply".
+With --cluster, every node does so in turn. Each then needs its own "apply" to come back.`,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if job.cluster {
+				return job.askCluster(command, store.Release)
+			}
+			return job.run(command.Context(), store.Release)
+		},
 	}
 	command.Flags().BoolVar(&job.intent.Keep, "keep", false, "leave what is in force as plain RKE2 config, with no restart")
 	job.addFlags(command)
+	job.addClusterFlags(command)
 	return command
 }
 

@@ -107,6 +107,7 @@ Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.root, "root", "", "work on a node's file tree in `DIR`: no systemd, no cluster, no restart")
+	flags.StringVar(&a.node, "node", "", "with --root or --config-dir, take the files for those of the node with this `NAME`")
 	flags.StringVar(&a.version, "rke2-version", "", "assume this RKE2 `VERSION`, such as v1.34.1+rke2r1")
 	flags.StringVarP(&a.output, "output", "o", "text", "`FORMAT` of the report: text or json")
 	cobra.EnableCommandSorting = false

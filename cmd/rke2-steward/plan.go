@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,21 +48,31 @@ type planReport struct {
 func (a *app) planCommand() *cobra.Command {
 	var file string
 	var suggest bool
+	job := &job{app: a}
 	command := &cobra.Command{
 		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
 		Long: `Show what applying the policy would change, beginning with what it protects, and whether
 RKE2 would restart. On a running node, it also names the workloads that would newly be
 refused, rehearses the change on the node's own binaries, and says what the restart is
 likely to cost. It does the same for your own edits that RKE2 has not loaded, with or
-without a policy. Nothing is written.`,
-		Example: "  rke2-steward plan -f draft.yaml",
+without a policy. Nothing is written.
+
+With -f and --cluster, every node does that, and the nodes are grouped by what would change.`,
+		Example: "  rke2-steward plan -f draft.yaml\n  rke2-steward plan -f draft.yaml --cluster",
 		RunE: func(command *cobra.Command, _ []string) error {
+			if job.cluster && (file == "" || suggest) {
+				return usageError{errors.New("plan --cluster needs -f FILE, and no --suggest")}
+			}
 			if suggest {
 				return a.suggest(command.Context())
 			}
 			draft, err := readDraft(file)
 			if err != nil {
 				return err
+			}
+			if job.cluster {
+				job.intent.Draft = draft
+				return job.deliver(command, true)
 			}
 			a.awaitNode()
 			found, err := a.engine.Plan(command.Context(), who(), draft)
@@ -77,6 +88,9 @@ without a policy. Nothing is written.`,
 	}
 	command.Flags().StringVarP(&file, "file", "f", "", "plan the draft in `FILE` instead of the node's policy")
 	command.Flags().BoolVar(&suggest, "suggest", false, "instead, print the strictest level that each namespace meets today, as policy")
+	job.addScopeFlags(command)
+	job.addOverwriteFlag(command)
+	command.Flags().DurationVar(&job.intent.Patience, "timeout", clusterTimeout, "with --cluster, how long to wait for the nodes")
 	a.addConfigDirFlags(command)
 	return command
 }

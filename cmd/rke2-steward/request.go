@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
@@ -24,13 +27,38 @@ type requestReport struct {
 	StillStands bool `json:"stillStands,omitempty"`
 }
 
-func (j *job) addClusterFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&j.cluster, "cluster", false, "ask every node to do this, in turns (on a server; --timeout is then 1h for all)")
+func (j *job) addClusterFlags(command *cobra.Command) {
+	j.addScopeFlags(command)
+	command.Flags().StringVar(&j.scope.First, "first", "", "with --cluster, ask `NODE` alone at first, and the others only if it succeeds")
+}
+
+func (j *job) addScopeFlags(command *cobra.Command) {
+	command.Flags().BoolVar(&j.cluster, "cluster", false, "ask every node to do this (on a server; --timeout is then 1h for all)")
+	command.Flags().StringSliceVar(&j.scope.Only, "only", nil, "with --cluster, ask only these `NODES`: servers, workers, names, or patterns such as gpu-*")
+	command.PreRunE = func(command *cobra.Command, _ []string) error { return j.checkFlagsOfCluster(command) }
+}
+
+// checkFlagsOfCluster refuses a flag that would be ignored, since the command would then reach other nodes than are meant.
+func (j *job) checkFlagsOfCluster(command *cobra.Command) error {
+	flags := command.Flags()
+	for _, name := range []string{"only", "first", "pending", "overwrite"} {
+		if flags.Changed(name) && !j.cluster {
+			return usageError{fmt.Errorf("--%s goes with --cluster", name)}
+		}
+	}
+	switch {
+	case flags.Changed("only") && len(j.scope.Only) == 0, flags.Changed("first") && j.scope.First == "":
+		return usageError{errors.New("--only and --first need a node; leave them out for all nodes")}
+	case flags.Changed("file") && flags.Lookup("file").Value.String() == "" && j.cluster:
+		return usageError{errors.New("-f needs a file")}
+	case j.overwrite && !flags.Changed("file"):
+		return usageError{errors.New("--overwrite goes with -f")}
+	}
+	return nil
 }
 
 // ofOneNode has the flags that a request cannot carry, each with the reason.
 var ofOneNode = map[string]string{
-	"file":    "no file travels through the API; copy it to every node first",
 	"force":   "it would let all servers restart at once",
 	"last":    "the last change is another on each node",
 	"dry-run": "each node works out its own way back",
@@ -53,47 +81,93 @@ func (j *job) checkClusterFlags(command *cobra.Command, kind store.Kind) error {
 	return nil
 }
 
-// askCluster has every node do what the command names, and follows them.
-func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
+// compose connects to the cluster, and makes the request that the command line asks for. The caller closes the client.
+func (j *job) compose(command *cobra.Command, kind store.Kind) (*observe.Node, *kube.Client, store.Request, error) {
 	ctx, intent := command.Context(), &j.intent
+	node, client, err := j.connect(ctx, command.Name()+" --cluster")
+	if err != nil {
+		return nil, nil, store.Request{}, err
+	}
+	var request store.Request
+	nodes, err := client.Nodes(ctx)
+	if err == nil {
+		err = j.scope.Check(nodes)
+	}
+	if err == nil {
+		intent.Kind, intent.By = kind, who()
+		request, err = fleet.Compose(node, j.scope.Of(nodes), intent.Ask, intent.Patience)
+		request.Keep, request.OnlyPending, request.Overwrite = intent.Keep, j.onlyPending, j.overwrite
+	}
+	authority, authorityErr := node.Authority()
+	if authorityErr == nil {
+		client.SignAsRoot(authority)
+	} else if err == nil && request.NeedsRoot() {
+		err = authorityErr
+	}
+	if err != nil {
+		client.Close()
+	}
+	return node, client, request, err
+}
+
+// askCluster has the nodes do what the command names, and follows them.
+func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
+	ctx := command.Context()
 	if err := j.checkClusterFlags(command, kind); err != nil {
 		return err
 	}
-	node, client, err := j.connect(ctx, string(kind)+" --cluster")
+	_, client, request, err := j.compose(command, kind)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	intent.Kind, intent.By = kind, who()
-	request, err := fleet.Compose(node, intent.Ask, intent.Patience)
-	if err != nil {
-		return err
-	}
 	if kind == store.Apply {
 		if err := j.showRisks(ctx, &request); err != nil {
 			return err
 		}
 	}
-	prepare := func() error {
-		if request.Retry {
-			return j.engine.RetryEverywhere(ctx)
-		}
-		return nil
+	nodes := j.announce(client, request)
+	summary, err := nodes.Ask(ctx, request, func() error { return j.retryIfAsked(ctx, request) })
+	tellOfWithdrawal(ctx, summary)
+	if err != nil {
+		return err
 	}
-	fmt.Fprintf(j.progressWriter(), "Request %s: %s on every node. It expires at %s.\n", request.ID, fleet.Describe(request), stamp(request.Expires))
+	if kind == store.Release {
+		nodes.Discard(ctx) // A command that was killed may have left its file.
+	}
+	result := requestReportOf(request, summary)
+	return report(j.app, result, result.print, exitOfEnding(summary.Ending))
+}
+
+// announce says what is about to be asked, and returns the fleet to ask it of.
+func (j *job) announce(client *kube.Client, request store.Request) *fleet.Fleet {
+	meant := cmp.Or(strings.Join(j.scope.Only, ", "), "every node")
+	fmt.Fprintf(j.progressWriter(), "Request %s: %s on %s. It expires at %s.\n", request.ID, fleet.Describe(request), meant, stamp(request.Expires))
 	j.windsDown.Store(true) // An interrupted request is withdrawn.
-	summary, err := j.fleetOf(client).Ask(ctx, request, prepare)
+	nodes := j.fleetOf(client)
+	nodes.Scope = j.scope
+	return nodes
+}
+
+func (j *job) retryIfAsked(ctx context.Context, request store.Request) error {
+	if request.Retry {
+		return j.engine.RetryEverywhere(ctx, request.Policy)
+	}
+	return nil
+}
+
+func tellOfWithdrawal(ctx context.Context, summary fleet.Summary) {
 	if summary.StillStands {
 		fmt.Fprintln(stderr, "The request could not be withdrawn, so a node may act on it until it expires.")
 	} else if ctx.Err() != nil {
 		fmt.Fprintln(stderr, "The request was withdrawn.")
 	}
-	if err != nil {
-		return err
-	}
+}
+
+func requestReportOf(request store.Request, summary fleet.Summary) requestReport {
 	result := requestReport{Result: summary.Ending, Request: request, Nodes: summary.Nodes, StillStands: summary.StillStands}
 	result.Changed = slices.ContainsFunc(summary.Nodes, func(node fleet.NodeResult) bool { return node.Result == store.RequestDone })
-	return report(j.app, result, result.print, exitOfEnding(summary.Ending))
+	return result
 }
 
 // showRisks prints what is being accepted, as this server sees it, and notes that in the request. It fails if the policy would be refused here.

@@ -30,8 +30,9 @@ and it says where.
 --last undoes the last change instead, whether that was of the policy or your own edit of
 RKE2's config. It says what it takes away; --dry-run says only that.
 
-With --cluster, every node leaves the policy that is in this server's file. With a REVISION
-too, every node goes to the policy that this revision was made from.
+With --cluster, every node leaves the policy that is in this server's file, or one that was
+delivered since. A delivered file is taken back too. With a REVISION,
+every node goes to the policy that this revision was made from.
 
 The node is then "held": the policy that it left is not tried again until that changes,
 or until "apply --retry".`,
@@ -58,7 +59,7 @@ or until "apply --retry".`,
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "show what would be removed and restored, and change nothing")
 	command.Flags().DurationVar(&job.intent.Patience, "timeout", 10*time.Minute, "how long to wait for this node's turn")
 	command.Flags().BoolVar(&job.intent.Force, "force", false, "do not wait for this server's turn, although another may be down")
-	job.addClusterFlag(command)
+	job.addClusterFlags(command)
 	return command
 }
 

@@ -26,7 +26,7 @@ import (
 
 func (a *app) runCommand() *cobra.Command {
 	var address, webConfig, level string
-	var takesRequests bool
+	var takesRequests, takesFiles bool
 	command := &cobra.Command{
 		Use: "run", Short: "Run the daemon, as rke2-steward.service does", Args: cobra.NoArgs,
 		Long: `Run the daemon. It watches the policy and RKE2's config, and serves /metrics and /healthz.
@@ -51,6 +51,7 @@ To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
 			}
 			collector := &metrics.Collector{Version: buildVersion(), Store: a.engine.Observer.Store()}
 			a.engine.OptedOut = !takesRequests
+			a.engine.RefusesFiles = !takesFiles
 			daemon := agent.New(a.engine, collector, log)
 			if address != "" {
 				go serve(command.Context(), address, webConfig, routes(collector, daemon), log)
@@ -62,7 +63,8 @@ To give the service flags, write ARGS="..." in /etc/default/rke2-steward.`,
 	command.Flags().StringVar(&address, "web.listen-address", "127.0.0.1:9847", "`ADDRESS` of /metrics and /healthz; empty for none")
 	command.Flags().StringVar(&webConfig, "web.config.file", "", "Prometheus web config `FILE`, for TLS and basic auth")
 	command.Flags().StringVar(&level, "log.level", "info", "least `LEVEL` that is logged: debug, info, warn or error")
-	command.Flags().BoolVar(&takesRequests, "cluster-requests", true, "act on apply, restart and rollback with --cluster; =false opts this node out")
+	command.Flags().BoolVar(&takesRequests, "cluster-requests", true, "act on commands with --cluster; =false opts this node out")
+	command.Flags().BoolVar(&takesFiles, "deliveries", true, "let a server deliver this node's policy; =false opts out of that alone")
 	return command
 }
 

@@ -19,7 +19,7 @@ import (
 type target struct {
 	root, configDir string
 	version, role   string
-	previous        string
+	previous, node  string
 }
 
 // unitOfRole has the values of --role, which are RKE2's own subcommands.
@@ -45,7 +45,10 @@ func (t *target) newEngine() (*change.Engine, error) {
 		}
 	}
 	engine.Observer.Unit = unitOfRole[t.role]
+	engine.Observer.NodeName = t.node
 	switch {
+	case t.node != "" && t.isLive():
+		return nil, errors.New("--node goes with --root or --config-dir; a node knows its own name")
 	case t.role != "" && t.configDir == "":
 		return nil, errors.New("--role goes with --config-dir; a node shows its own role")
 	case t.role != "" && engine.Observer.Unit == "":
@@ -106,6 +109,7 @@ func (t *target) spell(command string) string {
 	add("--root", t.root)
 	add("--config-dir", t.configDir)
 	add("--role", t.role)
+	add("--node", t.node)
 	add("--previous", t.previous)
 	if !t.isLive() {
 		add("--rke2-version", t.version)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -22,10 +23,13 @@ type verifyReport struct {
 	Revision deploy.Revision     `json:"revision"`
 	RKE2     string              `json:"rke2Version"`
 	Steward  string              `json:"stewardVersion"`
-	Evidence []string            `json:"evidence"`
+	// Profile is the one that RKE2 has loaded, or "".
+	Profile  string   `json:"profile"`
+	Evidence []string `json:"evidence"`
 	// Probes are the requests that were sent. Their controls are numbered as in the Benchmarks.
 	Probes     []prove.Exchange `json:"probes"`
 	Benchmarks []string         `json:"benchmarks"`
+	CIS        prove.Coverage   `json:"cis"`
 	NotTested  []string         `json:"notTested"`
 	status.Proof
 	// Pending is the digest of a policy in steward.yaml that is not the one in force.
@@ -48,6 +52,8 @@ func (a *app) verify(ctx context.Context) error {
 		RKE2: node.Version.String(), Steward: buildVersion(), Benchmarks: prove.Benchmarks,
 		Probes: append([]prove.Exchange{}, verdict.Exchanges...), NotTested: append([]string{}, verdict.NotTested...),
 	}
+	result.Profile = pending.Now(node.Run).Loaded.Config.Text(rke2.KeyProfile)
+	result.CIS = prove.CoverageOf(verdict.Exchanges)
 	if !verdict.Healthy() {
 		result.NotTested = append(result.NotTested, "all that comes after the failure")
 	}
@@ -74,6 +80,10 @@ func (r verifyReport) print(policyIsInvalid bool) {
 	}
 	for _, what := range r.NotTested {
 		printLine("-     not tested: %s", what)
+	}
+	if r.Profile != "" {
+		const line = "-     not tested: %d of the %d controls of the %s; that RKE2 has loaded profile: %s does not show that they are met"
+		printLine(line, r.CIS.Untested, r.CIS.Controls, prove.Benchmarks[0], r.Profile)
 	}
 	if r.Pending != "" || policyIsInvalid {
 		but += " It is not what " + policy.Path + " now says; see `rke2-steward status`."

@@ -97,6 +97,7 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 	}
 	if j.intent.Request != nil && !facts.begun() {
 		facts.Mismatch = mismatchWith(*j.intent.Request, node, found.Plan)
+		facts.HasNothingToLoad = j.intent.Request.OnlyPending && !found.Plan.LoadsSomething(node.Run)
 	}
 	j.inputs = inputsOf(node.Snapshot)
 }

@@ -39,7 +39,7 @@ func (j *job) findClusterChores(ctx context.Context, facts *gathered) {
 		}
 	}
 	var isNews bool
-	facts.Work.Report, isNews = rollout.NewReport(node, facts.Status.Condition(facts.turn()), j.presence(node.Link))
+	facts.Work.Report, isNews = rollout.NewReport(node, facts.Status.Condition(facts.turn()), j.presence(node))
 	facts.want(store.PublishReport, isNews && !j.leavesReportToOther(*facts))
 	if node.Cluster != nil && !isNews {
 		j.succeeded(store.PublishReport, facts)

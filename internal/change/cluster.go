@@ -12,6 +12,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
@@ -72,9 +73,8 @@ func (j *job) serveWorkers(ctx context.Context, work Work) error {
 	return errors.Join(errs...)
 }
 
-// retryEverywhere asks every node on which this policy failed to try it again.
-func (j *job) retryEverywhere(ctx context.Context, node *observe.Node) error {
-	policy := node.PolicyDigest()
+// retryEverywhere asks every node on which a policy failed to try it again.
+func (j *job) retryEverywhere(ctx context.Context, node *observe.Node, policy deploy.PolicyDigest) error {
 	if node.Cluster == nil || node.Role == rke2.Worker || policy == "" {
 		return nil
 	}
@@ -110,8 +110,8 @@ func (j *job) announce(ctx context.Context, node observe.Link, event store.Event
 	_ = j.cluster.Announce(ctx, node.Cluster.Self, reason, status.Describe(event), isWarning) // the history has it too
 }
 
-// RetryEverywhere ends the halts of a server's policy, as `apply --retry` does, and does nothing else.
-func (e *Engine) RetryEverywhere(ctx context.Context) error {
+// RetryEverywhere ends the halts of a policy, as `apply --retry` does, and does nothing else.
+func (e *Engine) RetryEverywhere(ctx context.Context, policy deploy.PolicyDigest) error {
 	j := e.newJob(Routine())
 	defer j.disconnect()
 	node, err := e.Observer.Files(ctx, nil)
@@ -119,5 +119,5 @@ func (e *Engine) RetryEverywhere(ctx context.Context) error {
 		return err
 	}
 	node = j.connect(ctx, node)
-	return cmp.Or(node.ClusterErr, j.retryEverywhere(ctx, node))
+	return cmp.Or(node.ClusterErr, j.retryEverywhere(ctx, node, policy))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 	"github.com/rke2-steward/rke2-steward/internal/trial/rehearse"
@@ -206,7 +207,11 @@ func (f Facts) isProvenAnew() bool {
 }
 
 func (f Facts) firstStartFails() bool {
-	return f.runsUnproven() && f.Health.MayBeOfPolicy() && f.State.Held == nil
+	if !f.runsUnproven() || f.State.Held != nil || f.Health.Result != prove.Failed {
+		return false
+	}
+	hasOwnFlags := len(policy.Sections.PartsOf(f.State.Current).Flags(f.Health.About)) > 0
+	return f.Health.MayBeOfPolicy() || hasOwnFlags
 }
 
 // needsRehearsal takes a result to count for as long as its inputs stand. One that could not run is tried again just before the change.
@@ -277,7 +282,7 @@ func (f Facts) intentIsOutdated(intent Intent) bool {
 	if open == nil || intent.Request == nil {
 		return open != nil || intent.Request != nil
 	}
-	return open.ID != intent.Request.ID
+	return open.ID != intent.Request.ID || open.Kind != intent.Request.Kind
 }
 
 func (f Facts) hasNewRequest(intent Intent) bool {
@@ -300,9 +305,11 @@ func (f Facts) obstacleTo(request *store.Request) string {
 	switch {
 	case f.OptedOut:
 		return "this node takes no requests"
+	case f.RefusesFiles && request.HasParcel():
+		return "this node takes no files"
 	case f.State.Released():
 		return "this node has been released"
-	case !slices.Contains([]store.Kind{store.Apply, store.Restart, store.Rollback}, request.Kind):
+	case !slices.Contains([]store.Kind{store.Apply, store.Restart, store.Rollback, store.Release, store.Plan, store.Deliver}, request.Kind):
 		return "this release of the steward does not know such a request"
 	case !request.Lasts(f.Now):
 		return "the request has expired, by this node's clock"
@@ -329,7 +336,7 @@ func (f Facts) requestMayGoOn(intent Intent) bool {
 	hasChangeLeft := f.nextChange().Changes || f.State.Current.IsUnfinished()
 	// A node may be unwell only for as long as a server restarts. The command gives up one that stays so.
 	mayRecover := f.Status.State == status.Broken && f.TimeLeft > 0
-	return hasChangeLeft && (mayRecover || f.isWorthWaiting(intent))
+	return intent.awaitsFile() || hasChangeLeft && (mayRecover || f.isWorthWaiting(intent))
 }
 
 // mustHearRollCall reports whether there is a roll call that the daemon has not seen before it read the files.

@@ -24,6 +24,8 @@ const (
 	HearRollCall      Task = "hear a roll call"
 	TakeRequest       Task = "take the cluster's request"
 	EndRequest        Task = "end the cluster's request"
+	JudgeParcel       Task = "judge the request's file"
+	InstallParcel     Task = "install the request's file"
 	Rehearse          Task = "rehearse"
 	InstallDraft      Task = "install the draft"
 	Retry             Task = "retry"
@@ -205,6 +207,9 @@ func Decide(intent Intent, facts Facts) Step {
 	if obstacle := facts.obstacleTo(intent.Request); obstacle != "" {
 		return endRequest(obstacle)
 	}
+	if facts.HasNothingToLoad {
+		return endRequest("")
+	}
 
 	// These bring the steward's memory up to date, and start the way back.
 	switch {
@@ -245,6 +250,9 @@ func Decide(intent Intent, facts Facts) Step {
 	switch {
 	case facts.clusterChore(intent) != "":
 		return chore(facts.clusterChore(intent))
+	case intent.awaitsFile() && facts.Cluster != nil:
+		// This comes after the report, which tells the command that the request has been taken.
+		return decideDelivery(intent)
 	case facts.isDue(store.TidyUp, intent):
 		// Files of old revisions are deleted.
 		return chore(store.TidyUp)
@@ -292,6 +300,13 @@ func Decide(intent Intent, facts Facts) Step {
 		return do(RehearseStart)
 	}
 	return do(End)
+}
+
+func decideDelivery(intent Intent) Step {
+	if intent.Request.Kind == store.Plan {
+		return do(JudgeParcel)
+	}
+	return do(InstallParcel)
 }
 
 // decideRollback is for a rollback that has nothing to wait for.

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/objects"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
@@ -32,6 +33,8 @@ type Engine struct {
 	TryRules RuleTrier
 	// OptedOut keeps the daemon from acting on requests of the cluster's.
 	OptedOut bool
+	// RefusesFiles keeps it from acting on those that come with a file.
+	RefusesFiles bool
 
 	// Say, if set, hears of each thing as it is done. It must not block, since the node may be in the middle of a change.
 	Say func(Message)
@@ -69,6 +72,7 @@ type job struct {
 
 	cluster    Cluster             // the connection that belongs to the present facts, or nil
 	phaseBegan time.Duration       // as an uptime
+	parcel     *kube.Parcel        // the open request's, once it has been read
 	toldStep   string              // the step that was last published
 	races      map[store.Chore]int // how often another writer has come first in this pass
 	written    map[string]bool     // the changes of objects that this pass has made, by name

@@ -61,6 +61,10 @@ func (j *job) change(ctx context.Context, step Step, facts gathered) error {
 		j.takeRequest(facts.Node)
 	case EndRequest:
 		j.endRequest(facts, step.Reason)
+	case JudgeParcel:
+		return j.judgeParcel(ctx, facts)
+	case InstallParcel:
+		return j.installParcel(ctx, facts)
 	case Rehearse:
 		return j.rehearsePlan(ctx, facts.Assessment)
 	case RehearseLiveFlags:

@@ -20,8 +20,8 @@ type Facts struct {
 	// TimeLeft is what remains of the intent's Patience.
 	TimeLeft time.Duration
 	State    *store.State
-	// OptedOut says that this node takes no request of the cluster's.
-	OptedOut bool
+	// OptedOut says that this node takes no request of the cluster's, and RefusesFiles none with a file.
+	OptedOut, RefusesFiles bool
 
 	// Busy says that another process has the node. Then Holder is that process, and nothing below is known.
 	Busy   bool
@@ -73,6 +73,8 @@ type Assessed struct {
 	RetryAsked bool
 	// IsRequested says that the Node has a request of the cluster's that was never taken.
 	IsRequested bool
+	// HasNothingToLoad is set for a request to restart only if something is pending.
+	HasNothingToLoad bool
 	// Mismatch is why the node's files are not what the intent's request names or accepts, or "".
 	Mismatch string
 

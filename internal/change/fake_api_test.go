@@ -36,7 +36,11 @@ type apiObjects struct {
 	workloads  []kube.Workload
 	events     []string
 
-	restores []string
+	restores     []string
+	parcel       *kube.Parcel
+	parcelDigest string
+	traffic      *traffic
+
 	// afterApply, if set, is a webhook that changes a namespace as the steward writes it.
 	afterApply func(namespace string)
 
@@ -44,14 +48,14 @@ type apiObjects struct {
 }
 
 type nodeObject struct {
-	version        string
-	report, answer []byte
-	queued         bool
-	unmanaged      bool
-	rollCall       kube.RollCall
-	isDeleted      bool
-	request        []byte
-	isForged       bool
+	version                        string
+	report, answer                 []byte
+	queued                         bool
+	unmanaged                      bool
+	rollCall                       kube.RollCall
+	isDeleted                      bool
+	request                        []byte
+	isForged, lacksRoot, toldReady bool
 }
 
 func newAPIObjects(w *world) *apiObjects {
@@ -120,6 +124,7 @@ func (a *apiObjects) node(m *machine) kube.Node {
 		node.Unmanaged.Unmanaged = true
 	}
 	_ = json.Unmarshal(object.request, &node.Request)
+	node.IsAskedByRoot = !object.lacksRoot
 	if object.isForged {
 		node.Distrust = "it is not signed"
 	}
@@ -148,6 +153,9 @@ func (c connection) call(kind effectKind, what string, happen func() error) erro
 		if !slices.ContainsFunc(c.world.servers, answers) {
 			return errNoAnswer
 		}
+		if c.traffic != nil {
+			c.traffic.requests++
+		}
 		return happen()
 	})
 }
@@ -155,6 +163,9 @@ func (c connection) call(kind effectKind, what string, happen func() error) erro
 func read[T any](c connection, what string, get func() T) (result T, err error) {
 	err = c.call(apiRead, what, func() error {
 		result = get()
+		if c.traffic != nil {
+			c.traffic.add(encoded(result))
+		}
 		return nil
 	})
 	return result, err
@@ -215,6 +226,7 @@ func (c connection) SaveLock(_ context.Context, lock kube.Lock) error {
 		c.lease, c.rollout = lock, encoded(lock.Rollout)
 		c.lease.ResourceVersion = c.changed()
 		c.leaseWrites++
+		c.traffic.add(c.rollout)
 		c.world.checkPublished("the Lease", c.rollout)
 		return nil
 	})
@@ -256,10 +268,14 @@ func (c connection) Publish(_ context.Context, name string, update kube.Publicat
 	report := encoded(update.Report)
 	return c.call(nodeWrite, fmt.Sprintf("%s %.200s", name, report), func() error {
 		c.world.checkPublished("a report", report)
+		c.traffic.add(report)
 		object := c.nodes[name]
 		object.report, object.queued, object.version = report, update.Queued, c.changed()
 		object.unmanaged = update.Report != nil && update.Report.Unmanaged
 		c.nodeWrites++
+		if update.Report == nil {
+			object.request = nil
+		}
 		if update.DropAnswer {
 			object.answer = nil
 		}

@@ -37,6 +37,7 @@ func (c connection) CallRoll(_ context.Context, node string, call kube.RollCall)
 func (c connection) Ask(_ context.Context, node kube.Node, request store.Request) error {
 	return c.mark(node, "is asked", func(object *nodeObject) {
 		object.request = encoded(request)
+		c.traffic.add(object.request)
 		c.world.sawRequest(c.world.named(node.Name), request)
 	})
 }
@@ -51,6 +52,7 @@ type clusterCommand struct {
 	request store.Request
 	summary fleet.Summary
 	rollout fleet.Rollout
+	survey  fleet.Survey
 	err     error
 	cancel  context.CancelFunc
 }
@@ -68,6 +70,11 @@ func (m *machine) beginOnCluster(name string, body func(context.Context, *cluste
 }
 
 func (m *machine) beginAsking(typed store.Ask, patience time.Duration) *clusterCommand {
+	return m.beginAskingOf(fleet.Scope{}, typed, patience, nil)
+}
+
+// beginAskingOf lets adjust, if that is set, add to the request what only the command's flags say.
+func (m *machine) beginAskingOf(scope fleet.Scope, typed store.Ask, patience time.Duration, adjust func(*store.Request)) *clusterCommand {
 	w := m.world
 	w.requests++
 	id := store.RequestID(fmt.Sprint("R", w.requests))
@@ -79,10 +86,14 @@ func (m *machine) beginAsking(typed store.Ask, patience time.Duration) *clusterC
 			return
 		}
 		typed.By = "user test"
-		if c.request, c.err = fleet.Compose(node, typed, patience); c.err != nil {
+		if c.request, c.err = fleet.Compose(node, scope.Of(w.nodes()), typed, patience); c.err != nil {
 			return
 		}
 		c.request.ID = id // A seed has to decide all that happens.
+		all.Scope = scope
+		if adjust != nil {
+			adjust(&c.request)
+		}
 		if typed.Accept {
 			objections, _ := engine.Objections(ctx) // The nodes must decline by themselves what the command would refuse.
 			c.request.Risks, c.request.Losses = objections.Risks(), objections.Losses
@@ -92,7 +103,7 @@ func (m *machine) beginAsking(typed store.Ask, patience time.Duration) *clusterC
 				return nil
 			}
 			w.retried = true
-			return engine.RetryEverywhere(ctx)
+			return engine.RetryEverywhere(ctx, c.request.Policy)
 		})
 	})
 }

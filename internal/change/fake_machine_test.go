@@ -48,7 +48,7 @@ type machine struct {
 	watched prove.Watched
 	watches int
 
-	optedOut bool
+	optedOut, refusesFiles bool
 
 	daemon         *process
 	woken          bool // something has changed since the daemon's pass began
@@ -69,6 +69,7 @@ func newMachine(w *world, name string, isServer bool) *machine {
 	}
 	m.disk.put("/etc/systemd/system/"+unit, nil)
 	m.disk.put("/etc/systemd/system/multi-user.target.wants/"+unit, nil)
+	m.issueServingPair()
 	w.api.nodes[name] = &nodeObject{}
 	return m
 }
@@ -112,15 +113,16 @@ func (m *machine) End(nodelock.Holder) error {
 func (m *machine) newEngine(who string) *Engine {
 	version, _ := rke2.ParseVersion("v1.34.3+rke2r1")
 	return &Engine{
-		Observer: observe.Observer{FS: m.disk, Clock: m, Systemd: m, Version: version},
-		NodeLock: m,
-		Systemd:  m,
-		Handover: fakeHandover{m},
-		Etcd:     m.etcd,
-		Prober:   m,
-		Rehearse: m.rehearse,
-		TryRules: m.world.tryRules,
-		OptedOut: m.optedOut,
+		Observer:     observe.Observer{FS: m.disk, Clock: m, Systemd: m, Version: version},
+		NodeLock:     m,
+		Systemd:      m,
+		Handover:     fakeHandover{m},
+		Etcd:         m.etcd,
+		Prober:       m,
+		Rehearse:     m.rehearse,
+		TryRules:     m.world.tryRules,
+		OptedOut:     m.optedOut,
+		RefusesFiles: m.refusesFiles,
 		Dial: func(node *observe.Node) (Cluster, error) {
 			if !m.canLogIn() {
 				return nil, errExpired

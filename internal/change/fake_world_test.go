@@ -62,6 +62,7 @@ const (
 	nodeWrite      effectKind = "Node write"
 	namespaceWrite effectKind = "namespace write"
 	ruleWrite      effectKind = "rule write"
+	parcelWrite    effectKind = "parcel write"
 	unitRestart    effectKind = "restart"
 )
 

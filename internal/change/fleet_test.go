@@ -171,7 +171,7 @@ func TestANodeDoesNotActOnARequestThatIsForgedExpiredOrForAnotherPolicy(t *testi
 		"has expired":          func(request *store.Request, _ *nodeObject) { request.Expires = request.Made.Add(-time.Second) },
 		"by this node's clock": func(request *store.Request, _ *nodeObject) { request.Made = request.Made.Add(time.Hour) },
 		"is not that of":       func(request *store.Request, _ *nodeObject) { request.Policy = "another" },
-		"does not know such":   func(request *store.Request, _ *nodeObject) { request.Kind = store.Release },
+		"does not know such":   func(request *store.Request, _ *nodeObject) { request.Kind = store.Uninstall },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, m := liveOn(t, pinned)

@@ -54,7 +54,7 @@ const sameWork = "any"
 // gather reads the facts that need only the node's own files and systemd.
 func (j *job) gather(ctx context.Context, busy bool) (gathered, error) {
 	j.disconnect()
-	facts := gathered{Facts: Facts{Progress: j.progress, Busy: busy, OptedOut: j.OptedOut, TimeLeft: j.deadline - j.uptime()}}
+	facts := gathered{Facts: Facts{Progress: j.progress, Busy: busy, OptedOut: j.OptedOut, RefusesFiles: j.RefusesFiles, TimeLeft: j.deadline - j.uptime()}}
 	var err error
 	if busy {
 		j.armHandover(nil)

@@ -36,6 +36,9 @@ func (i Intent) IsPlainRollback() bool {
 // undoesFailedChange reports whether the daemon is to undo a change that has failed after its proof.
 func (i Intent) undoesFailedChange() bool { return i.Kind == store.Rollback && i.By == store.Daemon }
 
+// awaitsFile reports whether the daemon has a request whose file is yet to be judged or installed.
+func (i Intent) awaitsFile() bool { return i.Request != nil && i.Request.HasParcel() }
+
 // Routine is what the daemon asks for at every pass.
 func Routine() Intent { return Intent{Ask: store.Ask{Kind: store.Apply, By: store.Daemon}} }
 

@@ -32,6 +32,9 @@ type watchdog struct {
 	// asked has the requests that were put on each machine's Node, by their actor, and actedOn when its change for each began.
 	asked   map[onMachine]store.Request
 	actedOn map[onMachine]time.Time
+	// mayInstall has the files that a person has delivered, and hadFile those that a machine has had as its policy.
+	mayInstall map[string]bool
+	hadFile    map[onMachine]bool
 }
 
 type onMachine struct {
@@ -60,6 +63,7 @@ func newWatchdog() watchdog {
 		accepted: map[onMachine]bool{}, applied: map[onMachine]bool{}, proven: map[onMachine]bool{}, wasLive: map[onMachine]bool{},
 		failedOn: map[deploy.PolicyDigest]*machine{}, refusals: map[effect]refusalCount{},
 		asked: map[onMachine]store.Request{}, actedOn: map[onMachine]time.Time{},
+		mayInstall: map[string]bool{}, hadFile: map[onMachine]bool{},
 	}
 }
 
@@ -98,7 +102,8 @@ func (w *world) sawCommand(m *machine, c *command) {
 func (w *world) sawRequest(m *machine, request store.Request) {
 	w.asked[onMachine{m, string(request.Actor())}] = request
 	goal := onMachine{m, string(request.Policy)}
-	if request.Kind != store.Rollback {
+	w.retried = w.retried || request.Kind == store.Release
+	if request.Kind != store.Rollback && request.Kind != store.Plan {
 		w.applied[goal] = true
 		w.accepted[goal] = w.accepted[goal] || request.Accept
 	}
@@ -112,9 +117,9 @@ func (w *world) checkRequest(m *machine, record store.Record) {
 		return
 	}
 	first, hasActed := w.actedOn[key]
-	loadsAnother := record.Kind != store.Rollback && record.To.Policy != request.Policy && record.To.Policy != m.state().Current.Policy
+	loadsAnother := record.Kind != store.Rollback && record.Kind != store.Release && record.To.Policy != request.Policy && record.To.Policy != m.state().Current.Policy
 	switch {
-	case !wasAsked || m.optedOut:
+	case !wasAsked || m.optedOut || request.Kind == store.Plan:
 		w.violate(2, "%s acts on a request that it must not have taken", m.name)
 	case record.Began.After(request.Expires):
 		w.violate(2, "%s acts on a request that has expired", m.name)
@@ -150,6 +155,7 @@ func (w *world) checkWrite(m *machine, path string, data []byte) {
 	}
 	if path == policy.Path {
 		defer w.sawOperator(m)
+		w.checkPolicyWrite(m, data)
 		m.disk.put(path, data)
 	}
 	if path != configPath && path != dropInPath {

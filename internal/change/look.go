@@ -122,7 +122,7 @@ func (e *Engine) CheckRehearsal(ctx context.Context, node *observe.Node) (found 
 	if !node.Up() || !node.Service.Running() || node.State.ChangeInProgress() {
 		return nil, false
 	}
-	request := plan.ForCheck(node.Run)
+	request := plan.ForCheck(node)
 	planned := plan.Make(node, request)
 	result := node.State.Rehearsal
 	isKnown := planned.Restart && result.Inputs == planned.RehearsalInputs && result.Result != rehearse.Unavailable

@@ -52,7 +52,7 @@ func (j *job) retry(ctx context.Context, node *observe.Node) error {
 	state.ForgetTries()
 	state.Retry(node.PolicyDigest())
 	j.progress.Retried = true
-	return j.retryEverywhere(ctx, node)
+	return j.retryEverywhere(ctx, node, node.PolicyDigest())
 }
 
 // recordHealth takes the last proven state anew.

@@ -32,7 +32,7 @@ func (j *job) findChoresOfChange(facts *gathered) {
 	// The last server tells nobody yet, or another would change the objects with no proof.
 	// Before it takes objects back, a server tells the others, which would add them again.
 	changing := kube.Report{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record)}
-	report, isNews := rollout.NewReport(atGoal(node, record), changing, j.presence(node.Link))
+	report, isNews := rollout.NewReport(atGoal(node, record), changing, j.presence(node))
 	facts.Work.Report = report
 	// The guards may come or go while the policy's digest stays, so the others must hear of that in any case.
 	movesGuards := record.To.Is(record.From) && record.To.Objects.Guards() != record.From.Objects.Guards()

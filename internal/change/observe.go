@@ -43,7 +43,7 @@ func (j *job) observeChange(ctx context.Context, facts *gathered) {
 		if record.NoRestart && !j.isReadyForProof(facts, seen) {
 			break
 		}
-		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, OnlyPolicy: record.OnlyPolicy, Undoing: record.Undoing()}
+		subject := prove.Subject{Node: node, Expect: record.Expect, Before: record.Before, IsNarrow: record.IsNarrow, Undoing: record.Undoing()}
 		subject.Coming = new(record.Goal().Objects)
 		if record.Phase == store.Stuck {
 			subject.Expect = policy.Sections.Expect(node.Snapshot) // as a person has left it

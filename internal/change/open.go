@@ -120,7 +120,7 @@ func (j *job) recordOf(node *observe.Node, planned *plan.Plan) store.Record {
 		record.NoRestart = true
 		record.Staged = node.BeforeFirstStart()
 		record.KeepsEdits = len(planned.Restores) == 0
-		record.OnlyPolicy = true
+		record.IsNarrow = true
 		record.Turn = ""
 		return record
 	}
@@ -141,7 +141,7 @@ func (j *job) open(ctx context.Context, node *observe.Node, record store.Record)
 	j.progress.Pass, j.phaseBegan = Pass{}, j.uptime()
 	clear(j.written)
 	changing := kube.Report{State: string(status.Changing), Reason: status.DescribeChange(node.Machine, record), Turn: record.Turn}
-	if report, isNews := rollout.NewReport(node, changing, j.presence(node.Link)); isNews && !record.NoRestart {
+	if report, isNews := rollout.NewReport(node, changing, j.presence(node)); isNews && !record.NoRestart {
 		_ = j.publish(ctx, node.Link, report) // the change does not depend on it
 	}
 }

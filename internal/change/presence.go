@@ -18,7 +18,7 @@ const briefly = 3 * time.Second
 const signOffWithin = 10 * time.Second
 
 // presence is what the node's report is to say of the daemon.
-func (j *job) presence(node observe.Link) kube.Presence {
+func (j *job) presence(node *observe.Node) kube.Presence {
 	presence := kube.Presence{Daemon: kube.DaemonStopped}
 	if node.Cluster == nil {
 		return presence
@@ -30,6 +30,10 @@ func (j *job) presence(node observe.Link) kube.Presence {
 		return presence
 	}
 	presence.Daemon, presence.OptedOut = kube.DaemonRunning, j.OptedOut
+	presence.KnowsDeliveries, presence.RefusesFiles, presence.Certificate = true, j.RefusesFiles, ""
+	if !j.OptedOut && !j.RefusesFiles {
+		presence.Certificate = node.DeliveryCertificate()
+	}
 	if j.progress.Heard != "" {
 		presence.RollCall = j.progress.Heard
 	}
@@ -44,7 +48,7 @@ func (j *job) leavesReportToOther(facts gathered) bool {
 		return false
 	}
 	differsOnlyInWait := next.Turn == said.Turn && next.Policy == said.Policy && next.Live == said.Live &&
-		next.Reply == said.Reply && next.Presence == said.Presence
+		next.Reply.ID == said.Reply.ID && next.Reply.Result == said.Reply.Result && next.Presence == said.Presence
 	if !differsOnlyInWait || facts.begun() || facts.State.ChangeInProgress() {
 		return false
 	}
@@ -63,7 +67,7 @@ func (j *job) publishStep(ctx context.Context, node *observe.Node, record store.
 	report := *node.Cluster.Self.Report
 	report.State, report.Turn = string(status.Changing), record.Turn
 	report.Reason = rollout.ClipReason(status.DescribeChange(node.Machine, record))
-	report.Presence = j.presence(node.Link)
+	report.Presence = j.presence(node)
 	// Each step gets one try, so that a report that is refused is not sent at every look.
 	if node.Cluster.Self.Shows(&report) || j.toldStep == report.Reason {
 		return

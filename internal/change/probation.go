@@ -2,13 +2,11 @@ package change
 
 import (
 	"context"
-	"slices"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/part"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
 )
 
@@ -41,10 +39,9 @@ func (f Facts) failsProbation() bool {
 	if !hasExited || !f.RunsLastProven || !f.State.Probation().Lasts(f.Now) {
 		return false
 	}
-	// An edit of the operator's may be for any component. A policy is only for those that it has a part for.
+	// An edit of the operator's may be for any component.
 	hasLoadedEdits := len(f.State.Last.Files) > 0
-	isForComponent := func(one part.Part) bool { return one.Target == f.Health.About }
-	return hasLoadedEdits || f.Health.MayBeOfPolicy() || slices.ContainsFunc(policy.Sections.PartsOf(f.State.Current), isForComponent)
+	return hasLoadedEdits || f.Health.MayBeOfPolicy() || policy.Sections.PartsOf(f.State.Current).MayHarm(f.Health.About)
 }
 
 // hasOutlivedFailure reports whether the node is healthy after its probation, while the rollback still waits.

@@ -30,8 +30,14 @@ func (e *Engine) daemonsJob() (*job, error) {
 	if open == nil {
 		return e.newJob(Routine()), nil
 	}
+	if open.HasParcel() {
+		routine := Routine()
+		routine.Request = new(open.Request)
+		return e.newJob(routine), nil
+	}
 	j := e.newJob(Intent{
 		Ask:      store.Ask{Kind: open.Kind, By: open.Actor(), Accept: open.AcceptsPolicy()},
+		Keep:     open.Keep,
 		Request:  &open.Request,
 		Patience: open.Expires.Sub(e.Observer.Clock.Now()),
 	})
@@ -56,7 +62,8 @@ func mismatchWith(request store.Request, node *observe.Node, planned *plan.Plan)
 		return fmt.Sprintf("this node has policy %s, which is not that of %s; copy the file here", own, request.Server)
 	}
 	isAcceptance := request.AcceptsPolicy()
-	if !isAcceptance && request.Kind != store.Restart {
+	loadsEdits := request.Kind == store.Restart || request.Kind == store.Release && !request.Keep
+	if !isAcceptance && !loadsEdits {
 		return ""
 	}
 	if risk := planned.OwnRisk(node); risk != "" {
@@ -72,28 +79,29 @@ func mismatchWith(request store.Request, node *observe.Node, planned *plan.Plan)
 }
 
 func ownCommand(request store.Request) string {
-	if request.Kind == store.Restart {
-		return "restart"
+	if request.Kind == store.Apply {
+		return "apply --accept"
 	}
-	return "apply --accept"
+	return string(request.Kind)
 }
 
 func (j *job) takeRequest(node *observe.Node) {
 	request, state := *rollout.NewRequest(node), node.State
-	// The command has asked for the retry of a policy that failed, once for all. To do so here would lift a halt that has come since.
-	isRetry := request.Retry && request.Kind == store.Apply && request.Policy == node.PolicyDigest() && request.Lasts(node.Now)
-	if isRetry {
-		state.ForgetTries()
-		state.RetryRolledBack()
+	if request.Kind == store.Apply && request.Policy == node.PolicyDigest() && request.Lasts(node.Now) {
+		state.RetryOnRequest(request)
 	}
-	state.Take(request, plan.Make(node, plan.ForCheck(node.Run)).Content)
+	state.Take(request, plan.Make(node, plan.ForCheck(node)).Content)
+	leavesPolicy := request.Kind == store.Rollback && request.Revision == ""
+	mayWriteFile := node.Cluster.Self.IsAskedByRoot && !j.RefusesFiles
+	if delivery := node.Delivered(); delivery != nil && delivery.Policy == request.Policy && leavesPolicy && mayWriteFile {
+		state.Request.TakesBack = delivery.Request
+	}
 	j.say(Message{Name: "request", Detail: fmt.Sprintf("%s is asked for by %s", request.Kind, request.Actor())})
 }
 
 // stayBack ends a rollback on a node that has nothing to undo. The policy that the others leave must not start here afterwards.
 func (j *job) stayBack(facts gathered) {
 	request, state, file := j.intent.Request, facts.State, facts.Node.PolicyDigest()
-	result := store.RequestUnchanged
 	isBeingLeft := request.Revision != "" || file == request.Policy
 	reason := "it does not run the policy that is being left"
 	if request.Revision != "" {
@@ -102,15 +110,32 @@ func (j *job) stayBack(facts gathered) {
 	if state.Current.Policy == "" {
 		reason = "it runs no policy"
 	}
+	if state.OnlyTakesWordsBack() {
+		reason = "it ran this policy before the delivery"
+	}
 	if isBeingLeft && file != "" && file != state.Current.Policy && state.Held == nil {
 		state.HoldBack(file)
-		reason += fmt.Sprintf(", and will not apply policy %s", file)
+		if state.Request.TakesBack == "" {
+			reason += fmt.Sprintf(", and will not apply policy %s", file)
+		}
 	}
 	if facts.Status.State == status.Broken {
-		result = store.RequestDeclined
-		reason += fmt.Sprintf("; but it is %s; run `rke2-steward rollback` on this node", facts.Status.Line())
+		j.reply(facts, store.RequestDeclined, fmt.Sprintf("%s; but it is %s; run `rke2-steward rollback` on this node", reason, facts.Status.Line()))
+		return
 	}
-	j.reply(facts, result, reason)
+	j.replyAfterFile(facts, store.RequestUnchanged, reason)
+}
+
+// replyAfterFile is for a request that has got what it asked for. That of a rollback may still have a file to take back.
+func (j *job) replyAfterFile(facts gathered, result store.RequestResult, reason string) {
+	switch done, err := j.takeFileBack(facts.Node); {
+	case err != nil:
+		j.reply(facts, store.RequestDeclined, fmt.Sprintf("%s; but the delivered file stays: %v", reason, err))
+	case done != "":
+		j.reply(facts, store.RequestDone, reason+"; "+done)
+	default:
+		j.reply(facts, result, reason)
+	}
 }
 
 // endRequest replies by what has been done. The obstacle is why nothing more is, if there was one.
@@ -123,11 +148,17 @@ func (j *job) endRequest(facts gathered, obstacle string) {
 	}
 	switch {
 	case len(changes) > 0 && !state.Current.Widened:
-		j.reply(facts, store.RequestDone, status.Describe(changes[len(changes)-1]))
+		j.replyAfterFile(facts, store.RequestDone, status.Describe(changes[len(changes)-1]))
 	case len(changes) > 0:
 		j.reply(facts, store.RequestDeclined, "the second of its two restarts is still to come: "+cmp.Or(obstacle, facts.Status.Line()))
+	case state.Request.Kind == store.Release && state.Released():
+		j.reply(facts, store.RequestDone, "released")
 	case obstacle != "":
 		j.reply(facts, store.RequestDeclined, obstacle)
+	case facts.HasNothingToLoad:
+		j.reply(facts, store.RequestUnchanged, "it has nothing to load")
+	case facts.isAlreadyApplied() && state.Deliveries.By(state.Request.ID) != nil:
+		j.reply(facts, store.RequestDone, "it has the file, and "+describeInForce(state.Current))
 	case facts.isAlreadyApplied():
 		j.reply(facts, store.RequestUnchanged, describeInForce(state.Current))
 	default:
@@ -168,11 +199,12 @@ func (j *job) reply(facts gathered, result store.RequestResult, reason string) {
 		Revision: state.Current.Revision,
 		Detail:   reason,
 	}
-	switch result {
-	case store.RequestUnchanged:
+	changedOnlyFile := result == store.RequestDone && len(state.ChangesFor(request.Request)) == 0
+	switch {
+	case result == store.RequestUnchanged || changedOnlyFile:
 		event.Outcome = store.Unchanged
 		state.Log(event)
-	case store.RequestDeclined:
+	case result == store.RequestDeclined:
 		event.Outcome = store.Declined
 		state.Log(event)
 	}

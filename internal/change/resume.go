@@ -3,12 +3,14 @@ package change
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/trial/prove"
@@ -118,7 +120,10 @@ func (j *job) prepare(ctx context.Context, node *observe.Node, record *store.Rec
 func noteCommit(node observe.Run, record *store.Record) {
 	record.Expect = policy.Sections.Expect(node.Snapshot)
 	record.Note(writes.For(node, *record).Notes...)
-	record.OnlyPolicy = !record.GoingBack() && !pending.Since(node.Machine, node.State.Inputs).Any()
+	loadsEdits := pending.Since(node.Machine, node.State.Inputs).Any()
+	before, after := policy.Sections.PartsOf(record.From), policy.Sections.PartsOf(record.To)
+	changed := slices.Concat(before.Beyond(after), after.Beyond(before))
+	record.IsNarrow = !record.GoingBack() && !loadsEdits && !changed.MayHarm(rke2.Etcd) && !changed.MayHarm(rke2.Kubelet)
 	node.State.Commit(record.Goal().Revision)
 	node.State.Renewal.NoteTry(record.Renews, node.Now)
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"crypto/ecdsa"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
@@ -61,6 +62,7 @@ type Cluster interface {
 	Reply(ctx context.Context, worker kube.Node, answer *kube.Answer) error
 	Announce(ctx context.Context, node kube.Node, reason, message string, warning bool) error
 	AnnounceRestore(ctx context.Context, server string, namespace kube.Namespace, message string) error
+	Receive(ctx context.Context, named store.ParcelKey, own *ecdsa.PrivateKey) (kube.Parcel, error)
 	Close()
 }
 

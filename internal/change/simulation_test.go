@@ -65,7 +65,11 @@ func simulate(t *testing.T, seed uint64) {
 	if s.oneIn(3) {
 		s.age(20 * day)
 	}
-	s.saveEverywhere(s.policies[0])
+	if s.oneIn(3) {
+		s.deliverFrom(s.servers[0], s.policies[0])
+	} else {
+		s.saveEverywhere(s.policies[0])
+	}
 	for range 2 + s.random.IntN(5) {
 		s.wait(time.Duration(s.random.IntN(15_000)) * time.Millisecond)
 		s.act(pick(s.random, s.machines...))
@@ -94,6 +98,7 @@ func (s *storm) newPolicy(number int) string {
 	text += pick(s.random, "", "", restoring, restoring, reporting)
 	text += pick(s.random, "", "", withRule("same"), withRule(fmt.Sprint("number", number)), fmt.Sprintf("images: {allow: [r%d.test]}\n", number))
 	text += pick(s.random, "", "", "", "", "target: drop-in\n")
+	text += pick(s.random, "", "", fmt.Sprintf("rke2: {all: {kubelet-arg: [max-pods=10%d]}}\n", number), schedulerAndOneKubelet)
 	if len(s.workers) > 0 {
 		text += pick(s.random, mirror, mirror, fatalMirror)
 	}
@@ -142,7 +147,7 @@ func (s *storm) act(m *machine) {
 		m.powerOn()
 		return
 	}
-	switch s.random.IntN(24) {
+	switch s.random.IntN(28) {
 	case 0, 1:
 		s.saveEverywhere(pick(s.random, s.policies...))
 	case 2, 3, 4:
@@ -165,6 +170,8 @@ func (s *storm) act(m *machine) {
 		if server := pick(s.random, s.servers...); !server.isOff {
 			server.beginAsking(s.newRequest(server), pick(s.random, 20*time.Second, 3*time.Minute))
 		}
+	case 24, 25, 26, 27:
+		s.deliverFrom(pick(s.random, s.servers...), pick(s.random, s.policies...))
 	case 15, 16, 17:
 		s.actAsTenant()
 	default:
@@ -172,6 +179,19 @@ func (s *storm) act(m *machine) {
 			m.begin(s.newIntent(m))
 		}
 	}
+}
+
+func (s *storm) deliverFrom(server *machine, text string) {
+	if server.isOff {
+		return
+	}
+	typed := delivery{text: text, accept: !s.oneIn(4), retry: s.oneIn(6), overwrite: s.oneIn(2), onlyPlans: s.oneIn(8), patience: 3 * time.Minute}
+	if s.oneIn(4) {
+		typed.scope.First = pick(s.random, s.machines...).name
+	}
+	server.beginDelivering(typed)
+	// Most of what else happens is to meet the delivery's second half.
+	s.wait(time.Duration(s.random.IntN(25_000)) * time.Millisecond)
 }
 
 // actAsTenant makes a namespace, or edits one.
@@ -204,6 +224,9 @@ func (s *storm) newIntent(m *machine) Intent {
 
 func (s *storm) newRequest(m *machine) store.Ask {
 	request := store.Ask{Kind: pick(s.random, store.Apply, store.Apply, store.Rollback, store.Rollback, store.Restart)}
+	if s.oneIn(10) {
+		request.Kind = store.Release
+	}
 	switch request.Kind {
 	case store.Rollback:
 		request.Revision = pick(s.random, "", "", m.state().Current.Revision.Name(), deploy.NoRevision)

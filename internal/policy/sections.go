@@ -5,6 +5,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/admit"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/apiserver"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/auditing"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/ownrules"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/rancher"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/registry"
@@ -22,4 +23,5 @@ var Sections = section.List{
 	rancher.Section,
 	registry.Section,
 	ownrules.Section,
+	nodeconfig.Section,
 }

@@ -113,3 +113,6 @@ func (v *View) Head(path string, most int64) []byte {
 	data, _ := io.ReadAll(io.LimitReader(file, most))
 	return data
 }
+
+// Peek returns a file's content as it is now, or nil. The file does not count among the view's Files.
+func (v *View) Peek(path string) []byte { return v.fs.Read(path).Data }

@@ -109,9 +109,11 @@ type Name string
 
 // The gates that the engine tells apart from the rest.
 const (
-	Writable Name = "writable"
-	Settling Name = "settling"
-	Lock     Name = "lock"
+	Writable  Name = "writable"
+	Settling  Name = "settling"
+	Lock      Name = "lock"
+	Halted    Name = "halted"
+	Agreement Name = "agreement"
 )
 
 // Objects and Repair name work that is left although no change waits. They are reported like gates, and never asked.
@@ -141,9 +143,9 @@ func All() []Gate {
 		{Name: Writable, Ask: writable, Always: true, Firm: true},
 		{Name: Settling, Ask: settling, Always: true},
 		{Name: "paused", Ask: paused, Always: true},
-		{Name: "halted", Ask: halted, Always: true},
+		{Name: Halted, Ask: halted, Always: true},
 		{Name: "preview", Ask: previewed, Always: true, IsOfExpiry: lacksCluster},
-		{Name: "agreement", Ask: agreement},
+		{Name: Agreement, Ask: agreement},
 		{Name: "manual", Ask: manual},
 		{Name: "window", Ask: window},
 		{Name: "outage", Ask: outage},

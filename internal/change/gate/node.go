@@ -142,7 +142,7 @@ func upgrade(_ context.Context, s Situation) Verdict {
 			"and run `chown root %[1]s; chmod go-w %[1]s`", unsafe, s.Unit.Binary).forPerson()
 	}
 	running := s.Manifest.Version
-	if s.Base.Text("kube-apiserver-image") != "" || !running.Known() {
+	if s.Config.Text("kube-apiserver-image") != "" || !running.Known() {
 		running = rke2.Version{}
 		if s.Cluster != nil {
 			running, _ = rke2.ParseVersion(s.Cluster.Self.Version)

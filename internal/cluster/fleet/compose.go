@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"slices"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
@@ -15,14 +19,15 @@ import (
 )
 
 // Compose completes a request as a person has typed it, from the files and the history of the server that they are on.
-func Compose(node *observe.Node, ask store.Ask, patience time.Duration) (store.Request, error) {
+// meant are the nodes that it is for.
+func Compose(node *observe.Node, meant []kube.Node, ask store.Ask, patience time.Duration) (store.Request, error) {
 	request := store.Request{Kind: ask.Kind, By: ask.By, Revision: ask.Revision, Accept: ask.Accept, Retry: ask.Retry}
 	request.ID, request.Server = store.RequestID(newName()), node.Name
 	request.Made, request.Expires = node.Now, node.Now.Add(patience)
 	request.Policy = node.PolicyDigest()
 	inForce := pending.InForce(node.Run)
 	switch {
-	case request.Kind == store.Restart:
+	case request.Kind == store.Restart || request.Kind == store.Release || request.Kind == store.Plan:
 	case request.Kind == store.Apply && request.Policy == "":
 		return request, fmt.Errorf("this server has no valid %s, so there is no policy to ask for; see `rke2-steward check`", policy.Path)
 	case request.Kind == store.Apply:
@@ -33,20 +38,75 @@ func Compose(node *observe.Node, ask store.Ask, patience time.Duration) (store.R
 		request.Policy, request.Revision = goal.Policy, goal.Revision.Name()
 		return request, err
 	default:
-		// The file says which policy is being rolled out, even if this server's turn has not come yet.
-		request.Policy = cmp.Or(request.Policy, inForce.Policy)
-		if request.Policy == "" {
-			return request, errors.New("this server has no policy to leave; name a revision, or `none`")
-		}
+		var err error
+		request.Policy, err = policyToLeave(node, meant)
+		return request, err
 	}
 	return request, nil
+}
+
+// policyToLeave is that of the file which was saved or delivered last. A delivery need not have reached this server.
+func policyToLeave(node *observe.Node, meant []kube.Node) (deploy.PolicyDigest, error) {
+	delivered := rollout.LastDelivery(meant)
+	if !slices.ContainsFunc(meant, func(one kube.Node) bool { return one.Name == node.Name }) {
+		return sharedPolicy(meant, delivered)
+	}
+	ownSince := node.Files.Stat(policy.Path).Modified
+	if own := node.Delivered(); own != nil {
+		ownSince = own.Made
+	}
+	if delivered.Made.After(ownSince) {
+		return delivered.Policy, nil
+	}
+	// The file says which policy is being rolled out, even if this server's turn has not come yet.
+	own := cmp.Or(node.PolicyDigest(), pending.InForce(node.Run).Policy)
+	if own == "" {
+		return "", errors.New("this server has no policy to leave; name a revision, or `none`")
+	}
+	return own, nil
+}
+
+// sharedPolicy is policyToLeave for nodes that this server is not among.
+func sharedPolicy(nodes []kube.Node, delivered kube.Delivered) (deploy.PolicyDigest, error) {
+	policies := sets.New[deploy.PolicyDigest]()
+	isAllDelivered := true
+	for _, node := range nodes {
+		if node.Wants() != "" {
+			policies.Insert(node.Wants())
+			isAllDelivered = isAllDelivered && node.Report.Delivered.Policy != ""
+		}
+	}
+	switch {
+	case len(policies) == 0:
+		return "", errors.New("none of these nodes has a policy to leave")
+	case len(policies) == 1:
+		return policies.UnsortedList()[0], nil
+	case isAllDelivered:
+		return delivered.Policy, nil
+	}
+	return "", errors.New("these nodes have different policies, so it is not clear which to leave; name fewer nodes, or a revision")
+}
+
+// ParcelOf packs a file for the other nodes. It vouches for this server's own file, unless someone has changed that since a delivery.
+func ParcelOf(node *observe.Node, draft observe.Draft) kube.Parcel {
+	parcel := kube.Parcel{Name: draft.Name, Data: draft.Data}
+	if len(node.State.Deliveries) == 0 || node.Delivered() != nil {
+		parcel.Replaces = node.PolicyFile()
+	}
+	return parcel
 }
 
 // Describe says what a request asks of each node.
 func Describe(request store.Request) string {
 	switch {
+	case request.Kind == store.Restart && request.OnlyPending:
+		return "restart RKE2 if something is pending"
 	case request.Kind == store.Restart:
 		return "restart RKE2"
+	case request.Kind == store.Release:
+		return "remove the steward's work"
+	case request.Kind == store.Plan:
+		return fmt.Sprintf("check and rehearse policy %s", request.Policy)
 	case request.Kind == store.Apply && request.Accept:
 		return fmt.Sprintf("accept and apply policy %s", request.Policy)
 	case request.Kind == store.Apply:

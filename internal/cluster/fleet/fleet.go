@@ -5,7 +5,9 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/clock"
@@ -21,12 +23,18 @@ type Cluster interface {
 	CallRoll(ctx context.Context, node string, call kube.RollCall) error
 	Ask(ctx context.Context, node kube.Node, request store.Request) error
 	Withdraw(ctx context.Context, node kube.Node) error
+	NodesSince(ctx context.Context, version string) (kube.NodeChanges, error)
+	Ship(ctx context.Context, parcel kube.Parcel) (kube.Shipment, error)
+	KeyFor(shipment kube.Shipment, node kube.Node) (*store.ParcelKey, error)
+	Discard(ctx context.Context) error
 }
 
-// Fleet is the cluster, as one command follows it. It serves for one Wait or one Ask.
+// Fleet is the cluster, as one command follows it. It serves for one Wait, Ask or Deliver.
 type Fleet struct {
 	Cluster Cluster
 	Clock   clock.Clock
+	// Scope is for a request.
+	Scope Scope
 	// Say hears of each node's step when it is new.
 	Say func(node, step string)
 	// Await, if set, hears after each look which nodes are not done yet.
@@ -41,6 +49,8 @@ type progress struct {
 	step string
 	// wasAsked says that the roll call, or the request, has been put on its Node.
 	wasAsked bool
+	// wasSent says that the write of a request has succeeded, which a look may not show yet.
+	wasSent bool
 	// hasAnswered is for a roll call.
 	hasAnswered bool
 	// lastSign and result are for a request. lastSign is the uptime at which the node was last seen to be at work.
@@ -84,13 +94,53 @@ func (f *Fleet) Look(ctx context.Context) (view View, err error) {
 	return view, err
 }
 
+// nodeFeed is a copy of the Nodes that is kept up to date by their changes. So a long rollout does not read every Node again and again.
+type nodeFeed struct {
+	version string
+	byName  map[string]kube.Node
+}
+
+// lookWith is Look for a feed. After a failure, it begins anew with a list.
+func (f *Fleet) lookWith(ctx context.Context, feed *nodeFeed) (view View, err error) {
+	changes, err := f.Cluster.NodesSince(ctx, feed.version)
+	if err != nil && feed.version != "" {
+		feed.version = ""
+		changes, err = f.Cluster.NodesSince(ctx, "")
+	}
+	if err != nil {
+		return View{}, err
+	}
+	if feed.version == "" {
+		feed.byName = map[string]kube.Node{}
+	}
+	feed.version = changes.Version
+	for _, node := range changes.Changed {
+		feed.byName[node.Name] = node
+	}
+	for _, name := range changes.Deleted {
+		delete(feed.byName, name)
+	}
+	view.Nodes = slices.SortedFunc(maps.Values(feed.byName), func(a, b kube.Node) int { return strings.Compare(a.Name, b.Name) })
+	view.Lock, err = f.Cluster.Lock(ctx)
+	return view, err
+}
+
 // follow looks at the cluster until isOver says so, or the patience is used up. It outlasts API servers that restart.
 // It returns the last view, and fails only if it is interrupted or has never had one.
 func (f *Fleet) follow(ctx context.Context, patience time.Duration, isOver func(View) bool) (last View, inTime bool, err error) {
+	return f.followWith(ctx, nil, patience, isOver)
+}
+
+// followWith lists the Nodes at every look, unless it is given a feed.
+func (f *Fleet) followWith(ctx context.Context, feed *nodeFeed, patience time.Duration, isOver func(View) bool) (last View, inTime bool, err error) {
+	look := f.Look
+	if feed != nil {
+		look = func(ctx context.Context) (View, error) { return f.lookWith(ctx, feed) }
+	}
 	const wholeCluster = "cluster"
 	deadline := f.Clock.Uptime() + patience
 	for {
-		view, err := f.Look(ctx)
+		view, err := look(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return last, false, ctx.Err()
@@ -111,7 +161,11 @@ func (f *Fleet) follow(ctx context.Context, patience time.Duration, isOver func(
 		}
 		// A list of many Nodes is megabytes, so a large cluster is asked less often.
 		const pausePerNode = 4 * time.Millisecond
-		f.Clock.Sleep(ctx, time.Second+time.Duration(len(last.Nodes))*pausePerNode)
+		pause := time.Second + time.Duration(len(last.Nodes))*pausePerNode
+		if feed != nil && err == nil {
+			pause = 100 * time.Millisecond // The feed does its own waiting.
+		}
+		f.Clock.Sleep(ctx, pause)
 	}
 }
 

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,27 +39,49 @@ type NodeResult struct {
 	Name   string              `json:"name"`
 	Result store.RequestResult `json:"result"`
 	Reason string              `json:"reason"`
+	// Outlook is of a node that is ready for a file.
+	Outlook *store.Outlook `json:"-"`
 }
 
-// Ask has every node act on a request, and follows them until all have ended it or it expires. It then withdraws the request,
+// Ask has the nodes act on a request, and follows them until all have ended it or it expires. It then withdraws the request,
 // as it does when it is interrupted. It calls prepare before the first node is asked.
 func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() error) (Summary, error) {
-	r := &round{Fleet: f, request: request}
-	var view View
+	return (&round{Fleet: f, request: request, scope: f.Scope}).run(ctx, prepare)
+}
+
+// round is one request on its way through the cluster.
+type round struct {
+	*Fleet
+	request store.Request
+	scope   Scope
+	// isQuiet keeps the nodes' steps from being said.
+	isQuiet bool
+	last    View
+
+	// These are for a request with a file. surveyed is what each node has made of the file, once it is to be installed.
+	shipment *kube.Shipment
+	surveyed map[string]NodeResult
+	// mostWorkers, if set, bounds those that have been asked and are yet to restart. The servers read each of them at every turn.
+	mostWorkers int
+}
+
+func (r *round) run(ctx context.Context, prepare func() error) (Summary, error) {
+	r.nodes = nil
 	var inTime bool
-	err := f.begin(ctx, request, prepare)
+	err := r.begin(ctx, prepare)
 	if err == nil {
-		view, inTime, err = f.follow(ctx, request.Expires.Sub(f.Clock.Now()), func(view View) bool { return r.isOver(ctx, view) })
+		isOver := func(view View) bool { return r.isOver(ctx, view) }
+		r.last, inTime, err = r.followWith(ctx, &nodeFeed{}, r.request.Expires.Sub(r.Clock.Now()), isOver)
 	}
 	// A write whose answer was lost may have got through, so this is done whatever has happened.
-	summary := Summary{Ending: Succeeded, StillStands: !f.withdraw(ctx, request.ID)}
+	summary := Summary{Ending: Succeeded, StillStands: !r.withdraw(ctx, r.request.ID)}
 	if !inTime {
 		summary.Ending = TimedOut
 	}
-	for _, node := range view.Nodes {
+	for _, node := range r.scope.Of(r.last.Nodes) {
 		result := r.progressOf(node.Name).result
 		if result.Result == "" {
-			result = NodeResult{node.Name, Unfinished, StandingOf(node).String()}
+			result = NodeResult{Name: node.Name, Result: Unfinished, Reason: StandingOf(node).String()}
 		}
 		if result.Result == Unfinished && summary.Ending == Succeeded {
 			summary.Ending = TimedOut
@@ -71,39 +94,30 @@ func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() e
 	return summary, err
 }
 
-// round is one request on its way through the cluster.
-type round struct {
-	*Fleet
-	request store.Request
-}
-
 func (r *round) isOver(ctx context.Context, view View) bool {
-	failure := rollout.FailureOf(r.request.ID, view.Nodes)
-	if failure == "" {
-		r.deliver(ctx, view)
-	}
+	failure := cmp.Or(rollout.FailureOf(r.request.ID, view.Nodes), r.failureOfFirst())
 	var awaited []string
 	var givenUp []kube.Node
-	for _, node := range view.Nodes {
+	for _, node := range r.scope.Of(view.Nodes) {
 		known := r.progressOf(node.Name)
+		known.wasAsked = known.wasAsked || node.HasRequest(r.request.ID)
 		result, reason := r.judge(node, view, failure)
 		// A node may act just as the command gives it up.
 		hasActed := result == store.RequestDone || result == store.RequestFailed
 		if known.result.Result == "" || hasActed {
-			known.result = NodeResult{node.Name, result, reason}
+			known.result = NodeResult{Name: node.Name, Result: result, Reason: reason, Outlook: node.ReplyTo(r.request.ID).Outlook}
 		}
 		switch known.result.Result {
 		case "":
 			awaited = append(awaited, node.Name)
-			r.sayStep(node)
 		case Unable:
 			givenUp = append(givenUp, node)
-			fallthrough
-		default:
-			r.say(node.Name, fmt.Sprintf("%s: %s", known.result.Result, known.result.Reason))
 		}
+		r.sayStep(node)
 	}
-	if failure != "" {
+	if failure == "" {
+		r.askMore(ctx, view)
+	} else {
 		givenUp = view.Nodes
 	}
 	r.withdrawFrom(ctx, r.request.ID, givenUp) // What fails is tried again at the next look.
@@ -111,17 +125,32 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 	return len(awaited) == 0
 }
 
-// deliver puts the request on the Nodes that have not had it. It goes no further than a server that it cannot write to.
-func (r *round) deliver(ctx context.Context, view View) {
-	for _, node := range inOrderOfAsking(view.Nodes) {
+// failureOfFirst says that the node that was to go first has ended the request without success, or is "".
+func (r *round) failureOfFirst() string {
+	if r.awaitsFirst() && r.progressOf(r.scope.First).result.Result != "" {
+		return r.scope.First + " was to go first and has not succeeded, so no other node begins"
+	}
+	return ""
+}
+
+// askMore puts the request on the Nodes that have not had it. It goes no further than a server that it cannot write to.
+func (r *round) askMore(ctx context.Context, view View) {
+	askedWorkers := 0
+	for _, node := range r.inOrderOfAsking(view.Nodes) {
 		known := r.progressOf(node.Name)
-		known.wasAsked = known.wasAsked || node.HasRequest(r.request.ID)
+		if r.mostWorkers > 0 && !node.IsServer() && r.surveyed[node.Name].Outlook.Restart {
+			askedWorkers++
+			if askedWorkers > r.mostWorkers && !known.wasAsked && !known.wasSent {
+				known.lastSign = r.Clock.Uptime()
+				continue
+			}
+		}
 		hasLaterOne := node.HasOpenRequest(r.Clock.Now()) && node.Request.Made.After(r.request.Made)
-		if known.wasAsked || hasLaterOne || known.result.Result != "" || inability(node) != "" {
+		if known.wasAsked || known.wasSent || hasLaterOne {
 			continue
 		}
 		node.ResourceVersion = ""
-		err := r.Cluster.Ask(ctx, node, r.request)
+		err := r.ask(ctx, node)
 		if err != nil {
 			r.say(node.Name, "the request cannot be put on its Node: "+err.Error())
 		}
@@ -138,7 +167,8 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 	anotherRestarts := view.Lock.Holder != "" && view.Lock.Holder != node.Name
 	isWell := node.Ready && standing.State != status.Broken
 	awaitsTurn := hasTaken && node.TakesRequests() && (isWell || anotherRestarts)
-	if standing.State == status.Changing || awaitsTurn {
+	isHeldBack := r.awaitsFirst() && node.Name != r.scope.First
+	if standing.State == status.Changing || awaitsTurn || isHeldBack {
 		known.lastSign = r.Clock.Uptime()
 	}
 	isSilent := r.Clock.Uptime()-known.lastSign > silenceLimit
@@ -147,15 +177,17 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 		return Unfinished, reply.Reason
 	case reply.Result != "":
 		return reply.Result, reply.Reason
+	case r.request.Kind == store.Release && node.Said() == nil && (known.wasAsked || known.wasSent):
+		return store.RequestDone, "released" // Such a node takes its report and the request off its Node.
 	case !node.TakesPart() && !hasTaken:
 		return Skipped, standing.Reason
-	case inability(node) != "" && (!hasTaken || isSilent):
-		return Unable, inability(node)
+	case r.inability(node) != "" && (!hasTaken || isSilent):
+		return Unable, r.inability(node)
 	case !hasTaken && failure != "":
 		return store.RequestDeclined, failure
 	case !hasTaken && known.wasAsked && !node.HasRequest(r.request.ID):
 		return store.RequestDeclined, "the request was withdrawn"
-	case hasTaken && !node.IsServer() && standing.State == status.Waiting && isStoppedByLease(node, view.Lock):
+	case hasTaken && r.request.Kind != store.Plan && !node.IsServer() && standing.State == status.Waiting && isStoppedByLease(node, view.Lock):
 		return Unable, standing.String()
 	case isSilent && standing.State == status.Broken:
 		return Unable, "it is " + standing.String()
@@ -167,8 +199,12 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 
 // sayStep leaves out a report from before the node took the request.
 func (r *round) sayStep(node kube.Node) {
-	standing := StandingOf(node)
-	if node.ReplyTo(r.request.ID).ID != "" || standing.State == status.Changing {
+	standing, result := StandingOf(node), r.progressOf(node.Name).result
+	switch {
+	case r.isQuiet:
+	case result.Result != "":
+		r.say(node.Name, fmt.Sprintf("%s: %s", result.Result, result.Reason))
+	case node.ReplyTo(r.request.ID).ID != "" || standing.State == status.Changing:
 		r.say(node.Name, standing.String())
 	}
 }

@@ -53,8 +53,9 @@ func TLSConfig(ca, cert, key []byte) (*tls.Config, error) {
 type Client struct {
 	transport *http.Transport
 	servers   []string // host:port
-	// authorities are those whose administrators may make a request.
-	authorities *x509.CertPool
+	trusted   trust
+	// authority, if set, signs requests too.
+	authority *tls.Certificate
 	// headers go with every request.
 	headers http.Header
 }
@@ -205,6 +206,12 @@ type page[T any] struct {
 
 // list visits a collection a page at a time, so that memory does not grow with the cluster.
 func list[T any](ctx context.Context, c *Client, call call, visit func(*T)) error {
+	_, err := listAsOf(ctx, c, call, visit)
+	return err
+}
+
+// listAsOf also returns the version of the collection that it has visited.
+func listAsOf[T any](ctx context.Context, c *Client, call call, visit func(*T)) (version string, err error) {
 	if call.query == nil {
 		call.query = url.Values{}
 	}
@@ -212,13 +219,13 @@ func list[T any](ctx context.Context, c *Client, call call, visit func(*T)) erro
 	for {
 		page, err := get[page[T]](ctx, c, call)
 		if err != nil {
-			return err
+			return "", err
 		}
 		for i := range page.Items {
 			visit(&page.Items[i])
 		}
 		if page.Metadata.Continue == "" {
-			return nil
+			return page.Metadata.ResourceVersion, nil
 		}
 		call.query.Set("continue", page.Metadata.Continue)
 	}

@@ -42,7 +42,7 @@ func (c *Client) Cluster(ctx context.Context, self string, isServer bool) (*Clus
 	if cluster.Self, err = c.Node(ctx, self); IsNotFound(err) {
 		cluster.Self, err = Node{Name: self}, nil // not registered yet, or a server without a kubelet
 	}
-	cluster.Self.checkRequest(c.authorities)
+	cluster.Self.checkRequest(c.trusted)
 	return &cluster, err
 }
 

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"crypto/x509"
 	"encoding/json"
 	"testing"
 
@@ -16,7 +15,7 @@ func FuzzAnyAnnotationOfANode(f *testing.F) {
 		var object corev1.Node
 		object.Annotations = map[string]string{reportAnnotation: text, unmanagedAnnotation: text, requestAnnotation: text, answerAnnotation: text}
 		node := nodeOf(&object)
-		node.checkRequest(x509.NewCertPool())
+		node.checkRequest(trustIn())
 		if node.Request != nil && node.Distrust == "" {
 			t.Errorf("%q is trusted with no authority", text)
 		}

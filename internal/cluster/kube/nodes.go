@@ -49,6 +49,8 @@ type Node struct {
 	// Request is checked only on a Cluster's Self. Distrust is then why it must not be acted on, or "".
 	Request  *store.Request
 	Distrust string
+	// IsAskedByRoot says that root on a server has signed the request.
+	IsAskedByRoot bool
 
 	sealed *envelope
 }

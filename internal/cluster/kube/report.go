@@ -52,6 +52,10 @@ type Report struct {
 	Renews bool `json:"renews,omitempty"`
 	// NextStart is nil in the report of an earlier release.
 	NextStart *NextStart `json:"nextStart,omitempty"`
+	// Entries is a digest of the entries under rke2.nodes that apply there, which may give it another revision than others of its role.
+	Entries string `json:"entries,omitempty"`
+	// Delivered is set while its file is one that was delivered.
+	Delivered Delivered `json:"delivered,omitzero"`
 	// Reply is to the last request of the cluster's that the node has seen.
 	Reply store.Reply `json:"reply,omitzero"`
 	Presence
@@ -59,6 +63,12 @@ type Report struct {
 	// Unmanaged says that the steward there has no policy, and has never had one. Such a report has an annotation of its own,
 	// since a server with the usual annotation counts as one whose agreement the others must wait for.
 	Unmanaged bool `json:"-"`
+}
+
+// Delivered says when a policy's file was delivered, by the clock of the server that sent it.
+type Delivered struct {
+	Policy deploy.PolicyDigest `json:"policy"`
+	Made   time.Time           `json:"made"`
 }
 
 // NextStart is a node's answer to "would RKE2's next start work?". Its JSON form is promised to users.
@@ -100,6 +110,11 @@ type Presence struct {
 	Daemon DaemonState `json:"daemon,omitempty"`
 	// OptedOut says that it takes no request.
 	OptedOut bool `json:"optedOut,omitempty"`
+	// KnowsDeliveries says that it knows requests with a file, for a release, and for a restart only of what is pending.
+	KnowsDeliveries bool `json:"knowsDeliveries,omitempty"`
+	// RefusesFiles says that it takes no request with a file. Otherwise a file is encrypted for its Certificate, which is DER in base64.
+	RefusesFiles bool   `json:"refusesFiles,omitempty"`
+	Certificate  string `json:"certificate,omitempty"`
 	// RollCall is the last one after which the daemon has read its files.
 	RollCall RollCall `json:"rollCall,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,13 +17,16 @@ import (
 )
 
 // A request travels in an annotation on each Node. A kubelet may annotate its own Node, and a CNI's pods may annotate any.
-// So it is signed with the key of the cluster's administrator, which only servers have.
+// So it is signed with the key of the cluster's administrator, which servers have, and every copy of rke2.yaml.
+// What only root on a server may ask is also signed with the key of the client CA itself, which is in no kubeconfig.
 
 // envelope is that annotation.
 type envelope struct {
 	Request     json.RawMessage `json:"request"`
 	Certificate []byte          `json:"certificate"`
 	Signature   []byte          `json:"signature"`
+	// RootSignature is by the CA's key.
+	RootSignature []byte `json:"rootSignature,omitempty"`
 }
 
 // signedPrefix keeps a signature that the key has made for anything else from passing for a request's.
@@ -30,17 +34,33 @@ const signedPrefix = Manager + " request\n"
 
 const administrators = "system:masters"
 
-func seal(request store.Request, identity tls.Certificate) (*envelope, error) {
+// seal takes a nil authority where that cannot be read.
+func seal(request store.Request, identity tls.Certificate, authority *tls.Certificate) (*envelope, error) {
 	text, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
-	key, canSign := identity.PrivateKey.(crypto.Signer)
-	if !canSign {
-		return nil, errors.New("the administrator's key cannot sign")
+	sealed := &envelope{Request: text, Certificate: identity.Leaf.Raw}
+	if sealed.Signature, err = sealed.signWith(identity); err == nil && authority != nil {
+		sealed.RootSignature, err = sealed.signWith(*authority)
 	}
-	signature, err := crypto.SignMessage(key, rand.Reader, []byte(signedPrefix+string(text)), crypto.SHA256)
-	return &envelope{Request: text, Certificate: identity.Leaf.Raw, Signature: signature}, err
+	return sealed, err
+}
+
+func (e *envelope) signWith(pair tls.Certificate) ([]byte, error) {
+	key, canSign := pair.PrivateKey.(crypto.Signer)
+	if !canSign {
+		return nil, errors.New("the key of " + pair.Leaf.Subject.CommonName + " cannot sign")
+	}
+	return crypto.SignMessage(key, rand.Reader, []byte(signedPrefix+string(e.Request)), crypto.SHA256)
+}
+
+func (e *envelope) checkSignature(signer *x509.Certificate, signature []byte) error {
+	algorithm := x509.ECDSAWithSHA256
+	if signer.PublicKeyAlgorithm == x509.RSA {
+		algorithm = x509.SHA256WithRSA
+	}
+	return signer.CheckSignature(algorithm, []byte(signedPrefix+string(e.Request)), signature)
 }
 
 // verify fails unless the request was signed by an administrator whose certificate is from one of the authorities.
@@ -59,11 +79,7 @@ func (e *envelope) verify(authorities *x509.CertPool) error {
 	if !slices.Contains(signer.Subject.Organization, administrators) {
 		return fmt.Errorf("%s is not in the group %s", signer.Subject.CommonName, administrators)
 	}
-	algorithm := x509.ECDSAWithSHA256
-	if signer.PublicKeyAlgorithm == x509.RSA {
-		algorithm = x509.SHA256WithRSA
-	}
-	return signer.CheckSignature(algorithm, []byte(signedPrefix+string(e.Request)), e.Signature)
+	return e.checkSignature(signer, e.Signature)
 }
 
 // readRequest sets the node's Request, if the annotation has one. It does not check the signature.
@@ -79,25 +95,46 @@ func (n *Node) readRequest(annotation string) {
 	}
 }
 
-// checkRequest sets Distrust unless the node's request is an administrator's.
-func (n *Node) checkRequest(authorities *x509.CertPool) {
+// trust is whose requests a node acts on.
+type trust struct {
+	authorities *x509.CertPool
+	// issuer is the first of the authorities. Any others are above it, or are from before a rotation.
+	issuer *x509.Certificate
+}
+
+// checkRequest sets Distrust unless the node may act on its request, and IsAskedByRoot.
+func (n *Node) checkRequest(trusted trust) {
 	if n.sealed == nil {
 		return
 	}
-	if err := n.sealed.verify(authorities); err != nil {
+	err := n.sealed.verify(trusted.authorities)
+	n.IsAskedByRoot = err == nil && trusted.issuer != nil && n.sealed.checkSignature(trusted.issuer, n.sealed.RootSignature) == nil
+	switch {
+	case err != nil:
 		n.Distrust = "the request is not signed by an administrator of this cluster: " + err.Error()
+	case n.Request.Node != "" && n.Request.Node != n.Name:
+		n.Distrust = "the request is for another node"
+	case n.Request.NeedsRoot() && !n.IsAskedByRoot:
+		n.Distrust = "the request is not signed with the key of this node's client CA, which only root on a server has"
 	}
 }
 
 // Trust names, as PEM, the authorities whose administrators may send this node a request.
 func (c *Client) Trust(authorities []byte) {
-	c.authorities = x509.NewCertPool()
-	c.authorities.AppendCertsFromPEM(authorities)
+	c.trusted = trust{authorities: x509.NewCertPool()}
+	c.trusted.authorities.AppendCertsFromPEM(authorities)
+	if block, _ := pem.Decode(authorities); block != nil {
+		c.trusted.issuer, _ = x509.ParseCertificate(block.Bytes) // Without it, no request is root's.
+	}
 }
 
-// Ask puts a request on a Node. If the node has a ResourceVersion, it fails if the Node has changed since.
+// SignAsRoot has the client sign its requests with the client CA's key too.
+func (c *Client) SignAsRoot(authority tls.Certificate) { c.authority = &authority }
+
+// Ask puts a request on a Node, for that node alone. If the node has a ResourceVersion, it fails if the Node has changed since.
 func (c *Client) Ask(ctx context.Context, node Node, request store.Request) error {
-	sealed, err := seal(request, c.transport.TLSClientConfig.Certificates[0])
+	request.Node = node.Name
+	sealed, err := seal(request, c.transport.TLSClientConfig.Certificates[0], c.authority)
 	if err != nil {
 		return err
 	}

@@ -41,8 +41,6 @@ func newKey() crypto.Signer {
 
 func TestOnlyAnAdministratorOfThisClusterCanMakeARequest(t *testing.T) {
 	ca, otherCA := issue(t, nil, newKey(), "ca", ""), issue(t, nil, newKey(), "ca", "")
-	authorities := x509.NewCertPool()
-	authorities.AddCert(ca.Leaf)
 	rsaKey, _ := rsa.GenerateKey(rand.Reader, 2048)
 	admin, worker := issue(t, &ca, newKey(), "system:admin", administrators), issue(t, &ca, newKey(), "system:node:w", "system:nodes")
 
@@ -58,7 +56,7 @@ func TestOnlyAnAdministratorOfThisClusterCanMakeARequest(t *testing.T) {
 		"a borrowed certificate":     {signer: tls.Certificate{Leaf: admin.Leaf, PrivateKey: worker.PrivateKey}, distrust: "verification failure"},
 		"a request that was changed": {signer: admin, isEdited: true, distrust: "verification failure"},
 	} {
-		sealed, err := seal(store.Request{ID: "a", Kind: store.Restart, By: "user <é>"}, c.signer)
+		sealed, err := seal(store.Request{ID: "a", Kind: store.Restart, By: "user <é>"}, c.signer, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -67,11 +65,11 @@ func TestOnlyAnAdministratorOfThisClusterCanMakeARequest(t *testing.T) {
 		}
 		var node Node
 		node.readRequest(jsonText(sealed))
-		node.checkRequest(authorities)
+		node.checkRequest(trustIn(ca))
 		if node.Request == nil || !strings.Contains(node.Distrust, c.distrust) || (node.Distrust == "") != (c.distrust == "") {
 			t.Errorf("%s: %+v is distrusted for %q", name, node.Request, node.Distrust)
 		}
-		if node.checkRequest(x509.NewCertPool()); node.Distrust == "" {
+		if node.checkRequest(trustIn()); node.Distrust == "" {
 			t.Errorf("%s is trusted with no CA", name)
 		}
 	}

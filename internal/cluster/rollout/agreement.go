@@ -31,7 +31,7 @@ func sharedSettings(node *rke2.Snapshot) map[string]string {
 	}
 	digests := map[string]string{}
 	for key, usual := range mustMatch {
-		values := strings.Split(strings.Join(node.Base.Texts(key), ","), ",")
+		values := strings.Split(strings.Join(node.Config.Texts(key), ","), ",")
 		if key == "disable" {
 			slices.Sort(values)
 		}
@@ -156,7 +156,7 @@ func Disagreements(nodes []kube.Node) (found finding.List) {
 	}
 	if files := sidesOf(managed, func(report *kube.Report) string { return string(report.Policy) }); len(files) > 1 {
 		found.Add(finding.ServersDiffer.At(finding.In(policy.Path), "policies differ: %s", files.describe(policyWord)).
-			So("Objects in the cluster are not loosened, changed or removed until the servers agree.").Do("copy the same file to every node"))
+			So("Objects in the cluster are not loosened, changed or removed until the servers agree.").Do("give every node the same file, as `rke2-steward apply -f FILE --cluster` does"))
 	}
 	servers := those(managed, kube.Node.IsServer)
 	for key := range mustMatch {

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
 // Differences adds to the Disagreements those in what the nodes run, and in their own flags. Each may be meant, or may pass
@@ -18,6 +20,7 @@ func Differences(nodes []kube.Node) finding.List {
 		return node.HasSteward() && (node.Report.State == "live" || node.Report.State == "held")
 	})
 	found.Add(rollbacks(atRest)...)
+	found.Add(behindDelivery(nodes)...)
 	for _, role := range []rke2.Role{rke2.Server, rke2.ControlPlane, rke2.EtcdOnly, rke2.Worker} {
 		hasRole := func(node kube.Node) bool { return RoleOf(node) == role }
 		found.Add(revisions(those(atRest, hasRole))...)
@@ -53,10 +56,38 @@ func rollbacks(nodes []kube.Node) (found finding.List) {
 	return found
 }
 
+// LastDelivery is the newest delivery whose file one of some nodes has. It has no Policy if there is none.
+func LastDelivery(nodes []kube.Node) (last kube.Delivered) {
+	for _, node := range nodes {
+		if said := node.Said(); said != nil && said.Delivered.Made.After(last.Made) {
+			last = said.Delivered
+		}
+	}
+	return last
+}
+
+// behindDelivery finds the nodes that have joined or returned since the servers got their file.
+func behindDelivery(nodes []kube.Node) (found finding.List) {
+	last := LastDelivery(those(nodes, kube.Node.IsServer))
+	var behind []string
+	for _, node := range those(nodes, kube.Node.TakesPart) {
+		if last.Policy != "" && node.Wants() != last.Policy && !node.Said().Delivered.Made.After(last.Made) {
+			behind = append(behind, node.Name)
+		}
+	}
+	if len(behind) > 0 {
+		found.Add(finding.ServersDiffer.At(finding.Place{}, "policy %s was delivered on %s, and is not on %s", last.Policy, clock.Date(last.Made), finding.Some(behind)).
+			Do("run `rke2-steward apply -f %s --cluster` on a server that has it", policy.Path))
+	}
+	return found
+}
+
 // revisions finds nodes of one role on which one policy has come to different files.
 func revisions(nodes []kube.Node) (found finding.List) {
-	for live := range sidesOf(nodes, func(report *kube.Report) string { return string(report.Live) }) {
-		alike := those(nodes, func(node kube.Node) bool { return string(node.Report.Live) == live })
+	asked := func(report *kube.Report) string { return string(report.Live) + report.Entries }
+	for side := range sidesOf(nodes, asked) {
+		alike := those(nodes, func(node kube.Node) bool { return asked(node.Report) == side })
+		live := alike[0].Report.Live
 		rendered := sidesOf(alike, func(report *kube.Report) string { return string(report.Revision) })
 		if live != "" && len(rendered) > 1 {
 			found.Add(finding.ServersDiffer.At(finding.Place{}, "policy %s renders to different files: %s", live, rendered.describe(revisionWord)).

@@ -6,6 +6,9 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
+	"strings"
 )
 
 // mostWhitelistBytes bounds a report. Some four hundred whitelists fit.
@@ -35,6 +38,10 @@ func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence
 	report.Settings = sharedSettings(node.Snapshot)
 	report.Flags = ownFlags(node.Machine)
 	report.Reply = replyOf(node)
+	report.Entries = entriesOf(node)
+	if delivery := node.Delivered(); delivery != nil {
+		report.Delivered = kube.Delivered{Policy: delivery.Policy, Made: delivery.Made}
+	}
 	report.Presence = presence
 	report.Unmanaged = isUnmanaged
 	report.SetLevels(node.RunningSecurity().Levels)
@@ -103,4 +110,12 @@ func bounded(selectors admission.Selectors) admission.Selectors {
 	}
 	selectors.Default = finding.Clip(selectors.Default, store.LongestText) // a clipped one is no selector, and so admits nothing
 	return selectors
+}
+
+func entriesOf(node *observe.Node) string {
+	names := policy.Settings[nodeconfig.Settings](node.Policy).EntriesOfNode(node.Name)
+	if len(names) == 0 {
+		return ""
+	}
+	return shortDigest(strings.Join(names, ","))
 }

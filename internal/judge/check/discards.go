@@ -2,7 +2,6 @@ package check
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -47,30 +46,9 @@ var choiceKeys = []string{"cluster-cidr", "cluster-dns", "cni", "ingress-control
 func lostBy(entry rke2.Entry, earlier []rke2.Value) []rke2.Value {
 	kept := map[string]bool{}
 	for _, value := range entry.Values {
-		kept[subjectOf(entry.Key, value.Text)] = true
+		kept[rke2.SubjectOf(entry.Key, value.Text)] = true
 	}
-	return slices.DeleteFunc(slices.Clone(earlier), func(old rke2.Value) bool { return old.Text == "" || kept[subjectOf(entry.Key, old.Text)] })
-}
-
-// subjectOf is what an item of a list is about: its flag, label, variable or path in the pod, or else all of it.
-func subjectOf(key, item string) string {
-	name, _, _ := strings.Cut(strings.TrimPrefix(item, "--"), "=")
-	flag := rke2.ParseFlag(name, finding.Place{})
-	for _, component := range rke2.Components() {
-		switch {
-		case key == component.ArgKey && component.Name.TakesOneValue(flag.Name):
-			return flag.Name
-		case key == component.EnvKey():
-			return name
-		case key == component.MountKey() && strings.Contains(item, ":"):
-			return strings.Split(item, ":")[1]
-		}
-	}
-	isNamed := key == "node-label" || key == "node-taint" || strings.HasPrefix(key, "control-plane-")
-	if isNamed && !strings.Contains(item, ",") {
-		return name
-	}
-	return item
+	return slices.DeleteFunc(slices.Clone(earlier), func(old rke2.Value) bool { return old.Text == "" || kept[rke2.SubjectOf(entry.Key, old.Text)] })
 }
 
 func repeatedKey(entry rke2.Entry, firstLine int, loses bool) finding.Finding {

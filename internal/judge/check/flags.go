@@ -74,8 +74,11 @@ func (c *checker) redirected(lack lack, component rke2.Component, flag rke2.Flag
 	}
 	owners := c.ownersOf(name)
 	meant := meantFlag(name, table.names(c.Node.Version.Minor))
+	splitFrom := c.flagWithPairsBefore(component, flag)
 	flag.Name = meant
 	switch {
+	case splitFrom != "":
+		lack.fix = fmt.Sprintf("if it belongs to %s, put quotes around that whole item, since YAML splits a list in [ ] at each comma", splitFrom)
 	case component.Name == rke2.Kubelet && kubeletFieldLike(name) != "":
 		lack.fix = fmt.Sprintf("it has no flag for that; set %s in its config file", kubeletFieldLike(name))
 	case len(owners) == 1 && rke2.TypeOf(name) == rke2.NoKey:
@@ -172,4 +175,18 @@ func (c *checker) leaseTimes(component rke2.Component, flags rke2.Flags) {
 		c.found.Add(finding.SettingsConflict.At(place, "leader-elect-lease-duration would be %s, leader-elect-renew-deadline %s and leader-elect-retry-period %s", lease, renewal, retry).
 			So("%s", wouldExit(component)).Do("make each of the three clearly longer than the next"))
 	}
+}
+
+// flagWithPairsBefore names the flag just before an item on its line, if the value of that flag is itself a name=value. It is "" otherwise.
+func (c *checker) flagWithPairsBefore(component rke2.Component, item rke2.Flag) string {
+	items := c.config.Flags(component.ArgKey)
+	if c.config.Ours(item.Place) {
+		items = c.Parts.Flags(component.Name) // These have the policy's lines.
+		item = items.Last(item.Name)
+	}
+	i := slices.Index(items, item)
+	if i < 1 || items[i-1].Place != item.Place || !strings.Contains(items[i-1].Value, "=") {
+		return ""
+	}
+	return items[i-1].Name
 }

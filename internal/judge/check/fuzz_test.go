@@ -79,7 +79,7 @@ func FuzzAnyFileOfANode(f *testing.F) {
 		}
 		inspect.Explain(node)
 		inspect.Enforced(node)
-		_, _ = adopt.Adopt(node)
+		_, _ = adopt.Adopt(node, true)
 		if first, err := starter.Policy(node, nil); err == nil {
 			if decoded, mistakes := policy.Decode("first", []byte(first)); decoded == nil {
 				t.Errorf("%s\n%v", first, mistakes)

@@ -50,7 +50,7 @@ func (c *checker) nodeName(_ string, value rke2.Value) {
 }
 
 const (
-	keyTaint   = "node-taint"
+	keyTaint   = rke2.KeyNodeTaint
 	flagTaints = "register-with-taints"
 )
 

@@ -51,7 +51,7 @@ func (c *checker) exemptControllers(usernames yamldoc.Node) {
 
 // cisLevelLost finds an admission file of the operator's that takes the place of the CIS profile's, and enforces nothing.
 func (c *checker) cisLevelLost() {
-	base := c.Node.APIServer(c.Node.Base)
+	base := c.Node.APIServer(c.Node.Ground())
 	own, problems := base.Admission()
 	if problems.HasErrors() || !own.Security().Enforce().Privileged() {
 		return
@@ -78,7 +78,7 @@ func (c *checker) rancherJobs() {
 		return
 	}
 	enforced := c.admission.Security().In(namespace, c.Namespaces(namespace)).Enforce.Level
-	base, _ := c.Node.APIServer(c.Node.Base).Admission()
+	base, _ := c.Node.APIServer(c.Node.Ground()).Admission()
 	// What Rancher's own template refuses is not the policy's doing, unless the policy asks for that level too.
 	setsLevel := c.admission.Entry(admission.PodSecurity).Settings.Get("defaults", "enforce").File == c.PolicyFile
 	isOfPolicy := setsLevel || base.Security().In(namespace, nil).Enforce.Level == psa.LevelPrivileged

@@ -19,7 +19,7 @@ func InputsDigest(node *observe.Node, to deploy.Deployment) deploy.InputsDigest 
 
 // digestWithFiles does not depend on which block is on the disk, and so stays the same through the commit.
 func digestWithFiles(node *rke2.Snapshot, to deploy.Deployment, head string) deploy.InputsDigest {
-	named := node.NamedFilesWith(ourFlags(to)).Paths(rke2.Settings, rke2.Credentials)
+	named := node.NamedFilesWith(to.Settings).Paths(rke2.Settings, rke2.Credentials)
 	return digest(node, head, slices.Concat(node.ConfigFiles(), named))
 }
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -25,6 +26,21 @@ func (p *Plan) Effects(node *rke2.Snapshot) []string {
 		effects = append(effects, restoreEffect(node, restore))
 	}
 	return effects
+}
+
+// InWords says what an apply changes, a line for each thing. Nothing in it tells one node from another that gets the same.
+func (p *Plan) InWords() []string {
+	lines := policy.Sections.Changes(p.From, p.To)
+	for _, change := range p.Protection {
+		lines = append(lines, change.String())
+	}
+	if count := len(p.Objects.All); count > 0 {
+		lines = append(lines, fmt.Sprintf("writes %d of the cluster's objects", count))
+	}
+	if p.Restart && p.Pending.Any() {
+		lines = append(lines, "loads your own edits of "+finding.Some(slices.Concat(p.Pending.Keys, p.Pending.Others, p.Pending.Credentials)))
+	}
+	return lines
 }
 
 // LikelierWish points to `rollback --last` where a rollback leaves the policy, and the last change was not of that.

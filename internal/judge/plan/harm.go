@@ -18,6 +18,8 @@ func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 		return
 	}
 	p.reviewPolicysFlags(node)
+	p.reviewOwnKeys(node)
+	p.reviewMoveToCIS(node.Machine)
 	// To load their own edits is what a person asks for with `restart`.
 	isAskedFor := request.Kind == store.Restart && !request.Unattended()
 	for _, risk := range p.risksOfLoadedEdits(node.Snapshot) {

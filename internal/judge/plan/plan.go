@@ -34,10 +34,10 @@ type Request struct {
 // Routine is what the daemon asks for at every pass.
 func Routine() Request { return Request{Ask: store.Ask{Kind: store.Apply, By: store.Daemon}} }
 
-// ForCheck is what `check` judges: the policy as it stands, even if it is held.
-func ForCheck(node observe.Run) Request {
+// ForCheck is what `check` judges: the policy as it stands, even if it is held. A released node's own policy is left aside.
+func ForCheck(node *observe.Node) Request {
 	request := Routine()
-	request.Retry = !node.State.Released()
+	request.Retry = node.IsDraft || !node.State.Released()
 	return request
 }
 
@@ -84,6 +84,11 @@ type Plan struct {
 
 // Changes reports whether there is anything to do on the node.
 func (p *Plan) Changes() bool { return p.Restart || !p.To.Is(p.From) || !p.To.HasRulesOf(p.From) }
+
+// LoadsSomething reports whether a restart would give RKE2 anything that it does not run with.
+func (p *Plan) LoadsSomething(node observe.Run) bool {
+	return node.Running() != p.To.Revision || p.Pending.NeedsRestart(node) || len(p.Pending.Unknown) > 0
+}
 
 // Revives reports whether a person asks for the restart of a node whose certificates have expired.
 func Revives(node observe.Machine, ask store.Ask) bool {

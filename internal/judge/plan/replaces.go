@@ -38,13 +38,14 @@ func (p *Plan) replaces(node observe.Machine, pod rke2.Component) bool {
 		return files.Config.Flags(pod.ArgKey).Args()
 	}
 	isHandEdited := slices.ContainsFunc(p.HandEdits.Present, func(edit store.HandEdit) bool {
-		return filepath.Base(edit.File) == string(pod.Name)+".yaml" || pod.Name == rke2.KubeAPIServer && edit.Kind != store.OtherEdit
+		return filepath.Base(edit.File) == string(pod.Name)+".yaml" || pod.Name == rke2.KubeAPIServer && edit.Kind != store.OtherEdit && edit.Kind != store.SetsKey
 	})
 	named := node.NamedFiles()
 	readsEditedFile := slices.ContainsFunc(slices.Concat(p.Pending.Others, p.Pending.Credentials), func(path string) bool {
 		return named.At(path).Pod == pod.Name || slices.Contains(node.Unit.EnvFiles, path)
 	})
-	hasEditedKey := slices.ContainsFunc(p.Pending.Keys, func(key string) bool { return slices.Contains(podsOfKey(key), pod.Name) })
+	changedKeys := slices.Concat(p.Pending.Keys, p.Pending.Loaded.Ground().Differences(p.After.Ground()))
+	hasEditedKey := slices.ContainsFunc(changedKeys, func(key string) bool { return slices.Contains(podsOfKey(key), pod.Name) })
 	// A manifest has a hash of the certificates that its pod is given.
 	isRenewed := func(name certs.Name) bool { return node.Certificates.Named(name).IsRenewedAt(node.Now) }
 	return !slices.Equal(flagsIn(p.Pending.Loaded), flagsIn(p.After)) || isHandEdited || readsEditedFile || hasEditedKey ||

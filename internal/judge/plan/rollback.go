@@ -197,7 +197,7 @@ func askedFor(node *observe.Node, inForce deploy.Deployment, request store.Reque
 	switch {
 	case request.Revision == deploy.NoRevision:
 		return Named(state, inForce, deploy.NoRevision)
-	case request.Revision == "" && !isGoal(stay):
+	case request.Revision == "" && (!isGoal(stay) || state.OnlyTakesWordsBack()):
 		return stay, nil
 	case request.Revision == "":
 		if others := slices.DeleteFunc(slices.DeleteFunc(proven, isGoal), state.IsUndone); len(others) > 0 {

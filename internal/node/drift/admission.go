@@ -15,7 +15,7 @@ import (
 
 // admissionEdits finds what was added to rke2-pss.yaml, or is in an admission file that only an edited manifest names.
 func admissionEdits(node *rke2.Snapshot, manifestEdits []store.HandEdit) []store.HandEdit {
-	server := node.APIServer(node.Base)
+	server := node.APIServer(node.Ground())
 	path := rke2.DefaultPodSecurityFile
 	if i := slices.IndexFunc(manifestEdits, func(e store.HandEdit) bool { return e.Name == rke2.FlagAdmissionFile }); i >= 0 {
 		path = manifestEdits[i].Value
@@ -39,6 +39,11 @@ func admissionEdits(node *rke2.Snapshot, manifestEdits []store.HandEdit) []store
 	if path == rke2.DefaultPodSecurityFile && (isDefault || node.Version.Minor > rke2.NewestMinor && !file.Modified.After(node.Manifest.Written)) {
 		return nil
 	}
+	return AdmissionEdits(base, edited)
+}
+
+// AdmissionEdits returns the edits that make one admission file of another.
+func AdmissionEdits(base, edited admission.Config) []store.HandEdit {
 	return slices.Concat(securityEdits(base, edited), settingsEdits(base, edited))
 }
 

@@ -38,6 +38,8 @@ func Covered(edit store.HandEdit, node *rke2.Snapshot) bool {
 		_, err := admission.ParseSelector(edit.Value)
 		return server.Flags.Switches().On(admission.PodNodeSelector) &&
 			(err != nil || edit.Value == "" || selectors.Whitelists[edit.Name] != "" || edit.Name == admission.DefaultSelectorKey && selectors.Default != "")
+	case store.SetsKey:
+		return hasValue(node.Config, edit.Name, edit.Value)
 	case store.Configures:
 		return config.Entry(edit.Name).Settings.Kind != yamldoc.Null
 	}
@@ -48,7 +50,7 @@ func Covered(edit store.HandEdit, node *rke2.Snapshot) bool {
 func hasMoved(edit store.HandEdit, node *rke2.Snapshot) bool {
 	for _, component := range rke2.StaticPods() {
 		if edit.File == node.Base.ManifestPath(component.Name) {
-			return edit.Value != "" && slices.Contains(node.Config.Flags(component.ArgKey).All(edit.Name).Values(), edit.Value)
+			return edit.Value != "" && hasValue(node.Config, edit.Name, edit.Value)
 		}
 	}
 	isGenerated := hostfs.Within(edit.File, node.Base.DataPath("agent/etc")) || edit.File == node.Base.EtcdConfigFile()

@@ -64,8 +64,11 @@ func etcdEdits(node *rke2.Snapshot) (edits []store.HandEdit) {
 	for _, field := range config.Fields {
 		usual := rke2.EtcdDefaults().Get(field.Key).Text
 		isOwn := slices.Contains(ownEtcdKeys, strings.TrimPrefix(field.Key, "experimental-")) && (usual == "" || usual == field.Value.Text)
-		if !isOwn && !given.Has(field.Key) {
-			key := yamldoc.ShowKey(field.Key)
+		switch key := yamldoc.ShowKey(field.Key); {
+		case isOwn || given.Has(field.Key):
+		case field.Value.Kind == yamldoc.Scalar:
+			edits = append(edits, KeyEdit(field.Place, rke2.KeyEtcdArg, field.Key+"="+field.Value.Text, "sets etcd's "+key))
+		default:
 			edits = append(edits, other(field.Place, field.Key, "sets etcd's "+key, "add "+key+"=VALUE to "+rke2.KeyEtcdArg+" in RKE2's config"))
 		}
 	}

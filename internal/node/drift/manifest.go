@@ -1,7 +1,6 @@
 package drift
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 
@@ -20,6 +19,8 @@ func compareManifests(component rke2.Component, then, now rke2.Manifest) []store
 		return []store.HandEdit{other(finding.In(now.Path), "pod", "is no longer a pod that the kubelet can run", "restart RKE2, which writes it anew")}
 	}
 	edits := flagEdits(component, then.Flags, now.Flags, finding.In(now.Path))
+	ofKeys, saidInFull := containerEdits(component, then, now)
+	edits = append(edits, ofKeys...)
 	name := string(component.Name)
 	insteads := map[string]string{
 		"volumes": name + "-extra-mount", "volumeMounts": name + "-extra-mount", "env": name + "-extra-env", "image": name + "-image",
@@ -32,7 +33,7 @@ func compareManifests(component rke2.Component, then, now rke2.Manifest) []store
 		{then.Doc.Get("metadata"), now.Doc.Get("metadata")},
 	} {
 		for _, field := range slices.Concat(pair[1].Fields, pair[0].Fields) {
-			if value := pair[1].Get(field.Key); !bytes.Equal(pair[0].Get(field.Key).Bytes(), value.Bytes()) {
+			if value := pair[1].Get(field.Key); !isSame(pair[0].Get(field.Key), value) && !slices.Contains(saidInFull, field.Key) {
 				instead := "RKE2 has no key for that"
 				if key := insteads[field.Key]; key != "" {
 					instead = "set " + key + " in RKE2's config"
@@ -61,13 +62,18 @@ func lacking(some, others rke2.Flags) rke2.Flags {
 	return slices.DeleteFunc(split(some), func(flag rke2.Flag) bool { return slices.Contains(args, flag.String()) })
 }
 
+// FlagEdits returns the edits that would give a component some flags.
+func FlagEdits(component rke2.Component, flags rke2.Flags) []store.HandEdit {
+	return flagEdits(component, nil, flags, finding.Place{})
+}
+
 func flagEdits(component rke2.Component, then, now rke2.Flags, file finding.Place) (edits []store.HandEdit) {
 	instead := "set " + component.ArgKey + " in RKE2's config"
 	for _, flag := range lacking(now, then) {
 		edit := other(flag.Place, flag.Name, "sets "+flag.Shown(), instead)
 		switch kind := pluginLists[flag.Name]; {
 		case component.Name != rke2.KubeAPIServer:
-			edit.Value = flag.Value
+			edit = KeyEdit(flag.Place, component.ArgKey, flag.Spelling()+"="+flag.Value, edit.What)
 		case kind != "":
 			edit.Kind, edit.Name, edit.What = kind, flag.Value, fmt.Sprintf("%ss %s", kind, flag.Value)
 		default:
@@ -88,7 +94,7 @@ func compareWithConfig(loaded *rke2.Snapshot, certain bool) (edits []store.HandE
 	manifest, config := loaded.Manifest, loaded.Config
 	edits = foreignVolumes(rke2.ComponentNamed(rke2.KubeAPIServer), manifest)
 	if manifest.Revision() == "" {
-		config = loaded.Base
+		config = loaded.Ground()
 	}
 	if manifest.Revision() != config.Revision() && manifest.Revision() != "" || config.Problems.HasErrors() {
 		return edits, nil // it was made of a block that is gone

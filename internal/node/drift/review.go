@@ -69,6 +69,9 @@ func editFinding(edit store.HandEdit) finding.Finding {
 	if edit.Kind == store.OtherEdit {
 		fix, subject.Kind = cmp.Or(edit.Instead, fix), finding.OfOtherEdit
 	}
+	if edit.Kind == store.SetsKey {
+		fix += "; or set " + edit.Name + " in RKE2's config"
+	}
 	message := filepath.Base(edit.File) + " " + edit.What
 	if isChart := strings.Contains(edit.File, "/server/manifests/"); !isChart {
 		message += ", which RKE2's config does not"

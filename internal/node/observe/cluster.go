@@ -3,13 +3,10 @@ package observe
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
@@ -31,19 +28,6 @@ func (m Machine) credentials(ca, stem string) (*tls.Config, error) {
 }
 
 const kubeletCredential = "agent/client-kubelet"
-
-// readName returns the name of the Node, as the kubelet's certificate has it, or "" until RKE2 has made that.
-func (n *Node) readName() string {
-	block, _ := pem.Decode(n.FS.Read(n.Base.DataPath(kubeletCredential + ".crt")).Data)
-	if block == nil || !n.Live {
-		return ""
-	}
-	certificate, err := x509.ParseCertificate(block.Bytes)
-	if err != nil {
-		return ""
-	}
-	return strings.TrimPrefix(certificate.Subject.CommonName, "system:node:")
-}
 
 // Dial makes a client that acts as the administrator on a server, and only as the kubelet on a worker.
 // It fails until RKE2 has made its certificates.

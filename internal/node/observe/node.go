@@ -61,6 +61,7 @@ func (m Machine) UntouchedSinceStart(path string) bool {
 type Asked struct {
 	Policy         *policy.Policy // nil if it is missing, empty or invalid
 	PolicyFindings finding.List
+	IsDraft        bool
 }
 
 // HasPolicyFile reports whether there is a policy, valid or not.

@@ -29,6 +29,8 @@ type Observer struct {
 	Version rke2.Version
 	// Unit, if set, is taken for the one that a tree's node runs.
 	Unit string
+	// NodeName, if set, is taken for the name of a tree's node.
+	NodeName string
 	// Previous, if set, is taken for the policy in force. It is for a folder of config, which has no state.
 	Previous *Draft
 	// Secrets learns those of every file that is read. It is made at the first look, unless it is set.
@@ -104,8 +106,9 @@ func (o *Observer) filesWith(ctx context.Context, state *store.State, draft *Dra
 	node.Policy, node.PolicyFindings = o.readPolicy(node.Machine)
 	node.Installation = node.installation() // a draft says nothing of that
 	if draft != nil {
-		learn(node.Secrets, draft.Data)
+		Learn(node.Secrets, draft.Data)
 		node.Policy, node.PolicyFindings = policy.Decode(draft.Name, draft.Data)
+		node.IsDraft = true
 	}
 	if node.Installation == Gone {
 		node.State = state.Forgotten(node.Now)
@@ -136,10 +139,10 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 		o.Secrets = &secret.Filter{}
 	}
 	for _, input := range state.Inputs.Files {
-		learn(o.Secrets, input.Data)
+		Learn(o.Secrets, input.Data)
 	}
 	node := &Node{Run: Run{Machine: Machine{FS: o.FS, Live: o.Live(), Now: o.Clock.Now(), Secrets: o.Secrets}, State: state}}
-	hints := rke2.Hints{Unit: o.Unit, Version: func(binary string) rke2.Version { return o.version(ctx, binary) }, Earlier: o.parsed}
+	hints := rke2.Hints{Unit: o.Unit, NodeName: o.NodeName, Version: func(binary string) rke2.Version { return o.version(ctx, binary) }, Earlier: o.parsed}
 	var services map[string]systemd.Unit
 	if node.Live {
 		node.Boot = o.Clock.Boot()
@@ -151,7 +154,9 @@ func (o *Observer) readRKE2(ctx context.Context, state *store.State) *Node {
 	node.Snapshot = rke2.Read(hostfs.NewView(learningReader{o.FS, o.Secrets}), hints)
 	o.parsed = node.Parsed()
 	node.Service = services[node.Unit.Name]
-	node.Name = node.readName()
+	if node.Live {
+		node.Name = node.CertifiedName()
+	}
 	return node
 }
 

@@ -12,7 +12,7 @@ import (
 // putInForce makes a folder of config look like a node on which an earlier policy is live. Nothing is written.
 func (n *Node) putInForce(previous Draft) error {
 	n.HasPrevious = true
-	learn(n.Secrets, previous.Data)
+	Learn(n.Secrets, previous.Data)
 	earlier, problems := policy.Decode(previous.Name, previous.Data)
 	if problems.HasErrors() {
 		return errors.New("the previous policy is not valid: " + problems.With(finding.Error)[0].String())

@@ -18,12 +18,13 @@ func (r learningReader) Read(path string) hostfs.File {
 	file := r.Reader.Read(path)
 	// Only the names of add-ons are ever shown, and their manifests often have prose and other names after "secret:".
 	if isAddOn := strings.Contains(path, "/server/manifests/"); !isAddOn {
-		learn(r.secrets, file.Data)
+		Learn(r.secrets, file.Data)
 	}
 	return file
 }
 
-func learn(secrets *secret.Filter, data []byte) { secrets.Learn(string(yamldoc.ToUTF8(data))) }
+// Learn teaches a filter the secrets of one file.
+func Learn(secrets *secret.Filter, data []byte) { secrets.Learn(string(yamldoc.ToUTF8(data))) }
 
 // Redact takes the node's secrets out of another program's message, before that is stored or published.
 func (m Machine) Redact(message string) string { return m.Secrets.Scrub(m.Config.Redact(message)) }

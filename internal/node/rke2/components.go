@@ -80,6 +80,26 @@ func ComponentNamed(name Program) Component {
 	return Component{}
 }
 
+// ComponentWithArgs returns the component that a key gives its flags, or the zero Component.
+func ComponentWithArgs(key string) Component {
+	for _, component := range Components() {
+		if component.ArgKey == key {
+			return component
+		}
+	}
+	return Component{}
+}
+
+// ComponentOfKey returns the one component that a key gives flags, mounts, variables or an image, or the zero Component.
+func ComponentOfKey(key string) Component {
+	for _, component := range Components() {
+		if slices.Contains([]string{component.ArgKey, component.MountKey(), component.EnvKey(), string(component.Name) + "-image"}, key) {
+			return component
+		}
+	}
+	return Component{}
+}
+
 // StaticPods lists the components that have a manifest.
 func StaticPods() []Component {
 	return slices.DeleteFunc(Components(), func(component Component) bool { return !component.IsStaticPod })
@@ -103,6 +123,13 @@ func (s *Snapshot) Components() []Component {
 // Runs reports whether a program is among the node's Components.
 func (s *Snapshot) Runs(name Program) bool {
 	return slices.ContainsFunc(s.Components(), func(component Component) bool { return component.Name == name })
+}
+
+// Reads reports whether a key has any effect on the node.
+func (s *Snapshot) Reads(key string) bool {
+	component := ComponentOfKey(key)
+	isOfAbsentComponent := len(component.roles) > 0 && !s.Runs(component.Name)
+	return s.Role.Uses(key) && !isOfAbsentComponent
 }
 
 // IsTurnedOffByServers is for the kube-proxy of a node that has no API server. It goes by the lack of

@@ -8,6 +8,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
 	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
 )
 
 func TestWhereAComponentAnswers(t *testing.T) {
@@ -63,7 +64,7 @@ kube-scheduler-arg: [config=/a/scheduler, log-file=/a/scheduler-log]
 etcd-arg: [peer-cert-file=/a/peer]
 kubelet-arg: [config=/a/kubelet]
 `})
-	files := Read(hostfs.NewView(tree), Hints{}).NamedFilesWith(Flags{{Name: "authentication-config", Value: "/a/authn"}})
+	files := Read(hostfs.NewView(tree), Hints{}).NamedFilesWith([]block.Setting{{Key: "kube-apiserver-arg+", Values: []string{"authentication-config=/a/authn"}}})
 	for kind, want := range map[FileKind]string{
 		Settings:    "[/a/audit /a/authn /a/kubelet /a/scheduler /etc/rancher/rke2/registries.yaml]",
 		Credentials: "[/a/key /a/tokens]",

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 )
 
 // Keys that more than one package needs.
@@ -14,6 +16,8 @@ const (
 	KeyDataDir          = "data-dir"
 	KeyEtcdArg          = "etcd-arg"
 	KeyKubeletArg       = "kubelet-arg"
+	KeyNodeLabel        = "node-label"
+	KeyNodeTaint        = "node-taint"
 	KeyPodSecurityFile  = "pod-security-admission-config-file"
 	KeyPrivateRegistry  = "private-registry"
 	KeyProfile          = "profile"
@@ -122,4 +126,25 @@ func IsIdentityKey(key string) bool {
 			"token", "token-file", "agent-token", "agent-token-file", "server", KeyDataDir, "service-cidr", "cni", "node-name",
 			"with-node-id", "node-ip", "advertise-address", "disable-etcd", "disable-apiserver", "snapshotter",
 		}, key)
+}
+
+// SubjectOf is what an item of a list is about: its flag, label, variable or path in the pod, or else all of it.
+func SubjectOf(key, item string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(item, "--"), "=")
+	flag := ParseFlag(name, finding.Place{})
+	for _, component := range Components() {
+		switch {
+		case key == component.ArgKey && component.Name.TakesOneValue(flag.Name):
+			return flag.Name
+		case key == component.EnvKey():
+			return name
+		case key == component.MountKey() && strings.Contains(item, ":"):
+			return strings.Split(item, ":")[1]
+		}
+	}
+	isNamed := key == KeyNodeLabel || key == KeyNodeTaint || strings.HasPrefix(key, "control-plane-")
+	if isNamed && !strings.Contains(item, ",") {
+		return name
+	}
+	return item
 }

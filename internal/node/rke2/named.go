@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/hostfs"
+	"github.com/rke2-steward/rke2-steward/internal/format/block"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -99,23 +100,27 @@ func (f NamedFile) MayBeReloaded() bool {
 
 // NamedFiles lists those of RKE2's config as it is on the disk, the steward's block included.
 func (s *Snapshot) NamedFiles() NamedFiles {
-	isOperators := func(flag Flag) bool { return !s.Config.Ours(flag.Place) }
-	return s.NamedFilesWith(slices.DeleteFunc(s.Config.Flags(KeyAPIServerArg), isOperators))
+	settings, _ := s.Config.Block()
+	return s.NamedFilesWith(settings)
 }
 
-// NamedFilesWith lists those of the operator's config, and of a policy that gives the API server these flags.
-func (s *Snapshot) NamedFilesWith(ours Flags) NamedFiles {
+// NamedFilesWith lists those of the operator's config, and of a block with these settings. The block on the disk does not count.
+func (s *Snapshot) NamedFilesWith(settings []block.Setting) NamedFiles {
+	whole := *s
+	whole.Config = s.Base.WithSettings(settings)
+	ours := Config{settings: map[string]Setting{}}.WithSettings(settings).Flags(KeyAPIServerArg)
+
 	files := NamedFiles{
 		{Path: s.Base.RegistriesFile(), Kind: Settings, By: KeyPrivateRegistry},
-		{Path: s.Base.Text("image-credential-provider-config"), Kind: Settings, By: "image-credential-provider-config"},
+		{Path: whole.Config.Text("image-credential-provider-config"), Kind: Settings, By: "image-credential-provider-config"},
 		{Path: s.Base.Text("cloud-provider-config"), Kind: Credentials, By: "cloud-provider-config"},
 	}
 	for _, component := range s.Components() {
 		if component.Name != KubeAPIServer {
-			files = append(files, filesOf(component, s.Base.Flags(component.ArgKey))...)
+			files = append(files, filesOf(component, whole.Config.Flags(component.ArgKey))...)
 		}
 	}
-	for _, file := range s.Kubelet().Files() {
+	for _, file := range whole.Kubelet().Files() {
 		if file.IsRead() && !file.IsGenerated {
 			files = append(files, NamedFile{Path: file.Path, Kind: Settings, By: "config-dir", Reader: Kubelet})
 		}

@@ -44,7 +44,7 @@ func (c Config) Block() (settings []block.Setting, file string) {
 }
 
 // keysWithFiles are those that no rendered block has without also naming a file of its revision.
-var keysWithFiles = []string{KeyPodSecurityFile, KeyAPIServerArg + "+", KeyAPIServerMount + "+", KeyPrivateRegistry}
+var keysWithFiles = []string{KeyPodSecurityFile, KeyAPIServerArg + "+", KeyPrivateRegistry}
 
 // Revision is the one that the steward's block is of. A block that needs no file is all there is to its revision.
 // It is "" if there is no block, or if someone has edited the revision's paths out of it.

@@ -37,13 +37,16 @@ type Snapshot struct {
 	Base     Config   // as it would be without the steward's block
 	Manifest Manifest // of the API server that runs
 
-	machine *Machine // nil for a tree of files
+	machine   *Machine // nil for a tree of files
+	givenName string
 }
 
 // Hints are what the files alone cannot tell.
 type Hints struct {
 	// Unit is the one that is active, if any is.
 	Unit string
+	// NodeName, if set, is taken for the name of the Node.
+	NodeName string
 	// Version asks an rke2 binary for its release. It may return an unknown one.
 	Version func(binary string) Version
 	// Earlier, if set, is another snapshot of the node. Files that are the same in it are not parsed again.
@@ -54,7 +57,7 @@ type Hints struct {
 
 // Read takes a snapshot of a tree.
 func Read(files *hostfs.View, hints Hints) *Snapshot {
-	s := &Snapshot{Files: files, Unit: readUnit(files, cmp.Or(hints.Unit, unitOf(files))), machine: hints.Machine}
+	s := &Snapshot{Files: files, Unit: readUnit(files, cmp.Or(hints.Unit, unitOf(files))), machine: hints.Machine, givenName: hints.NodeName}
 	path := s.Unit.configPath()
 	earlier := cmp.Or(hints.Earlier, &Parsed{})
 	found, problems := findSources(files, path)
@@ -82,10 +85,11 @@ func (s *Snapshot) With(edits ...hostfs.Edit) *Snapshot {
 		return s
 	}
 	return Read(s.Files.With(edits...), Hints{
-		Unit:    s.Unit.Name,
-		Version: func(string) Version { return s.Version },
-		Earlier: s.Parsed(),
-		Machine: s.machine,
+		Unit:     s.Unit.Name,
+		NodeName: s.givenName,
+		Version:  func(string) Version { return s.Version },
+		Earlier:  s.Parsed(),
+		Machine:  s.machine,
 	})
 }
 

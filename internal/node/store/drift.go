@@ -30,6 +30,7 @@ const (
 	Unexempts      EditKind = "unexempt" // a namespace
 	SetsSelector   EditKind = "selector" // Name is a namespace, or the key of the default
 	Configures     EditKind = "settings" // Value is YAML
+	SetsKey        EditKind = "key"      // Name is a key of RKE2's, and Value its value or one item of its list
 	OtherEdit      EditKind = "other"
 )
 
@@ -49,5 +50,6 @@ type HandEdit struct {
 
 // Same reports whether two edits are of one setting.
 func (e HandEdit) Same(other HandEdit) bool {
-	return e.Kind == other.Kind && e.Name == other.Name && (e.Kind != Exempts && e.Kind != OtherEdit || e.Value == other.Value && e.File == other.File)
+	isNamedInFull := e.Kind != Exempts && e.Kind != OtherEdit && e.Kind != SetsKey
+	return e.Kind == other.Kind && e.Name == other.Name && (isNamedInFull || e.Value == other.Value && e.File == other.File)
 }

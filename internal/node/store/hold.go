@@ -99,6 +99,7 @@ func (s *State) HoldBack(policy deploy.PolicyDigest) {
 func (s *State) Release() {
 	s.Held = &Hold{Cause: NodeReleased, Reason: "this node has been released; `rke2-steward apply` puts the policy back"}
 	s.Failure = nil
+	s.Deliveries = nil
 	s.EndProbation()
 }
 
@@ -124,6 +125,15 @@ func (s *State) Retry(policy deploy.PolicyDigest) {
 func (s *State) RetryRolledBack() {
 	if s.HeldFor(PersonWentBack) {
 		s.Held = nil
+	}
+}
+
+// RetryOnRequest is for a request that applies the node's policy. The command has asked for the retry of a policy
+// that failed, once for all. To do so here would lift a halt that has come since.
+func (s *State) RetryOnRequest(request Request) {
+	if request.Retry {
+		s.ForgetTries()
+		s.RetryRolledBack()
 	}
 }
 

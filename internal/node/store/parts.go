@@ -119,6 +119,9 @@ func (s Store) removeOtherParts(d document) {
 	for _, earlier := range d.Earlier {
 		needed = append(needed, earlier.Part)
 	}
+	for _, delivery := range d.Deliveries {
+		needed = append(needed, PartName(delivery.Replaced))
+	}
 	entries, _ := s.fs.List(d.partsDir)
 	for _, entry := range entries {
 		if name := PartName(entry.Name); !slices.Contains(needed, name) {

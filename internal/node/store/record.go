@@ -24,6 +24,9 @@ const (
 	Rollback Kind = "rollback"
 	Release  Kind = "release"
 	Repair   Kind = "repair"
+	// Plan and Deliver are only of requests, and have no journal.
+	Plan    Kind = "plan"
+	Deliver Kind = "deliver"
 	// Uninstall is of RKE2, by someone else.
 	Uninstall Kind = "uninstall"
 )
@@ -109,8 +112,8 @@ type Record struct {
 	Delay   string    `json:"delay,omitempty"`
 	Delayed time.Time `json:"delayed,omitzero"`
 
-	// OnlyPolicy says that the restart loads no edit of the operator's, and undoes nothing.
-	OnlyPolicy bool `json:"onlyPolicy,omitempty"`
+	// IsNarrow says that the restart loads no edit of the operator's, nothing that can harm etcd or the kubelet, and undoes nothing.
+	IsNarrow bool `json:"onlyPolicy,omitempty"`
 
 	Expect Expectation `json:"expect,omitzero"`
 	Before Baseline    `json:"before,omitzero"`
@@ -161,8 +164,10 @@ type Expectation struct {
 	Selects       bool                  `json:"selects,omitempty"` // PodNodeSelector is on
 	Registries    []registries.Endpoint `json:"registries,omitempty"`
 	PullsAlways   bool                  `json:"pullsAlways,omitempty"`
-	// AuxiliaryArgs are the flags that the config gives the controller manager, the scheduler and kube-proxy.
-	AuxiliaryArgs map[rke2.Program][]string `json:"auxiliaryArgs,omitempty"`
+	// Names are those that the policy adds to the API server's certificate.
+	Names []string `json:"names,omitempty"`
+	// ComponentArgs are the flags that the config gives each component but the API server.
+	ComponentArgs map[rke2.Program][]string `json:"auxiliaryArgs,omitempty"`
 }
 
 // Baseline is what was so before the restart.

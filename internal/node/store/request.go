@@ -36,10 +36,19 @@ type Request struct {
 	// Risks are the kinds of risk that the person was shown. An acceptance covers no other.
 	Risks []finding.Code `json:"risks,omitempty"`
 	// Losses are the particular losses of protection that the person was shown.
-	Losses  []deploy.LossID `json:"losses,omitempty"`
-	Retry   bool            `json:"retry,omitempty"`
-	Made    time.Time       `json:"made"`
-	Expires time.Time       `json:"expires"`
+	Losses []deploy.LossID `json:"losses,omitempty"`
+	Retry  bool            `json:"retry,omitempty"`
+	// Keep is for a release, and OnlyPending for a restart.
+	Keep        bool `json:"keep,omitempty"`
+	OnlyPending bool `json:"onlyPending,omitempty"`
+	// Overwrite lets a delivery replace a file that someone else has saved.
+	Overwrite bool `json:"overwrite,omitempty"`
+	// Node is the one whose Node the request is put on. The next two differ from node to node as well.
+	Node    string     `json:"node,omitempty"`
+	Parcel  *ParcelKey `json:"parcel,omitempty"`
+	Ticket  Ticket     `json:"ticket,omitempty"`
+	Made    time.Time  `json:"made"`
+	Expires time.Time  `json:"expires"`
 }
 
 const (
@@ -54,6 +63,12 @@ func (r Request) Lasts(now time.Time) bool {
 	return now.Before(r.Expires) && now.After(r.Made.Add(-mostSkew)) && r.Expires.Sub(r.Made) <= LongestRequest
 }
 
+// HasParcel reports whether the request comes with a file.
+func (r Request) HasParcel() bool { return r.Kind == Plan || r.Kind == Deliver }
+
+// NeedsRoot reports whether only root on a server may make the request.
+func (r Request) NeedsRoot() bool { return r.HasParcel() || r.Kind == Release }
+
 // Actor is who the history names for all that is done on this request, and for nothing else.
 func (r Request) Actor() Actor {
 	return Actor(fmt.Sprintf("%s on %s (request %s)", r.By, r.Server, r.ID))
@@ -65,6 +80,8 @@ type Reply struct {
 	// Result is empty until the node has ended the request.
 	Result RequestResult `json:"result,omitempty"`
 	Reason string        `json:"reason,omitempty"`
+	// Outlook comes with RequestReady.
+	Outlook *Outlook `json:"outlook,omitempty"`
 }
 
 // RequestResult is how a request has ended on one node.
@@ -76,6 +93,8 @@ const (
 	RequestUnchanged RequestResult = "unchanged"
 	RequestDeclined  RequestResult = "declined"
 	RequestFailed    RequestResult = "failed"
+	// RequestReady is of a node that would install a file.
+	RequestReady RequestResult = "ready"
 )
 
 // TakenRequest is the last request that a node has taken.
@@ -84,6 +103,30 @@ type TakenRequest struct {
 	// Shown is the content that an acceptance covers: the node's files as they were when it took the request.
 	Shown deploy.InputsDigest `json:"shown,omitempty"`
 	Reply Reply               `json:"reply"`
+	// Judged is what the node has made of the request's file. A delivery has it only if it comes with that ticket.
+	Judged *Judgement `json:"judged,omitempty"`
+	// TakesBack is the delivery that a rollback undoes.
+	TakesBack RequestID `json:"takesBack,omitempty"`
+}
+
+// GoOnAsApply is for a delivery whose file has been installed. Its acceptance covers what the node has shown of that file.
+func (t *TakenRequest) GoOnAsApply() {
+	t.Kind = Apply
+	t.Shown = t.Judged.Content
+	if t.Accept {
+		t.Risks, t.Losses = t.Judged.Risks, t.Judged.Losses
+	}
+}
+
+// judgementFor returns the judgement that a delivery follows, or nil.
+func (t *TakenRequest) judgementFor(next Request) *Judgement {
+	if t == nil || t.Kind != Plan || t.Judged == nil || next.Kind != Deliver || next.Parcel == nil {
+		return nil
+	}
+	if next.Ticket != t.Judged.Ticket || next.Parcel.Digest != t.Parcel.Digest {
+		return nil
+	}
+	return t.Judged
 }
 
 // OpenRequest is the request that the node has taken and not yet ended, or nil.
@@ -97,7 +140,7 @@ func (s *State) OpenRequest() *TakenRequest {
 // Take opens a request, and remembers it so that it is never taken again.
 func (s *State) Take(request Request, shown deploy.InputsDigest) {
 	const mostRemembered = 200
-	s.Request = &TakenRequest{Request: request, Shown: shown, Reply: Reply{ID: request.ID}}
+	s.Request = &TakenRequest{Request: request, Shown: shown, Reply: Reply{ID: request.ID}, Judged: s.Request.judgementFor(request)}
 	s.Taken = append(s.Taken[max(0, len(s.Taken)+1-mostRemembered):], request.ID)
 }
 

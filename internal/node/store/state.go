@@ -36,8 +36,9 @@ type State struct {
 	NextStart Rehearsal `json:"nextStart,omitzero"`
 	Renewal   Renewal   `json:"renewal,omitzero"`
 	// Request is the last one of the cluster's that was taken here. Taken names the earlier ones too.
-	Request *TakenRequest `json:"request,omitempty"`
-	Taken   []RequestID   `json:"taken,omitempty"`
+	Request    *TakenRequest `json:"request,omitempty"`
+	Taken      []RequestID   `json:"taken,omitempty"`
+	Deliveries Deliveries    `json:"deliveries,omitempty"`
 	// Backoff spaces out changes that were given up before their commit, and Setbacks the chores that failed.
 	Backoff  Backoff           `json:"backoff,omitzero"`
 	Setbacks map[Chore]Backoff `json:"setbacks,omitempty"`

@@ -1,4 +1,4 @@
-// Package adopt turns hand edits of RKE2's generated files, and the operator's own auditing and single sign-on, into policy.
+// Package adopt turns hand edits of RKE2's generated files, and the operator's own settings, into policy.
 package adopt
 
 import (
@@ -36,25 +36,36 @@ type Left struct {
 
 // Adopt merges the edits, present or wiped, into the node's policy. It tries each
 // in turn, and leaves out any that would bring an error, so that check accepts the result.
-func Adopt(node *observe.Node) (Proposal, error) {
+// With takesConfig, it also takes over the operator's own admission file and keys.
+func Adopt(node *observe.Node, takesConfig bool) (Proposal, error) {
 	if node.PolicyFindings.HasErrors() {
 		return Proposal{}, errors.New("the policy has mistakes, so nothing can be merged into it; see `rke2-steward check`")
 	}
 	before := plan.Make(node, trialRequest)
 	edits := slices.Concat(before.HandEdits.Present, before.HandEdits.Wiped)
+	var own []store.HandEdit
+	if takesConfig {
+		own = ownSettings(node.Snapshot)
+	}
 	// A plugin that needs settings can be enabled only once it has them.
-	slices.SortStableFunc(edits, func(a, b store.HandEdit) int { return cmp.Compare(rank(a), rank(b)) })
+	byRank := func(a, b store.HandEdit) int { return cmp.Compare(rank(a), rank(b)) }
+	slices.SortStableFunc(edits, byRank)
+	slices.SortStableFunc(own, byRank)
 
 	a := adoption{node: node, known: before.Findings}
 	a.Proposal = Proposal{Policy: string(node.Files.Read(policy.Path).Data), Adopted: []string{}, Left: []Left{}}
 	for _, section := range sections {
 		if node.Role.HasAPIServer() && a.adoptSection(section, settingsOf(node, edits)) {
 			edits = slices.DeleteFunc(edits, section.covers)
+			own = slices.DeleteFunc(own, section.covers)
 		}
+	}
+	for _, edit := range own {
+		a.adoptOwn(edit)
 	}
 	var hints []string
 	for _, edit := range edits {
-		err := a.try(func(root *yaml.Node) error { return apply(root, edit) })
+		err := a.try(func(root *yaml.Node) error { return apply(root, edit, a.scopeOf(edit)) }, toleratedFor(edit)...)
 		a.note(edit.File+" "+edit.What, err)
 		if hint := toComplete(edit); err != nil && hint != "" && !strings.Contains(a.Policy, hint) {
 			hints = append(hints, hint)
@@ -104,15 +115,27 @@ func (a *adoption) try(change func(root *yaml.Node) error, tolerated ...finding.
 	if err != nil {
 		return err
 	}
-	trial := *a.node
-	trial.Policy, trial.PolicyFindings = policy.Decode(policy.Path, []byte(merged))
-	found := plan.Make(&trial, trialRequest).Findings
+	found := a.planOf(merged).Findings
 	isTolerated := func(one finding.Finding) bool { return slices.Contains(tolerated, one.Code) }
 	if err := newError(slices.DeleteFunc(slices.Clone(found), isTolerated), a.known); err != nil {
 		return err
 	}
 	a.Policy, a.known = merged, slices.Concat(a.known, found)
 	a.NeedsAcceptance = a.NeedsAcceptance || slices.ContainsFunc(found.With(finding.Error), isTolerated)
+	return nil
+}
+
+func (a *adoption) planOf(text string) *plan.Plan {
+	trial := *a.node
+	trial.Policy, trial.PolicyFindings = policy.Decode(policy.Path, []byte(text))
+	return plan.Make(&trial, trialRequest)
+}
+
+// toleratedFor lets a key through that no rehearsal judges, such as an image. The node runs with it already, and a person still accepts it.
+func toleratedFor(edit store.HandEdit) []finding.Code {
+	if edit.Kind == store.SetsKey {
+		return []finding.Code{finding.ClusterAtRisk}
+	}
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/lineend"
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 )
 
@@ -47,8 +48,11 @@ func comments(text string) (kept string) {
 	return kept
 }
 
-func apply(root *yaml.Node, edit store.HandEdit) error {
+// apply takes the path of the entry in which a key of RKE2's goes.
+func apply(root *yaml.Node, edit store.HandEdit, scope []string) error {
 	switch edit.Kind {
+	case store.SetsKey:
+		setKey(at(root, scope...), edit.Name, edit.Value)
 	case store.EnablesPlugin, store.DisablesPlugin:
 		add(at(root, "admission", string(edit.Kind)), edit.Name)
 	case store.SetsFlag:
@@ -75,6 +79,26 @@ func apply(root *yaml.Node, edit store.HandEdit) error {
 		return errors.New("a policy cannot say that; " + edit.Instead)
 	}
 	return nil
+}
+
+// setKey gives an item the place of any that is about the same flag or label.
+func setKey(entry *yaml.Node, key, value string) {
+	if rke2.TypeOf(key) != rke2.ListKey {
+		*at(entry, key) = *scalar(value)
+		if rke2.TypeOf(key) != rke2.TextKey {
+			*at(entry, key) = yaml.Node{Kind: yaml.ScalarNode, Value: value}
+		}
+		return
+	}
+	written := key
+	if slices.ContainsFunc(entry.Content, func(present *yaml.Node) bool { return present.Value == key+"+" }) {
+		written += "+"
+	}
+	list := at(entry, written)
+	add(list, value)
+	list.Content = slices.DeleteFunc(list.Content, func(item *yaml.Node) bool {
+		return item.Value != value && rke2.SubjectOf(key, item.Value) == rke2.SubjectOf(key, value)
+	})
 }
 
 // replace puts a YAML document in the place of a value.

@@ -1,7 +1,9 @@
 package part
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -48,7 +50,7 @@ func In(content deploy.Content, describe func(name string) Description) List {
 	var parts List
 	for _, setting := range content.Settings {
 		for _, value := range setting.Values {
-			parts = append(parts, ofSetting(setting.Key, value))
+			parts = append(parts, OfSetting(setting.Key, value, finding.Place{}))
 		}
 	}
 	names := sets.KeySet(content.Files).Union(sets.KeySet(content.Secrets))
@@ -59,13 +61,21 @@ func In(content deploy.Content, describe func(name string) Description) List {
 	return append(parts, Part{Kind: Objects, Target: Cluster, Objects: content.Objects})
 }
 
-func ofSetting(key, value string) Part {
-	for _, component := range rke2.Components() {
-		if key == component.ArgKey+"+" {
-			return NewFlag(component.Name, value, finding.Place{})
-		}
+// OfSetting returns the part that is one value of a key, as the block has that.
+func OfSetting(key, value string, origin finding.Place) Part {
+	name := strings.TrimSuffix(key, "+")
+	component := rke2.ComponentOfKey(name)
+	if name == component.ArgKey {
+		return NewFlag(component.Name, value, origin)
 	}
-	return Part{Kind: Key, Target: rke2.Supervisor, Key: key, Value: value}
+	target := cmp.Or(component.Name, rke2.Supervisor)
+	if name == rke2.KeyPrivateRegistry {
+		target = Containerd
+	}
+	if name == rke2.KeyPodSecurityFile {
+		target = rke2.KubeAPIServer
+	}
+	return Part{Kind: Key, Target: target, Origin: origin, Key: key, Value: value}
 }
 
 // Of returns the parts of one kind.
@@ -112,4 +122,9 @@ func (l List) Beyond(other List) List {
 		known.Insert(identify(part))
 	}
 	return slices.DeleteFunc(slices.Clone(l), func(part Part) bool { return part.Kind == Objects || known.Has(identify(part)) })
+}
+
+// MayHarm reports whether any key or flag can make a program fail. A key of RKE2's own may reach every one.
+func (l List) MayHarm(program rke2.Program) bool {
+	return slices.ContainsFunc(l, func(part Part) bool { return part.Target == program || part.Target == rke2.Supervisor })
 }

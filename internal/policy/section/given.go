@@ -46,3 +46,15 @@ func (g Given) LeaksUnder(rendering deploy.Rendering) bool {
 		return mayLeak && leaker.LeaksUnder(rendering)
 	})
 }
+
+// Layers returns the settings that are the ground, and those that are laid over it.
+func (g Given) Layers() (ground, rest Given) {
+	for _, settings := range g {
+		if layer, mayBeGround := settings.(Ground); mayBeGround && layer.IsGround() {
+			ground = append(ground, settings)
+		} else {
+			rest = append(rest, settings)
+		}
+	}
+	return ground, rest
+}

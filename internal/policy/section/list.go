@@ -52,10 +52,10 @@ func (l List) Expect(node *rke2.Snapshot) store.Expectation {
 }
 
 func expectFlags(node *rke2.Snapshot) store.Expectation {
-	expect := store.Expectation{AuxiliaryArgs: map[rke2.Program][]string{}}
+	expect := store.Expectation{ComponentArgs: map[rke2.Program][]string{}}
 	for _, component := range node.Components() {
-		if flags := node.Config.Flags(component.ArgKey); component.Auxiliary && len(flags) > 0 {
-			expect.AuxiliaryArgs[component.Name] = flags.Args()
+		if flags := node.ItemsOf(component); component.Name != rke2.KubeAPIServer && len(flags) > 0 {
+			expect.ComponentArgs[component.Name] = flags.Args()
 		}
 	}
 	if !node.Role.HasAPIServer() {
@@ -81,6 +81,21 @@ func (l List) Effects(rollback Rollback) []string {
 		}
 	}
 	return effects
+}
+
+// Changes says in words which keys, flags and files differ between a deployment and the next.
+func (l List) Changes(from, to deploy.Deployment) []string {
+	before, after := l.PartsOf(from), l.PartsOf(to)
+	changes := slices.Concat(settingEffects("sets ", after.Beyond(before)), settingEffects("removes ", before.Beyond(after)))
+	for _, file := range after.Beyond(before).Of(part.File) {
+		changes = append(changes, "writes a new "+file.File.Name)
+	}
+	for _, file := range before.Of(part.File) {
+		if to.File(file.File.Name) == nil {
+			changes = append(changes, "removes "+file.File.Name)
+		}
+	}
+	return changes
 }
 
 // settingEffects leaves out what only points at the admission file, and the keys that only point at other files of the revision.

@@ -56,6 +56,11 @@ type Locator interface {
 	PlaceOf(subject finding.Subject) finding.Place
 }
 
+// Ground is Settings that render to keys of RKE2's own. They are rendered first, and the other sections find them in the node's base.
+type Ground interface {
+	IsGround() bool
+}
+
 // Leaker is Settings that an earlier rendering has rendered in a way that gives secrets away.
 type Leaker interface {
 	LeaksUnder(rendering deploy.Rendering) bool

@@ -19,7 +19,7 @@ import (
 // Check returns all findings on a node: those on what its policy would make of it, and
 // the errors in its files as they are now, which any reboot would load.
 func Check(node *observe.Node) finding.List {
-	p := plan.Make(node, plan.ForCheck(node.Run))
+	p := plan.Make(node, plan.ForCheck(node))
 	onDisk := p.NextStart(node).Faults.Beyond(p.Findings)
 	return slices.Concat(p.Findings, p.HandEdits.Faults(), onDisk).Sorted()
 }

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
+	"github.com/rke2-steward/rke2-steward/internal/policy/part"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
 	"github.com/rke2-steward/rke2-steward/render"
 )
 
@@ -38,11 +41,16 @@ type Sourced struct {
 // Explain says what RKE2's next start would make of the node's files.
 func Explain(node *observe.Node) Explanation {
 	all := Explanation{Config: []Explained{}, Flags: []Explained{}, Admission: []Explained{}, Findings: node.Config.Problems.Sorted()}
+	var rendered render.Result // While the policy still gives what is on the disk, it knows where each value came from.
+	if node.Policy != nil {
+		rendered = render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: pending.InForce(node.Run)})
+	}
+
 	for _, key := range node.Config.Keys() {
 		sourced := func(values []rke2.Value) []Sourced {
 			list := []Sourced{}
 			for _, value := range values {
-				list = append(list, Sourced{rke2.Mask(key, value.Text), value.Place})
+				list = append(list, Sourced{rke2.Mask(key, value.Text), originOf(node.Config, key, value, rendered.Parts)})
 			}
 			return list
 		}
@@ -62,15 +70,25 @@ func Explain(node *observe.Node) Explanation {
 		}
 		all.Findings.Add(problem)
 	}
-	base, _ := node.APIServer(node.Base).Admission()
-	if node.Policy != nil { // while the policy still gives this file, it knows where each value came from
-		rendered := render.For(render.Input{Policy: node.Policy, Node: node.Snapshot, InForce: pending.InForce(node.Run)})
-		if rendered.Admission != nil && rendered.Admission.File == config.File {
-			config = *rendered.Admission
-		}
+	base, _ := node.APIServer(node.Ground()).Admission()
+	if rendered.Admission != nil && rendered.Admission.File == config.File {
+		config = *rendered.Admission
 	}
 	all.Admission = explainAdmission(config, base)
 	return all
+}
+
+// originOf gives a value of the section rke2 its line in the policy, since nobody wrote its line in the block.
+func originOf(config rke2.Config, key string, value rke2.Value, parts part.List) finding.Place {
+	if !config.Ours(value.Place) || !nodeconfig.Takes(key) {
+		return value.Place
+	}
+	for _, one := range parts {
+		if strings.TrimSuffix(one.Key, "+") == key && one.Value == value.Text {
+			return cmp.Or(one.Origin, value.Place)
+		}
+	}
+	return value.Place
 }
 
 func explainFlags(flags rke2.Flags) []Explained {

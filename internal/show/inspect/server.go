@@ -42,7 +42,7 @@ func serverOf(node *observe.Node, basis Basis, origin *rke2.Snapshot) server {
 }
 
 func plannedServer(node *observe.Node) server {
-	planned := plan.Make(node, plan.ForCheck(node.Run))
+	planned := plan.Make(node, plan.ForCheck(node))
 	if node.Policy == nil || planned.Findings.HasFaults() {
 		return serverOf(node, OfConfig, node.Snapshot)
 	}

@@ -99,7 +99,7 @@ func TestWhichRefusalsCountAgainstAChange(t *testing.T) {
 	onlyPolicy := func(webhooks func(*Subject) string) func(*Subject) {
 		return func(s *Subject) {
 			admitted(s)
-			s.OnlyPolicy, s.Before.Webhooks = true, webhooks(s)
+			s.IsNarrow, s.Before.Webhooks = true, webhooks(s)
 		}
 	}
 	for name, c := range map[string]struct {

@@ -14,7 +14,7 @@ import (
 func baseline(ctx context.Context, s Subject) store.Baseline {
 	before := store.Baseline{Down: map[rke2.Program]string{}}
 	// A component is not down for lacking the flags that the change is yet to bring.
-	s.Expect.AuxiliaryArgs = nil
+	s.Expect.ComponentArgs = nil
 	for _, component := range auxiliaries(s) {
 		manifest := s.ManifestOf(component.Name)
 		if manifest.Exists() && auxiliaryHealthy(ctx, s, component, manifest).Result != Passed {

@@ -1,8 +1,13 @@
 package prove
 
 import (
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"math/big"
+	"net"
 
 	"github.com/rke2-steward/rke2-steward/internal/format/registries"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
@@ -206,7 +211,7 @@ var componentCases = map[string]exerciseCases{
 		{"a check fails", sick("10259"), Pending, "the scheduler is not healthy: 500 from https://127.0.0.1:10259/healthz"},
 		{"a manifest is missing", noManifest(rke2.Scheduler), Pending, "RKE2 has not written the manifest of the scheduler yet"},
 		{"an old manifest lacks a new flag", then(oldManifest(rke2.Scheduler), func(f *fake) {
-			f.Expect.AuxiliaryArgs = map[rke2.Program][]string{rke2.Scheduler: {"--v=2"}}
+			f.Expect.ComponentArgs = map[rke2.Program][]string{rke2.Scheduler: {"--v=2"}}
 		}), Pending, "RKE2 has not written the manifest of the scheduler yet"},
 		{"one exits on an old manifest", then(oldManifest(rke2.Scheduler), crashed(rke2.Scheduler, "bad flag")), Pending, "will be started again: bad flag"},
 		{"one exits on a new manifest", crashed(rke2.Scheduler, "bad flag"), Failed, "the scheduler exited: bad flag"},
@@ -227,7 +232,7 @@ var componentCases = map[string]exerciseCases{
 func blockGives(name rke2.Program, flag string) func(*fake) {
 	return func(f *fake) {
 		f.config += fmt.Sprintf("# BEGIN rke2-steward\n%s+:\n- %s\n# END rke2-steward\n", rke2.ComponentNamed(name).ArgKey, flag)
-		f.Expect.AuxiliaryArgs = map[rke2.Program][]string{name: {"--" + flag}}
+		f.Expect.ComponentArgs = map[rke2.Program][]string{name: {"--" + flag}}
 	}
 }
 
@@ -238,6 +243,20 @@ func startedWith(name rke2.Program, args ...string) func(*fake) {
 // bareScheduler is a process with no flags. Its manifest is 20 s old.
 func bareScheduler(secondsOld int) func(*fake) {
 	return func(f *fake) { f.runs(rke2.Scheduler, f.ago(secondsOld)) }
+}
+
+func etcdConfigHas(line string) func(*fake) {
+	return func(f *fake) { f.files["/var/lib/rancher/rke2/server/db/etcd/config"] = line + "\n" }
+}
+
+func servesNames(name, address string) func(*fake) {
+	return func(f *fake) {
+		key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+		template := &x509.Certificate{SerialNumber: big.NewInt(1), DNSNames: []string{name}, IPAddresses: []net.IP{net.ParseIP(address)}}
+		der, _ := x509.CreateCertificate(nil, template, template, key.Public(), key)
+		text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+		f.files["/var/lib/rancher/rke2/server/tls/serving-kube-apiserver.crt"] = string(text)
+	}
 }
 
 var flagCases = map[string]exerciseCases{
@@ -253,12 +272,34 @@ var flagCases = map[string]exerciseCases{
 		{"it lacks one", asItIs, Wrong, "the API server runs without event-ttl=2h"},
 		{"a later value overrides one", startedWith(rke2.KubeAPIServer, "--event-ttl=2h", "--event-ttl=1h"), Wrong, "runs with event-ttl=1h, not event-ttl=2h"},
 	}},
+	"kubelet-has-flags": {rke2.Worker, blockGives(rke2.Kubelet, "max-pods=60"), []trialCase{
+		{"it has them", startedWith(rke2.Kubelet, "--max-pods=110", "--max-pods=60"), Passed, "the kubelet was started with the policy's flags"},
+		{"the flag is the operator's", func(f *fake) { f.config = "kubelet-arg: [max-pods=60]\n" }, Passed, ""},
+		{"it is down", stopped(rke2.Kubelet), Pending, "the kubelet is not running"},
+		{"it lacks one", asItIs, Wrong, "the kubelet runs without max-pods=60"},
+		{"a later value overrides one", startedWith(rke2.Kubelet, "--max-pods=60", "--max-pods=1"), Wrong, "runs with max-pods=1, not max-pods=60"},
+	}},
+	"etcd-has-settings": {rke2.Server, blockGives(rke2.Etcd, "heartbeat-interval=400"), []trialCase{
+		{"it has them", etcdConfigHas("heartbeat-interval: 400"), Passed, "etcd was started with the policy's settings"},
+		{"the policy has none", func(f *fake) { f.config = "" }, Passed, ""},
+		{"its manifest is of the last start", then(etcdConfigHas("heartbeat-interval: 400"), oldManifest(rke2.Etcd)), Pending, "has not written the manifest"},
+		{"it is down", then(etcdConfigHas("heartbeat-interval: 400"), stopped(rke2.Etcd)), Pending, "etcd is not running"},
+		{"its file lacks one", etcdConfigHas("name: a"), Wrong, "RKE2 has not given etcd heartbeat-interval=400"},
+		{"its file has another value", etcdConfigHas("heartbeat-interval: 500"), Inconclusive, "another value than heartbeat-interval=400"},
+	}},
+	"certificate-has-names": {rke2.Server, func(f *fake) {
+		f.Expect.Names = []string{"api.example.test", "192.0.2.7"}
+	}, []trialCase{
+		{"it has them", servesNames("api.example.test", "192.0.2.7"), Passed, "the API server's certificate has the policy's names"},
+		{"the policy has none", func(f *fake) { f.Expect.Names = nil }, Passed, ""},
+		{"it lacks one", servesNames("api.example.test", "192.0.2.8"), Inconclusive, "lacks the name 192.0.2.7"},
+	}},
 	"auxiliaries-have-flags": {rke2.Server, blockGives(rke2.Scheduler, "kube-api-qps=80"), []trialCase{
 		{"it has them", startedWith(rke2.Scheduler, "--kube-api-qps=80"), Passed, "the scheduler was started with the policy's flags"},
 		{"an earlier value does not count", startedWith(rke2.Scheduler, "--kube-api-qps=1", "--kube-api-qps=80"), Passed, "the scheduler was started with"},
 		{"kube-proxy has them", then(func(f *fake) { f.config = "" }, blockGives(rke2.KubeProxy, "v=2"), startedWith(rke2.KubeProxy, "--v=2")), Passed, "kube-proxy was started with"},
 		{"the flag is the operator's", func(f *fake) { f.config = "kube-scheduler-arg: [kube-api-qps=80]\n" }, Passed, ""},
-		{"the flag is not loaded yet", func(f *fake) { f.Expect.AuxiliaryArgs = nil }, Passed, ""},
+		{"the flag is not loaded yet", func(f *fake) { f.Expect.ComponentArgs = nil }, Passed, ""},
 		{"it is down", stopped(rke2.Scheduler), Passed, ""},
 		{"the old process still runs", then(startedWith(rke2.Scheduler, "--kube-api-qps=80"), bareScheduler(600)), Pending, "the scheduler runs without kube-api-qps=80"},
 		{"a new process lacks one", then(startedWith(rke2.Scheduler, "--kube-api-qps=80"), bareScheduler(10)), Wrong, "the scheduler runs without kube-api-qps=80"},

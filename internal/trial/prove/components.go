@@ -165,5 +165,5 @@ func probedPort(manifest rke2.Manifest) string {
 // RKE2 writes these manifests late, and until then the old pod answers.
 func awaitsNewManifest(s Subject, component rke2.Component, manifest rke2.Manifest) bool {
 	isMissing := func(arg string) bool { return !slices.Contains(manifest.Flags.Args(), arg) }
-	return !s.isOfThisStart(manifest) && slices.ContainsFunc(s.Expect.AuxiliaryArgs[component.Name], isMissing)
+	return !s.isOfThisStart(manifest) && slices.ContainsFunc(s.Expect.ComponentArgs[component.Name], isMissing)
 }

@@ -31,7 +31,7 @@ func delay(ctx context.Context, s Subject, found Verdict) string {
 		}
 	}
 	// Without a kubelet, the rest may be down only because RKE2 has not got that far.
-	if s.OnlyPolicy && kubeletHealthy(ctx, s).Result == Passed {
+	if s.IsNarrow && kubeletHealthy(ctx, s).Result == Passed {
 		return clusterFault(ctx, s)
 	}
 	return ""

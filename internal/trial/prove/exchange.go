@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -92,4 +93,25 @@ func replyOf(err error) string {
 // notTested is for what the policy does not ask to have proven. It speaks neither for the node nor against it.
 func notTested(format string, args ...any) Verdict {
 	return Verdict{Result: Passed, NotTested: []string{fmt.Sprintf(format, args...)}}
+}
+
+// Coverage says how little of the CIS benchmark a proof bears on. Its JSON form is promised to users.
+type Coverage struct {
+	Controls int       `json:"controls"`
+	Tested   []Control `json:"tested"`
+	Untested int       `json:"untested"`
+}
+
+// CoverageOf counts the controls of some exchanges.
+func CoverageOf(exchanges []Exchange) Coverage {
+	const controlsOfCIS = 131 // in RKE2's self-assessment for the first of the Benchmarks
+	tested := sets.New[Control]()
+	for _, exchange := range exchanges {
+		for _, control := range exchange.Controls {
+			if strings.HasPrefix(string(control), "CIS") && exchange.Outcome != ShowsNothing {
+				tested.Insert(control)
+			}
+		}
+	}
+	return Coverage{Controls: controlsOfCIS, Tested: sets.List(tested), Untested: controlsOfCIS - len(tested)}
 }

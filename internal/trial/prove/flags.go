@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
+	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
@@ -19,13 +20,65 @@ func apiServerHasFlags(_ context.Context, s Subject) Verdict {
 	return hasFlags(rke2.ComponentNamed(rke2.KubeAPIServer), process.Flags, s.Expect.Args, "it")
 }
 
+// policysFlags are those that the steward's block gives a component, and that the start being proven has read.
+func (s Subject) policysFlags(component rke2.Component) rke2.Flags {
+	return slices.DeleteFunc(s.ItemsOf(component), func(flag rke2.Flag) bool {
+		return !s.Config.Ours(flag.Place) || !slices.Contains(s.Expect.ComponentArgs[component.Name], flag.String())
+	})
+}
+
+func kubeletHasFlags(_ context.Context, s Subject) Verdict {
+	kubelet := rke2.ComponentNamed(rke2.Kubelet)
+	ours := s.policysFlags(kubelet)
+	if len(ours) == 0 {
+		return passed()
+	}
+	process, err := s.target.ProcessOf(rke2.Kubelet)
+	if err != nil {
+		return notRunning(kubelet, err)
+	}
+	return hasFlags(kubelet, process.Flags, ours.Args(), kubelet.Title)
+}
+
+// etcdHasSettings goes by the file that RKE2 writes for etcd, and by whether the member runs in the pod that was made for that file.
+func etcdHasSettings(_ context.Context, s Subject) Verdict {
+	etcd := rke2.ComponentNamed(rke2.Etcd)
+	ours := s.policysFlags(etcd)
+	if len(ours) == 0 {
+		return passed()
+	}
+	awaitsManifest := !s.Verified() && !s.isOfThisStart(s.ManifestOf(rke2.Etcd)) && s.Version.Has(rke2.RewritesManifest)
+	if awaitsManifest {
+		return verdict(Pending, "RKE2 has not written the manifest of etcd yet")
+	}
+	file := s.target.Files.Read(s.Base.EtcdConfigFile())
+	written, _ := yamldoc.Parse(file.Path, file.Data) // A file that does not parse has none of the settings.
+	wanted := s.Config.EtcdSettings()
+	for _, flag := range ours {
+		switch key := flag.Spelling(); {
+		case !written.Has(key):
+			return verdict(Wrong, "RKE2 has not given etcd %s", flag.Shown())
+		case !slices.Equal(written.Get(key).Texts(), wanted.Get(key).Texts()):
+			// RKE2 guesses each value's type, and may only have spelled it otherwise.
+			return doubtful(Doubt{
+				Cause:  "etcd's config has another value than " + flag.Shown(),
+				Detail: file.Path,
+				Effect: "etcd may not run as the policy says.",
+				Fix:    "write the value as that file has it, if that means the same",
+			})
+		}
+	}
+	if _, err := s.target.ProcessOf(rke2.Etcd); err != nil {
+		return notRunning(etcd, err)
+	}
+	return passed("etcd was started with the policy's settings")
+}
+
 // auxiliariesHaveFlags is apiServerHasFlags for the flags that the steward's block gives the other components.
 func auxiliariesHaveFlags(_ context.Context, s Subject) Verdict {
 	all := passed()
 	for _, component := range auxiliaries(s) {
-		ours := slices.DeleteFunc(s.Config.Flags(component.ArgKey), func(flag rke2.Flag) bool {
-			return !s.Config.Ours(flag.Place) || !slices.Contains(s.Expect.AuxiliaryArgs[component.Name], flag.String())
-		})
+		ours := s.policysFlags(component)
 		process, err := s.target.ProcessOf(component.Name)
 		if err != nil {
 			continue // auxiliariesHealthy has judged a component that is down.

@@ -19,8 +19,8 @@ type Subject struct {
 	*observe.Node
 	Expect store.Expectation
 	Before store.Baseline
-	// OnlyPolicy says that a change under way loads nothing but a policy, which cannot harm etcd or the other servers.
-	OnlyPolicy bool
+	// IsNarrow says that a change under way loads only such parts of a policy as cannot harm etcd, the kubelet or the other servers.
+	IsNarrow bool
 	// Undoing says that this is the old revision, after a change has failed.
 	Undoing bool
 	// Objects, if set, are what the namespaces must have. They lag behind during a change, so its proof has none.

@@ -164,7 +164,7 @@ func TestDelays(t *testing.T) {
 	importing := func(f *fake) { f.importing = "/images/a.tar" }
 	waiting := func(f *fake) { f.api.notReady = "etcd" }
 	inChange := func(f *fake) { f.changes() }
-	onlyPolicy := func(f *fake) { f.OnlyPolicy = true }
+	onlyPolicy := func(f *fake) { f.IsNarrow = true }
 	cannotJoin := then(rke2IsDown, func(f *fake) { f.joinErr = errors.New("no route") })
 	hasRunBefore := func(f *fake) { f.State.Inputs.Invocation = "old" }
 	etcdIsDown := func(f *fake) { f.etcdErr = errors.New("etcd has no leader") }

@@ -71,7 +71,7 @@ func judgeRefusal(s Subject, p probe, err error) Verdict {
 	// The cluster's own rules give their names, and one may have hidden another. A new refusal with no name is the API server's.
 	isNewFault := wasRefused && refused.kind == unnamed && !wasSeen
 
-	isOutage := refused.kind == unreachable && s.OnlyPolicy && s.Before.Webhooks == webhookSettings(s.Snapshot)
+	isOutage := refused.kind == unreachable && s.IsNarrow && s.Before.Webhooks == webhookSettings(s.Snapshot)
 	isExcused := s.Undoing || refused.kind == imageDenied || isOutage
 	if isExcused || !wasAdmitted && !isNewFault {
 		return Doubtful(refused.cause, detail)

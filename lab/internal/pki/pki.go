@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -37,9 +38,11 @@ func NewCA(stem string, hosts ...string) error {
 }
 
 // Issue writes stem.crt and stem.key, signed by the authority at caStem.
-// Like RKE2, it keeps a pair that is not about to expire, and gives any other a new key too.
+// Like RKE2, it keeps a pair that has its hosts and is not about to expire, and gives any other a new key too.
 func Issue(stem, caStem string, leaf Leaf) error {
-	if pair, err := tls.LoadX509KeyPair(stem+".crt", stem+".key"); err == nil && time.Until(pair.Leaf.NotAfter) > leaf.RenewWithin {
+	pair, err := tls.LoadX509KeyPair(stem+".crt", stem+".key")
+	isMissing := func(host string) bool { return pair.Leaf.VerifyHostname(host) != nil }
+	if err == nil && time.Until(pair.Leaf.NotAfter) > leaf.RenewWithin && !slices.ContainsFunc(leaf.Hosts, isMissing) {
 		return nil
 	}
 	ca, err := tls.LoadX509KeyPair(caStem+".crt", caStem+".key")

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/rke2-steward/rke2-steward/lab/internal/pki"
 )
@@ -40,7 +42,7 @@ func (n *node) writeCredentials() error {
 		name, ca string
 		leaf     pki.Leaf
 	}{
-		{"serving-kube-apiserver", "server-ca", pki.Leaf{User: "kube-apiserver", Hosts: append([]string{"10.43.0.1", "kubernetes.default.svc"}, hosts...)}},
+		{"serving-kube-apiserver", "server-ca", pki.Leaf{User: "kube-apiserver", Hosts: slices.Concat([]string{"10.43.0.1", "kubernetes.default.svc"}, hosts, n.extraNames())}},
 		{"client-kube-apiserver", "client-ca", pki.Leaf{User: "system:apiserver", Group: "system:masters"}},
 		{"client-admin", "client-ca", pki.Leaf{User: "system:admin", Group: "system:masters"}},
 		{"client-controller", "client-ca", pki.Leaf{User: "system:kube-controller-manager"}},
@@ -60,6 +62,11 @@ func (n *node) writeCredentials() error {
 		errs = append(errs, n.writeKubeconfig(n.data("server/cred", name+".kubeconfig"), n.tls("server-ca"), n.tls("client-"+name)))
 	}
 	return errors.Join(errs...)
+}
+
+// extraNames are those of tls-san, whose items RKE2 splits at commas.
+func (n *node) extraNames() []string {
+	return strings.FieldsFunc(strings.Join(n.flags["tls-san"], ","), func(r rune) bool { return r == ',' })
 }
 
 func copyFile(from, to string) error {

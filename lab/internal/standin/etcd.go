@@ -59,7 +59,12 @@ func (n *node) addEtcdArgs(own, config string) error {
 		return err
 	}
 	lines := strings.SplitAfter(string(content), "\n")
-	for _, item := range n.flags["etcd-arg"] {
+	items := n.flags["etcd-arg"]
+	if n.flags.on("etcd-expose-metrics") {
+		exposed := "listen-metrics-urls=" + n.etcdMetricsURL() + ",http://" + net.JoinHostPort(n.ip, "2381")
+		items = append([]string{exposed}, items...)
+	}
+	for _, item := range items {
 		key, value, hasValue := strings.Cut(strings.TrimPrefix(item, "--"), "=")
 		if hasValue {
 			lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, key+":") })

@@ -1,0 +1,68 @@
+package change
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+)
+
+func TestAKeyThatNothingJudgesOrNoRollbackUndoesNeedsAnAcceptance(t *testing.T) {
+	const before = "rke2: {all: {etcd-snapshot-retention: 9%s}}\n"
+	for keys, words := range map[string][]string{
+		", tls-san: a.test, debug: true":        nil,
+		", kubelet-arg: max-pods=4":             nil,
+		", selinux: false":                      nil,
+		", kubelet-arg: max-pods=2":             {"cluster-at-risk", "the kubelet has 3 pods"},
+		", pause-image: a.test/pause:1":         {"cluster-at-risk", "pause-image gains a.test/pause:1"},
+		", disable: rke2-ingress-nginx":         {"cannot-be-undone", "disable gains rke2-ingress-nginx"},
+		", etcd-s3-retention: 3":                {"cannot-be-undone", "falls from 9 to 3"},
+		", profile: cis":                        {"cannot-be-undone", "NetworkPolicies"},
+		", kubelet-arg: anonymous-auth=true":    {"anonymous-auth"},
+		", kubelet-arg: 'read-only-port=10255'": {"protection-lost"},
+	} {
+		t.Run(keys, func(t *testing.T) {
+			w, m := liveOn(t, fmt.Sprintf(before, ""))
+			m.edit("", "selinux: false\n")
+			m.run(intent(store.Restart)).ends(Done)
+			for _, pod := range []string{"a", "b", "c"} {
+				m.disk.put("/var/lib/kubelet/pods/"+pod+"/etc-hosts", nil)
+			}
+			m.save(fmt.Sprintf(before, keys))
+			w.settle()
+			if words != nil {
+				equal(t, "the state", string(m.status().State), "refused")
+				contains(t, fmt.Sprint(m.status().Findings), append(words, "steward.yaml:1")...)
+				accepted := intent(store.Apply)
+				accepted.Accept = true
+				m.run(accepted).ends(Done)
+			}
+			m.is("live")
+			equal(t, "restarts", m.restarts, 3)
+		})
+	}
+}
+
+func TestYourOwnMoveToCISNeedsAnAcceptanceAndAUmaskThatLetsEtcdIn(t *testing.T) {
+	_, m := liveOn(t, pinned)
+	m.edit("", "profile: cis\n")
+	m.disk.put("/proc/100/status", []byte("Name:\trke2\nUmask:\t0077\nState:\tS\n"))
+	refused := m.run(intent(store.Restart))
+	refused.ends(Failed)
+	contains(t, fmt.Sprint(refused.outcome.Status.Findings), "config.yaml:1", "cannot-be-undone", "RKE2's umask is 0077")
+
+	m.disk.put("/proc/100/status", []byte("Name:\trke2\nUmask:\t0022\nState:\tS\n"))
+	accepted := intent(store.Restart)
+	accepted.Accept = true
+	m.run(accepted).ends(Done)
+}
+
+func TestAFileThatAFlagOfThePolicyNamesIsAnInput(t *testing.T) {
+	w, m := liveOn(t, pinned)
+	m.disk.put("/etc/scheduler.yaml", []byte("apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\nclientConnection: {kubeconfig: /k}\n"))
+	m.save(pinned + "rke2: {servers: {kube-scheduler-arg: [config=/etc/scheduler.yaml]}}\nwaive: {file-missing: a test}\n")
+	w.settle()
+	m.is("live")
+	m.disk.put("/etc/scheduler.yaml", []byte(m.disk.text("/etc/scheduler.yaml")+"parallelism: 4\n"))
+	equal(t, "a restart is pending", m.status().RestartPending, true)
+}
