@@ -91,7 +91,7 @@ unit:
 
 # The race detector needs a C compiler. It has nothing to find in the simulations, whose processes take turns.
 # Left to itself it sleeps for a second at each exit, and the command's tests start hundreds of processes.
-SIMULATIONS := TestSimulation|TestProtectionNeverFalls|TestAFileThatIsCutOff
+SIMULATIONS := TestSimulation|TestProtectionNeverFalls|TestAFileThatIsCutOff|TestADeliverysTraffic|TestADeliveryAndItsRollback
 race:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m -skip '$(SIMULATIONS)' ./...
 

@@ -32,8 +32,6 @@ type Survey struct {
 	Summary
 	// Obstacle is why no node may install the file, or "".
 	Obstacle string
-	// NeedsAcceptance says that the lack of an acceptance is that obstacle.
-	NeedsAcceptance bool
 }
 
 // Deliver has every node judge the file and, unless one objects, install and apply it. installed is nil if no node was asked to.
@@ -140,7 +138,7 @@ func (s *Survey) judge(request store.Request, view View, scope Scope) {
 	case scope.First != "" && first.Outlook.NeedsAgreement:
 		s.Obstacle = scope.First + " cannot go first, since the policy loosens what all servers share, and so they all need the file"
 	case len(atRisk) > 0 && !request.Accept:
-		s.Obstacle, s.NeedsAcceptance = "its risks on "+finding.Some(atRisk)+" need --accept", true
+		s.Obstacle = "its risks on " + finding.Some(atRisk) + " need --accept"
 	}
 }
 
