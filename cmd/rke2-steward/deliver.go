@@ -64,7 +64,7 @@ func (j *job) deliver(command *cobra.Command, onlyPlans bool) error {
 	tellOfWithdrawal(ctx, summary)
 	if err != nil {
 		if installed != nil {
-			fmt.Fprintln(stderr, "A node that has the file goes on to apply it. `rke2-steward rollback --cluster` takes it back.")
+			fmt.Fprintln(stderr, "Some nodes may have the file. The same command finishes the rollout, and `rke2-steward rollback --cluster` takes it back.")
 		}
 		return err
 	}
@@ -157,6 +157,8 @@ func (r deliveryReport) print(file string, onlyPlans bool) {
 	case !r.Installed:
 	case has(store.RequestFailed):
 		printLine("`rke2-steward rollback --cluster` takes the file back from the nodes that have it.")
+	case has(store.RequestDeclined):
+		printLine("Once that is put right, the same command finishes the rollout. `rke2-steward rollback --cluster` takes the file back.")
 	case has(fleet.Unable) || has(fleet.Unfinished):
 		printLine("The same command brings the other nodes up to date, once they can take it.")
 	}

@@ -111,7 +111,7 @@ func obstacleToFile(node *observe.Node, request store.Request, parcel kube.Parce
 		const message = "someone has saved another %s there, on %s; carry that over, or replace it with --overwrite"
 		return fmt.Errorf(message, policy.Path, file.Modified.Format("2006-01-02 15:04 MST"))
 	case held != nil && held.Policy == request.Policy && !request.Retry:
-		return fmt.Errorf("this policy is held there: %s; add --retry", held.Reason)
+		return fmt.Errorf("this policy is held there: %s; `apply` tries it again with --retry", held.Reason)
 	}
 	return node.FS.CheckWritable(policy.Path)
 }
@@ -145,6 +145,9 @@ func (j *job) installParcel(ctx context.Context, facts gathered) error {
 	}
 	if isRecorded {
 		j.say(Message{Name: "install", Detail: parcel.Name + " is now " + policy.Path})
+		if own := node.State.Deliveries.By(taken.ID); own != nil {
+			own.IsPending = false
+		}
 		node.State.RetryOnRequest(taken.Request)
 		taken.GoOnAsApply()
 	}
@@ -154,7 +157,9 @@ func (j *job) installParcel(ctx context.Context, facts gathered) error {
 // confirmJudgement fails unless the node is as it was when it judged the file.
 func (j *job) confirmJudgement(ctx context.Context, node *observe.Node, parcel kube.Parcel) error {
 	judged := node.State.Request.Judged
-	if present := node.PolicyFile(); present != judged.File && present != store.DigestOfFile(parcel.Data) || node.FS.BeingWritten(policy.Path) {
+	present := node.PolicyFile()
+	isExpected := present == judged.File || present == store.DigestOfFile(parcel.Data)
+	if !isExpected || node.FS.BeingWritten(policy.Path) {
 		return errors.New(policy.Path + " has changed there since the file was checked")
 	}
 	withDraft, err := j.Observer.Files(ctx, &observe.Draft{Name: parcel.Name, Data: parcel.Data})
@@ -210,15 +215,19 @@ func (j *job) takeFileBack(node *observe.Node) (done string, err error) {
 		return "", err
 	}
 
-	state.Restart = delivery.Restart
+	state.Restart, state.Restored = delivery.Restart, delivery.Replaced
+	changedFile := delivery.Replaced != delivery.File
 	state.Deliveries = state.Deliveries.Before(delivery.Request)
 	state.LiftHold()
 	// The earlier file may have been held, and a rollback must start nothing.
 	if restored, _ := policy.Decode(policy.Path, earlier); restored != nil && restored.Digest() != state.Current.Policy {
 		state.HoldBack(restored.Digest())
 	}
-	if earlier == nil {
+	switch {
+	case earlier == nil:
 		return "the delivered file is removed", nil
+	case !changedFile:
+		return "", nil
 	}
 	return "the file before the delivery is back", nil
 }

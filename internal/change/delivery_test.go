@@ -135,7 +135,7 @@ func TestRisksAreShownAndNeedAnAcceptance(t *testing.T) {
 	const cis = "rke2: {all: {profile: cis}}\n"
 	w := newWorld(t, 1, 1, 1)
 	sent := w.servers[0].deliver(delivery{text: cis})
-	contains(t, sent.survey.Obstacle, "risks on server-1 need --accept")
+	contains(t, sent.survey.Obstacle, "risks on server-1 need `apply --accept`")
 	contains(t, fmt.Sprint(sent.survey.Groups()), "new.yaml:1", "NetworkPolicies", "service account default", "no rollback undoes it", "restricted")
 	w.allHave("")
 
@@ -443,4 +443,67 @@ func BenchmarkDelivery(b *testing.B) {
 			b.ReportMetric(float64(idle.bytes)/float64(workers)/1024, "idle-KiB/worker")
 		})
 	}
+}
+
+func TestARollbackOfADeliveryThatIsRunAgainFinishesAndGoesNoFurther(t *testing.T) {
+	w := liveEverywhere(t, 1, 2, pinned)
+	server, away := w.servers[0], w.workers[1]
+	before := server.state().Current.Policy
+	server.deliver(delivery{text: pinned + everyKubelet})
+	away.powerOff()
+	equal(t, "the first ending", server.ask(rollAllBack).summary.Ending, fleet.Failed)
+	away.powerOn()
+	w.settle()
+	equal(t, "the second ending", server.ask(rollAllBack).summary.Ending, fleet.Succeeded)
+	for _, m := range w.machines {
+		equal(t, m.name+"'s file", m.disk.text(policy.Path), pinned)
+		equal(t, m.name+"'s policy", m.state().Current.Policy, before)
+	}
+}
+
+func TestARollbackOfADeliveryOfOtherWordsLeavesEveryNodeOnThePolicy(t *testing.T) {
+	w := liveEverywhere(t, 1, 1, pinned)
+	server := w.servers[0]
+	server.deliver(delivery{text: pinned + everyKubelet})
+	delivered := server.state().Current.Policy
+	server.deliver(delivery{text: pinned + everyKubelet + "# a comment\n", scope: fleet.Scope{Only: []string{"workers"}}})
+	server.ask(rollAllBack)
+	for _, m := range w.machines {
+		equal(t, m.name+"'s file", m.disk.text(policy.Path), pinned+everyKubelet)
+		equal(t, m.name+"'s policy", m.state().Current.Policy, delivered)
+	}
+	server.ask(rollAllBack)
+	for _, m := range w.machines {
+		equal(t, m.name+"'s file after another rollback", m.disk.text(policy.Path), pinned)
+	}
+}
+
+func TestAnEarlierDeliveryThatAPersonHasPutBackIsNotOverwritten(t *testing.T) {
+	w := newWorld(t, 1, 1, 1)
+	server, worker := w.servers[0], w.workers[0]
+	server.deliver(delivery{text: everyKubelet})
+	server.deliver(delivery{text: everyKubelet + mirror})
+	worker.save(everyKubelet)
+	w.settle()
+	equal(t, "the obstacle", server.deliver(delivery{text: everyKubelet + mirror + pinned}).survey.Obstacle, "it is refused by worker-1")
+	equal(t, "the file", worker.disk.text(policy.Path), everyKubelet)
+}
+
+func TestAPlanDoesNotBreakIntoADeliveryToWorkersAlone(t *testing.T) {
+	w := newWorld(t, 1, 1, 6)
+	server := w.servers[0]
+	sent := server.beginDelivering(delivery{text: everyKubelet, scope: fleet.Scope{Only: []string{"workers"}}})
+	w.until("a worker has the file", func() bool { return w.workers[0].disk.text(policy.Path) != "" })
+	contains(t, fmt.Sprint(server.deliver(delivery{text: mirror, onlyPlans: true}).err), "is under way")
+	equal(t, "the ending", sent.await().summary.Ending, fleet.Succeeded)
+}
+
+func TestAServerThatDeclinesADeliveryLateKeepsItFromFurtherWorkers(t *testing.T) {
+	w := newWorld(t, 1, 3, 6)
+	edited := w.servers[2]
+	sent := w.servers[0].beginDelivering(delivery{text: everyKubelet})
+	w.until("it has judged the file", func() bool { return edited.state().Request != nil && edited.state().Request.Judged != nil })
+	edited.edit("", "debug: true\n")
+	equal(t, "the ending", sent.await().summary.Ending, fleet.Failed)
+	equal(t, "the last worker's file", w.workers[5].disk.text(policy.Path), "")
 }

@@ -42,6 +42,8 @@ func (c connection) Ask(_ context.Context, node kube.Node, request store.Request
 	})
 }
 
+func (connection) IsSigned(node kube.Node) bool { return node.Distrust == "" }
+
 func (c connection) Withdraw(_ context.Context, node kube.Node) error {
 	return c.mark(node, "is no longer asked", func(object *nodeObject) { object.request = nil })
 }

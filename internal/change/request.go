@@ -91,9 +91,8 @@ func (j *job) takeRequest(node *observe.Node) {
 		state.RetryOnRequest(request)
 	}
 	state.Take(request, plan.Make(node, plan.ForCheck(node)).Content)
-	leavesPolicy := request.Kind == store.Rollback && request.Revision == ""
 	mayWriteFile := node.Cluster.Self.IsAskedByRoot && !j.RefusesFiles
-	if delivery := node.Delivered(); delivery != nil && delivery.Policy == request.Policy && leavesPolicy && mayWriteFile {
+	if delivery := node.Delivered(); delivery != nil && request.Undoes(*delivery) && mayWriteFile {
 		state.Request.TakesBack = delivery.Request
 	}
 	j.say(Message{Name: "request", Detail: fmt.Sprintf("%s is asked for by %s", request.Kind, request.Actor())})
@@ -102,7 +101,7 @@ func (j *job) takeRequest(node *observe.Node) {
 // stayBack ends a rollback on a node that has nothing to undo. The policy that the others leave must not start here afterwards.
 func (j *job) stayBack(facts gathered) {
 	request, state, file := j.intent.Request, facts.State, facts.Node.PolicyDigest()
-	isBeingLeft := request.Revision != "" || file == request.Policy
+	isBeingLeft := request.Revision != "" || file == request.Policy && !state.OnlyTakesWordsBack()
 	reason := "it does not run the policy that is being left"
 	if request.Revision != "" {
 		reason = "it is there already"
@@ -110,7 +109,7 @@ func (j *job) stayBack(facts gathered) {
 	if state.Current.Policy == "" {
 		reason = "it runs no policy"
 	}
-	if state.OnlyTakesWordsBack() {
+	if state.OnlyTakesWordsBack() && state.Current.Policy == request.Policy {
 		reason = "it ran this policy before the delivery"
 	}
 	if isBeingLeft && file != "" && file != state.Current.Policy && state.Held == nil {
@@ -185,7 +184,7 @@ func (j *job) reply(facts gathered, result store.RequestResult, reason string) {
 	request := state.Request
 	reason = rollout.ClipReason(node.Secrets.Scrub(reason))
 	request.Reply.Result, request.Reply.Reason = result, reason
-	if request.Accept {
+	if request.Accept && !request.HasParcel() {
 		state.Accepted = store.Acceptance{} // It must not outlive the request.
 	}
 	isTrouble := result == store.RequestDeclined || result == store.RequestFailed

@@ -148,7 +148,7 @@ func TestRKE2sOwnKeys(t *testing.T) {
 		server.sh("useradd -r -M -U -s /sbin/nologin etcd")
 
 		outputs := server.follow("cis.md")
-		contains(t, outputs[0], "Deployment/web", "NetworkPolicies", "service account default", "need --accept")
+		contains(t, outputs[0], "Deployment/web", "NetworkPolicies", "service account default", "need `apply --accept`")
 		var evidence struct {
 			Profile string
 			CIS     struct{ Controls, Untested int }

@@ -53,6 +53,7 @@ func (r *round) ask(ctx context.Context, node kube.Node) (err error) {
 		request.Ticket = outlook.Ticket
 	}
 	err = r.Cluster.Ask(ctx, node, request)
+	r.mayHaveAsked = r.mayHaveAsked || err == nil || !kube.Answered(err)
 	known.wasSent = err == nil
 	return err
 }
@@ -119,17 +120,12 @@ func (r *round) refusalOf(view View) error {
 	return nil
 }
 
-// requestUnderWay returns a request that some node is still to act on, or nil. A worker's word alone does not count.
+// requestUnderWay returns a request that some node is still to act on, or nil. A worker may write on its own Node, so there it must be signed.
 func (f *Fleet) requestUnderWay(view View) *store.Request {
-	for _, server := range view.Nodes {
-		if !server.IsServer() || server.Request == nil {
-			continue
-		}
-		isOpenOn := func(node kube.Node) bool {
-			return node.Ready && node.HasOpenRequest(f.Clock.Now()) && node.Request.ID == server.Request.ID
-		}
-		if slices.ContainsFunc(view.Nodes, isOpenOn) {
-			return server.Request
+	for _, node := range view.Nodes {
+		isOpen := node.Ready && node.HasOpenRequest(f.Clock.Now())
+		if isOpen && (node.IsServer() || f.Cluster.IsSigned(node)) {
+			return node.Request
 		}
 	}
 	return nil

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
@@ -38,36 +39,47 @@ func Compose(node *observe.Node, meant []kube.Node, ask store.Ask, patience time
 		request.Policy, request.Revision = goal.Policy, goal.Revision.Name()
 		return request, err
 	default:
-		var err error
-		request.Policy, err = policyToLeave(node, meant)
+		left, err := fileToLeave(node, meant)
+		request.Policy = left.Policy
+		if left.IsRewording {
+			request.Rewording = left.Made
+		}
 		return request, err
 	}
 	return request, nil
 }
 
-// policyToLeave is that of the file which was saved or delivered last. A delivery need not have reached this server.
-func policyToLeave(node *observe.Node, meant []kube.Node) (deploy.PolicyDigest, error) {
+// fileToLeave is the one that was saved or delivered last. A delivery need not have reached this server.
+// A file that was saved has only its Policy.
+func fileToLeave(node *observe.Node, meant []kube.Node) (kube.Delivered, error) {
 	delivered := rollout.LastDelivery(meant)
 	if !slices.ContainsFunc(meant, func(one kube.Node) bool { return one.Name == node.Name }) {
-		return sharedPolicy(meant, delivered)
+		return sharedFile(meant, delivered)
 	}
-	ownSince := node.Files.Stat(policy.Path).Modified
-	if own := node.Delivered(); own != nil {
-		ownSince = own.Made
-	}
-	if delivered.Made.After(ownSince) {
-		return delivered.Policy, nil
+	if delivered.Policy != "" && !delivered.Made.Before(ageOfFile(node)) {
+		return delivered, nil
 	}
 	// The file says which policy is being rolled out, even if this server's turn has not come yet.
 	own := cmp.Or(node.PolicyDigest(), pending.InForce(node.Run).Policy)
 	if own == "" {
-		return "", errors.New("this server has no policy to leave; name a revision, or `none`")
+		return kube.Delivered{}, errors.New("this server has no policy to leave; name a revision, or `none`")
 	}
-	return own, nil
+	return kube.Delivered{Policy: own}, nil
 }
 
-// sharedPolicy is policyToLeave for nodes that this server is not among.
-func sharedPolicy(nodes []kube.Node, delivered kube.Delivered) (deploy.PolicyDigest, error) {
+// ageOfFile is when the node's file was saved or delivered. One that a rollback has put back is older than any delivery that a node still has.
+func ageOfFile(node *observe.Node) time.Time {
+	if own := node.Delivered(); own != nil {
+		return own.Made
+	}
+	if node.PolicyFile() == node.State.Restored {
+		return time.Time{}
+	}
+	return node.Files.Stat(policy.Path).Modified
+}
+
+// sharedFile is fileToLeave for nodes that this server is not among.
+func sharedFile(nodes []kube.Node, delivered kube.Delivered) (kube.Delivered, error) {
 	policies := sets.New[deploy.PolicyDigest]()
 	isAllDelivered := true
 	for _, node := range nodes {
@@ -78,13 +90,13 @@ func sharedPolicy(nodes []kube.Node, delivered kube.Delivered) (deploy.PolicyDig
 	}
 	switch {
 	case len(policies) == 0:
-		return "", errors.New("none of these nodes has a policy to leave")
+		return kube.Delivered{}, errors.New("none of these nodes has a policy to leave")
+	case isAllDelivered || len(policies) == 1 && policies.Has(delivered.Policy):
+		return delivered, nil
 	case len(policies) == 1:
-		return policies.UnsortedList()[0], nil
-	case isAllDelivered:
-		return delivered.Policy, nil
+		return kube.Delivered{Policy: policies.UnsortedList()[0]}, nil
 	}
-	return "", errors.New("these nodes have different policies, so it is not clear which to leave; name fewer nodes, or a revision")
+	return kube.Delivered{}, errors.New("these nodes have different policies, so it is not clear which to leave; name fewer nodes, or a revision")
 }
 
 // ParcelOf packs a file for the other nodes. It vouches for this server's own file, unless someone has changed that since a delivery.
@@ -111,6 +123,8 @@ func Describe(request store.Request) string {
 		return fmt.Sprintf("accept and apply policy %s", request.Policy)
 	case request.Kind == store.Apply:
 		return fmt.Sprintf("apply policy %s", request.Policy)
+	case !request.Rewording.IsZero():
+		return fmt.Sprintf("take back the last delivery of policy %s", request.Policy)
 	case request.Revision == "":
 		return fmt.Sprintf("go back from policy %s", request.Policy)
 	case request.Revision == deploy.NoRevision:

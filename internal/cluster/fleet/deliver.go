@@ -38,21 +38,20 @@ type Survey struct {
 func (f *Fleet) Deliver(ctx context.Context, delivery Delivery) (survey Survey, installed *Summary, err error) {
 	shipment := &kube.Shipment{}
 	mayBeInCluster := false
-	survey, installed, err = f.deliver(ctx, delivery, shipment, func() (err error) {
+	defer func() {
+		if mayBeInCluster {
+			f.Discard(ctx)
+		}
+	}()
+	// The cluster holds one file at a time, so this one is sent only once no other request is under way.
+	send := func() (err error) {
 		if shipment.Digest == "" {
 			mayBeInCluster = true
 			*shipment, err = f.Cluster.Ship(ctx, delivery.Parcel)
 		}
 		return err
-	})
-	if mayBeInCluster {
-		f.Discard(ctx)
 	}
-	return survey, installed, err
-}
 
-// deliver calls send, which sets the shipment, once no other request is under way. That one's file may be in the cluster until then.
-func (f *Fleet) deliver(ctx context.Context, delivery Delivery, shipment *kube.Shipment, send func() error) (survey Survey, installed *Summary, err error) {
 	planning := &round{Fleet: f, request: delivery.Request, scope: Scope{Only: f.Scope.Only}, shipment: shipment, isQuiet: true}
 	if survey.Summary, err = planning.run(ctx, send); err != nil {
 		return survey, nil, err
@@ -76,6 +75,9 @@ func (f *Fleet) deliver(ctx context.Context, delivery Delivery, shipment *kube.S
 	workers := slices.DeleteFunc(slices.Clone(planning.last.Nodes), kube.Node.IsServer)
 	installing.mostWorkers = delivery.AtOnce.Of(len(workers)) + spare
 	summary, err := installing.run(ctx, delivery.Prepare)
+	if !installing.mayHaveAsked {
+		return survey, nil, err
+	}
 	return survey, &summary, err
 }
 
@@ -132,13 +134,13 @@ func (s *Survey) judge(request store.Request, view View, scope Scope) {
 	case len(ready) == 0:
 		s.Obstacle = "it can reach no node"
 	case isHalted && !request.Retry:
-		s.Obstacle = fmt.Sprintf("this policy failed on %s: %s; change it, or add --retry", halt.Node, halt.Reason)
+		s.Obstacle = fmt.Sprintf("this policy failed on %s: %s; change it, or give `apply` --retry", halt.Node, halt.Reason)
 	case scope.First != "" && !slices.Contains(ready, scope.First):
 		s.Obstacle = "it cannot reach " + scope.First + ", which is to go first"
 	case scope.First != "" && first.Outlook.NeedsAgreement:
 		s.Obstacle = scope.First + " cannot go first, since the policy loosens what all servers share, and so they all need the file"
 	case len(atRisk) > 0 && !request.Accept:
-		s.Obstacle = "its risks on " + finding.Some(atRisk) + " need --accept"
+		s.Obstacle = "its risks on " + finding.Some(atRisk) + " need `apply --accept`"
 	}
 }
 

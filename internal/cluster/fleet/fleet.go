@@ -22,6 +22,7 @@ type Cluster interface {
 	Nodes(ctx context.Context) ([]kube.Node, error)
 	CallRoll(ctx context.Context, node string, call kube.RollCall) error
 	Ask(ctx context.Context, node kube.Node, request store.Request) error
+	IsSigned(node kube.Node) bool
 	Withdraw(ctx context.Context, node kube.Node) error
 	NodesSince(ctx context.Context, version string) (kube.NodeChanges, error)
 	Ship(ctx context.Context, parcel kube.Parcel) (kube.Shipment, error)

@@ -57,6 +57,8 @@ type round struct {
 	// isQuiet keeps the nodes' steps from being said.
 	isQuiet bool
 	last    View
+	// mayHaveAsked says that a write of the request has got through, or has had no answer.
+	mayHaveAsked bool
 
 	// These are for a request with a file. surveyed is what each node has made of the file, once it is to be installed.
 	shipment *kube.Shipment
@@ -95,7 +97,7 @@ func (r *round) run(ctx context.Context, prepare func() error) (Summary, error) 
 }
 
 func (r *round) isOver(ctx context.Context, view View) bool {
-	failure := cmp.Or(rollout.FailureOf(r.request.ID, view.Nodes), r.failureOfFirst())
+	failure := cmp.Or(rollout.FailureOf(r.request.ID, view.Nodes), r.failureOfFirst(), r.refusalOfServer(view))
 	var awaited []string
 	var givenUp []kube.Node
 	for _, node := range r.scope.Of(view.Nodes) {
@@ -129,6 +131,17 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 func (r *round) failureOfFirst() string {
 	if r.awaitsFirst() && r.progressOf(r.scope.First).result.Result != "" {
 		return r.scope.First + " was to go first and has not succeeded, so no other node begins"
+	}
+	return ""
+}
+
+// refusalOfServer says that a server has declined a file that it had been ready for, or is "".
+func (r *round) refusalOfServer(view View) string {
+	for _, node := range view.Nodes {
+		hasDeclined := node.IsServer() && node.ReplyTo(r.request.ID).Result == store.RequestDeclined
+		if hasDeclined && r.request.Kind == store.Deliver && r.request.Lasts(r.Clock.Now()) {
+			return node.Name + " has declined, so no other node is given the file"
+		}
 	}
 	return ""
 }

@@ -129,7 +129,8 @@ func (c *Client) KeyFor(shipment Shipment, node Node) (*store.ParcelKey, error) 
 // Receive reads the parcel that a request names, and opens it with the key of the kubelet's serving certificate.
 func (c *Client) Receive(ctx context.Context, named store.ParcelKey, own *ecdsa.PrivateKey) (Parcel, error) {
 	secret, err := get[struct{ Data map[string][]byte }](ctx, c, call{path: parcelPath})
-	if IsNotFound(err) || err == nil && digestOfParcel(secret.Data[parcelField]) != named.Digest {
+	isReplaced := err == nil && digestOfParcel(secret.Data[parcelField]) != named.Digest
+	if IsNotFound(err) || isReplaced {
 		return Parcel{}, ErrOtherParcel
 	}
 	if err != nil {
@@ -141,7 +142,8 @@ func (c *Client) Receive(ctx context.Context, named store.ParcelKey, own *ecdsa.
 	}
 	heading, data, _ := bytes.Cut(text, []byte("\n"))
 	parcel := Parcel{Data: data}
-	return parcel, json.Unmarshal(heading, &parcel)
+	err = json.Unmarshal(heading, &parcel)
+	return parcel, err
 }
 
 func decrypt(encrypted []byte, named store.ParcelKey, own *ecdsa.PrivateKey) ([]byte, error) {

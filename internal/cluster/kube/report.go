@@ -69,6 +69,8 @@ type Report struct {
 type Delivered struct {
 	Policy deploy.PolicyDigest `json:"policy"`
 	Made   time.Time           `json:"made"`
+	// IsRewording says that the node ran the policy before.
+	IsRewording bool `json:"isRewording,omitempty"`
 }
 
 // NextStart is a node's answer to "would RKE2's next start work?". Its JSON form is promised to users.

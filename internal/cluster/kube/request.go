@@ -141,6 +141,12 @@ func (c *Client) Ask(ctx context.Context, node Node, request store.Request) erro
 	return c.annotate(ctx, node, requestAnnotation, new(jsonText(sealed)))
 }
 
+// IsSigned reports whether the request on a Node is one that the node may act on.
+func (c *Client) IsSigned(node Node) bool {
+	node.checkRequest(c.trusted)
+	return node.sealed != nil && node.Distrust == ""
+}
+
 // Withdraw takes the request off a Node. It fails if the Node has changed since it was read, as it has if another request is on it.
 func (c *Client) Withdraw(ctx context.Context, node Node) error {
 	return c.annotate(ctx, node, requestAnnotation, nil)

@@ -59,8 +59,12 @@ func rollbacks(nodes []kube.Node) (found finding.List) {
 // LastDelivery is the newest delivery whose file one of some nodes has. It has no Policy if there is none.
 func LastDelivery(nodes []kube.Node) (last kube.Delivered) {
 	for _, node := range nodes {
-		if said := node.Said(); said != nil && said.Delivered.Made.After(last.Made) {
+		switch said := node.Said(); {
+		case said == nil:
+		case said.Delivered.Made.After(last.Made):
 			last = said.Delivered
+		case said.Delivered.Made.Equal(last.Made):
+			last.IsRewording = last.IsRewording || said.Delivered.IsRewording
 		}
 	}
 	return last

@@ -1,6 +1,8 @@
 package rollout
 
 import (
+	"strings"
+
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
@@ -8,7 +10,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
-	"strings"
 )
 
 // mostWhitelistBytes bounds a report. Some four hundred whitelists fit.
@@ -40,7 +41,7 @@ func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence
 	report.Reply = replyOf(node)
 	report.Entries = entriesOf(node)
 	if delivery := node.Delivered(); delivery != nil {
-		report.Delivered = kube.Delivered{Policy: delivery.Policy, Made: delivery.Made}
+		report.Delivered = kube.Delivered{Policy: delivery.Policy, Made: delivery.Made, IsRewording: delivery.IsRewording}
 	}
 	report.Presence = presence
 	report.Unmanaged = isUnmanaged

@@ -68,16 +68,21 @@ type Delivery struct {
 	Restart  *restart.Rules `json:"restart,omitempty"`
 	// IsRewording says that the file before it asked for the same policy in other words, and that this was in force.
 	IsRewording bool `json:"isRewording,omitempty"`
+	// IsPending says that the file may not have been written. A delivery is recorded before that.
+	IsPending bool `json:"isPending,omitempty"`
 }
 
-// Deliveries are the oldest first. One is recorded before its file is written, so the last need not have been installed.
+// Deliveries are the oldest first.
 type Deliveries []Delivery
 
-// Of returns the last delivery of a file, or nil.
+// Of returns the last delivery that was installed, if that is of a file, or else nil. Only a person puts an earlier file back.
 func (d Deliveries) Of(file FileDigest) *Delivery {
 	for i, delivery := range slices.Backward(d) {
 		if delivery.File == file {
 			return &d[i]
+		}
+		if !delivery.IsPending {
+			break
 		}
 	}
 	return nil
@@ -106,7 +111,7 @@ func (d Deliveries) indexOf(request RequestID) int {
 // Record adds a delivery to a state, and keeps a copy of the file that it replaces, which is nil if there is none.
 func (s Store) Record(state *State, delivery Delivery, replaced []byte) error {
 	const mostKept = 10
-	delivery.Replaced = DigestOfFile(replaced)
+	delivery.Replaced, delivery.IsPending = DigestOfFile(replaced), true
 	if replaced != nil {
 		if err := s.writeIfChanged(PartName(delivery.Replaced).in(partsDir), replaced); err != nil {
 			return err
@@ -133,6 +138,8 @@ func (s *State) OnlyTakesWordsBack() bool {
 	if s.Request == nil {
 		return false
 	}
-	delivery := s.Deliveries.By(s.Request.TakesBack)
-	return delivery != nil && delivery.IsRewording
+	if delivery := s.Deliveries.By(s.Request.TakesBack); delivery != nil {
+		return delivery.IsRewording
+	}
+	return !s.Request.Rewording.IsZero()
 }

@@ -38,6 +38,8 @@ type Request struct {
 	// Losses are the particular losses of protection that the person was shown.
 	Losses []deploy.LossID `json:"losses,omitempty"`
 	Retry  bool            `json:"retry,omitempty"`
+	// Rewording, if set, limits a rollback to the delivery that was made then, which gave some node its policy in other words.
+	Rewording time.Time `json:"rewording,omitzero"`
 	// Keep is for a release, and OnlyPending for a restart.
 	Keep        bool `json:"keep,omitempty"`
 	OnlyPending bool `json:"onlyPending,omitempty"`
@@ -68,6 +70,12 @@ func (r Request) HasParcel() bool { return r.Kind == Plan || r.Kind == Deliver }
 
 // NeedsRoot reports whether only root on a server may make the request.
 func (r Request) NeedsRoot() bool { return r.HasParcel() || r.Kind == Release }
+
+// Undoes reports whether the request is a rollback that takes a delivery back.
+func (r Request) Undoes(delivery Delivery) bool {
+	leavesPolicy := r.Kind == Rollback && r.Revision == "" && r.Policy == delivery.Policy
+	return leavesPolicy && (r.Rewording.IsZero() || r.Rewording.Equal(delivery.Made))
+}
 
 // Actor is who the history names for all that is done on this request, and for nothing else.
 func (r Request) Actor() Actor {

@@ -39,6 +39,8 @@ type State struct {
 	Request    *TakenRequest `json:"request,omitempty"`
 	Taken      []RequestID   `json:"taken,omitempty"`
 	Deliveries Deliveries    `json:"deliveries,omitempty"`
+	// Restored is the file that the last rollback of a delivery has put back. That is no newer for having been written then.
+	Restored FileDigest `json:"restored,omitempty"`
 	// Backoff spaces out changes that were given up before their commit, and Setbacks the chores that failed.
 	Backoff  Backoff           `json:"backoff,omitzero"`
 	Setbacks map[Chore]Backoff `json:"setbacks,omitempty"`
