@@ -124,9 +124,9 @@ func TestRKE2sOwnKeys(t *testing.T) {
 	l.story("a policy that stops etcd is rolled back, and one that does not is proven", func(l lab) {
 		t, server := l.t, l.server(1)
 		server.write("/root/policy.yaml", "rke2: {servers: {etcd-arg: ['listen-client-urls=https://127.0.0.1:12379']}}\nrestart: {timeout: 60s}\n")
-		contains(t, server.exits(1, deliver), "failed", "rollback --cluster")
+		contains(t, server.exits(1, deliver+" --accept"), "failed", "rollback --cluster")
 		server.await("held")
-		server.sh("rke2-steward rollback --cluster")
+		server.sh("rke2-steward rollback --cluster; kubectl wait --for=condition=Ready nodes --all --timeout=2m")
 
 		server.write("/root/policy.yaml", "rke2: {servers: {etcd-arg: [heartbeat-interval=400], tls-san: [api.example.test]}}\n")
 		server.sh(deliver)
@@ -134,7 +134,7 @@ func TestRKE2sOwnKeys(t *testing.T) {
 	})
 	l.story("a hand edit of the scheduler is adopted", func(l lab) {
 		t, server := l.t, l.server(1)
-		server.sh(`sed -i 's/^\( *\)- --profiling=false/&\n\1- --kube-api-qps=70/' /var/lib/rancher/rke2/agent/pod-manifests/kube-scheduler.yaml`)
+		server.sh(`sed -i 's/^\( *\)- --secure-port=10259/&\n\1- --kube-api-qps=70/' /var/lib/rancher/rke2/agent/pod-manifests/kube-scheduler.yaml`)
 		server.eventually("rke2-steward check | grep kube-api-qps=70")
 		contains(t, server.sh("rke2-steward adopt >/root/policy.yaml; cat /root/policy.yaml"), "kube-scheduler-arg: [kube-api-qps=70]")
 		server.sh(deliver)

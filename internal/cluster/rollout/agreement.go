@@ -74,9 +74,6 @@ func shortDigest(text string) string {
 	return fmt.Sprintf("%x", sum[:4])
 }
 
-// ofOneNode matches the flags whose value is meant to differ from node to node.
-var ofOneNode = regexp.MustCompile(`(^|-)(address|ip|urls)$|^(hostname-override|provider-id|name|node-labels|register-with-taints|initial-cluster(-state)?)$`)
-
 // ownFlags gives a digest for each flag in the node's own config. That of a secret is of its mask, so that it cannot be guessed at.
 func ownFlags(node observe.Machine) map[string]string {
 	const mostFlags = 100
@@ -88,7 +85,7 @@ func ownFlags(node observe.Machine) map[string]string {
 			// What is not a flag's name may be a secret that has slipped out of its place.
 			isShown := flagName.MatchString(flag.Name) && node.Secrets.Scrub(flag.Spelling()) == flag.Spelling()
 			name := fmt.Sprintf("%s --%s", component.Name, flag.Name)
-			if isShown && !ofOneNode.MatchString(flag.Name) && len(digests) < mostFlags && digests[name] == "" {
+			if isShown && !rke2.IsFlagOfOneNode(flag.Name) && len(digests) < mostFlags && digests[name] == "" {
 				read := rke2.Flag{Name: flag.Name, Value: reading.Text(flag.Name)}
 				digests[name] = shortDigest(node.Secrets.Scrub(read.Shown()))
 			}

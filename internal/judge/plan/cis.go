@@ -9,22 +9,22 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
-// reviewMoveToCIS is for a node that has run without the profile. The checks find what the host lacks, and the preview what Pod Security would refuse.
-func (p *Plan) reviewMoveToCIS(node observe.Machine) {
-	before, after := p.Pending.Loaded.Config, p.After.Config
-	if !p.Restart || before.CIS() || !after.CIS() {
-		return
+// risksOfMoveToCIS are for a node that has run without the profile. The checks find what the host lacks, and the preview what Pod Security would refuse.
+func (p *Plan) risksOfMoveToCIS(node observe.Machine, before rke2.Config) (found finding.List) {
+	after := p.After.Config
+	if before.CIS() || !after.CIS() {
+		return nil
 	}
 	profile := after.Value(rke2.KeyProfile)
 	if after.Ours(profile.Place) {
 		profile.Place = p.partAt(profile.Place).Origin
 	}
 	if profile.File == "" {
-		return // The profile is that of the revision in force, which RKE2 was only started without.
+		return nil // The profile is that of the revision in force, which RKE2 was only started without.
 	}
 
 	if node.Role.HasAPIServer() {
-		p.Findings.Add(
+		found.Add(
 			finding.CannotBeUndone.At(profile.Place, "profile %s has RKE2 add NetworkPolicies to default, kube-public and kube-system", profile.Text).
 				So("Their pods then take traffic only from their own namespace, except for DNS, ingress, metrics-server and the snapshot webhook. "+
 					"The first server does this to the whole cluster, and no rollback undoes it.").
@@ -34,8 +34,9 @@ func (p *Plan) reviewMoveToCIS(node observe.Machine) {
 				Do("give such pods a service account of their own first"))
 	}
 	if node.Role.HasEtcd() && before.Text(rke2.KeyProfile) == "" {
-		p.Findings.Add(etcdUserFindings(node, profile)...)
+		found.Add(etcdUserFindings(node, profile)...)
 	}
+	return found
 }
 
 // strictUmask matches a process's status if others cannot enter the folders that the process makes.

@@ -14,12 +14,11 @@ import (
 
 // reviewHarm finds the risks in what a change newly sets. So what is live stays live.
 func (p *Plan) reviewHarm(node *observe.Node, request Request) {
+	p.reviewKeys(node)
 	if p.Kind == store.Release || !node.Role.HasAPIServer() && !p.Restart {
 		return
 	}
 	p.reviewPolicysFlags(node)
-	p.reviewOwnKeys(node)
-	p.reviewMoveToCIS(node.Machine)
 	// To load their own edits is what a person asks for with `restart`.
 	isAskedFor := request.Kind == store.Restart && !request.Unattended()
 	for _, risk := range p.risksOfLoadedEdits(node.Snapshot) {
@@ -28,6 +27,20 @@ func (p *Plan) reviewHarm(node *observe.Node, request Request) {
 			p.Findings.Add(risk)
 		case !slices.Contains(p.graveEdits, risk): // which has its warning already
 			p.Findings.Add(risk.As(finding.Warning))
+		}
+	}
+}
+
+// reviewKeys holds a change on a node that has run. Where there are only files, it says what such a node would ask.
+func (p *Plan) reviewKeys(node *observe.Node) {
+	switch {
+	case p.Restart:
+		p.Findings.Add(p.risksOfKeys(node)...)
+		p.Findings.Add(p.risksOfMoveToCIS(node.Machine, p.Pending.Loaded.Config)...)
+	case !node.Live && p.Kind != store.Release:
+		before := node.Base.WithSettings(p.From.Settings)
+		for _, risk := range slices.Concat(p.risksOfKeys(node), p.risksOfMoveToCIS(node.Machine, before)).With(finding.Error) {
+			p.Findings.Add(risk.As(finding.Info).Do("a node that has run needs --accept for this"))
 		}
 	}
 }

@@ -12,15 +12,17 @@ import (
 // A block has two kinds of key. Some point at what the steward renders. The others are RKE2's own keys, which the policy
 // passes on as they are. The base with those is the ground: what the rest of the policy is laid over.
 
-// renderedKeys are of the first kind.
-var renderedKeys = []string{KeyPodSecurityFile, KeyAPIServerArg, KeyAPIServerMount, KeyPrivateRegistry}
+// IsRenderedKey reports whether a key is of the first kind.
+func IsRenderedKey(key string) bool {
+	return slices.Contains([]string{KeyPodSecurityFile, KeyAPIServerArg, KeyAPIServerMount, KeyPrivateRegistry}, key)
+}
 
 // Ground is the base, with RKE2's own keys from the block on the disk.
 func (s *Snapshot) Ground() Config {
 	var own []Entry
 	for _, source := range s.Config.Sources {
 		for _, entry := range source.Entries {
-			if source.Ours(entry.Place) && !slices.Contains(renderedKeys, entry.Key) {
+			if source.Ours(entry.Place) && !IsRenderedKey(entry.Key) {
 				own = append(own, entry)
 			}
 		}

@@ -2,6 +2,7 @@ package rke2
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -128,7 +129,12 @@ func IsIdentityKey(key string) bool {
 		}, key)
 }
 
-// SubjectOf is what an item of a list is about: its flag, label, variable or path in the pod, or else all of it.
+var ofOneNode = regexp.MustCompile(`(^|-)(address|ip|urls)$|^(hostname-override|provider-id|name|node-labels|register-with-taints|initial-cluster(-state)?)$`)
+
+// IsFlagOfOneNode reports whether a flag's value is meant to differ from node to node.
+func IsFlagOfOneNode(name string) bool { return ofOneNode.MatchString(name) }
+
+// SubjectOf is what an item of a list is about: its flag, label, taint with its effect, variable or path in the pod, or else all of it.
 func SubjectOf(key, item string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(item, "--"), "=")
 	flag := ParseFlag(name, finding.Place{})
@@ -142,7 +148,11 @@ func SubjectOf(key, item string) string {
 			return strings.Split(item, ":")[1]
 		}
 	}
-	isNamed := key == KeyNodeLabel || key == KeyNodeTaint || strings.HasPrefix(key, "control-plane-")
+	if taint, effect, hasEffect := strings.Cut(item, ":"); key == KeyNodeTaint && hasEffect && !strings.Contains(item, ",") {
+		name, _, _ = strings.Cut(taint, "=")
+		return name + ":" + effect
+	}
+	isNamed := key == KeyNodeLabel || strings.HasPrefix(key, "control-plane-")
 	if isNamed && !strings.Contains(item, ",") {
 		return name
 	}

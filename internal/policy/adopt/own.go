@@ -3,17 +3,20 @@ package adopt
 import (
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
 	"gopkg.in/yaml.v3"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
 )
@@ -79,6 +82,10 @@ func ownFlags(node *rke2.Snapshot) []store.HandEdit {
 
 // adoptOwn takes over one of the operator's own settings, unless the policy says it already or something would then run otherwise.
 func (a *adoption) adoptOwn(edit store.HandEdit) {
+	if err := a.obstacleTo(edit); err != nil {
+		a.note(edit.File+" "+edit.What, err)
+		return
+	}
 	change := func(root *yaml.Node) error { return apply(root, edit, a.scopeOf(edit)) }
 	merged, err := merge(a.Policy, change)
 	if err == nil {
@@ -130,12 +137,38 @@ func readingOf(node *rke2.Snapshot, component rke2.Component) map[string]string 
 
 // scopeOf is the path of the entry that a key goes in. Every node gets the policy, so what is this node's alone goes under its name.
 func (a *adoption) scopeOf(edit store.HandEdit) []string {
-	isOfNode := edit.Name == rke2.KeyNodeLabel || edit.Name == rke2.KeyNodeTaint
-	switch name := a.node.NodeName(); {
-	case isOfNode && name != "":
+	name := a.node.NodeName()
+	decoded, _ := policy.Decode(policy.Path, []byte(a.Policy))
+	isOverridden := policy.Settings[nodeconfig.Settings](decoded).SpeaksOf(name, edit.Name, edit.Value)
+	switch {
+	case name != "" && (isOfOneNode(edit) || isOverridden):
 		return []string{nodeconfig.Key, nodeconfig.ForNodes, name}
 	case a.node.Role == rke2.Worker:
 		return []string{nodeconfig.Key, nodeconfig.ForWorkers}
 	}
 	return []string{nodeconfig.Key, nodeconfig.ForServers}
+}
+
+// onAnyNode matches a list of addresses that every node has.
+var onAnyNode = regexp.MustCompile(`^((https?://)?(0\.0\.0\.0|127\.0\.0\.1|localhost|\[?::1?\]?)(:\d+)?,?)+$`)
+
+func isOfOneNode(edit store.HandEdit) bool {
+	flag := rke2.Flag{Name: edit.Name, Value: edit.Value}
+	if rke2.ComponentWithArgs(edit.Name).Name != "" {
+		flag = rke2.ParseFlag(edit.Value, finding.Place{})
+	}
+	isOwnAddress := rke2.IsFlagOfOneNode(flag.Name) && !onAnyNode.MatchString(flag.Value)
+	return isOwnAddress || edit.Name == rke2.KeyNodeLabel || edit.Name == rke2.KeyNodeTaint
+}
+
+// obstacleTo is why one of the operator's own settings stays in their config, or nil.
+func (a *adoption) obstacleTo(edit store.HandEdit) error {
+	readsBareOtherwise := edit.Name == rke2.KeyKubeletArg || edit.Name == rke2.KeyEtcdArg
+	switch {
+	case isOfOneNode(edit) && (edit.Kind == store.SetsFlag || a.node.NodeName() == ""):
+		return errors.New("it is this node's alone, and other nodes would get it too")
+	case readsBareOtherwise && !strings.Contains(edit.Value, "="):
+		return errors.New("it has no =, and so would mean something else in the policy; write it as name=value")
+	}
+	return nil
 }

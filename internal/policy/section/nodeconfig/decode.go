@@ -110,7 +110,7 @@ func bySubject(key string, items []yamldoc.Node) map[string][]string {
 	return texts
 }
 
-// decodeEntry takes the role that has every key which the entry may have.
+// decodeEntry refuses the keys that a role does not use.
 func decodeEntry(d *decode.Decoder, given yamldoc.Node, role rke2.Role) Entry {
 	entry := Entry{}
 	for _, field := range given.Fields {
@@ -162,6 +162,9 @@ func decodeItems(d *decode.Decoder, key string, given yamldoc.Node) []yamldoc.No
 		item := yamldoc.String(spelling(key, value), value.Place)
 		if item.Text == "" || strings.ContainsFunc(item.Text, unicode.IsControl) {
 			d.Invalid(item, "write one line of text, or remove it", "a value of %s is empty, or has several lines", key)
+		}
+		if hasSecret(item.Text) {
+			d.Found.Add(finding.KeyRefused.At(item.Place, "a value of %s has a secret in it", key).So("%s", ofSecret.why).Do("%s", ofSecret.instead))
 		}
 		if component := rke2.ComponentWithArgs(key); component.Name != "" {
 			item = decodeFlag(d, component, item)

@@ -20,9 +20,10 @@ const inOwnConfig = "set it in the node's own config.yaml"
 
 var (
 	ofIdentity = refusal{"It says who the node is, how it is reached or where its data lives, and no rollback could take that back.", inOwnConfig}
-	ofMakeUp   = refusal{"It says what the cluster is made of, which cannot change one node at a time.", inOwnConfig + ", on every server alike"}
+	ofMakeUp   = refusal{"It says what the cluster is made of, which cannot change one node at a time.", "set it in config.yaml itself"}
 	ofOneTime  = refusal{"It is a switch for one start, and the policy would repeat it at every start.", "run `rke2 server --cluster-reset` by hand, as RKE2's docs say"}
-	ofSecret   = refusal{"It is a credential, and the steward keeps and shows its block.", "name a Secret with etcd-s3-config-secret, or " + inOwnConfig}
+	ofSecret   = refusal{"It is a credential, and the steward keeps and shows its block.", inOwnConfig}
+	ofS3Secret = refusal{ofSecret.why, "name a Secret with etcd-s3-config-secret, or " + inOwnConfig}
 )
 
 // sectionOfKey has the keys that another section of the policy sets.
@@ -36,8 +37,10 @@ var sectionOfKey = map[string]string{
 var (
 	identityKeys = strings.Fields(`bind-address cloud-provider-config cloud-provider-name config container-runtime-endpoint kubelet-path
 		lb-server-port node-external-dns node-external-ip node-internal-dns node-name-from-cloud-provider-metadata`)
-	makeUpKeys = strings.Fields(`disable-agent disable-cloud-controller disable-controller-manager disable-kube-proxy disable-scheduler
-		ingress-controller multi-cluster-cidr`)
+	// A server does not start if it differs from the one that it joins in some of these.
+	makeUpKeys = strings.Fields(`cluster-cidr cluster-dns cluster-domain cni disable-agent disable-apiserver disable-cloud-controller
+		disable-controller-manager disable-etcd disable-kube-proxy disable-scheduler egress-selector-mode embedded-registry
+		ingress-controller multi-cluster-cidr secrets-encryption secrets-encryption-provider service-cidr supervisor-metrics`)
 )
 
 func refusalOfKey(key string) refusal {
@@ -46,12 +49,12 @@ func refusalOfKey(key string) refusal {
 		return refusal{"Another section of the policy owns it.", "use " + sectionOfKey[key]}
 	case strings.HasPrefix(key, "cluster-reset"):
 		return ofOneTime
-	case rke2.IsIdentityKey(key) || slices.Contains(identityKeys, key):
-		return ofIdentity
 	case slices.Contains(makeUpKeys, key):
 		return ofMakeUp
+	case rke2.IsIdentityKey(key) || slices.Contains(identityKeys, key):
+		return ofIdentity
 	case secret.IsName(key) && key != "etcd-s3-config-secret":
-		return ofSecret
+		return ofS3Secret
 	}
 	return refusal{}
 }
@@ -82,8 +85,11 @@ func refusalOfFlag(program rke2.Program, name string) refusal {
 // TakesItem reports whether the section may have one value of a key.
 func TakesItem(key, item string) bool {
 	flag := rke2.ParseFlag(item, finding.Place{})
-	return Takes(key) && !refusalOfFlag(rke2.ComponentWithArgs(key).Name, flag.Name).refuses()
+	return Takes(key) && !refusalOfFlag(rke2.ComponentWithArgs(key).Name, flag.Name).refuses() && !hasSecret(item)
 }
+
+// hasSecret is true of a login in a URL, and of a variable or a flag whose name says that its value is a secret.
+func hasSecret(item string) bool { return secret.Mask(item) != item }
 
 func schemaOfKey(key string) yamldoc.Schema {
 	switch rke2.TypeOf(key) {

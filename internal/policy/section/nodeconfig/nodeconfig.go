@@ -2,6 +2,7 @@
 package nodeconfig
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -83,9 +84,28 @@ func expect(node *rke2.Snapshot, expect *store.Expectation) {
 	}
 }
 
-func effects(rollback section.Rollback) []string {
-	if rollback.Before.Role.HasAPIServer() && rollback.Before.Config.CIS() && !rollback.After.Config.CIS() {
-		return []string{"leaves the NetworkPolicies and the service accounts as the CIS profile has made them"}
+// effects are those of a rollback that its removal of a key does not show.
+func effects(rollback section.Rollback) (effects []string) {
+	role, before, after := rollback.Before.Role, rollback.Before.Config, rollback.After.Config
+	if role.HasAPIServer() && before.CIS() && !after.CIS() {
+		effects = append(effects, "leaves the NetworkPolicies and the service accounts as the CIS profile has made them")
 	}
-	return nil
+	if kept := after.Retention(rke2.KeyRetention); role.HasEtcd() && kept < before.Retention(rke2.KeyRetention) {
+		effects = append(effects, fmt.Sprintf("has RKE2 delete all but %s snapshots when it takes the next one", kept))
+	}
+	for _, label := range before.Texts(rke2.KeyNodeLabel) {
+		name := rke2.SubjectOf(rke2.KeyNodeLabel, label)
+		hasName := func(other string) bool { return rke2.SubjectOf(rke2.KeyNodeLabel, other) == name }
+		if !slices.ContainsFunc(after.Texts(rke2.KeyNodeLabel), hasName) {
+			effects = append(effects, fmt.Sprintf("leaves the label %s on the Node; `kubectl label node NAME %s-` removes it", name, name))
+		}
+	}
+	return effects
+}
+
+// SpeaksOf reports whether an entry under nodes gives a node what an item is about. No wider entry then has a say in it.
+func (s Settings) SpeaksOf(node, key, item string) bool {
+	return slices.ContainsFunc(s.EntriesOfNode(node), func(name string) bool {
+		return bySubject(key, s.Nodes[name][key].Items)[subjectOf(key, item)] != nil
+	})
 }

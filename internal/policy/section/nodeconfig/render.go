@@ -37,7 +37,7 @@ func (s Settings) Render(r *section.Renderer) {
 				r.Parts = append(r.Parts, part.OfSetting(written, item.Text, item.Place))
 			}
 		}
-		if key == rke2.KeyNodeLabel || key == rke2.KeyNodeTaint {
+		if key == rke2.KeyNodeTaint {
 			r.Findings.Add(onlyAtRegistration(r, key, values[key]))
 		}
 	}
@@ -113,7 +113,7 @@ func onlyAtRegistration(r *section.Renderer, key string, items []yamldoc.Node) f
 	}
 	found := finding.OnlyAtRegistration.At(items[0].Place, "%s acts only when a node first registers", key).
 		So("A Node that exists keeps what it has, also after a restart.").
-		Do("for those, run `kubectl %s node`", strings.TrimPrefix(key, "node-"))
+		Do("for those, run `kubectl taint node`")
 	if r.Node.HasStarted() && slices.ContainsFunc(items, isNew) {
 		return found
 	}

@@ -10,16 +10,21 @@ import (
 func TestAKeyThatNothingJudgesOrNoRollbackUndoesNeedsAnAcceptance(t *testing.T) {
 	const before = "rke2: {all: {etcd-snapshot-retention: 9%s}}\n"
 	for keys, words := range map[string][]string{
-		", tls-san: a.test, debug: true":        nil,
-		", kubelet-arg: max-pods=4":             nil,
-		", selinux: false":                      nil,
-		", kubelet-arg: max-pods=2":             {"cluster-at-risk", "the kubelet has 3 pods"},
-		", pause-image: a.test/pause:1":         {"cluster-at-risk", "pause-image gains a.test/pause:1"},
-		", disable: rke2-ingress-nginx":         {"cannot-be-undone", "disable gains rke2-ingress-nginx"},
-		", etcd-s3-retention: 3":                {"cannot-be-undone", "falls from 9 to 3"},
-		", profile: cis":                        {"cannot-be-undone", "NetworkPolicies"},
-		", kubelet-arg: anonymous-auth=true":    {"anonymous-auth"},
-		", kubelet-arg: 'read-only-port=10255'": {"protection-lost"},
+		", tls-san: a.test, debug: true":           nil,
+		", kubelet-arg: max-pods=4":                nil,
+		", selinux: false":                         nil,
+		", kubelet-arg: max-pods=2":                {"cluster-at-risk", "the kubelet has 3 pods"},
+		", pause-image: a.test/pause:1":            {"cluster-at-risk", "pause-image gains a.test/pause:1"},
+		", disable: rke2-ingress-nginx":            {"cannot-be-undone", "disable gains rke2-ingress-nginx"},
+		", etcd-s3-retention: 3":                   {"cannot-be-undone", "falls from 9 to 3"},
+		", etcd-s3-retention: 0":                   nil,
+		", etcd-arg: heartbeat-interval=400":       nil,
+		", etcd-arg: unsafe-no-fsync=true":         {"cluster-at-risk", "unsafe-no-fsync of etcd"},
+		", kube-scheduler-arg: leader-elect=false": {"cluster-at-risk", "leader-elect of the scheduler"},
+		", etcd-s3-skip-ssl-verify: true":          {"cluster-at-risk", "etcd-s3-skip-ssl-verify"},
+		", profile: cis":                           {"cannot-be-undone", "NetworkPolicies"},
+		", kubelet-arg: anonymous-auth=true":       {"anonymous-auth"},
+		", kubelet-arg: 'read-only-port=10255'":    {"protection-lost"},
 	} {
 		t.Run(keys, func(t *testing.T) {
 			w, m := liveOn(t, fmt.Sprintf(before, ""))
@@ -65,4 +70,14 @@ func TestAFileThatAFlagOfThePolicyNamesIsAnInput(t *testing.T) {
 	m.is("live")
 	m.disk.put("/etc/scheduler.yaml", []byte(m.disk.text("/etc/scheduler.yaml")+"parallelism: 4\n"))
 	equal(t, "a restart is pending", m.status().RestartPending, true)
+}
+
+func TestAReleaseThatWouldHaveSnapshotsDeletedNeedsAnAcceptance(t *testing.T) {
+	_, m := liveOn(t, "rke2: {all: {etcd-snapshot-retention: 20}}\n")
+	refused := m.run(intent(store.Release))
+	refused.ends(Failed)
+	contains(t, fmt.Sprint(refused.outcome.Status.Findings), "falls from 20 to 5")
+	accepted := intent(store.Release)
+	accepted.Accept = true
+	m.run(accepted).ends(Done)
 }
