@@ -14,6 +14,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
 	"github.com/rke2-steward/rke2-steward/internal/show/terminal"
 )
 
@@ -53,8 +54,11 @@ func (j *job) deliver(command *cobra.Command, onlyPlans bool) error {
 		Parcel:    fleet.ParcelOf(node, draft),
 		AtOnce:    asked.Restart.MaxUnavailable,
 		OnlyPlans: onlyPlans,
-		Show:      func(survey fleet.Survey) { printGroups(j.progressWriter(), survey.Groups()) },
-		Prepare:   func() error { return j.retryIfAsked(ctx, request) },
+		Show: func(survey fleet.Survey) {
+			printGroups(j.progressWriter(), survey.Groups())
+			printFindingsTo(j.progressWriter(), policy.Settings[nodeconfig.Settings](asked).Unmatched(survey.Names))
+		},
+		Prepare: func() error { return j.retryIfAsked(ctx, request) },
 	})
 	summary := survey.Summary
 	if installed != nil {

@@ -96,8 +96,10 @@ func (j *job) assess(ctx context.Context, facts *gathered, request plan.Request)
 		RestartWaits:    found.RestartWaits,
 	}
 	if j.intent.Request != nil && !facts.begun() {
-		facts.Mismatch = mismatchWith(*j.intent.Request, node, found.Plan)
 		facts.HasNothingToLoad = j.intent.Request.OnlyPending && !found.Plan.LoadsSomething(node.Run)
+		if !facts.HasNothingToLoad {
+			facts.Mismatch = mismatchWith(*j.intent.Request, node, found.Plan)
+		}
 	}
 	j.inputs = inputsOf(node.Snapshot)
 }

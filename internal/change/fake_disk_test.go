@@ -101,6 +101,8 @@ func (d *disk) Outside(path string) string    { return path }
 func (d *disk) IsMountPoint(path string) bool { return path == d.mountPoint }
 func (d *disk) MakePrivateDir(string) error   { return nil }
 
+func (d *disk) Space(string) hostfs.Space { return hostfs.Space{Available: 20 << 30, Total: 100 << 30} }
+
 func (d *disk) CheckWritable(path string) error {
 	switch {
 	case path == d.mountPoint:

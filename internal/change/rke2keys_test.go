@@ -22,14 +22,19 @@ func TestAKeyThatNothingJudgesOrNoRollbackUndoesNeedsAnAcceptance(t *testing.T) 
 		", etcd-arg: unsafe-no-fsync=true":         {"cluster-at-risk", "unsafe-no-fsync of etcd"},
 		", kube-scheduler-arg: leader-elect=false": {"cluster-at-risk", "leader-elect of the scheduler"},
 		", etcd-s3-skip-ssl-verify: true":          {"cluster-at-risk", "etcd-s3-skip-ssl-verify"},
-		", profile: cis":                           {"cannot-be-undone", "NetworkPolicies"},
-		", kubelet-arg: anonymous-auth=true":       {"anonymous-auth"},
-		", kubelet-arg: 'read-only-port=10255'":    {"protection-lost"},
+		", kubelet-arg: 'eviction-hard=nodefs.available<15%,imagefs.available<100%,memory.available<1Gi'": nil,
+		", kubelet-arg: 'eviction-hard=nodefs.available<85%'":                                             {"cluster-at-risk", "nodefs.available<85%, and this node is below"},
+		", kubelet-arg: 'eviction-hard=memory.available<3Gi'":                                             {"cluster-at-risk", "memory.available<3Gi, and this node is below"},
+		", etcd-snapshot-schedule-cron: '0 */6 * *'":                                                      {"cluster-at-risk", "with the policy, etcd-snapshot-schedule-cron is not a schedule"},
+		", profile: cis":                        {"cannot-be-undone", "NetworkPolicies"},
+		", kubelet-arg: anonymous-auth=true":    {"anonymous-auth"},
+		", kubelet-arg: 'read-only-port=10255'": {"protection-lost"},
 	} {
 		t.Run(keys, func(t *testing.T) {
 			w, m := liveOn(t, fmt.Sprintf(before, ""))
 			m.edit("", "selinux: false\n")
 			m.run(intent(store.Restart)).ends(Done)
+			m.disk.put("/proc/meminfo", []byte("MemTotal: 8000000 kB\nMemFree: 9 kB\nMemAvailable: 2000000 kB\n"))
 			for _, pod := range []string{"a", "b", "c"} {
 				m.disk.put("/var/lib/kubelet/pods/"+pod+"/etc-hosts", nil)
 			}

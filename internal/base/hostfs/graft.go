@@ -79,6 +79,7 @@ func (g Graft) Outside(path string) string {
 func (Graft) Born(string) time.Time      { return time.Time{} }
 func (Graft) BeingWritten(string) bool   { return false }
 func (Graft) IsMountPoint(string) bool   { return false }
+func (Graft) Space(string) Space         { return Space{} }
 func (Graft) CheckWritable(string) error { return nil }
 
 // These change nothing.

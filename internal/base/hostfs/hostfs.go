@@ -34,6 +34,7 @@ type Reader interface {
 	BeingWritten(path string) bool
 	IsMountPoint(path string) bool
 	CheckWritable(path string) error
+	Space(path string) Space
 	Outside(path string) string
 }
 

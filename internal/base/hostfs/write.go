@@ -270,6 +270,19 @@ func reserve(file *os.File, size int64) error {
 // ErrMountPoint is the error for a file that is mounted by itself, such as by a bind mount.
 var ErrMountPoint = errors.New("it is a mount point, and so cannot be replaced; mount its folder instead")
 
+// Space is in bytes. Both are zero if they are not known.
+type Space struct{ Available, Total int64 }
+
+// Space is that of the disk which a path is on, without what is reserved for root.
+func (f Tree) Space(path string) Space {
+	var disk unix.Statfs_t
+	located, err := f.Locate(path)
+	if err != nil || unix.Statfs(located, &disk) != nil {
+		return Space{}
+	}
+	return Space{Available: int64(disk.Bavail) * disk.Bsize, Total: int64(disk.Blocks) * disk.Bsize}
+}
+
 // IsMountPoint reports whether a file is mounted by itself. No rename can replace such a file.
 func (f Tree) IsMountPoint(path string) bool {
 	located, err := f.Locate(path)

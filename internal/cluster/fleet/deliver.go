@@ -30,6 +30,8 @@ type Delivery struct {
 // Survey is what the nodes have made of a file.
 type Survey struct {
 	Summary
+	// Names are those of all the cluster's nodes, asked or not.
+	Names []string
 	// Obstacle is why no node may install the file, or "".
 	Obstacle string
 }
@@ -101,6 +103,7 @@ func (s *Survey) judge(request store.Request, view View, scope Scope) {
 	isServer := map[string]bool{}
 	for _, node := range view.Nodes {
 		isServer[node.Name] = node.IsServer()
+		s.Names = append(s.Names, node.Name)
 	}
 	var refusing, unfinished, away, atRisk, ready []string
 	var first NodeResult

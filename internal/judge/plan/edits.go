@@ -6,6 +6,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/judge/check"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 )
 
 // grave are the codes of warnings whose harm is too likely to be loaded by a restart that is for something else.
@@ -21,12 +22,19 @@ func (p *Plan) findGraveEdits(node *observe.Node) {
 	if !p.Pending.Any() || !slices.ContainsFunc(p.Findings, isGrave) {
 		return
 	}
-	loaded := check.Run(p.subjectOf(node, p.Pending.Loaded))
-	for _, found := range node.Excused(check.Run(p.subjectOf(node, node.Snapshot))...) {
-		isOld := slices.ContainsFunc(loaded, func(old finding.Finding) bool { return old.Code == found.Code && old.Message == found.Message })
-		if isGrave(found) && !isOld {
+	for _, found := range p.newFindings(node, p.Pending.Loaded, node.Snapshot) {
+		if isGrave(found) {
 			p.graveEdits.Add(finding.ClusterAtRisk.At(found.Place, "a restart would also load your edit, after which %s", found.Message).
 				So("%s", found.Effect).Do(loadEdits))
 		}
 	}
+}
+
+// newFindings are those that the checks have for the files after a change, and not for those before it.
+func (p *Plan) newFindings(node *observe.Node, before, after *rke2.Snapshot) finding.List {
+	known := check.Run(p.subjectOf(node, before))
+	isKnown := func(found finding.Finding) bool {
+		return slices.ContainsFunc(known, func(old finding.Finding) bool { return old.Code == found.Code && old.Message == found.Message })
+	}
+	return slices.DeleteFunc(node.Excused(check.Run(p.subjectOf(node, after))...), isKnown)
 }

@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
@@ -62,10 +60,12 @@ func (p *Plan) risksOfKeys(node *observe.Node) (found finding.List) {
 	}
 	// Both have the operator's files as they are now, so that they differ only in what the policy does.
 	before, after := node.Base.WithSettings(p.From.Settings), p.After.Config
-	for _, key := range before.Differences(after) {
-		if rke2.IsRenderedKey(key) || isSameInEffect(key, before, after) {
-			continue
-		}
+	isUnchanged := func(key string) bool { return rke2.IsRenderedKey(key) || isSameInEffect(key, before, after) }
+	keys := slices.DeleteFunc(before.Differences(after), isUnchanged)
+	if len(keys) == 0 {
+		return nil
+	}
+	for _, key := range keys {
 		place := p.placeOfKey(node.Asked, key)
 		difference := pending.Difference(key, before.Texts(key), after.Texts(key))
 		switch {
@@ -82,9 +82,27 @@ func (p *Plan) risksOfKeys(node *observe.Node) (found finding.List) {
 		}
 	}
 	if p.Kind != store.Release {
-		found.Add(p.risksOfFlags(node, before)...)
+		found = slices.Concat(found, p.risksOfFlags(node, before), p.risksOfWarnings(node))
 	}
-	return append(found, p.risksOfMaxPods(node, before)...)
+	return slices.Concat(found, p.risksOfMaxPods(node, before), p.risksOfEvictions(node, before))
+}
+
+// risksOfWarnings finds the grave warnings that only the policy's new keys bring. A daemon would load those with nobody to read them.
+func (p *Plan) risksOfWarnings(node *observe.Node) (found finding.List) {
+	isHarm := func(one finding.Finding) bool {
+		isOfKeys := one.Code == finding.SnapshotsAtRisk || one.Code == finding.NetworkInvalid
+		return isGrave(one) || isOfKeys && one.Severity == finding.Warning
+	}
+	if !p.Restart || !slices.ContainsFunc(p.Findings, isHarm) {
+		return nil
+	}
+	for _, warning := range p.newFindings(node, pending.WithBlock(node.Snapshot, p.From, p.From.Revision), p.After) {
+		if isHarm(warning) {
+			found.Add(finding.ClusterAtRisk.At(p.origin(node.Asked, warning.Place, warning.Subject), "with the policy, %s", warning.Message).
+				So("%s", warning.Effect).Do("%s", warning.Fix))
+		}
+	}
+	return found
 }
 
 func (p *Plan) risksOfFlags(node *observe.Node, before rke2.Config) (found finding.List) {
@@ -125,21 +143,4 @@ func (p *Plan) placeOfKey(node observe.Asked, key string) finding.Place {
 		return p.origin(node, value.Place, finding.Subject{})
 	}
 	return finding.In(policy.Path)
-}
-
-// risksOfMaxPods finds a limit below the pods that the node has. The kubelet admits them anew as it starts, and ends those that do not fit.
-func (p *Plan) risksOfMaxPods(node *observe.Node, before rke2.Config) finding.List {
-	const name, usual = "max-pods", "110"
-	flags := p.After.Kubelet().Flags
-	limit, err := strconv.Atoi(cmp.Or(flags.Last(name).Value, usual))
-	if err != nil || flags.Last(name).Value == before.Flags(rke2.KeyKubeletArg).Last(name).Value {
-		return nil
-	}
-	pods, _ := node.FS.List(cmp.Or(flags.Last("root-dir").Value, "/var/lib/kubelet") + "/pods") // A folder that cannot be read shows no risk.
-	if len(pods) <= limit {
-		return nil
-	}
-	place := p.placeInPolicy(node.Asked, finding.FlagOf(rke2.Kubelet, name))
-	return finding.List{finding.ClusterAtRisk.At(place, "max-pods would be %d, and the kubelet has %d pods, finished ones included", limit, len(pods)).
-		So("As it starts, the kubelet ends the pods that do not fit.").Do("drain the node first, or raise the limit")}
 }

@@ -119,3 +119,22 @@ func onlyAtRegistration(r *section.Renderer, key string, items []yamldoc.Node) f
 	}
 	return found.As(finding.Info)
 }
+
+// Unmatched warns of each entry under nodes that is for none of a cluster's nodes. It may be for one that is still to join.
+func (s Settings) Unmatched(names []string) (found finding.List) {
+	matched := map[string]bool{}
+	for _, name := range names {
+		for _, key := range s.EntriesOfNode(name) {
+			matched[key] = true
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Nodes)) {
+		if !matched[key] {
+			entry := s.Nodes[key]
+			place := entry[slices.Min(slices.Collect(maps.Keys(entry)))].Place
+			found.Add(finding.NodeNameUnknown.At(place, "no node gets this, since none is named %s", key).
+				Do("%s", finding.Suggest(key, names, "write the name as `kubectl get nodes` shows it")))
+		}
+	}
+	return found
+}
