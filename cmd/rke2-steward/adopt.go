@@ -43,7 +43,12 @@ far as every component then runs with the same settings. It edits none of your f
 			return report(a, struct {
 				Changed bool `json:"changed"`
 				adopt.Proposal
-			}{changed, shown}, func() { printAdoption(shown, changed) }, nil)
+			}{changed, shown}, func() {
+				printAdoption(shown, changed)
+				if !takesConfig && !node.HasPolicyFile() && adopt.HasOwnSettings(node.Snapshot) {
+					fmt.Fprintln(stderr, a.offerOfOwnSettings())
+				}
+			}, nil)
 		},
 	}
 	command.Flags().BoolVar(&write, "write", false, "save it as "+policy.Path+", keeping that file's comments")
@@ -69,4 +74,8 @@ func printAdoption(proposal adopt.Proposal, saved bool) {
 	if saved {
 		fmt.Fprintf(stderr, "Saved as %s.\n", policy.Path)
 	}
+}
+
+func (a *app) offerOfOwnSettings() string {
+	return fmt.Sprintf("This node has admission settings or keys of its own. %s takes them into the policy.", a.spell("adopt --config"))
 }

@@ -15,7 +15,7 @@ func (a *app) checkCommand() *cobra.Command {
 	var strict, online bool
 	var file string
 	command := &cobra.Command{
-		Use: "check", Short: "Show what the node enforces, and find what is wrong with its config", Args: cobra.NoArgs,
+		Use: "check", Short: "Show what the node enforces, and find what is wrong with its config", Args: fileGoesWithFlag,
 		Long: `Show what the node enforces, and find what is wrong with RKE2's config and the policy.
 It changes nothing, and needs no policy. On a running node it also rehearses what has
 changed, on the node's own binaries. It ends with what it could not check, and the next step.

@@ -84,7 +84,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return report(a, cluster, cluster.print, nil)
+	return report(a, cluster, func() { cluster.print(&a.told) }, nil)
 }
 
 func (a *app) readCluster(ctx context.Context) (clusterReport, error) {
@@ -190,14 +190,18 @@ func rowOf(node kube.Node) nodeRow {
 	return row
 }
 
-func (c clusterReport) print() {
+func (c clusterReport) print(told *told) {
 	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "NEXT-START", "STATE", "REASON"}}
 	for _, node := range c.Nodes {
 		if !node.Ready {
 			node.Reason = "the Node is not Ready; it last said: " + cmp.Or(node.Reason, string(node.State))
 		}
 		nextStart := cmp.Or(node.NextStart, &kube.NextStart{}).Result
-		rows = append(rows, []string{node.Name, string(node.Role), string(node.Policy), string(node.Revision), string(nextStart), string(node.State), node.Reason})
+		name := string(node.Live)
+		if node.Policy != "" && node.Policy != node.Live {
+			name = cmp.Or(name, "none") + "(file:" + string(node.Policy) + ")"
+		}
+		rows = append(rows, []string{node.Name, string(node.Role), name, string(node.Revision), string(nextStart), string(node.State), told.news(node.Reason)})
 	}
 	printTable(rows)
 	fmt.Fprintln(stdout)
@@ -217,7 +221,7 @@ func (c clusterReport) print() {
 	}
 	for _, halt := range slices.Concat(c.Lock.Halts, c.Lock.WorkerHalts) {
 		if !halt.Retried {
-			printLine("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)
+			printLine("%s", told.news(fmt.Sprintf("Policy %s is halted, since it failed on %s: %s", halt.Policy, halt.Node, halt.Reason)))
 		}
 	}
 	printFindings(c.Findings)
@@ -235,7 +239,9 @@ type waitReport struct {
 // fleetOf prints each node's steps as they come.
 func (a *app) fleetOf(client *kube.Client) *fleet.Fleet {
 	out, began := a.progressWriter(), time.Now()
+	var steps told
 	say := func(node, step string) {
+		step = steps.news(step)
 		fmt.Fprintf(out, "%5.0fs  %-12s %s\n", time.Since(began).Seconds(), finding.Printable(node), finding.Printable(step))
 	}
 	await := func(nodes []string) { screen.Await("waiting for the nodes", finding.Some(nodes)) }
@@ -274,20 +280,20 @@ func (a *app) awaitRollout(ctx context.Context, timeout time.Duration) error {
 	}
 	return report(a, cluster, func() {
 		fmt.Fprintln(stdout)
-		cluster.print()
-		cluster.Wait.print(timeout)
+		cluster.print(&a.told)
 		if slices.ContainsFunc(cluster.Nodes, func(row nodeRow) bool { return row.State == status.Refused }) {
 			printLine("`rke2-steward plan` on a node says why it refuses. If an acceptance is all that it needs, run `rke2-steward apply --accept --cluster`.")
 		}
+		cluster.Wait.print(&a.told, timeout)
 	}, exitOfEnding(rollout.Ending))
 }
 
-func (w waitReport) print(timeout time.Duration) {
+func (w waitReport) print(told *told, timeout time.Duration) {
 	for _, remark := range w.Troubled {
-		printLine("%s needs a person: %s", remark.Node, remark.Reason)
+		printLine("%s needs a person: %s", remark.Node, told.news(remark.Reason))
 	}
 	for _, remark := range w.Pending {
-		printLine("%s is not live yet: %s", remark.Node, remark.Reason)
+		printLine("%s is not live yet: %s", remark.Node, told.news(remark.Reason))
 	}
 	switch w.Result {
 	case fleet.Succeeded:

@@ -45,7 +45,8 @@ have them, each with the file and line that won, and what that overrides. Secret
 
 func only(all inspect.Explanation, key string) (inspect.Explanation, error) {
 	key = strings.TrimSuffix(strings.TrimPrefix(key, "--"), "+")
-	known, left := rke2.Keys(), 0
+	known, ofFlag := rke2.Keys(), itemsOfFlag(all.Config, key)
+	left := len(ofFlag)
 	for _, section := range []*[]inspect.Explained{&all.Config, &all.Flags, &all.Admission} {
 		*section = slices.DeleteFunc(*section, func(item inspect.Explained) bool {
 			known = append(known, item.Key)
@@ -53,12 +54,32 @@ func only(all inspect.Explanation, key string) (inspect.Explanation, error) {
 		})
 		left += len(*section)
 	}
+	all.Config = append(all.Config, ofFlag...)
 	if left == 0 && !slices.Contains(known, key) {
 		return all, fmt.Errorf("nothing sets %s; %s", key, finding.Suggest(key, known, "`rke2-steward explain` lists all that is set"))
 	} else if left == 0 {
 		all.Config = []inspect.Explained{{Key: key, Values: []inspect.Sourced{}}}
 	}
 	return all, nil
+}
+
+// itemsOfFlag finds a flag of a component other than the API server, whose flags have a section of their own.
+func itemsOfFlag(config []inspect.Explained, name string) (found []inspect.Explained) {
+	isOfOther := func(item inspect.Sourced) bool { return rke2.ParseFlag(item.Value, item.Place).Name != name }
+	for _, setting := range config {
+		if program := rke2.ComponentWithArgs(setting.Key).Name; program == "" || program == rke2.KubeAPIServer {
+			continue
+		}
+		setting.Values = slices.DeleteFunc(slices.Clone(setting.Values), isOfOther)
+		setting.Displaced = slices.DeleteFunc(slices.Clone(setting.Displaced), isOfOther)
+		if last := len(setting.Values) - 1; last > 0 && rke2.ComponentWithArgs(setting.Key).Name.TakesOneValue(name) {
+			setting.Values, setting.Displaced = setting.Values[last:], slices.Concat(setting.Displaced, setting.Values[:last])
+		}
+		if len(setting.Values)+len(setting.Displaced) > 0 {
+			found = append(found, setting)
+		}
+	}
+	return found
 }
 
 func printSection(title string, items []inspect.Explained) {

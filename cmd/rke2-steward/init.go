@@ -17,6 +17,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/pending"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/adopt"
 	"github.com/rke2-steward/rke2-steward/internal/policy/starter"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
@@ -75,7 +76,11 @@ func (a *app) initPolicy(ctx context.Context, write bool) error {
 	result := initReport{Policy: text, Next: a.nextAfterInit(obstacle)}
 	return report(a, result, func() {
 		fmt.Fprint(stdout, text)
-		fmt.Fprintln(stderr, "\nNothing was saved. Next:", finding.Printable(result.Next))
+		fmt.Fprintln(stderr)
+		if a.configDir == "" && adopt.HasOwnSettings(node.Snapshot) {
+			fmt.Fprintln(stderr, a.offerOfOwnSettings())
+		}
+		fmt.Fprintln(stderr, "Nothing was saved. Next:", finding.Printable(result.Next))
 	}, nil)
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +14,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
 	"github.com/rke2-steward/rke2-steward/internal/judge/protection"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 	"github.com/rke2-steward/rke2-steward/internal/show/terminal"
 )
@@ -60,7 +57,7 @@ func (j *job) run(ctx context.Context, kind store.Kind) error {
 	if j.intent.Draft != nil {
 		result.Installed = &outcome.DraftInstalled
 	}
-	return report(j.app, result, func() { printOutcome(j.intent, outcome) }, exitFor(outcome.Ending))
+	return report(j.app, result, func() { j.printOutcome(outcome) }, exitFor(outcome.Ending))
 }
 
 // printMessages prints from a goroutine of its own, so that a pager or Ctrl-S cannot hold a rollback up.
@@ -77,7 +74,10 @@ func (j *job) printMessages() (flush func()) {
 	var printer sync.WaitGroup
 	printer.Go(func() {
 		for message := range messages {
-			printMessage(out, message)
+			if j.isVerbose || !message.IsDetail {
+				j.told.news(message.Detail)
+				printMessage(out, message)
+			}
 		}
 	})
 	return func() {
@@ -117,12 +117,11 @@ func (a *app) applyCommand() *cobra.Command {
 	var file string
 	job := &job{app: a}
 	command := &cobra.Command{
-		Use: "apply", Short: "Make the policy live now, showing each step", Args: cobra.NoArgs,
+		Use: "apply", Short: "Make the policy live now, showing each step", Args: fileGoesWithFlag,
 		Long: `Make the policy live: check it, rehearse it, wait for this node's turn, restart RKE2
 if that is needed, and prove the result. If the proof fails, the change is rolled back.
 
 With --root, and before RKE2's first start, it only puts the files in place.
-
 
 With -f and --cluster, every node checks and rehearses FILE. Unless one refuses it, they
 all install it, and restart in turn if they have to. With --cluster alone, every node that
@@ -214,87 +213,4 @@ With --cluster, every node does so in turn. Each then needs its own "apply" to c
 	job.addFlags(command)
 	job.addClusterFlags(command)
 	return command
-}
-
-func printOutcome(intent change.Intent, outcome change.Outcome) {
-	printState(outcome)
-	if intent.Kind == store.Rollback && outcome.Status.State == status.Waiting && !outcome.Changed && !outcome.Busy {
-		printLine("Nothing was rolled back. `rke2-steward rollback --force` does not wait, and may take a second server down.")
-	}
-	if intent.Draft != nil && !outcome.DraftInstalled {
-		printLine("%s was not installed, and %s is as it was.", intent.Draft.Name, policy.Path)
-	}
-}
-
-func printState(outcome change.Outcome) {
-	now, events := outcome.Status, outcome.Events
-	printFindings(now.Findings)
-	for _, event := range events {
-		if event.Outcome == store.RolledBack || event.Outcome == store.Failed || event.Detail != "" && event.Kind != store.Repair {
-			printLine("%s", status.Describe(event))
-		}
-	}
-	summary := ""
-	switch now.State {
-	case status.Live:
-		summary = describeLive(outcome)
-	case status.Staged:
-		summary = fmt.Sprintf("Revision %s is in place for RKE2's next start.", now.Revision.Name())
-		if now.Revision == "" {
-			summary = "The policy needs no files on this node. Its objects are made once the daemon runs there."
-		}
-	case status.NoPolicy:
-		if wasRolledBack(outcome) {
-			summary = rolledBack + " "
-		} else if slices.ContainsFunc(events, isProvenRestart) {
-			summary = "RKE2 has restarted, and the node is healthy. "
-		}
-		summary += "There is no policy."
-	case status.Released:
-		summary = "Released. The daemon puts nothing back until the next `rke2-steward apply`."
-	case status.Refused:
-		summary = "Refused."
-	case status.Held:
-		printLine("The node is held, with %s: %s", describeRevision(now.Revision), now.Reason)
-		printLine("%s is not applied again until it changes, or until `rke2-steward apply --retry`.", policy.Path)
-		return
-	default:
-		printLine("The node is %s: %s", now.State, now.Reason)
-		return
-	}
-	if !outcome.Changed && len(events) == 0 {
-		summary += " Nothing was changed."
-	}
-	printLine("%s", summary)
-}
-
-// describeRevision spares people the name "none".
-func describeRevision(revision deploy.Revision) string {
-	if revision == "" {
-		return "RKE2's own config"
-	}
-	return "revision " + revision.Name()
-}
-
-const rolledBack = "The change failed, and was rolled back."
-
-func wasRolledBack(outcome change.Outcome) bool {
-	isRolledBack := func(event store.Event) bool { return event.Outcome == store.RolledBack }
-	return outcome.Ending == change.Failed && slices.ContainsFunc(outcome.Events, isRolledBack)
-}
-
-func isProvenRestart(event store.Event) bool { return event.Restarted && event.Outcome == store.Live }
-
-func describeLive(outcome change.Outcome) string {
-	now := outcome.Status
-	but := now.Proof.Qualification()
-	switch {
-	case wasRolledBack(outcome):
-		return fmt.Sprintf("%s The node runs as it did before%s.", rolledBack, but)
-	case now.Revision == "" && but == "":
-		return "The policy is live, and needs no files on this node."
-	case now.Revision == "":
-		return fmt.Sprintf("The policy is live%s.", but)
-	}
-	return fmt.Sprintf("Revision %s is live%s.", now.Revision, but)
 }

@@ -76,7 +76,10 @@ func run() int {
 // app is what all commands share.
 type app struct {
 	target
-	output string
+	output    string
+	isVerbose bool
+	// told is for the report. The steps before it count too, except where they may have scrolled away.
+	told told
 
 	started  bool // the command line has been accepted
 	isDaemon bool
@@ -110,6 +113,7 @@ Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 	flags.StringVar(&a.node, "node", "", "with --root or --config-dir, take the files for those of the node with this `NAME`")
 	flags.StringVar(&a.version, "rke2-version", "", "assume this RKE2 `VERSION`, such as v1.34.1+rke2r1")
 	flags.StringVarP(&a.output, "output", "o", "text", "`FORMAT` of the report: text or json")
+	flags.BoolVar(&a.isVerbose, "verbose", false, "also print each check of the proof, each object that is written, and the revisions")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.checkCommand(), a.initCommand(), a.explainCommand(), a.planCommand(), a.applyCommand(), a.restartCommand(),
@@ -174,3 +178,11 @@ func (a *app) untilInterrupted() context.Context {
 }
 
 func exitAsFailed() { os.Exit(int(exitFailed)) }
+
+// fileGoesWithFlag is the Args of a command that takes a file only with -f.
+func fileGoesWithFlag(command *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("a file goes after -f, as in `%s -f %s`", command.CommandPath(), args[0])
+	}
+	return nil
+}

@@ -62,11 +62,21 @@ func printFindings(findings finding.List) { printFindingsTo(stdout, findings) }
 
 // printFindingsTo gives the first line of each finding the colour of its severity.
 func printFindingsTo(out *terminal.Stream, findings finding.List) {
-	for _, found := range findings {
+	for i, found := range findings {
 		summary := found.Summary()
 		out.Paint(severityColours[found.Severity], summary)
+		if i+1 < len(findings) && isOneBlock(found, findings[i+1]) {
+			fmt.Fprintln(out)
+			continue
+		}
 		fmt.Fprintln(out, strings.TrimPrefix(found.String(), summary))
 	}
+}
+
+// isOneBlock is true of two pending edits with one effect and one fix, which are then printed once.
+func isOneBlock(found, next finding.Finding) bool {
+	arePending := found.Code == finding.RestartPending && next.Code == found.Code
+	return arePending && found.Effect == next.Effect && found.Fix == next.Fix
 }
 
 // printProtection gives a line for each difference, up to what a screen holds. The findings name every loss.

@@ -50,7 +50,7 @@ func (a *app) planCommand() *cobra.Command {
 	var suggest bool
 	job := &job{app: a}
 	command := &cobra.Command{
-		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: cobra.NoArgs,
+		Use: "plan", Short: "Show what the policy would change, and rehearse it", Args: fileGoesWithFlag,
 		Long: `Show what applying the policy would change, beginning with what it protects, and whether
 RKE2 would restart. On a running node, it also names the workloads that would newly be
 refused, rehearses the change on the node's own binaries, and says what the restart is
@@ -181,7 +181,7 @@ func (p planReport) printConclusion() {
 	case !p.Changed:
 		printLine("Nothing would change.")
 	case p.Restart:
-		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", describeRevision(p.Revision))
+		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", status.NameOf("", p.Revision))
 	case p.isStaging && p.Revision != p.Previous:
 		fmt.Fprintf(stdout, "Revision %s would be in place for RKE2's next start.\n", p.Revision.Name())
 	default:

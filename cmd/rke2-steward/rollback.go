@@ -106,8 +106,8 @@ func (p rollbackPreview) print() {
 	case !p.Changed:
 		printLine("A rollback would change nothing.")
 	case p.Restart:
-		fmt.Fprintf(stdout, "RKE2 would restart, into %s. Nothing was changed.\n", describeRevision(p.Revision))
+		fmt.Fprintf(stdout, "RKE2 would restart, into %s. Nothing was changed.\n", status.NameOf("", p.Revision))
 	default:
-		fmt.Fprintf(stdout, "The node would have %s, with no restart. Nothing was changed.\n", describeRevision(p.Revision))
+		fmt.Fprintf(stdout, "The node would have %s, with no restart. Nothing was changed.\n", status.NameOf("", p.Revision))
 	}
 }

@@ -85,16 +85,18 @@ func (a *app) isDaemonStopped(ctx context.Context) bool {
 
 func (a *app) printStatus(now statusReport) {
 	a.printEnforcement(now.Enforces)
-	rows := [][]string{{"State", now.Line()}, {"Node", fmt.Sprintf("%s, RKE2 %s", now.Role, now.RKE2)}}
+	rows := [][]string{{"State", a.told.news(now.Line())}, {"Node", fmt.Sprintf("%s, RKE2 %s", now.Role, now.RKE2)}}
 	add := func(name, value string, show bool) {
 		if show {
-			rows = append(rows, []string{name, value})
+			rows = append(rows, []string{name, a.told.news(value)})
 		}
 	}
-	add("Policy", string(now.Policy), now.Policy != "")
-	add("Revision", now.Revision.Name()+", in "+now.BlockFile, now.Revision != "")
-	add("Running", now.Running.Name(), now.Running != now.Revision)
-	add("Wanted", now.Wanted.Name(), now.Wanted != now.Revision)
+	add("Policy", string(now.Live), now.Live != "")
+	add("In the file", "policy "+string(now.Policy)+", which is not in force", now.Policy != "" && now.Policy != now.Live)
+	needsRevision := a.isVerbose || now.Live == "" || now.Running != now.Revision
+	add("Revision", now.Revision.Name()+", in "+now.BlockFile, now.Revision != "" && needsRevision)
+	add("Running", "revision "+now.Running.Name(), now.Running != now.Revision)
+	add("Wanted", "revision "+now.Wanted.Name(), now.Wanted != now.Revision && a.isVerbose)
 	add("Change began", stamp(now.Began), !now.Began.IsZero())
 	add("Proven", stamp(now.Proven), !now.Proven.IsZero())
 	add("On probation until", stamp(now.ProbationEnds), !now.ProbationEnds.IsZero())

@@ -88,7 +88,11 @@ func (r verifyReport) print(policyIsInvalid bool) {
 	if r.Pending != "" || policyIsInvalid {
 		but += " It is not what " + policy.Path + " now says; see `rke2-steward status`."
 	}
-	fmt.Fprintf(stdout, "Revision %s %s on %s, %s.%s\n", r.Revision.Name(), outcome, r.Node, stamp(r.Time), but)
+	subject := "Revision " + r.Revision.Name()
+	if r.Revision == "" {
+		subject = "The node"
+	}
+	fmt.Fprintf(stdout, "%s %s on %s, %s.%s\n", subject, outcome, r.Node, stamp(r.Time), but)
 }
 
 func printMarked(colour terminal.Colour, mark, text string) {

@@ -123,7 +123,7 @@ func TestTheReportShowsEachStepOfAChange(t *testing.T) {
 	w.until("RKE2 has restarted", func() bool { return m.restarts == 2 })
 	m.readyAt += 20 * time.Second
 	w.settle()
-	equal(t, "the steps", slices.Compact(steps), []string{"preparing revision R", "committing revision R", "restarting revision R", "proving revision R"})
+	equal(t, "the steps", slices.Compact(steps), []string{"preparing policy R", "committing policy R", "restarting policy R", "proving policy R"})
 }
 
 func TestALockWhoseHolderIsLostIsFreedByTheWayThatTheStatusNames(t *testing.T) {

@@ -59,6 +59,8 @@ type Message struct {
 	Name, Detail string
 	Took         time.Duration
 	Trouble      bool
+	// IsDetail says that a command prints the message only with --verbose. The daemon logs it all the same.
+	IsDetail bool
 	// Protection is set for the message that says what a change gains and loses. Detail has the same in one line.
 	Protection []protection.Change
 }

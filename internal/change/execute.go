@@ -142,6 +142,6 @@ func (j *job) installDraft() error {
 		return err
 	}
 	j.progress.DraftInstalled, j.progress.Wrote = true, true
-	j.say(Message{Name: "install", Detail: draft.Name + " is now " + policy.Path})
+	j.say(Message{Name: "install", Detail: draft.Name + " is now " + policy.Path, IsDetail: true})
 	return nil
 }

@@ -30,7 +30,7 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 	j.phaseBegan = j.uptime()
 	tell := func(name, detail string, trouble bool) {
 		node.State.Totals.Time(name, took)
-		j.say(Message{Name: name, Detail: detail, Took: took, Trouble: trouble})
+		j.say(Message{Name: name, Detail: detail, Took: took, Trouble: trouble, IsDetail: name == "commit"})
 	}
 	switch {
 	case after.NoRestart:
@@ -90,15 +90,13 @@ func (j *job) tellProtection(planned *plan.Plan) {
 	j.say(Message{Name: "protection", Detail: finding.Some(lines), Trouble: planned.Protection[0].IsLoss(), Protection: planned.Protection})
 }
 
-// tellEvidence gives the time with the last line of evidence, and then the doubts.
+// tellEvidence gives what has passed, and then the doubts.
 func (j *job) tellEvidence(proof prove.Verdict, took time.Duration) {
-	evidence := proof.Evidence
-	for i, line := range evidence {
-		message := Message{Name: "prove", Detail: line}
-		if i == len(evidence)-1 {
-			message.Took = took
-		}
-		j.say(message)
+	for _, line := range proof.Evidence {
+		j.say(Message{Name: "prove", Detail: line, IsDetail: true})
+	}
+	if passed := len(proof.Evidence); passed > 0 {
+		j.say(Message{Name: "prove", Detail: fmt.Sprintf("%d checks passed", passed), Took: took})
 	}
 	for _, doubt := range proof.DistinctDoubts() {
 		j.say(Message{Name: "unproven", Detail: doubt.String(), Trouble: true})
@@ -122,5 +120,5 @@ func describeBlock(node *rke2.Snapshot) string {
 	if _, file := node.Config.Block(); file != "" {
 		return fmt.Sprintf("%s names revision %s", file, node.Config.Revision())
 	}
-	return "RKE2's config has no block of the steward's"
+	return "RKE2's config is its own, with no policy"
 }

@@ -79,12 +79,12 @@ func (j *job) applyObjects(ctx context.Context, node *observe.Node, changes []ob
 			lines++
 			j.progress.Wrote = true
 			if lines <= mostLines {
-				j.say(Message{Name: "objects", Detail: line, Trouble: change.Restores()})
+				j.say(Message{Name: "objects", Detail: line, Trouble: change.Restores(), IsDetail: !change.Restores()})
 			}
 		}
 	}
 	if lines > mostLines {
-		j.say(Message{Name: "objects", Detail: fmt.Sprintf("and %d more", lines-mostLines)})
+		j.say(Message{Name: "objects", Detail: fmt.Sprintf("and %d more", lines-mostLines), IsDetail: true})
 	}
 	return err
 }

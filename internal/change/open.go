@@ -38,6 +38,13 @@ func (j *job) openChange(ctx context.Context, facts gathered, lock LockUse) erro
 }
 
 func (j *job) tellOfRestart(ctx context.Context, node *observe.Node, planned *plan.Plan, record *store.Record) {
+	if settings := planned.SettingsInWords(); len(settings) > 0 && planned.Kind != store.Rollback {
+		j.say(Message{Name: "change", Detail: finding.Some(settings)})
+	}
+	if edits := planned.EditsInWords(); edits != "" {
+		record.Note(edits)
+		j.say(Message{Name: "change", Detail: edits})
+	}
 	for _, note := range planned.Findings {
 		// These end with the restart, and so would be in no status.
 		if note.Code == finding.PolicyNotRunning || note.Code == finding.NoNodeMatches || note.Code == finding.RehearsalUnavailable {

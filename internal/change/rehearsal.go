@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"time"
 
@@ -43,6 +44,7 @@ func (j *job) tellRehearsal(state *store.State, subject string, result store.Reh
 	message := Message{Name: "rehearse", Detail: subject + result.Detail, Took: took}
 	if result.Result != rehearse.Passed {
 		message.Detail, message.Trouble = fmt.Sprintf("%s%s: %s", subject, result.Result, result.Detail), true
+		message.IsDetail = result.Result != rehearse.Unavailable // A finding has the cause.
 	}
 	j.say(message)
 }
@@ -186,9 +188,16 @@ func failedFinding(node observe.Asked, planned *plan.Plan, result store.Rehearsa
 			Do("take the setting back; `apply --retry` rehearses again")
 	}
 	component := cmp.Or(result.Component, string(rke2.KubeAPIServer)) // earlier releases rehearsed no other
-	return finding.RehearsalFailed.At(place, "the node's own %s refuses the new config: %s", component, result.Detail).
+	refused := finding.RehearsalFailed.At(place, "the node's own %s refuses the new config: %s", component, result.Detail).
 		So("It would exit at start. The running one was not touched.").Do("correct the setting that the error names; `apply --retry` rehearses again")
+	if missing := missingFile.FindStringSubmatch(result.Detail); missing != nil && planned.After.Files.Exists(missing[1]) {
+		return refused.So("The file is on the node, and the pod cannot see it. The running one was not touched.").
+			Do("add %s:%s:ro to %s-extra-mount", missing[1], missing[1], component)
+	}
+	return refused
 }
+
+var missingFile = regexp.MustCompile(`(?:open|stat) (/\S+): no such file or directory`)
 
 var rehearsalFixes = map[store.Obstacle]string{
 	rehearse.NoProcess:     "bring that component back",

@@ -102,7 +102,7 @@ func (j *job) takeRequest(node *observe.Node) {
 func (j *job) stayBack(facts gathered) {
 	request, state, file := j.intent.Request, facts.State, facts.Node.PolicyDigest()
 	isBeingLeft := request.Revision != "" || file == request.Policy && !state.OnlyTakesWordsBack()
-	reason := "it does not run the policy that is being left"
+	reason := "it does not run that policy"
 	if request.Revision != "" {
 		reason = "it is there already"
 	}

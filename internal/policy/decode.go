@@ -21,6 +21,9 @@ func Decode(file string, data []byte) (*Policy, finding.List) {
 	if doc.More != nil && doc.More.Mistake != nil {
 		return nil, finding.List{*doc.More.Mistake}
 	}
+	if foreign := foreignFile(doc.Node); foreign != nil {
+		return nil, foreign
+	}
 	shape := schema()
 	root := shape.Loosen(doc.Node)
 	d := decoder{decode.Decoder{Found: shape.Check(root, "the policy")}}

@@ -7,6 +7,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/yamldoc"
 	"github.com/rke2-steward/rke2-steward/internal/policy/decode"
 	"github.com/rke2-steward/rke2-steward/internal/policy/restart"
+	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
 )
 
 // JSONSchema describes the policy to editors, from the schema that Decode checks it against.
@@ -44,7 +45,7 @@ func schema() yamldoc.Schema {
 	for _, one := range Sections {
 		maps.Copy(keys, one.Keys)
 	}
-	return yamldoc.Object(keys).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
+	return yamldoc.Object(keys).Advising(nodeconfig.HomeOf).About("The policy of rke2-steward, " + Path + ". What it does not name stays as RKE2's own config has it.")
 }
 
 func waiverHints() yamldoc.Hints {

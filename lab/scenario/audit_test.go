@@ -99,7 +99,7 @@ func auditAndSignOn(l lab, flag string) {
 		})
 		l.step("a token logs in with its name and groups, and an anonymous request gets 401", func() {
 			n.write("/etc/rancher/sso-ca.pem", strings.ReplaceAll(sso.ca(), "\n", "\r\n"))
-			contains(t, n.sh("rke2-steward apply --accept --retry"), "reaches and trusts "+issuerURL, "an anonymous request is refused with 401")
+			contains(t, n.sh("rke2-steward apply --accept --retry --verbose"), "reaches and trusts "+issuerURL, "an anonymous request is refused with 401")
 			contains(t, n.sh("cat /var/lib/rancher/rke2/agent/pod-manifests/kube-apiserver.yaml"), flag, "--anonymous-auth=false")
 			token := sso.token(nil)
 			contains(t, testToken(0, token), "oidc:ada", "oidc:ops, oidc:dev")

@@ -60,7 +60,7 @@ func TestEveryComponentIsProven(t *testing.T) {
 		n.eventually("rke2-steward status --cluster | grep -E 'broken +the scheduler exited'")
 
 		n.write(configPath, "kube-scheduler-arg: [v=1]\n"+config)
-		contains(t, n.sh("rke2-steward restart"), "the scheduler is healthy", "is live.")
+		contains(t, n.sh("rke2-steward restart --verbose"), "the scheduler is healthy", "is live.")
 	})
 }
 

@@ -82,7 +82,7 @@ func TestDecoysAreNeitherRunNorBelieved(t *testing.T) {
 		})
 		l.step("no proof waits for a decoy, and the handover stops none", func() {
 			n.write("/root/draft.yaml", pinned+"restart: {timeout: 3m}\n")
-			contains(t, n.sh("rke2-steward apply -f /root/draft.yaml"), "the API server that answers runs that manifest", " is live.")
+			contains(t, n.sh("rke2-steward apply -f /root/draft.yaml --verbose"), "the API server that answers runs that manifest", " is live.")
 			n.sh(fmt.Sprintf(countOf, "kube-apiserver", 3))
 		})
 		l.step("a user who answers on a component's port does not make it healthy", func() {

@@ -121,7 +121,7 @@ func upgradeRestartsNothing(l lab) {
 		all[0].sh("rke2-steward status --cluster --wait")
 	})
 	equal(t, "the rules after the upgrade", all[0].sh(ourRules+" 2>/dev/null"), "")
-	contains(t, all[0].sh("rke2-steward status; rke2-steward apply; rke2-steward status --cluster --wait"), "guards-pending", holdRule+": create")
+	contains(t, all[0].sh("rke2-steward status; rke2-steward apply --verbose; rke2-steward status --cluster --wait"), "guards-pending", holdRule+": create")
 	for i, n := range all {
 		contains(t, n.sh("curl -s 127.0.0.1:9847/metrics; rke2-steward apply"), `build_info{version="1.0.0"}`, "Nothing was changed")
 		n.sh("rke2-steward status --verify")
@@ -198,7 +198,7 @@ func TestUpgradeAndUninstall(t *testing.T) {
 		const everything = "find /etc/rancher -type f | sort | xargs sha256sum"
 		before, invocation := n.sh(everything), n.invocation()
 		n.needsToday()
-		contains(t, n.sh("rke2-steward version; rke2-steward apply; rke2-steward apply"), "1.0.0", holdRule+": create", "Nothing was changed")
+		contains(t, n.sh("rke2-steward version; rke2-steward apply --verbose; rke2-steward apply"), "1.0.0", holdRule+": create", "Nothing was changed")
 		n.eventuallyLacks("rke2-steward check --strict >/dev/null; rke2-steward status", "warning")
 		equal(t, "the files", n.sh(everything), before)
 		equal(t, "RKE2's invocation", n.invocation(), invocation)

@@ -24,6 +24,8 @@ type Schema struct {
 	needsValue bool
 	// decodes, if set, judges a single value.
 	decodes func(Node) bool
+	// advise, if set, gives the fix for an unknown key, or "" for the usual one.
+	advise func(key string) string
 }
 
 // Fields are the keys of a map with fixed keys.
@@ -70,6 +72,12 @@ func (s Schema) NeedsValue() Schema {
 	return s
 }
 
+// Advising is for a map in which people write keys of another file.
+func (s Schema) Advising(fix func(key string) string) Schema {
+	s.advise = fix
+	return s
+}
+
 // Check reports unknown keys, repeated keys and values of the wrong type, all of them.
 // Messages name keys and never quote values. name is what to call the node itself.
 func (s Schema) Check(n Node, name string) finding.List {
@@ -79,7 +87,9 @@ func (s Schema) Check(n Node, name string) finding.List {
 }
 
 type checker struct {
-	root  Schema
+	root Schema
+	// entry is the schema of the entry that is being checked, if that is below a key which the user has chosen.
+	entry *Schema
 	found finding.List
 }
 
@@ -112,7 +122,10 @@ func (c *checker) checkFields(s Schema, n Node, name string) {
 		}
 		switch schema, isKnown := s.fields[field.Key]; {
 		case s.item != nil:
+			outer := c.entry
+			c.entry = s.item
 			c.check(*s.item, field.Value, ShowKey(field.Key))
+			c.entry = outer
 		case isKnown:
 			c.check(schema, field.Value, field.Key)
 		case field.Value.IsStray:
@@ -130,7 +143,13 @@ func StrayWord(place finding.Place) finding.Finding {
 
 func (c *checker) fixKey(s Schema, key string) string {
 	known := slices.Sorted(maps.Keys(s.fields))
-	if home := c.root.find(key); home != nil && finding.Nearest(key, known) == "" {
+	if s.advise != nil && s.advise(key) != "" {
+		return s.advise(key)
+	}
+	home := c.root.find(key)
+	// No slip of the indentation takes a key from deep in one section into an entry of another.
+	isFarAway := c.entry != nil && len(home) > 1 && c.entry.find(key) == nil
+	if home != nil && !isFarAway && finding.Nearest(key, known) == "" {
 		return "it belongs at " + strings.Join(home, ".") + "; check the indentation"
 	}
 	const mostToList = 20

@@ -38,23 +38,33 @@ type Survey struct {
 
 // Deliver has every node judge the file and, unless one objects, install and apply it. installed is nil if no node was asked to.
 func (f *Fleet) Deliver(ctx context.Context, delivery Delivery) (survey Survey, installed *Summary, err error) {
-	shipment := &kube.Shipment{}
-	mayBeInCluster := false
-	defer func() {
-		if mayBeInCluster {
-			f.Discard(ctx)
-		}
-	}()
-	// The cluster holds one file at a time, so this one is sent only once no other request is under way.
-	send := func() (err error) {
-		if shipment.Digest == "" {
-			mayBeInCluster = true
-			*shipment, err = f.Cluster.Ship(ctx, delivery.Parcel)
-		}
-		return err
+	file := &cargo{parcel: delivery.Parcel}
+	survey, installed, err = f.runRounds(ctx, delivery, file)
+	if file.mayBeInCluster {
+		f.Discard(ctx)
 	}
+	return survey, installed, err
+}
 
-	planning := &round{Fleet: f, request: delivery.Request, scope: Scope{Only: f.Scope.Only}, shipment: shipment, isQuiet: true}
+// cargo is a file on its way into the cluster. The cluster holds one at a time, so it is sent only once no other request is under way.
+type cargo struct {
+	parcel         kube.Parcel
+	shipment       kube.Shipment
+	mayBeInCluster bool
+}
+
+// send does nothing once it has succeeded.
+func (c *cargo) send(ctx context.Context, cluster Cluster) (err error) {
+	if c.shipment.Digest == "" {
+		c.mayBeInCluster = true
+		c.shipment, err = cluster.Ship(ctx, c.parcel)
+	}
+	return err
+}
+
+func (f *Fleet) runRounds(ctx context.Context, delivery Delivery, file *cargo) (survey Survey, installed *Summary, err error) {
+	send := func() error { return file.send(ctx, f.Cluster) }
+	planning := &round{Fleet: f, request: delivery.Request, scope: Scope{Only: f.Scope.Only}, shipment: &file.shipment, isQuiet: true}
 	if survey.Summary, err = planning.run(ctx, send); err != nil {
 		return survey, nil, err
 	}
@@ -68,7 +78,7 @@ func (f *Fleet) Deliver(ctx context.Context, delivery Delivery) (survey Survey, 
 
 	request := delivery.Request
 	request.ID, request.Kind, request.Made = InstallID(request.ID), store.Deliver, f.Clock.Now()
-	installing := &round{Fleet: f, request: request, scope: f.Scope, shipment: shipment, surveyed: map[string]NodeResult{}}
+	installing := &round{Fleet: f, request: request, scope: f.Scope, shipment: &file.shipment, surveyed: map[string]NodeResult{}}
 	for _, node := range survey.Nodes {
 		installing.surveyed[node.Name] = node
 	}

@@ -23,6 +23,15 @@ type Workload struct {
 	Source Source
 }
 
+// Shown is the Name, with the pod's own if the Workload was read from a pod that has a controller.
+func (w Workload) Shown() string {
+	isPod := strings.HasSuffix(w.Source.collection, "/"+Pods.Resource())
+	if isPod && !strings.HasPrefix(w.Name, Pods.Name+"/") {
+		return Pods.Name + "/" + w.Source.name + " of " + w.Name
+	}
+	return w.Name
+}
+
 // Templated has the template of any kind of controller, which spares us their API groups' types.
 type Templated struct {
 	Metadata metav1.ObjectMeta

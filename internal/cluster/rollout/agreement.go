@@ -149,7 +149,8 @@ func Disagreements(nodes []kube.Node) (found finding.List) {
 	}
 	if len(silent) > 0 && len(managed) > 0 {
 		found.Add(finding.ServersDiffer.At(finding.In(policy.Path), "no steward has a policy on %s", finding.Some(silent)).
-			So("Each API server uses only its own node's files, so requests that reach those are not subject to the policy.").Do("install the steward there, with the same policy"))
+			So("Each API server uses only its own node's files, so requests that reach those are not subject to the policy.").
+			Do("copy the policy there; install the steward first where `status --cluster` says no-steward"))
 	}
 	if files := sidesOf(managed, func(report *kube.Report) string { return string(report.Policy) }); len(files) > 1 {
 		found.Add(finding.ServersDiffer.At(finding.In(policy.Path), "policies differ: %s", files.describe(policyWord)).

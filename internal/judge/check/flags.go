@@ -83,9 +83,11 @@ func (c *checker) redirected(lack lack, component rke2.Component, flag rke2.Flag
 		lack.fix = fmt.Sprintf("it has no flag for that; set %s in its config file", kubeletFieldLike(name))
 	case len(owners) == 1 && rke2.TypeOf(name) == rke2.NoKey:
 		lack.cause = fmt.Sprintf("is a flag of %s, not of %s", owners[0].Title, component.Title)
-		lack.fix, lack.certain = "move it to "+owners[0].ArgKey, true
+		lack.fix, lack.certain = "move it to "+c.homeOfFlags(owners[0], flag.Place), true
 	case meant != "" && !c.trial().isRefusedValue(component, flag):
 		lack.fix, lack.misspelt = fmt.Sprintf("did you mean %s?", meant), true
+	case rke2.TypeOf(name) != rke2.NoKey && c.config.Ours(flag.Place):
+		lack.fix = "remove it, unless you mean RKE2's own key of that name, which goes in an entry under rke2"
 	case rke2.TypeOf(name) != rke2.NoKey:
 		lack.fix = "remove it, unless you mean RKE2's own key of that name, which goes at the top level of the file"
 	case len(owners) > 1:
@@ -95,6 +97,19 @@ func (c *checker) redirected(lack lack, component rke2.Component, flag rke2.Flag
 		lack.fix = "check the spelling, or remove it"
 	}
 	return lack
+}
+
+// homeOfFlags is where a component's flags go in the file that a place was written in. A place in the block stands for the policy.
+func (c *checker) homeOfFlags(component rke2.Component, place finding.Place) string {
+	switch {
+	case !c.config.Ours(place):
+		return component.ArgKey
+	case component.Name == rke2.KubeAPIServer:
+		return "apiServer.args"
+	case rke2.Worker.Uses(component.ArgKey):
+		return "rke2: {all: {" + component.ArgKey + ": [NAME=VALUE]}}"
+	}
+	return "rke2: {servers: {" + component.ArgKey + ": [NAME=VALUE]}}"
 }
 
 // meantFlag returns the flag that a name is a misspelling of, or the end of. It is "" if there is none.

@@ -25,7 +25,7 @@ func (c Change) imageRefusals() func(kube.Workload) *finding.Finding {
 			if objection == images.NotAllowed {
 				image, fix = images.FullName(image), "take the image from an allowed place, or add its prefix to images.allow"
 			}
-			refused := finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: the image %s %s", workload.Namespace, workload.Name, image, objection)
+			refused := finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: the image %s %s", workload.Namespace, workload.Shown(), image, objection)
 			return new(refused.About(ownrules.ImagesSubject).So("Its running pods stay, and no new one starts.").Do("%s", fix))
 		}
 		return nil

@@ -118,7 +118,7 @@ func Preview(ctx context.Context, cluster Cluster, change Change) (Outlook, erro
 func (c Change) refusal(workload kube.Workload) *finding.Finding {
 	namespace, pod := workload.Namespace, workload.Pod
 	refused := func(cause, fix string) *finding.Finding {
-		return new(finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: %s", namespace, workload.Name, cause).
+		return new(finding.WouldRefuse.At(finding.In(policy.Path), "namespace %s: %s would be refused: %s", namespace, workload.Shown(), cause).
 			About(finding.OfNamespace.Named(namespace)).So("Its running pods stay, and no new one starts.").Do("%s", fix))
 	}
 	level := c.After.Security.In(namespace, c.After.Fields[namespace]).Enforce

@@ -37,10 +37,21 @@ func (p *Plan) InWords() []string {
 	if count := len(p.Objects.All); count > 0 {
 		lines = append(lines, fmt.Sprintf("writes %d of the cluster's objects", count))
 	}
-	if p.Restart && p.Pending.Any() {
-		lines = append(lines, "loads your own edits of "+finding.Some(slices.Concat(p.Pending.Keys, p.Pending.Others, p.Pending.Credentials)))
+	if edits := p.EditsInWords(); edits != "" {
+		lines = append(lines, edits)
 	}
 	return lines
+}
+
+// SettingsInWords says which keys and flags a plan sets and removes.
+func (p *Plan) SettingsInWords() []string { return policy.Sections.SettingChanges(p.From, p.To) }
+
+// EditsInWords names the operator's own edits that the plan's restart loads, or is "".
+func (p *Plan) EditsInWords() string {
+	if !p.Restart || !p.Pending.Any() {
+		return ""
+	}
+	return "loads your own edits of " + finding.Some(slices.Concat(p.Pending.Keys, p.Pending.Others, p.Pending.Credentials))
 }
 
 // LikelierWish points to `rollback --last` where a rollback leaves the policy, and the last change was not of that.

@@ -11,8 +11,10 @@ import (
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*=`)
 	// runOn is where a value goes on after a space. That is most often a line that it has swallowed.
-	runOn    = regexp.MustCompile(`(?s)([^,\s]\s|\n)\s*\S.*`)
-	schedule = regexp.MustCompile(`^((CRON_)?TZ=\S+ )?(@\w+( [\d.a-z]+)?|[\d*?/,-]+( +([\d*?/,-]|[A-Za-z]{3}\b)+)*)$`)
+	runOn = regexp.MustCompile(`(?s)([^,\s]\s|\n)\s*\S.*`)
+	// amountInWords is a value such as 4 hours, which is a typo and no secret.
+	amountInWords = regexp.MustCompile(`^([\w-]+=)?\d{1,9}(\.\d+)? [A-Za-z%]{1,7}$`)
+	schedule      = regexp.MustCompile(`^((CRON_)?TZ=\S+ )?(@\w+( [\d.a-z]+)?|[\d*?/,-]+( +([\d*?/,-]|[A-Za-z]{3}\b)+)*)$`)
 )
 
 // Mask returns a value of a key as it may be shown. It shows only what has the form that the key takes,
@@ -32,6 +34,9 @@ func Mask(key, value string) string {
 
 // MaskValue returns a value that should be one word as it may be shown.
 func MaskValue(value string) string {
+	if amountInWords.MatchString(value) && secret.Mask(value) == value {
+		return value
+	}
 	return runOn.ReplaceAllString(secret.Mask(value), "${1}"+secret.Masked)
 }
 

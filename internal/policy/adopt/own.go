@@ -172,3 +172,6 @@ func (a *adoption) obstacleTo(edit store.HandEdit) error {
 	}
 	return nil
 }
+
+// HasOwnSettings reports whether there is something of the operator's own that a policy could take over.
+func HasOwnSettings(node *rke2.Snapshot) bool { return len(ownSettings(node)) > 0 }

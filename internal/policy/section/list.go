@@ -83,10 +83,16 @@ func (l List) Effects(rollback Rollback) []string {
 	return effects
 }
 
+// SettingChanges is Changes without the files.
+func (l List) SettingChanges(from, to deploy.Deployment) []string {
+	before, after := l.PartsOf(from), l.PartsOf(to)
+	return slices.Concat(settingEffects("sets ", after.Beyond(before)), settingEffects("removes ", before.Beyond(after)))
+}
+
 // Changes says in words which keys, flags and files differ between a deployment and the next.
 func (l List) Changes(from, to deploy.Deployment) []string {
 	before, after := l.PartsOf(from), l.PartsOf(to)
-	changes := slices.Concat(settingEffects("sets ", after.Beyond(before)), settingEffects("removes ", before.Beyond(after)))
+	changes := l.SettingChanges(from, to)
 	for _, file := range after.Beyond(before).Of(part.File) {
 		changes = append(changes, "writes a new "+file.File.Name)
 	}

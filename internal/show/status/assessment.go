@@ -57,6 +57,7 @@ func (a *Assessment) Status() *Status {
 		Role:           node.Role,
 		RKE2:           node.Version.String(),
 		Policy:         node.PolicyDigest(),
+		Live:           node.State.Current.Policy,
 		Revision:       node.Config.Revision(),
 		Running:        node.Running(),
 		Wanted:         a.Plan.To.Revision,

@@ -11,7 +11,7 @@ import (
 func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 	node, p := a.Node, a.Plan
 	journal, inForce := node.State.Journal, p.From
-	revision := "revision " + inForce.Revision.Name()
+	name := NameOf(inForce.Policy, inForce.Revision)
 	errs := p.Findings.With(finding.Error)
 	switch {
 	case journal != nil && journal.Phase == store.Stuck:
@@ -45,17 +45,17 @@ func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 	case inForce.Policy == "" && inForce.Revision == "":
 		return NoPolicy, ""
 	case node.BeforeFirstStart():
-		return Staged, revision + " is in place for RKE2's next start"
+		return Staged, name + " is in place for RKE2's next start"
 	case node.ServiceErr != nil:
 		return Waiting, node.ServiceErr.Error()
 	case !node.Up():
-		return Stopped, node.Unit.Name + " is stopped; " + revision + " is in place"
+		return Stopped, node.Unit.Name + " is stopped; " + name + " is in place"
 	case inForce.Revision == "" && !node.Role.HasAPIServer():
 		return Live, "nothing in the policy applies to this node"
 	case inForce.Revision == "":
 		return Live, "the policy needs no files on this node"
 	}
-	return Live, revision
+	return Live, name
 }
 
 func (a *Assessment) broken() bool {

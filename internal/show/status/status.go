@@ -49,6 +49,7 @@ type Status struct {
 	RKE2   string    `json:"rke2Version"`
 
 	Policy    deploy.PolicyDigest `json:"policy"`   // the digest of steward.yaml
+	Live      deploy.PolicyDigest `json:"live"`     // the policy in force, which is not that of the file after a rollback
 	Revision  deploy.Revision     `json:"revision"` // the one that RKE2's config names
 	Running   deploy.Revision     `json:"running"`  // the one that RKE2 has loaded
 	Wanted    deploy.Revision     `json:"wanted"`   // the one that the policy gives
@@ -121,16 +122,26 @@ func (s *Status) Condition(turn string, goesBack bool) kube.Report {
 	}
 }
 
+// NameOf is the one name that people see for what a node runs. A block that was only found on the disk has no policy.
+func NameOf(policy deploy.PolicyDigest, revision deploy.Revision) string {
+	switch {
+	case policy != "":
+		return "policy " + string(policy)
+	case revision != "":
+		return "revision " + revision.Name()
+	}
+	return "RKE2's own config"
+}
+
 // Describe says how a change ended.
 func Describe(event store.Event) string {
-	what := fmt.Sprintf("%s of revision %s", event.Kind, event.Revision.Name())
-	switch {
-	case event.Kind == store.Release:
-		what = string(event.Kind)
-	case event.Kind == store.Rollback && event.Revision == "" && event.Policy == "":
-		what = "rollback to RKE2's own config"
-	case event.Kind == store.Rollback:
-		what = "rollback to revision " + event.Revision.Name()
+	what, name := string(event.Kind), NameOf(event.Policy, event.Revision)
+	switch event.Kind {
+	case store.Rollback:
+		what += " to " + name
+	case store.Apply:
+		what += " of " + name
+	default:
 	}
 	text := what + ": " + event.OutcomeInWords()
 	if event.Detail != "" {
@@ -145,7 +156,8 @@ func DescribeStep(node observe.Machine, record store.Record) string {
 	if phase == store.Proving && node.Up() && !node.Service.Running() {
 		phase = store.Restarting // The journal moves on as soon as systemd has begun.
 	}
-	return fmt.Sprintf("%s revision %s", phase, record.Goal().Revision.Name())
+	goal := record.Goal()
+	return fmt.Sprintf("%s %s", phase, NameOf(goal.Policy, goal.Revision))
 }
 
 // DescribeChange says where a change in progress stands.

@@ -15,6 +15,7 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/rules"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 )
 
 // probe is a dry-run pod that meets one Pod Security level and no stricter one.
@@ -79,6 +80,10 @@ func (s Subject) testPod() store.TestPod {
 		return *s.Before.Pod
 	case s.Policy != nil:
 		return s.Policy.Proof
+	}
+	// The file has a mistake, or is gone.
+	if inForce := policy.OfDeployment(s.State.Current); inForce != nil {
+		return inForce.Proof
 	}
 	return store.TestPod{}
 }

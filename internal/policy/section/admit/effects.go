@@ -56,7 +56,7 @@ func objectEffects(before, after deploy.Objects) []string {
 		{deploy.LevelLabel(admission.Warn), "the warn level of namespace"},
 		{deploy.SelectorAnnotation, "the node selector of namespace"},
 	} {
-		effects = append(effects, section.GainsAndLosses(field.what, valuesOf(before, field.key), valuesOf(after, field.key))...)
+		effects = append(effects, section.GainsAndLosses(field.what, valuesOf(before, after, field.key), valuesOf(after, before, field.key))...)
 	}
 	if before.Restore && !after.Restore {
 		effects = append(effects, "stops restoring the namespaces' labels and annotations")
@@ -71,8 +71,14 @@ func objectEffects(before, after deploy.Objects) []string {
 	return effects
 }
 
-func valuesOf(objects deploy.Objects, key string) []string {
+// valuesOf also has what a pattern gives to a namespace that only the other objects name.
+func valuesOf(objects, other deploy.Objects, key string) []string {
 	values := map[string]string{}
+	for namespace := range other.Namespaces {
+		if value, isSet := objects.For(namespace)[key]; isSet {
+			values[namespace] = value
+		}
+	}
 	for namespace, fields := range objects.ByKey() {
 		if value, isSet := fields[key]; isSet {
 			values[namespace] = value

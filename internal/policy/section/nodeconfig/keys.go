@@ -119,3 +119,17 @@ func entrySchema(role rke2.Role) yamldoc.Schema {
 		return yamldoc.Hints{Keys: keys}
 	})
 }
+
+// HomeOf says where in a policy a key of RKE2's goes. It is "" for any other word.
+func HomeOf(key string) string {
+	key = strings.TrimSuffix(key, "+")
+	switch refused := refusalOfKey(key); {
+	case rke2.TypeOf(key) == rke2.NoKey:
+		return ""
+	case refused.refuses():
+		return "it is a key of RKE2's; " + refused.instead
+	case rke2.Worker.Uses(key):
+		return "it is a key of RKE2's; put it under rke2.all, rke2.servers or rke2.workers"
+	}
+	return "it is a key of RKE2's; put it under rke2.servers"
+}

@@ -24,7 +24,7 @@ var Section = section.Section{
 			ForServers: entrySchema(rke2.Server).About("For servers."),
 			ForWorkers: entrySchema(rke2.Worker).About("For workers."),
 			ForNodes:   yamldoc.MapOf(entrySchema(rke2.Server)).About("For a node's name, or a pattern such as gpu-*."),
-		}).About("RKE2's own keys, as in its config.yaml. The narrowest entry wins, for each flag too."),
+		}).Advising(HomeOf).About("RKE2's own keys, as in its config.yaml. The narrowest entry wins, for each flag too."),
 	},
 	Decode:  decodeSettings,
 	Expect:  expect,

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/show/status"
+)
+
+// printOutcome ends a command that changes the node. Its last line is the result.
+func (j *job) printOutcome(outcome change.Outcome) {
+	printFindings(outcome.Status.Findings)
+	for _, event := range outcome.Events {
+		isSetback := event.Outcome == store.RolledBack || event.Outcome == store.Failed
+		bare := store.Event{Kind: event.Kind, Policy: event.Policy, Revision: event.Revision, Outcome: event.Outcome, Inconclusive: event.Inconclusive}
+		line := j.told.news(status.Describe(event))
+		if hasNews := line != status.Describe(bare); isSetback || hasNews && event.Kind != store.Repair {
+			printLine("%s", line)
+		}
+	}
+	if j.intent.Draft != nil && !outcome.DraftInstalled {
+		printLine("%s was not installed, and %s is as it was.", j.intent.Draft.Name, policy.Path)
+	}
+	j.printState(outcome)
+	if j.intent.Kind == store.Rollback && outcome.Status.State == status.Waiting && !outcome.Changed && !outcome.Busy {
+		printLine("Nothing was rolled back. `rke2-steward rollback --force` does not wait, and may take a second server down.")
+	}
+}
+
+func (j *job) printState(outcome change.Outcome) {
+	now, events := outcome.Status, outcome.Events
+	summary := ""
+	switch now.State {
+	case status.Live:
+		summary = describeLive(outcome)
+	case status.Staged:
+		summary = fmt.Sprintf("Revision %s is in place for RKE2's next start.", now.Revision.Name())
+		if now.Revision == "" {
+			summary = "The policy needs no files on this node. Its objects are made once the daemon runs there."
+		}
+	case status.NoPolicy:
+		if wasRolledBack(outcome) {
+			summary = rolledBack + " "
+		} else if slices.ContainsFunc(events, isProvenRestart) {
+			summary = "RKE2 has restarted, and the node is healthy. "
+		}
+		summary += "There is no policy."
+	case status.Released:
+		summary = "Released. The daemon puts nothing back until the next `rke2-steward apply`."
+	case status.Refused:
+		summary = "Refused."
+	case status.Held:
+		printLine("%s is not applied again until it changes, or until `rke2-steward apply --retry`.", policy.Path)
+		printLine("The node is held, with %s: %s", status.NameOf(now.Live, now.Revision), j.told.news(now.Reason))
+		return
+	default:
+		printLine("The node is %s: %s", now.State, j.told.news(now.Reason))
+		return
+	}
+	if !outcome.Changed && len(events) == 0 {
+		summary += " Nothing was changed."
+	}
+	printLine("%s", summary)
+}
+
+const rolledBack = "The change failed, and was rolled back."
+
+func wasRolledBack(outcome change.Outcome) bool {
+	isRolledBack := func(event store.Event) bool { return event.Outcome == store.RolledBack }
+	return outcome.Ending == change.Failed && slices.ContainsFunc(outcome.Events, isRolledBack)
+}
+
+func isProvenRestart(event store.Event) bool { return event.Restarted && event.Outcome == store.Live }
+
+func describeLive(outcome change.Outcome) string {
+	now := outcome.Status
+	but := now.Proof.Qualification()
+	switch {
+	case wasRolledBack(outcome):
+		return fmt.Sprintf("%s The node runs as it did before%s.", rolledBack, but)
+	case now.Revision == "" && but == "":
+		return "The policy is live, and needs no files on this node."
+	case now.Revision == "":
+		return fmt.Sprintf("The policy is live%s.", but)
+	}
+	if now.Live == "" {
+		return fmt.Sprintf("Revision %s is live%s.", now.Revision, but)
+	}
+	return fmt.Sprintf("Policy %s is live%s.", now.Live, but)
+}
