@@ -192,7 +192,7 @@ func failedFinding(node observe.Asked, planned *plan.Plan, result store.Rehearsa
 		So("It would exit at start. The running one was not touched.").Do("correct the setting that the error names; `apply --retry` rehearses again")
 	if missing := missingFile.FindStringSubmatch(result.Detail); missing != nil && planned.After.Files.Exists(missing[1]) {
 		return refused.So("The file is on the node, and the pod cannot see it. The running one was not touched.").
-			Do("add %s:%s:ro to %s-extra-mount", missing[1], missing[1], component)
+			Do("mount it into the pod with %s-extra-mount", component)
 	}
 	return refused
 }

@@ -84,7 +84,7 @@ func TestSuggest(t *testing.T) {
 func pagedPods(tb testing.TB, total int) *kube.Client {
 	const pod = `{"metadata":{"name":"p%d","namespace":"ns","labels":{"app":"web"},"annotations":{"pad":%q}},"spec":{"containers":[{"name":"c","image":"web:1",` +
 		`"env":[{"name":"A","value":"b"}],"volumeMounts":[{"name":"v","mountPath":"/v"}]}],"volumes":[{"name":"v","emptyDir":{}}]},"status":{"message":%[2]q}}`
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return clientOf(tb, func(w http.ResponseWriter, r *http.Request) {
 		from, _ := strconv.Atoi(r.FormValue("continue"))
 		limit, _ := strconv.Atoi(r.FormValue("limit"))
 		var items []string
@@ -96,11 +96,7 @@ func pagedPods(tb testing.TB, total int) *kube.Client {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"metadata":{"continue":%q},"items":[%s]}`, next, strings.Join(items, ","))
-	}))
-	tb.Cleanup(server.Close)
-	roots := x509.NewCertPool()
-	roots.AddCert(server.Certificate())
-	return kube.NewClient(&tls.Config{RootCAs: roots}, server.Listener.Addr().String())
+	})
 }
 
 var tightening = Change{Before: rulesOf("baseline", nil), After: rulesOf("restricted", nil)}
@@ -109,6 +105,27 @@ func TestEveryPageIsRead(t *testing.T) {
 	if found, err := findingsOf(t.Context(), pagedPods(t, 1234), tightening); err != nil || len(found) != 11 || !strings.Contains(fmt.Sprint(found), "1224 more") {
 		t.Error(found, err)
 	}
+}
+
+func TestAnOldPodOfAWorkloadThatIsFixedIsNamed(t *testing.T) {
+	const pod = `{"metadata":{"name":"web-1-x","namespace":"ns","labels":{"pod-template-hash":"1"},` +
+		`"ownerReferences":[{"kind":"ReplicaSet","name":"web-1","controller":true}]},"spec":{"containers":[{"name":"c"}]}}`
+	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"items":[%s]}`, map[string]string{"/api/v1/pods": pod}[r.URL.Path])
+	})
+	found, err := findingsOf(t.Context(), client, tightening)
+	if err != nil || !strings.Contains(fmt.Sprint(found), "Pod/web-1-x of Deployment/web would be refused") {
+		t.Error(found, err)
+	}
+}
+
+func clientOf(tb testing.TB, handler http.HandlerFunc) *kube.Client {
+	server := httptest.NewTLSServer(handler)
+	tb.Cleanup(server.Close)
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	return kube.NewClient(&tls.Config{RootCAs: roots}, server.Listener.Addr().String())
 }
 
 // BenchmarkPreview reports all the memory that Go has mapped at its peak, the fake server's included.

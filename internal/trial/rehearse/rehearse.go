@@ -21,7 +21,7 @@ const (
 	Unavailable store.RehearsalResult = "unavailable"
 )
 
-// What can make a rehearsal unavailable. docs/reference/changes.md says what each means.
+// What can make a rehearsal unavailable. docs/reference/rehearsal.md says what each means.
 const (
 	NoProcess     store.Obstacle = "no-process"
 	ProcessHidden store.Obstacle = "process-hidden"
