@@ -39,7 +39,7 @@ func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 		names["commands"] = append(names["commands"], string(state))
 	}
 	for _, name := range gate.Names() {
-		names["changes"] = append(names["changes"], string(name))
+		names["gates"] = append(names["gates"], string(name))
 	}
 	for _, match := range regexp.MustCompile(`# TYPE rke2_steward_(\w+)|alert: RKE2Steward(\w+)`).FindAllStringSubmatch(read(t, "internal/show/metrics/testdata/metrics.txt")+read(t, alerts), -1) {
 		names["metrics"] = append(names["metrics"], match[1]+match[2])

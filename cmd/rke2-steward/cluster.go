@@ -199,7 +199,7 @@ func (c clusterReport) print(told *told) {
 		nextStart := cmp.Or(node.NextStart, &kube.NextStart{}).Result
 		name := string(node.Live)
 		if node.Policy != "" && node.Policy != node.Live {
-			name = cmp.Or(name, "none") + "(file:" + string(node.Policy) + ")"
+			name = cmp.Or(name, "-") + "(file:" + string(node.Policy) + ")"
 		}
 		rows = append(rows, []string{node.Name, string(node.Role), name, string(node.Revision), string(nextStart), string(node.State), told.news(node.Reason)})
 	}

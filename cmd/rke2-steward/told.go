@@ -15,6 +15,9 @@ func (t *told) has(cause string) bool {
 // news notes a line, and returns it without the causes that have been told. A cause follows a colon or a semicolon.
 // A line that is told as a whole is returned whole, since it is then about another node.
 func (t *told) news(line string) string {
+	if t.has(line) {
+		return line
+	}
 	var kept []string
 	for i, clause := range strings.Split(line, "; ") {
 		if i == 0 || !t.has(clause) {

@@ -11,7 +11,7 @@ func TestACauseIsToldOnce(t *testing.T) {
 		{"apply: rolled-back: " + cause + "; your edits are kept in /saved", "apply: rolled-back; your edits are kept in /saved"},
 		{"restart: live; your edits are kept in /saved", "restart: live"},
 		{"apply: live", "apply: live"},
-		{cause, "the API server exited"},
+		{cause, cause},
 	} {
 		if got := said.news(step[0]); got != step[1] {
 			t.Errorf("%q is told as %q, not %q", step[0], got, step[1])

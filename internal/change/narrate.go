@@ -120,5 +120,5 @@ func describeBlock(node *rke2.Snapshot) string {
 	if _, file := node.Config.Block(); file != "" {
 		return fmt.Sprintf("%s names revision %s", file, node.Config.Revision())
 	}
-	return "RKE2's config is its own, with no policy"
+	return "RKE2's config has only your own settings"
 }

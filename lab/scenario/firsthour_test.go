@@ -43,7 +43,7 @@ func TestTheFirstHour(t *testing.T) {
 			contains(t, n.sh("rke2-steward init --write"), "the daemon is not running", "RKE2 restarts on this node", "It labels 1 namespace")
 			shown := n.sh("TERM=xterm script --quiet --return --command 'rke2-steward apply' /dev/null </dev/null")
 			contains(t, shown, "\x1b[32mrehearse", " is live.")
-			equal(t, "a wait and its time are shown", regexp.MustCompile(`\[[1-9]\d*s\] (restarting|proving) revision \w+: \w`).MatchString(shown), true)
+			equal(t, "a wait and its time are shown", regexp.MustCompile(`\[[1-9]\d*s\] (restarting|proving) policy \w+: \w`).MatchString(shown), true)
 			n.sh("systemctl start rke2-steward")
 
 			status := n.sh("TERM=xterm rke2-steward status --verify; rke2-steward status")

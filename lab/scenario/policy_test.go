@@ -33,6 +33,7 @@ func TestPolicyHoldsOnOldestReleaseWithOwnDataDir(t *testing.T) {
 
 func policyHolds(l lab, dataDir string) {
 	t, n := l.t, l.server(1)
+	hasGuards := strings.Contains(n.sh("kubectl api-resources --api-group admissionregistration.k8s.io"), "ValidatingAdmissionPolicy")
 	const rke2Files = "cd /etc/rancher/rke2; stat -c '%n %y' rke2-pss.yaml; cat rke2-pss.yaml"
 	original, generated := n.sh("cat "+configPath), n.sh(rke2Files)
 
@@ -52,8 +53,10 @@ func policyHolds(l lab, dataDir string) {
 		n.await("live", "namespace-missing")
 		n.sh("kubectl create namespace test")
 		n.eventually("kubectl get namespace test -o yaml | grep 'node-selector: env=test'")
-		// The mark follows the setting, and pods are held until it is there.
-		n.eventually("kubectl get namespace test --show-labels | grep " + readyLabel)
+		if hasGuards {
+			// The mark follows the setting, and pods are held until it is there.
+			n.eventually("kubectl get namespace test --show-labels | grep " + readyLabel)
+		}
 		n.enforcesPinned()
 		if config := n.sh("cat " + configPath); !strings.HasPrefix(config, original+"# BEGIN rke2-steward") {
 			t.Errorf("config.yaml is:\n%s", config)

@@ -117,6 +117,7 @@ func (s Store) Record(state *State, delivery Delivery, replaced []byte) error {
 			return err
 		}
 	}
+	state.Restored = ""
 	state.Deliveries = append(state.Deliveries[max(0, len(state.Deliveries)+1-mostKept):], delivery)
 	return nil
 }

@@ -163,7 +163,7 @@ func decodeItems(d *decode.Decoder, key string, given yamldoc.Node) []yamldoc.No
 		if item.Text == "" || strings.ContainsFunc(item.Text, unicode.IsControl) {
 			d.Invalid(item, "write one line of text, or remove it", "a value of %s is empty, or has several lines", key)
 		}
-		if hasSecret(item.Text) {
+		if hasSecret(key, item.Text) {
 			d.Found.Add(finding.KeyRefused.At(item.Place, "a value of %s has a secret in it", key).So("%s", ofSecret.why).Do("%s", ofSecret.instead))
 		}
 		if component := rke2.ComponentWithArgs(key); component.Name != "" {

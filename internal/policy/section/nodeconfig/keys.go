@@ -1,6 +1,7 @@
 package nodeconfig
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -85,11 +86,17 @@ func refusalOfFlag(program rke2.Program, name string) refusal {
 // TakesItem reports whether the section may have one value of a key.
 func TakesItem(key, item string) bool {
 	flag := rke2.ParseFlag(item, finding.Place{})
-	return Takes(key) && !refusalOfFlag(rke2.ComponentWithArgs(key).Name, flag.Name).refuses() && !hasSecret(item)
+	return Takes(key) && !refusalOfFlag(rke2.ComponentWithArgs(key).Name, flag.Name).refuses() && !hasSecret(key, item)
 }
 
 // hasSecret is true of a login in a URL, and of a variable or a flag whose name says that its value is a secret.
-func hasSecret(item string) bool { return secret.Mask(item) != item }
+// A label, a taint or a path may have such a word in it, and is no secret.
+func hasSecret(key, item string) bool {
+	_, value, _ := strings.Cut(item, "=")
+	isPublic := key == rke2.KeyNodeLabel || key == rke2.KeyNodeTaint
+	isPath := filepath.IsAbs(item) || filepath.IsAbs(value)
+	return !isPublic && !isPath && secret.Mask(item) != item
+}
 
 func schemaOfKey(key string) yamldoc.Schema {
 	switch rke2.TypeOf(key) {
