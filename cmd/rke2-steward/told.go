@@ -24,8 +24,9 @@ func (t *told) news(line string) string {
 			kept = append(kept, t.withoutCause(clause))
 		}
 	}
-	t.text.WriteString(line + "\n")
-	return strings.Join(kept, "; ")
+	news := strings.Join(kept, "; ")
+	t.text.WriteString(news + "\n")
+	return news
 }
 
 func (t *told) withoutCause(clause string) string {

@@ -10,6 +10,7 @@ func TestACauseIsToldOnce(t *testing.T) {
 		{"held: the policy was rolled back: " + cause, "held: the policy was rolled back"},
 		{"apply: rolled-back: " + cause + "; your edits are kept in /saved", "apply: rolled-back; your edits are kept in /saved"},
 		{"restart: live; your edits are kept in /saved", "restart: live"},
+		{"held: the policy was rolled back: " + cause, "held: the policy was rolled back"},
 		{"apply: live", "apply: live"},
 		{cause, cause},
 	} {

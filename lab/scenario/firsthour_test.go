@@ -74,7 +74,7 @@ func TestTheFirstHour(t *testing.T) {
 			n.await("live")
 		})
 		l.step("a rollback gives the node back as it was", func() {
-			shown := n.sh("rke2-steward rollback")
+			shown := n.sh("rke2-steward rollback --verbose")
 			contains(t, shown, "with RKE2's own config", "namespace storage: remove")
 			lacks(t, shown, `pod in "storage"`)
 			contains(t, n.exits(1, "rke2-steward rollback"), "nothing further to go back to")
