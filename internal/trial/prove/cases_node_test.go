@@ -282,7 +282,8 @@ var flagCases = map[string]exerciseCases{
 	"etcd-has-settings": {rke2.Server, blockGives(rke2.Etcd, "heartbeat-interval=400"), []trialCase{
 		{"it has them", etcdConfigHas("heartbeat-interval: 400"), Passed, "etcd was started with the policy's settings"},
 		{"the policy has none", func(f *fake) { f.config = "" }, Passed, ""},
-		{"its manifest is of the last start", then(etcdConfigHas("heartbeat-interval: 400"), oldManifest(rke2.Etcd)), Pending, "has not written the manifest"},
+		{"its files are of the last start", then(etcdConfigHas("name: a"), oldManifest(rke2.Etcd)), Pending, "has not written the manifest"},
+		{"it had them before this start", then(etcdConfigHas("heartbeat-interval: 400"), oldManifest(rke2.Etcd)), Passed, "etcd was started with"},
 		{"it is down", then(etcdConfigHas("heartbeat-interval: 400"), stopped(rke2.Etcd)), Pending, "etcd is not running"},
 		{"its file lacks one", etcdConfigHas("name: a"), Wrong, "RKE2 has not given etcd heartbeat-interval=400"},
 		{"its file has another value", etcdConfigHas("heartbeat-interval: 500"), Inconclusive, "another value than heartbeat-interval=400"},

@@ -40,25 +40,27 @@ func kubeletHasFlags(_ context.Context, s Subject) Verdict {
 	return hasFlags(kubelet, process.Flags, ours.Args(), kubelet.Title)
 }
 
-// etcdHasSettings goes by the file that RKE2 writes for etcd, and by whether the member runs in the pod that was made for that file.
+// etcdHasSettings goes by the file that RKE2 writes for etcd, and by whether the member runs.
 func etcdHasSettings(_ context.Context, s Subject) Verdict {
 	etcd := rke2.ComponentNamed(rke2.Etcd)
 	ours := s.policysFlags(etcd)
 	if len(ours) == 0 {
 		return passed()
 	}
-	awaitsManifest := !s.Verified() && !s.isOfThisStart(s.ManifestOf(rke2.Etcd)) && s.Version.Has(rke2.RewritesManifest)
-	if awaitsManifest {
-		return verdict(Pending, "RKE2 has not written the manifest of etcd yet")
-	}
+	// RKE2 leaves etcd's manifest alone while nothing in it changes, so an old manifest is only waited for if a setting is missing.
+	mayBeOfLastStart := !s.Verified() && !s.isOfThisStart(s.ManifestOf(rke2.Etcd))
 	file := s.target.Files.Read(s.Base.EtcdConfigFile())
 	written, _ := yamldoc.Parse(file.Path, file.Data) // A file that does not parse has none of the settings.
 	wanted := s.Config.EtcdSettings()
 	for _, flag := range ours {
-		switch key := flag.Spelling(); {
+		key := flag.Spelling()
+		switch {
+		case written.Has(key) && slices.Equal(written.Get(key).Texts(), wanted.Get(key).Texts()):
+		case mayBeOfLastStart:
+			return verdict(Pending, "RKE2 has not written the manifest of etcd yet")
 		case !written.Has(key):
 			return verdict(Wrong, "RKE2 has not given etcd %s", flag.Shown())
-		case !slices.Equal(written.Get(key).Texts(), wanted.Get(key).Texts()):
+		default:
 			// RKE2 guesses each value's type, and may only have spelled it otherwise.
 			return doubtful(Doubt{
 				Cause:  "etcd's config has another value than " + flag.Shown(),
