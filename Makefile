@@ -92,8 +92,9 @@ unit:
 # The race detector needs a C compiler. It has nothing to find in the simulations, whose processes take turns.
 # Left to itself it sleeps for a second at each exit, and the command's tests start hundreds of processes.
 SIMULATIONS := TestSimulation|TestProtectionNeverFalls|TestAFileThatIsCutOff|TestADeliverysTraffic|TestADeliveryAndItsRollback
+SIMULATIONS := $(SIMULATIONS)|SurvivesAKillAt|WhereverTheDaemonIsKilled|TestApplyThenReleaseLeavesEveryByte|TestWhatIsStoredAndPublished
 race:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 30m -skip '$(SIMULATIONS)' ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -timeout 45m -skip '$(SIMULATIONS)' ./...
 
 simulate:
 	go test -count=1 -timeout 0 -run TestSimulation ./internal/change -runs $(RUNS)
