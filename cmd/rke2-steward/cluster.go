@@ -84,7 +84,7 @@ func (a *app) clusterStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return report(a, cluster, func() { cluster.print(&a.told) }, nil)
+	return report(a, cluster, func() { a.printCluster(cluster) }, nil)
 }
 
 func (a *app) readCluster(ctx context.Context) (clusterReport, error) {
@@ -190,11 +190,21 @@ func rowOf(node kube.Node) nodeRow {
 	return row
 }
 
-func (c clusterReport) print(told *told) {
+func (a *app) printCluster(c clusterReport) {
+	told := &a.told
 	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "NEXT-START", "STATE", "REASON"}}
+	firstToSay := map[string]string{}
 	for _, node := range c.Nodes {
 		if !node.Ready {
 			node.Reason = "the Node is not Ready; it last said: " + cmp.Or(node.Reason, string(node.State))
+		}
+		if node.Reason == deploy.NameOf(node.Live, node.Revision) {
+			node.Reason = "" // The column POLICY has that.
+		}
+		if first := firstToSay[node.Reason]; first != "" && len(node.Reason) >= shortestCause {
+			node.Reason = "the same as " + first
+		} else {
+			firstToSay[node.Reason] = node.Name
 		}
 		nextStart := cmp.Or(node.NextStart, &kube.NextStart{}).Result
 		name := string(node.Live)
@@ -203,7 +213,7 @@ func (c clusterReport) print(told *told) {
 		}
 		rows = append(rows, []string{node.Name, string(node.Role), name, string(node.Revision), string(nextStart), string(node.State), told.news(node.Reason)})
 	}
-	printTable(rows)
+	a.printWithRevisions(rows)
 	fmt.Fprintln(stdout)
 	if c.Lock.Holder == "" {
 		printLine("The lock is free.")
@@ -225,89 +235,4 @@ func (c clusterReport) print(told *told) {
 		}
 	}
 	printFindings(c.Findings)
-}
-
-// clusterTimeout is the default for what waits on every node. It is enough for five servers and some fifty turns of workers.
-const clusterTimeout = time.Hour
-
-type waitReport struct {
-	Result   fleet.Ending   `json:"result"`
-	Troubled []fleet.Remark `json:"troubled"`
-	Pending  []fleet.Remark `json:"pending"`
-}
-
-// fleetOf prints each node's steps as they come.
-func (a *app) fleetOf(client *kube.Client) *fleet.Fleet {
-	out, began := a.progressWriter(), time.Now()
-	var steps told
-	say := func(node, step string) {
-		step = steps.news(step)
-		fmt.Fprintf(out, "%5.0fs  %-12s %s\n", time.Since(began).Seconds(), finding.Printable(node), finding.Printable(step))
-	}
-	await := func(nodes []string) { screen.Await("waiting for the nodes", finding.Some(nodes)) }
-	await(nil)
-	return &fleet.Fleet{Cluster: client, Clock: a.engine.Observer.Clock, Say: say, Await: await}
-}
-
-// awaitRollout does not need the API server to answer at first, since the rollout may have reached this server already.
-func (a *app) awaitRollout(ctx context.Context, timeout time.Duration) error {
-	const what = "status --cluster --wait"
-	if err := a.needLive(what); err != nil {
-		return err
-	}
-	node, err := a.engine.Observer.ForDialling(ctx)
-	if err != nil {
-		return err
-	}
-	if node.Role == rke2.Worker {
-		return needsServer(what)
-	}
-	client, err := observe.Dial(node)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	rollout, err := a.fleetOf(client).Wait(ctx, node.Name, timeout)
-	if err != nil {
-		return err
-	}
-	cluster := clusterReportOf(rollout.View)
-	cluster.noteNextStarts()
-	cluster.Wait = &waitReport{
-		Result:   rollout.Ending,
-		Troubled: append([]fleet.Remark{}, rollout.Troubled...),
-		Pending:  append([]fleet.Remark{}, rollout.Pending...),
-	}
-	return report(a, cluster, func() {
-		fmt.Fprintln(stdout)
-		cluster.print(&a.told)
-		if slices.ContainsFunc(cluster.Nodes, func(row nodeRow) bool { return row.State == status.Refused }) {
-			printLine("`rke2-steward plan` on a node says why it refuses. If an acceptance is all that it needs, run `rke2-steward apply --accept --cluster`.")
-		}
-		cluster.Wait.print(&a.told, timeout)
-	}, exitOfEnding(rollout.Ending))
-}
-
-func (w waitReport) print(told *told, timeout time.Duration) {
-	for _, remark := range w.Troubled {
-		printLine("%s needs a person: %s", remark.Node, told.news(remark.Reason))
-	}
-	for _, remark := range w.Pending {
-		printLine("%s is not live yet: %s", remark.Node, told.news(remark.Reason))
-	}
-	switch w.Result {
-	case fleet.Succeeded:
-		printLine("The rollout has ended: every node that reports a policy is live on its current file.")
-	case fleet.Failed:
-		printLine("The rollout cannot end without a person.")
-	case fleet.TimedOut:
-		printLine("The rollout has not ended within %s. It goes on without this command.", timeout)
-	}
-}
-
-func exitOfEnding(ending fleet.Ending) error {
-	if ending == fleet.TimedOut {
-		return exitWaiting
-	}
-	return failedIf(ending == fleet.Failed)
 }

@@ -39,15 +39,15 @@ func firstArgument(choices func() []string) cobra.CompletionFunc {
 	}
 }
 
-// earlierRevisions are those that a rollback could go to.
-func (a *app) earlierRevisions() (revisions []string) {
+// earlierPolicies are those that a rollback could go to.
+func (a *app) earlierPolicies() (names []string) {
 	if a.start() != nil {
 		return nil
 	}
 	if state, err := a.engine.Observer.Store().Outline(); err == nil {
 		for _, earlier := range state.Earlier {
-			revisions = append(revisions, earlier.Revision.Name())
+			names = append(names, shortName(earlier.Policy, earlier.Revision))
 		}
 	}
-	return revisions
+	return names
 }

@@ -80,7 +80,7 @@ func (j *job) deliver(command *cobra.Command, onlyPlans bool) error {
 	if onlyPlans {
 		result.Changed = slices.ContainsFunc(result.Groups, func(group fleet.Group) bool { return len(group.Changes) > 0 })
 	}
-	return report(j.app, result, func() { result.print(draft.Name, onlyPlans) }, exitOfEnding(result.Result))
+	return report(j.app, result, func() { result.print(&j.told, draft.Name, onlyPlans) }, exitOfEnding(result.Result))
 }
 
 // decodeForDelivery asks no node about a file that none could take.
@@ -110,7 +110,6 @@ func endingOfPlan(survey fleet.Survey) fleet.Ending {
 
 func printGroups(out *terminal.Stream, groups []fleet.Group) {
 	for _, group := range groups {
-		fmt.Fprintln(out)
 		fmt.Fprintln(out, finding.Printable(finding.Some(group.Nodes)+": "+headingOf(group)))
 		printIndented(out, terminal.Plain, "", group.Changes...)
 		printIndented(out, terminal.Yellow, "needs --accept: ", group.Risks...)
@@ -119,7 +118,6 @@ func printGroups(out *terminal.Stream, groups []fleet.Group) {
 			printIndented(out, terminal.Red, "", group.Reason)
 		}
 	}
-	fmt.Fprintln(out)
 }
 
 func headingOf(group fleet.Group) string {
@@ -143,10 +141,7 @@ func printIndented(out *terminal.Stream, colour terminal.Colour, prefix string, 
 	}
 }
 
-func (r deliveryReport) print(file string, onlyPlans bool) {
-	has := func(result store.RequestResult) bool {
-		return slices.ContainsFunc(r.Nodes, func(node fleet.NodeResult) bool { return node.Result == result })
-	}
+func (r deliveryReport) print(told *told, file string, onlyPlans bool) {
 	switch {
 	case r.Obstacle != "" && onlyPlans:
 		printLine("No node would install %s, since %s.", file, r.Obstacle)
@@ -155,15 +150,23 @@ func (r deliveryReport) print(file string, onlyPlans bool) {
 	case onlyPlans:
 		printLine("No node refuses %s. Nothing was changed.", file)
 	default:
-		r.requestReport.print()
+		r.requestReport.print(told, r.advice())
+	}
+}
+
+// advice is the way on from a rollout that has not reached every node, or "".
+func (r deliveryReport) advice() string {
+	has := func(result store.RequestResult) bool {
+		return slices.ContainsFunc(r.Nodes, func(node fleet.NodeResult) bool { return node.Result == result })
 	}
 	switch {
 	case !r.Installed:
 	case has(store.RequestFailed):
-		printLine("`rke2-steward rollback --cluster` takes the file back from the nodes that have it.")
+		return "`rke2-steward rollback --cluster` takes the file back from the nodes that have it."
 	case has(store.RequestDeclined):
-		printLine("Once that is put right, the same command finishes the rollout. `rke2-steward rollback --cluster` takes the file back.")
+		return "Once that is put right, the same command finishes the rollout. `rke2-steward rollback --cluster` takes the file back."
 	case has(fleet.Unable) || has(fleet.Unfinished):
-		printLine("The same command brings the other nodes up to date, once they can take it.")
+		return "The same command brings the other nodes up to date, once they can take it."
 	}
+	return ""
 }

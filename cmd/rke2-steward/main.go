@@ -113,7 +113,7 @@ Exit status: 0 fine; 1 errors found, or the change was refused or failed;
 	flags.StringVar(&a.node, "node", "", "with --root or --config-dir, take the files for those of the node with this `NAME`")
 	flags.StringVar(&a.version, "rke2-version", "", "assume this RKE2 `VERSION`, such as v1.34.1+rke2r1")
 	flags.StringVarP(&a.output, "output", "o", "text", "`FORMAT` of the report: text or json")
-	flags.BoolVar(&a.isVerbose, "verbose", false, "also print each check of the proof, each object that is written, and the revisions")
+	flags.BoolVar(&a.isVerbose, "verbose", false, "also print each check of the proof, each object that is written, each node's steps, and the revisions")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.checkCommand(), a.initCommand(), a.explainCommand(), a.planCommand(), a.applyCommand(), a.restartCommand(),

@@ -3,10 +3,12 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/change"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
 )
 
@@ -17,7 +19,8 @@ func (j *job) printOutcome(outcome change.Outcome) {
 		isSetback := event.Outcome == store.RolledBack || event.Outcome == store.Failed
 		bare := store.Event{Kind: event.Kind, Policy: event.Policy, Revision: event.Revision, Outcome: event.Outcome, Inconclusive: event.Inconclusive}
 		line := j.told.news(status.Describe(event))
-		if hasNews := line != status.Describe(bare); isSetback || hasNews && event.Kind != store.Repair {
+		hasNews := line != status.Describe(bare) && event.Kind != store.Repair
+		if hasNews || isSetback && !endsWithSetback(outcome) {
 			printLine("%s", line)
 		}
 	}
@@ -37,7 +40,7 @@ func (j *job) printState(outcome change.Outcome) {
 	case status.Live:
 		summary = describeLive(outcome)
 	case status.Staged:
-		summary = fmt.Sprintf("Revision %s is in place for RKE2's next start.", now.Revision.Name())
+		summary = subjectOf(now.Live, now.Revision) + " is in place for RKE2's next start."
 		if now.Revision == "" {
 			summary = "The policy needs no files on this node. Its objects are made once the daemon runs there."
 		}
@@ -54,7 +57,7 @@ func (j *job) printState(outcome change.Outcome) {
 		summary = "Refused."
 	case status.Held:
 		printLine("%s is not applied again until it changes, or until `rke2-steward apply --retry`.", policy.Path)
-		printLine("The node is held, with %s: %s", status.NameOf(now.Live, now.Revision), j.told.news(now.Reason))
+		printLine("The node is held, with %s: %s", deploy.NameOf(now.Live, now.Revision), j.told.news(now.Reason))
 		return
 	default:
 		printLine("The node is %s: %s", now.State, j.told.news(now.Reason))
@@ -73,6 +76,17 @@ func wasRolledBack(outcome change.Outcome) bool {
 	return outcome.Ending == change.Failed && slices.ContainsFunc(outcome.Events, isRolledBack)
 }
 
+// endsWithSetback reports whether the command's last line says that the change has failed.
+func endsWithSetback(outcome change.Outcome) bool {
+	switch outcome.Status.State {
+	case status.Held:
+		return true
+	case status.Live, status.NoPolicy:
+		return wasRolledBack(outcome)
+	}
+	return false
+}
+
 func isProvenRestart(event store.Event) bool { return event.Restarted && event.Outcome == store.Live }
 
 func describeLive(outcome change.Outcome) string {
@@ -86,8 +100,11 @@ func describeLive(outcome change.Outcome) string {
 	case now.Revision == "":
 		return fmt.Sprintf("The policy is live%s.", but)
 	}
-	if now.Live == "" {
-		return fmt.Sprintf("Revision %s is live%s.", now.Revision, but)
-	}
-	return fmt.Sprintf("Policy %s is live%s.", now.Live, but)
+	return fmt.Sprintf("%s is live%s.", subjectOf(now.Live, now.Revision), but)
+}
+
+// subjectOf names what a node runs, at the beginning of a sentence.
+func subjectOf(policy deploy.PolicyDigest, revision deploy.Revision) string {
+	name := deploy.NameOf(policy, revision)
+	return strings.ToUpper(name[:1]) + name[1:]
 }

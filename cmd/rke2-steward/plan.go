@@ -40,6 +40,7 @@ type planReport struct {
 	restartReport
 	NextStart *nextStartReport `json:"nextStart,omitempty"`
 
+	goal      deploy.Deployment
 	isStaging bool
 	asides    []string
 	loosening string // of the restart section
@@ -117,6 +118,7 @@ func planReportOf(found *status.Assessment) planReport {
 	planned.loosening = found.Node.RestartLoosening()
 	planned.Changed = p.Changes() || planned.loosening != "" || len(planned.Files)+len(planned.Objects) > 0
 	planned.restartReport = restartReportOf(found)
+	planned.goal = p.To
 	planned.isStaging = found.Node.BeforeFirstStart()
 	return planned
 }
@@ -181,9 +183,9 @@ func (p planReport) printConclusion() {
 	case !p.Changed:
 		printLine("Nothing would change.")
 	case p.Restart:
-		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", status.NameOf("", p.Revision))
+		fmt.Fprintf(stdout, "RKE2 would restart, into %s.\n", p.goal.Name())
 	case p.isStaging && p.Revision != p.Previous:
-		fmt.Fprintf(stdout, "Revision %s would be in place for RKE2's next start.\n", p.Revision.Name())
+		fmt.Fprintf(stdout, "%s would be in place for RKE2's next start.\n", subjectOf(p.goal.Policy, p.goal.Revision))
 	default:
 		printLine("RKE2 would not restart.")
 	}

@@ -136,13 +136,18 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 		nodes.Discard(ctx) // A command that was killed may have left its file.
 	}
 	result := requestReportOf(request, summary)
-	return report(j.app, result, result.print, exitOfEnding(summary.Ending))
+	return report(j.app, result, func() { result.print(&j.told, "") }, exitOfEnding(summary.Ending))
 }
 
 // announce says what is about to be asked, and returns the fleet to ask it of.
 func (j *job) announce(client *kube.Client, request store.Request) *fleet.Fleet {
 	meant := cmp.Or(strings.Join(j.scope.Only, ", "), "every node")
-	fmt.Fprintf(j.progressWriter(), "Request %s: %s on %s. It expires at %s.\n", request.ID, fleet.Describe(request), meant, stamp(request.Expires))
+	switch out := j.progressWriter(); {
+	case j.isVerbose:
+		fmt.Fprintf(out, "Request %s asks %s to %s. It expires at %s.\n", request.ID, meant, fleet.Describe(request), stamp(request.Expires))
+	case request.Kind != store.Plan: // A file's groups say what it changes.
+		fmt.Fprintf(out, "Asking %s to %s.\n", meant, fleet.Describe(request))
+	}
 	j.windsDown.Store(true) // An interrupted request is withdrawn.
 	nodes := j.fleetOf(client)
 	nodes.Scope = j.scope
@@ -198,21 +203,26 @@ func (j *job) showRisks(ctx context.Context, request *store.Request) error {
 	return nil
 }
 
-func (r requestReport) print() {
-	rows := [][]string{{"NODE", "RESULT", "REASON"}}
+// print has the nodes whose result was not said as it came, any advice, and then the sum.
+func (r requestReport) print(told *told, advice string) {
+	var others sameLines
 	counts := map[store.RequestResult]int{}
 	for _, node := range r.Nodes {
-		rows = append(rows, []string{node.Name, string(node.Result), node.Reason})
 		counts[node.Result]++
+		if !node.HasActed() {
+			others.add(node.Name, fmt.Sprintf("%s: %s", node.Result, node.Reason))
+		}
 	}
-	fmt.Fprintln(stdout)
-	printTable(rows)
+	others.print(told)
+	if counts[fleet.Unfinished] > 0 {
+		printLine("The request has expired. A change that is under way is still proven or rolled back, and no other begins.")
+	}
+	if advice != "" {
+		printLine("%s", advice)
+	}
 	var parts []string
 	for _, result := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%d %s", counts[result], result))
 	}
-	fmt.Fprintf(stdout, "\nOf %s: %s.\n", count(len(r.Nodes), "node"), strings.Join(parts, ", "))
-	if counts[fleet.Unfinished] > 0 {
-		printLine("The request has expired. A change that is under way is still proven or rolled back, and no other begins.")
-	}
+	printLine("Of %s: %s.", count(len(r.Nodes), "node"), strings.Join(parts, ", "))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,17 +18,16 @@ import (
 func (a *app) showCommand() *cobra.Command {
 	var diff bool
 	command := &cobra.Command{
-		Use: "show [REVISION]", Short: "Print a revision's policy and rendered files, or compare two", Args: cobra.MaximumNArgs(2),
-		Long: `Print the policy, the block and the rendered files of the revision in force, or of one of
-the last ten. Secrets are masked. The beginning of a revision, or of a policy's digest,
-is enough; "history" lists both.`,
+		Use: "show [POLICY]", Short: "Print a policy and the files made from it, or compare two", Args: cobra.MaximumNArgs(2),
+		Long: `Print the policy in force, its block and its rendered files. Secrets are masked.
+POLICY is one of the last ten: the beginning of a name from "history", or of a revision.`,
 		Example: "  rke2-steward show\n  rke2-steward show --diff 85e4 8389",
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			return a.earlierRevisions(), cobra.ShellCompDirectiveNoFileComp
+			return a.earlierPolicies(), cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(command *cobra.Command, args []string) error {
 			if diff != (len(args) == 2) {
-				return usageError{errors.New("give at most one REVISION, or two with --diff")}
+				return usageError{errors.New("give at most one POLICY, or two with --diff")}
 			}
 			node, err := a.engine.Observer.Files(command.Context(), nil)
 			switch {
@@ -41,7 +41,7 @@ is enough; "history" lists both.`,
 			return a.show(node.Run, args[0])
 		},
 	}
-	command.Flags().BoolVar(&diff, "diff", false, "compare two revisions")
+	command.Flags().BoolVar(&diff, "diff", false, "compare two policies")
 	return command
 }
 
@@ -55,14 +55,14 @@ func (a *app) show(node observe.Run, name string) error {
 
 func printRevision(revision inspect.Revision) {
 	if len(revision.Files) == 0 {
-		printLine("Revision none has no policy and no files.")
+		printLine("That is RKE2's own config, with no policy and no files.")
 		return
 	}
-	fmt.Fprintf(stdout, "Revision %s, of policy %s", revision.Revision.Name(), cmp.Or(revision.Policy, "unknown"))
+	tense := "was"
 	if revision.InForce {
-		fmt.Fprint(stdout, ", is in force")
+		tense = "is"
 	}
-	fmt.Fprintln(stdout, ".")
+	printLine("%s %s in force.", subjectOf(revision.Policy, revision.Revision), tense)
 	for _, file := range revision.Files {
 		fmt.Fprintf(stdout, "\n==> %s <==\n", finding.Printable(file.Name))
 		if file.Note != "" {
@@ -109,7 +109,7 @@ func (a *app) historyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report(a, historyReportOf(state), func() { printHistory(state.History) }, nil)
+			return report(a, historyReportOf(state), func() { a.printHistory(state.History) }, nil)
 		},
 	}
 }
@@ -122,16 +122,32 @@ func historyReportOf(state *store.State) historyReport {
 	return historyReport{History: append([]store.Event{}, state.History...)}
 }
 
-func printHistory(events []store.Event) {
+func (a *app) printHistory(events []store.Event) {
 	if len(events) == 0 {
 		printLine("The steward has changed nothing here.")
 		return
 	}
 	rows := [][]string{{"WHEN", "WHAT", "BY", "POLICY", "REVISION", "OUTCOME", "DETAIL"}}
 	for _, event := range events {
+		name := shortName(event.Policy, event.Revision)
 		rows = append(rows, []string{
-			stamp(event.Time), string(event.Kind), string(event.By), string(event.Policy), event.Revision.Name(), event.OutcomeInWords(), event.Detail,
+			stamp(event.Time), string(event.Kind), string(event.By), name, event.Revision.Name(), event.OutcomeInWords(), event.Detail,
 		})
+	}
+	a.printWithRevisions(rows)
+}
+
+// shortName is what `rollback` and `show` take.
+func shortName(policy deploy.PolicyDigest, revision deploy.Revision) string {
+	return cmp.Or(string(policy), revision.Name())
+}
+
+// printWithRevisions prints a table, and its column REVISION only with --verbose.
+func (a *app) printWithRevisions(rows [][]string) {
+	if column := slices.Index(rows[0], "REVISION"); !a.isVerbose {
+		for i, row := range rows {
+			rows[i] = slices.Delete(row, column, column+1)
+		}
 	}
 	printTable(rows)
 }

@@ -88,8 +88,8 @@ func (r verifyReport) print(policyIsInvalid bool) {
 	if r.Pending != "" || policyIsInvalid {
 		but += " It is not what " + policy.Path + " now says; see `rke2-steward status`."
 	}
-	subject := "Revision " + r.Revision.Name()
-	if r.Revision == "" {
+	subject := subjectOf(r.Policy, r.Revision)
+	if r.Policy == "" && r.Revision == "" {
 		subject = "The node"
 	}
 	fmt.Fprintf(stdout, "%s %s on %s, %s.%s\n", subject, outcome, r.Node, stamp(r.Time), but)

@@ -55,6 +55,7 @@ type clusterCommand struct {
 	summary fleet.Summary
 	rollout fleet.Rollout
 	survey  fleet.Survey
+	steps   []string // those that are no detail
 	err     error
 	cancel  context.CancelFunc
 }
@@ -63,7 +64,12 @@ func (m *machine) beginOnCluster(name string, body func(context.Context, *cluste
 	w, c := m.world, &clusterCommand{}
 	c.process = w.spawn(m, name+" --cluster", func(ctx context.Context) {
 		ctx, c.cancel = context.WithCancel(ctx)
-		say := func(node, step string) { w.note("%s: %s: %s", c.name, node, step) }
+		say := func(step fleet.Step) {
+			w.note("%s: %s: %s", c.name, step.Node, step.Text)
+			if !step.IsDetail {
+				c.steps = append(c.steps, step.Node+" "+step.Text)
+			}
+		}
 		body(ctx, c, &fleet.Fleet{Cluster: connection{w.api, m, m.state().Peers}, Clock: m, Say: say})
 		w.note("%s ends: %v %v %v", c.name, c.summary, c.rollout.Ending, c.err)
 	})

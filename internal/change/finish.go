@@ -59,7 +59,7 @@ func (j *job) finish(ctx context.Context, node *observe.Node, record store.Recor
 		event = eventOf(node.Machine, record, store.Repaired, "the node is healthy again")
 		event.Restarted = false
 	case record.Cleared:
-		const cleared = "the old revision shows the same fault, so the policy is not to blame"
+		const cleared = "the earlier config shows the same fault, so the policy is not to blame"
 		event = eventOf(node.Machine, record, store.RolledBack, slices.Concat([]string{record.Failure, cleared}, record.Notes)...)
 	case record.Undoing():
 		event = eventOf(node.Machine, record, store.RolledBack, slices.Concat([]string{record.Failure}, record.Notes)...)

@@ -511,3 +511,27 @@ func TestARestartGivesAServerWithNoPolicyNoSayInTheObjects(t *testing.T) {
 	w.settle()
 	w.servers[1].is("no-policy")
 }
+
+func TestARollbackToAPolicyWithNoFilesOnThisServerLeavesAWorkerItsFiles(t *testing.T) {
+	const forWorkers = oftenEnough + "rke2: {workers: {kubelet-arg: [max-pods=60]}}\n"
+	w := liveEverywhere(t, 1, 1, forWorkers)
+	server, worker := w.servers[0], w.workers[0]
+	first, config := server.state().Current, worker.config()
+	equal(t, "the server's revision", first.Revision, "")
+	w.saveEverywhere(strings.Replace(forWorkers, "60", "70", 1))
+	w.settle()
+
+	server.ask(store.Ask{Kind: store.Rollback, Revision: string(first.Policy[:5])}).gives(fleet.Succeeded, done, done)
+	equal(t, "the worker's config", worker.config(), config)
+}
+
+func TestARolloutSaysOnlyEachResultAndWhatHoldsItUp(t *testing.T) {
+	w := liveEverywhere(t, 3, 1, pinned+oftenEnough)
+	asked := w.servers[0].ask(restartAll).gives(fleet.Succeeded, done, done, done, done)
+	equal(t, "the steps of a good rollout", len(asked.steps), 4)
+
+	w.saveEverywhere(pinned + "restart: {maxPerHour: 1}\n")
+	w.settle()
+	asked = w.servers[0].beginAsking(restartAll, 2*time.Hour).await()
+	contains(t, strings.Join(asked.steps, "\n"), "server-1 waiting: ", "maxPerHour")
+}

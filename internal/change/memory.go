@@ -72,6 +72,6 @@ func (j *job) recordHealth(ctx context.Context, facts gathered) {
 	event := store.Event{Time: node.Now, Kind: store.Apply, By: store.FirstStart, Policy: state.Current.Policy, Revision: state.Current.Revision, Outcome: store.Live}
 	event = event.WithDoubt(doubt)
 	state.Log(event)
-	j.say(Message{Name: "prove", Detail: "revision " + event.Revision.Name() + " is " + event.OutcomeInWords(), Trouble: event.Inconclusive})
+	j.say(Message{Name: "prove", Detail: state.Current.Name() + " is " + event.OutcomeInWords(), Trouble: event.Inconclusive})
 	j.announce(ctx, node.Link, event)
 }

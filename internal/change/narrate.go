@@ -1,7 +1,6 @@
 package change
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -51,7 +50,7 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 	case before.Phase == store.Committing:
 		tell("commit", describeBlock(node.Snapshot), false)
 	case before.Phase == store.Reverting:
-		tell("roll back", strings.Join(slices.Concat([]string{describeBlock(node.Snapshot)}, after.Notes), "; "), true)
+		tell("roll back", strings.Join(slices.Concat([]string{"to " + after.Goal().Name()}, after.Notes), "; "), true)
 	case before.Phase == store.Restarting:
 		tell("restart", strings.TrimSuffix(node.Unit.Name, ".service"), false)
 	}
@@ -71,8 +70,7 @@ func (j *job) narrateWithoutRestart(ctx context.Context, node *observe.Node, bef
 	case after.Phase == store.Reverting:
 		j.say(Message{Name: "fail", Detail: after.Failure, Trouble: true})
 	case before.Writes > 0 && after.KeepsEdits:
-		goal := after.Goal()
-		j.say(Message{Name: "write", Detail: cmp.Or(goal.BlockFile, "RKE2's config") + " names revision " + goal.Revision.Name()})
+		j.say(Message{Name: "write", Detail: describeBlock(node.Snapshot), IsDetail: true})
 	}
 }
 

@@ -112,7 +112,7 @@ func busyStatus(journal *store.Record) *status.Status {
 	busy := &status.Status{State: status.Waiting, Reason: nodelock.ErrBusy.Error(), Waits: []gate.Verdict{}, Findings: finding.List{}}
 	if journal != nil {
 		busy.State = status.Changing
-		busy.Reason = fmt.Sprintf("%s is %s revision %s", journal.By, journal.Phase, journal.Goal().Revision.Name())
+		busy.Reason = fmt.Sprintf("%s is %s %s", journal.By, journal.Phase, journal.Goal().Name())
 	}
 	return busy
 }

@@ -142,12 +142,12 @@ func (j *job) endRequest(facts gathered, obstacle string) {
 	state := facts.State
 	changes := state.ChangesFor(state.Request.Request)
 	if i := slices.IndexFunc(changes, isSetback); i >= 0 {
-		j.reply(facts, store.RequestFailed, status.Describe(changes[i]))
+		j.reply(facts, store.RequestFailed, describeSetback(changes[i]))
 		return
 	}
 	switch {
 	case len(changes) > 0 && !state.Current.Widened:
-		j.replyAfterFile(facts, store.RequestDone, status.Describe(changes[len(changes)-1]))
+		j.replyAfterFile(facts, store.RequestDone, describeSuccess(changes[len(changes)-1]))
 	case len(changes) > 0:
 		j.reply(facts, store.RequestDeclined, "the second of its two restarts is still to come: "+cmp.Or(obstacle, facts.Status.Line()))
 	case state.Request.Kind == store.Release && state.Released():
@@ -169,6 +169,26 @@ func (j *job) endRequest(facts gathered, obstacle string) {
 func (f Facts) isAlreadyApplied() bool {
 	isWell := slices.Contains([]status.State{status.Live, status.NoPolicy, status.Waiting}, f.Status.State)
 	return f.State.Request.Kind == store.Apply && isWell && !f.Plan.Changes
+}
+
+// describeSuccess follows the word "done".
+func describeSuccess(event store.Event) string {
+	if event.Kind != store.Apply && event.Kind != store.Rollback {
+		return status.Describe(event)
+	}
+	text := deploy.NameOf(event.Policy, event.Revision) + " is " + event.OutcomeInWords()
+	if event.Detail != "" {
+		text += ": " + event.Detail
+	}
+	return text
+}
+
+// describeSetback follows the word "failed".
+func describeSetback(event store.Event) string {
+	if event.Outcome == store.RolledBack {
+		return "it was rolled back: " + event.Detail
+	}
+	return status.Describe(event)
 }
 
 func describeInForce(current deploy.Deployment) string {

@@ -14,7 +14,7 @@ func TestAKeyThatNothingJudgesOrNoRollbackUndoesNeedsAnAcceptance(t *testing.T) 
 		", kubelet-arg: max-pods=4":                nil,
 		", selinux: false":                         nil,
 		", kubelet-arg: max-pods=2":                {"cluster-at-risk", "the kubelet has 3 pods"},
-		", pause-image: a.test/pause:1":            {"cluster-at-risk", "pause-image gains a.test/pause:1"},
+		", pause-image: a.test/pause:1":            {"cluster-at-risk", "pause-image changes from unset to a.test/pause:1"},
 		", disable: rke2-ingress-nginx":            {"cannot-be-undone", "disable gains rke2-ingress-nginx"},
 		", etcd-s3-retention: 3":                   {"cannot-be-undone", "falls from 9 to 3"},
 		", etcd-s3-retention: 0":                   nil,

@@ -117,10 +117,10 @@ func TestWholeClusterFromOnePlace(t *testing.T) {
 			nodes.save(pinned + often + withLogin)
 			// The wait ends on whichever servers are the first to answer.
 			first.eventually("rke2-steward status --cluster --wait 2>&1 | grep 'server-2 needs a person'")
-			contains(t, first.exits(1, "rke2-steward status --cluster --wait"), " needs a person", "--accept")
+			contains(t, first.exits(1, "rke2-steward status --cluster --wait"), "needs a person, on", "--accept")
 			contains(t, first.exits(1, "rke2-steward apply --cluster"), "no node was asked")
 			all.watch(t, func() {
-				contains(t, all[1].sh("rke2-steward apply --accept --cluster"), "oidc-issuer-url", "restarting", "proving")
+				contains(t, all[1].sh("rke2-steward apply --accept --cluster --verbose"), "oidc-issuer-url", "restarting", "proving")
 			})
 			first.sh("rke2-steward status --cluster --wait")
 			for _, n := range all {

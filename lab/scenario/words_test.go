@@ -18,6 +18,7 @@ var varying = []struct {
 	standIn string
 }{
 	{regexp.MustCompile(`(?m) +\d+\.\ds$`), ""},
+	{regexp.MustCompile(`(?m)^ +\d+s  `), "   Ns  "},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d UTC)?`), "DATE"},
 	{regexp.MustCompile(`\b[0-9a-f]{12}\b`), "0123456789ab"},
 	{regexp.MustCompile(`\d+ (checks|exercises|days)`), "N $1"},
@@ -62,4 +63,22 @@ func TestTheWordsOfTheMainStories(t *testing.T) {
 	n.write(configPath, "etcd-snapshot-retention: 9\ndebug: true\n"+n.sh("cat "+configPath))
 	n.says("waiting", "pause", "restart", "resume")
 	n.says("edits", "restart", "history")
+}
+
+func TestTheWordsOfAClustersStories(t *testing.T) {
+	const good = "rke2: {all: {kubelet-arg: [max-pods=200]}}\n"
+	const fatal = good + "apiServer: {args: {proxy-client-cert-file: /etc/hostname, proxy-client-key-file: /etc/hostname}}\n"
+	l := up(t, rig.Options{Servers: 1, Workers: 1, Files: map[string]string{
+		"/root/good.yaml":   good,
+		"/root/fatal.yaml":  fatal,
+		"/root/waived.yaml": fatal + "waive: {rehearsal-failed: a test, cluster-at-risk: a test}\n",
+	}})
+	n := l.server(1)
+	n.sh("rke2-steward status --cluster --wait")
+
+	// With --first and --only, the nodes end in the same order in every run.
+	n.says("cluster-good", "apply -f good.yaml --cluster --first server-1", "status --cluster --wait")
+	n.says("cluster-refused", "apply -f fatal.yaml --cluster")
+	n.says("cluster-failed", "apply -f waived.yaml --cluster --first server-1", "rollback --cluster --only servers")
+	n.says("cluster-waiting", "pause --cluster", "restart --cluster --first server-1", "resume --cluster")
 }

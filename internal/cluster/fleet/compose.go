@@ -36,7 +36,9 @@ func Compose(node *observe.Node, meant []kube.Node, ask store.Ask, patience time
 		request.Policy = ""
 	case request.Revision != "":
 		goal, err := plan.Named(node.State, inForce, request.Revision)
-		request.Policy, request.Revision = goal.Policy, goal.Revision.Name()
+		request.Policy = goal.Policy
+		// A policy may have no files on this server, and some elsewhere. To ask for `none` would take those out.
+		request.Revision = cmp.Or(string(goal.Revision), string(goal.Policy))
 		return request, err
 	default:
 		left, err := fileToLeave(node, meant)
@@ -62,7 +64,7 @@ func fileToLeave(node *observe.Node, meant []kube.Node) (kube.Delivered, error) 
 	// The file says which policy is being rolled out, even if this server's turn has not come yet.
 	own := cmp.Or(node.PolicyDigest(), pending.InForce(node.Run).Policy)
 	if own == "" {
-		return kube.Delivered{}, errors.New("this server has no policy to leave; name a revision, or `none`")
+		return kube.Delivered{}, errors.New("this server has no policy to leave; name the policy to go to, or `none`")
 	}
 	return kube.Delivered{Policy: own}, nil
 }
@@ -96,7 +98,7 @@ func sharedFile(nodes []kube.Node, delivered kube.Delivered) (kube.Delivered, er
 	case len(policies) == 1:
 		return kube.Delivered{Policy: policies.UnsortedList()[0]}, nil
 	}
-	return kube.Delivered{}, errors.New("these nodes have different policies, so it is not clear which to leave; name fewer nodes, or a revision")
+	return kube.Delivered{}, errors.New("these nodes have different policies, so it is not clear which to leave; name fewer nodes, or the policy to go to")
 }
 
 // ParcelOf packs a file for the other nodes. It vouches for this server's own file, unless someone has changed that since a delivery.

@@ -3,6 +3,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -37,17 +38,28 @@ type Fleet struct {
 	// Scope is for a request.
 	Scope Scope
 	// Say hears of each node's step when it is new.
-	Say func(node, step string)
+	Say func(Step)
 	// Await, if set, hears after each look which nodes are not done yet.
 	Await func(nodes []string)
 
 	nodes map[string]*progress
 }
 
+// Step is news of one node.
+type Step struct {
+	Node, Text string
+	// IsDetail says that the node is only going through the usual steps, or that the command's result will have this.
+	IsDetail bool
+}
+
 // progress is what the command knows of one node.
 type progress struct {
 	// step is the last one that Say has heard of.
-	step string
+	step Step
+	// heldUpSince is an uptime, or 0 while nothing holds the node up.
+	heldUpSince time.Duration
+	// isChanging says that the node's last report was of a change.
+	isChanging bool
 	// wasAsked says that the roll call, or the request, has been put on its Node.
 	wasAsked bool
 	// wasSent says that the write of a request has succeeded, which a look may not show yet.
@@ -146,10 +158,10 @@ func (f *Fleet) followWith(ctx context.Context, feed *nodeFeed, patience time.Du
 		case ctx.Err() != nil:
 			return last, false, ctx.Err()
 		case err != nil:
-			f.say(wholeCluster, "no API server answers just now")
+			f.sayIfItLasts(wholeCluster, "no API server answers")
 		default:
 			last = view
-			f.progressOf(wholeCluster).step = ""
+			delete(f.nodes, wholeCluster)
 			if isOver(view) {
 				return last, true, nil
 			}
@@ -170,12 +182,37 @@ func (f *Fleet) followWith(ctx context.Context, feed *nodeFeed, patience time.Du
 	}
 }
 
-func (f *Fleet) say(node, step string) {
-	known := f.progressOf(node)
-	if f.Say != nil && known.step != step {
-		f.Say(node, step)
+// say passes a step on, if it is new.
+func (f *Fleet) say(step Step) {
+	known := f.progressOf(step.Node)
+	isKnown := known.step == step || known.step.Text == step.Text && step.IsDetail
+	if isKnown {
+		return
 	}
 	known.step = step
+	if f.Say != nil {
+		f.Say(step)
+	}
+}
+
+// sayIfItLasts is for what holds a rollout up. A good rollout has some of that too, for a moment.
+func (f *Fleet) sayIfItLasts(node, text string) {
+	const moment = 20 * time.Second
+	known, now := f.progressOf(node), f.Clock.Uptime()
+	known.heldUpSince = cmp.Or(known.heldUpSince, now)
+	f.say(Step{Node: node, Text: text, IsDetail: now-known.heldUpSince < moment})
+}
+
+// sayStanding tells a node that is held up from one that goes through its change, or waits for its turn.
+func (f *Fleet) sayStanding(node kube.Node, lock kube.Lock) {
+	standing := StandingOf(node)
+	isHeldUp := standing.State == status.Waiting && node.Said().Turn == "" && lock.Holder == ""
+	if isHeldUp {
+		f.sayIfItLasts(node.Name, standing.String())
+		return
+	}
+	f.progressOf(node.Name).heldUpSince = 0
+	f.say(Step{Node: node.Name, Text: standing.String(), IsDetail: true})
 }
 
 func (f *Fleet) await(nodes []string) {

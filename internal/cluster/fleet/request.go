@@ -43,6 +43,11 @@ type NodeResult struct {
 	Outlook *store.Outlook `json:"-"`
 }
 
+// HasActed reports whether the node has made the change, or tried to. Such a result is said as it comes.
+func (n NodeResult) HasActed() bool {
+	return n.Result == store.RequestDone || n.Result == store.RequestFailed
+}
+
 // Ask has the nodes act on a request, and follows them until all have ended it or it expires. It then withdraws the request,
 // as it does when it is interrupted. It calls prepare before the first node is asked.
 func (f *Fleet) Ask(ctx context.Context, request store.Request, prepare func() error) (Summary, error) {
@@ -104,10 +109,10 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 		known := r.progressOf(node.Name)
 		known.wasAsked = known.wasAsked || node.HasRequest(r.request.ID)
 		result, reason := r.judge(node, view, failure)
+		latest := NodeResult{Name: node.Name, Result: result, Reason: reason, Outlook: node.ReplyTo(r.request.ID).Outlook}
 		// A node may act just as the command gives it up.
-		hasActed := result == store.RequestDone || result == store.RequestFailed
-		if known.result.Result == "" || hasActed {
-			known.result = NodeResult{Name: node.Name, Result: result, Reason: reason, Outlook: node.ReplyTo(r.request.ID).Outlook}
+		if known.result.Result == "" || latest.HasActed() {
+			known.result = latest
 		}
 		switch known.result.Result {
 		case "":
@@ -115,7 +120,7 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 		case Unable:
 			givenUp = append(givenUp, node)
 		}
-		r.sayStep(node)
+		r.sayStep(node, view.Lock)
 	}
 	if failure == "" {
 		r.askMore(ctx, view)
@@ -165,7 +170,7 @@ func (r *round) askMore(ctx context.Context, view View) {
 		node.ResourceVersion = ""
 		err := r.ask(ctx, node)
 		if err != nil {
-			r.say(node.Name, "the request cannot be put on its Node: "+err.Error())
+			r.sayIfItLasts(node.Name, "the request cannot be put on its Node: "+err.Error())
 		}
 		if err != nil && node.IsServer() {
 			return
@@ -211,13 +216,13 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 }
 
 // sayStep leaves out a report from before the node took the request.
-func (r *round) sayStep(node kube.Node) {
+func (r *round) sayStep(node kube.Node, lock kube.Lock) {
 	standing, result := StandingOf(node), r.progressOf(node.Name).result
 	switch {
 	case r.isQuiet:
 	case result.Result != "":
-		r.say(node.Name, fmt.Sprintf("%s: %s", result.Result, result.Reason))
+		r.say(Step{Node: node.Name, Text: fmt.Sprintf("%s: %s", result.Result, result.Reason), IsDetail: !result.HasActed()})
 	case node.ReplyTo(r.request.ID).ID != "" || standing.State == status.Changing:
-		r.say(node.Name, standing.String())
+		r.sayStanding(node, lock)
 	}
 }

@@ -114,9 +114,7 @@ func (w *waiter) judge(node kube.Node, view View) {
 	isAtRest := standing.State == status.Live || standing.State == status.NoPolicy
 	waitFor := func(reason string) { w.pending = append(w.pending, Remark{node.Name, reason}) }
 
-	if isFresh || standing.State == status.Changing {
-		w.say(node.Name, standing.String())
-	}
+	w.sayStep(node, view.Lock, isFresh)
 	switch {
 	case !node.TakesPart() && hasHadTime && node.Name == w.self:
 		// The command is here, so the steward is, and its silence must not pass for success.
@@ -135,6 +133,19 @@ func (w *waiter) judge(node kube.Node, view View) {
 	case !isAtRest || node.HasOpenRequest(w.Clock.Now()):
 		waitFor(standing.String())
 	}
+}
+
+// sayStep says how each change has ended. A report that is not fresh may be from before the files were saved.
+func (w *waiter) sayStep(node kube.Node, lock kube.Lock, isFresh bool) {
+	known, standing := w.progressOf(node.Name), StandingOf(node)
+	isChanging := standing.State == status.Changing
+	switch {
+	case known.isChanging && !isChanging:
+		w.say(Step{Node: node.Name, Text: standing.String()})
+	case isChanging || isFresh:
+		w.sayStanding(node, lock)
+	}
+	known.isChanging = isChanging
 }
 
 func enforcesPolicy(node kube.Node) bool {

@@ -54,6 +54,8 @@ type Report struct {
 	NextStart *NextStart `json:"nextStart,omitempty"`
 	// Entries is a digest of the entries under rke2.nodes that apply there, which may give it another revision than others of its role.
 	Entries string `json:"entries,omitempty"`
+	// SameFilesAs is the policy before the live one, if that gave this worker the same files.
+	SameFilesAs deploy.PolicyDigest `json:"sameFilesAs,omitempty"`
 	// Delivered is set while its file is one that was delivered.
 	Delivered Delivered `json:"delivered,omitzero"`
 	// Reply is to the last request of the cluster's that the node has seen.

@@ -13,7 +13,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
 	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
-	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -148,12 +147,12 @@ func Disagreements(nodes []kube.Node) (found finding.List) {
 		}
 	}
 	if len(silent) > 0 && len(managed) > 0 {
-		found.Add(finding.ServersDiffer.At(finding.In(policy.Path), "no steward has a policy on %s", finding.Some(silent)).
+		found.Add(finding.ServersDiffer.At(finding.Place{}, "no steward has a policy on %s", finding.Some(silent)).
 			So("Each API server uses only its own node's files, so requests that reach those are not subject to the policy.").
 			Do("copy the policy there; install the steward first where `status --cluster` says no-steward"))
 	}
 	if files := sidesOf(managed, func(report *kube.Report) string { return string(report.Policy) }); len(files) > 1 {
-		found.Add(finding.ServersDiffer.At(finding.In(policy.Path), "policies differ: %s", files.describe(policyWord)).
+		found.Add(finding.ServersDiffer.At(finding.Place{}, "policies differ: %s", files.describe(policyWord)).
 			So("Objects in the cluster are not loosened, changed or removed until the servers agree.").Do("give every node the same file, as `rke2-steward apply -f FILE --cluster` does"))
 	}
 	servers := those(managed, kube.Node.IsServer)

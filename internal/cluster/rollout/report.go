@@ -7,8 +7,10 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/format/admission"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
+	"github.com/rke2-steward/rke2-steward/internal/node/rke2"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy"
+	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/section/nodeconfig"
 )
 
@@ -49,6 +51,9 @@ func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence
 	if state.Current.Revision == report.Revision {
 		report.Live = state.Current.Policy
 	}
+	if node.Role == rke2.Worker && len(state.Earlier) > 0 && state.Earlier[0].Revision == report.Revision {
+		report.SameFilesAs = state.Earlier[0].Policy
+	}
 	report.Guards = state.Current.Objects.Guards()
 	report.Untried = state.Current.Objects.Untried
 	triesAgain := state.HasFailed(report.Policy) && state.Held == nil
@@ -85,7 +90,7 @@ func SignedOff(said *kube.Report, daemon kube.DaemonState) *kube.Report {
 	// RKE2 goes on with the block, so what its API server does still counts.
 	return &kube.Report{
 		State:     string(daemon),
-		Reason:    "the steward's package was removed, and RKE2 was left with revision " + said.Revision.Name(),
+		Reason:    "the steward's package was removed, and RKE2 was left with " + deploy.NameOf(said.Live, said.Revision),
 		Live:      said.Live,
 		Revision:  said.Revision,
 		Selectors: said.Selectors,

@@ -49,10 +49,7 @@ func (k kubeletValues) amountOf(flag, key string) (resource.Quantity, rke2.Value
 	return resource.Quantity{}, rke2.Value{}
 }
 
-var (
-	processorLine = regexp.MustCompile(`(?m)^processor\s*:`)
-	memoryLine    = regexp.MustCompile(`(?m)^MemTotal:\s*(\d{1,15}) kB`)
-)
+var processorLine = regexp.MustCompile(`(?m)^processor\s*:`)
 
 // capacityOf is zero if it is not known.
 func (c *checker) capacityOf(name string) resource.Quantity {
@@ -60,11 +57,8 @@ func (c *checker) capacityOf(name string) resource.Quantity {
 		processors := processorLine.FindAll(c.Node.Files.Head("/proc/cpuinfo", hostfs.MaxFileSize), -1)
 		return *resource.NewQuantity(int64(len(processors)), resource.DecimalSI)
 	}
-	match := memoryLine.FindSubmatch(c.Node.Files.Head("/proc/meminfo", hostfs.MaxFileSize))
-	if match == nil {
-		return resource.Quantity{}
-	}
-	return resource.MustParse(string(match[1]) + "Ki")
+	memory := hostfs.MemoryOf(c.Node.Files.Head(hostfs.MemoryFile, hostfs.MaxFileSize))
+	return *resource.NewQuantity(memory.Total, resource.BinarySI)
 }
 
 // etcdQuota finds a quota that the database has all but reached.

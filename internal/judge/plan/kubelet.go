@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -59,8 +58,6 @@ func (p *Plan) risksOfEvictions(node *observe.Node, before rke2.Config) (found f
 	return found
 }
 
-var memoryLines = regexp.MustCompile(`(?s)MemTotal:\s*(\d{1,15}) kB.*MemAvailable:\s*(\d{1,15}) kB`)
-
 // spaceOf is what an eviction signal measures. It is zero for inodes and processes.
 func (p *Plan) spaceOf(node *observe.Node, signal string) hostfs.Space {
 	switch signal {
@@ -69,9 +66,7 @@ func (p *Plan) spaceOf(node *observe.Node, signal string) hostfs.Space {
 	case "imagefs.available":
 		return node.FS.Space(node.Base.DataPath("agent/containerd"))
 	case "memory.available":
-		if match := memoryLines.FindStringSubmatch(string(node.FS.Read("/proc/meminfo").Data)); match != nil {
-			return hostfs.Space{Total: bytesOf(match[1]+"Ki", hostfs.Space{}), Available: bytesOf(match[2]+"Ki", hostfs.Space{})}
-		}
+		return hostfs.MemoryOf(node.FS.Read(hostfs.MemoryFile).Data)
 	}
 	return hostfs.Space{}
 }

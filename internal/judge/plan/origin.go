@@ -62,7 +62,12 @@ var defaultsBehind = map[finding.Code][]finding.Subject{
 
 // placeInDraft gives a finding on the policy as a whole the file that the policy came from, and the line that is nearest to its cause.
 func placeInDraft(node observe.Asked, found finding.Finding) finding.Place {
-	if node.Policy == nil || found.Place != finding.In(policy.Path) {
+	switch {
+	case found.Place != finding.In(policy.Path):
+		return found.Place
+	case !node.HasPolicyFile() && found.Code != finding.PolicyMissing:
+		return finding.Place{}
+	case node.Policy == nil:
 		return found.Place
 	}
 	place := node.Policy.PlaceOf(found.Subject)

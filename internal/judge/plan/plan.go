@@ -125,7 +125,7 @@ func Make(node *observe.Node, request Request) *Plan {
 	differs := node.Running() != p.To.Revision && (node.State.Managed() || node.Policy != nil || p.Kind == store.Release) && !kept
 	p.Restart = !node.BeforeFirstStart() && (p.Kind == store.Restart || differs)
 	if differs && p.To.Is(p.From) && node.Verified() {
-		p.Findings.Add(finding.PolicyNotRunning.At(finding.In(node.Base.Path), "RKE2 was started without the block of revision %s", p.From.Revision).
+		p.Findings.Add(finding.PolicyNotRunning.At(finding.In(node.Base.Path), "RKE2 was started without the block of %s", p.From.Name()).
 			So("The policy is not enforced on this node until RKE2 restarts.").Do("nothing, unless `status` says that the restart waits"))
 	}
 	p.planRules(node)
@@ -166,7 +166,7 @@ func (p *Plan) choose(node *observe.Node, request Request) {
 }
 
 func baseChanged(node *rke2.Snapshot, from deploy.Deployment, rendered render.Result) finding.Finding {
-	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "RKE2's own admission or registry settings, or a preset, have changed since revision %s was made", from.Revision).
+	changed := finding.BaseChanged.At(finding.In(node.Base.Path), "RKE2's own admission or registry settings, or a preset, have changed since %s was applied", from.Name()).
 		So("The change is not in force, and a plain restart of RKE2 would not load it.").Do("see it with `rke2-steward plan`, and load it with `rke2-steward apply`")
 	enforced := admit.Config(from.File)
 	if rendered.Admission != nil && enforced.Security().Enforce().WeakerThan(rendered.Admission.Security().Enforce()) {

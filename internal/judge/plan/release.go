@@ -28,7 +28,7 @@ func Keep(node observe.Run) (*Plan, error) {
 	}
 	source := node.Config.Source(from.BlockFile)
 	if !source.Block.Present() || node.Up() && node.Running() != from.Revision {
-		return nil, errors.New("revision " + from.Revision.Name() + " is not in place and running; see `rke2-steward status`")
+		return nil, errors.New(from.Name() + " is not in place and running; see `rke2-steward status`")
 	}
 	oldDir, newDir := from.Revision.Path("")+"/", rke2.ConfigDir+"/policy-"+from.Revision.Name()+"/"
 	moved := func(data []byte) []byte { return bytes.ReplaceAll(data, []byte(oldDir), []byte(newDir)) }

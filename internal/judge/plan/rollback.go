@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/rke2-steward/rke2-steward/internal/judge/writes"
 	"github.com/rke2-steward/rke2-steward/internal/node/drift"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
@@ -100,7 +102,7 @@ func previous(node observe.Run, inForce deploy.Deployment, broken bool) (store.E
 	}
 	if slices.ContainsFunc(node.State.Earlier, node.State.IsUndone) {
 		return store.Earlier{}, errors.New("there is nothing further to go back to; `rke2-steward apply --retry` brings back the policy in the file, " +
-			"and `rke2-steward rollback REVISION` one from `rke2-steward history`")
+			"and `rke2-steward rollback POLICY` one from `rke2-steward history`")
 	}
 	return store.Earlier{}, errors.New("there is nothing to go back to: the node is as it was last proven, and had no policy before")
 }
@@ -163,7 +165,7 @@ func beforeWhatRuns(node observe.Run, inForce deploy.Deployment) (store.Earlier,
 
 var (
 	errNoLastChange    = errors.New("there is no last change to undo: it has been undone, or is not on record; see `rke2-steward history`")
-	errNoOtherRevision = errors.New("there is nothing to go back to: the node runs what was last proven, and `rke2-steward history` has no revision before that. " +
+	errNoOtherRevision = errors.New("there is nothing to go back to: the node runs what was last proven, and `rke2-steward history` has no policy before that. " +
 		"To start RKE2 again as it is, run `rke2-steward restart --force`")
 	errLoadsWhatRuns = errors.New("going back to that policy would restart RKE2 with the config that it runs now; " +
 		"run `rke2-steward rollback` on this node, with nothing after it")
@@ -217,23 +219,38 @@ func askedFor(node *observe.Node, inForce deploy.Deployment, request store.Reque
 	return store.Earlier{}, fmt.Errorf("policy %s is not one of the last ten that were live on this node", request.Policy)
 }
 
-// Named finds the newest deployment whose revision begins as typed.
+// Named finds the newest deployment whose policy's digest, or whose revision, begins as typed.
 func Named(state *store.State, inForce deploy.Deployment, typed string) (store.Earlier, error) {
 	withoutBlock := store.Earlier{}
 	known := slices.Concat([]store.Earlier{{Deployment: inForce}}, state.Earlier, []store.Earlier{withoutBlock})
-	matches := slices.DeleteFunc(known, func(candidate store.Earlier) bool {
-		if typed == deploy.NoRevision {
-			return candidate.Revision != ""
+	var matches []store.Earlier
+	fullNames := sets.New[string]()
+	for _, candidate := range known {
+		if name := nameThatBegins(candidate.Deployment, typed); name != "" {
+			matches = append(matches, candidate)
+			fullNames.Insert(name)
 		}
-		return !strings.HasPrefix(string(candidate.Revision), typed)
-	})
-	if len(matches) == 0 {
-		return store.Earlier{}, fmt.Errorf("%q is not one of the last ten revisions that were live here; see `rke2-steward history`", typed)
 	}
-	if slices.ContainsFunc(matches, func(other store.Earlier) bool { return other.Revision != matches[0].Revision }) {
-		return store.Earlier{}, fmt.Errorf("several revisions begin with %s; give more of it", typed)
+	switch {
+	case len(matches) == 0:
+		return store.Earlier{}, fmt.Errorf("%q is not one of the last ten policies that were live here; see `rke2-steward history`", typed)
+	case len(fullNames) > 1:
+		return store.Earlier{}, fmt.Errorf("several policies or revisions begin with %s; give more of it", typed)
 	}
 	return matches[0], nil
+}
+
+// nameThatBegins returns the name of a deployment that begins as typed, or "".
+func nameThatBegins(deployment deploy.Deployment, typed string) string {
+	switch {
+	case typed == deploy.NoRevision && deployment.Revision == "":
+		return typed
+	case strings.HasPrefix(string(deployment.Revision), typed):
+		return string(deployment.Revision)
+	case strings.HasPrefix(string(deployment.Policy), typed):
+		return string(deployment.Policy)
+	}
+	return ""
 }
 
 // withCredentials gives an earlier deployment back the files that were deleted when it was left.
@@ -255,7 +272,7 @@ func withCredentials(node *observe.Node, earlier deploy.Deployment) (deploy.Depl
 	if again, rendered := renderAgain(node, earlier); rendered {
 		return again, nil
 	}
-	return earlier, fmt.Errorf("revision %s had credentials, which were deleted when it was left; put that policy back in %s instead", earlier.Revision, policy.Path)
+	return earlier, fmt.Errorf("policy %s had credentials, which were deleted when it was left; put that policy back in %s instead", earlier.Policy, policy.Path)
 }
 
 // renderAgain renders a deployment's own policy for the node and the cluster as they are now.

@@ -173,6 +173,9 @@ func (e Edits) Findings(node observe.Run) (found finding.List) {
 
 // Difference says how the values of a key have changed.
 func Difference(key string, before, after []string) string {
+	if rke2.TypeOf(key) != rke2.ListKey && len(before) <= 1 && len(after) <= 1 {
+		return "changes from " + shownValue(key, before) + " to " + shownValue(key, after)
+	}
 	var parts []string
 	for _, side := range []struct {
 		verb       string
@@ -192,6 +195,14 @@ func Difference(key string, before, after []string) string {
 		return "is in another order"
 	}
 	return strings.Join(parts, " and ")
+}
+
+// shownValue is for a key that has one value, or none.
+func shownValue(key string, values []string) string {
+	if len(values) == 0 {
+		return "unset"
+	}
+	return cmp.Or(rke2.Mask(key, values[0]), `""`)
 }
 
 // EditedBetween returns the files whose meaning differs between two proven states, as they were in the first.

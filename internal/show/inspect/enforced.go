@@ -132,12 +132,12 @@ func (e *Enforcement) addPodSecurity(server server) {
 	security, settings := config.Security(), config.Entry(admission.PodSecurity).Settings
 	for _, mode := range []string{admission.Enforce, admission.Warn, admission.Audit} {
 		if level := security.Levels[mode]; mode == admission.Enforce || !level.Privileged() {
-			e.add(SettingName(mode), level.Short(), sourceOfValue(settings.Get("defaults", mode), config))
+			e.add(SettingName(mode), level.Short(), server.sourceOfValue(settings.Get("defaults", mode), config))
 		}
 	}
 	for _, kind := range admission.ExemptionKinds {
 		for _, name := range settings.Get("exemptions", kind).Items {
-			e.add(SettingName("exempt."+kind), name.Text, sourceOfValue(name, config))
+			e.add(SettingName("exempt."+kind), name.Text, server.sourceOfValue(name, config))
 		}
 	}
 	e.addOwnLevels(server, security)

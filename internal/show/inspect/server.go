@@ -174,20 +174,26 @@ const (
 	fromSteward    = "added by the steward"
 )
 
-func sourceOfValue(value yamldoc.Node, config admission.Config) string {
+func (s server) sourceOfValue(value yamldoc.Node, config admission.Config) string {
 	switch revision := deploy.RevisionIn(value.File); {
 	case value.File == rke2.BuiltIn:
 		return fromRKE2
 	case value.Place == finding.BySteward:
 		return fromSteward
 	case revision != "":
-		return "revision " + revision.Name()
+		return s.nameOf(revision)
 	case value.Text == "" && config.File != "":
 		return config.File + " names none"
 	case value.File == "":
 		return fromKubernetes
 	}
 	return value.Place.String()
+}
+
+// nameOf names the newest policy that has come to a revision.
+func (s server) nameOf(revision deploy.Revision) string {
+	made, _ := plan.Named(s.node.State, pending.InForce(s.node.Run), string(revision)) // One that is not on record has no policy.
+	return deploy.NameOf(made.Policy, revision)
 }
 
 // sourceOfFlag says who gave a flag a value, or an item of its list. The block repeats what others gave, so it counts last.

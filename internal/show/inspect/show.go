@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rke2-steward/rke2-steward/internal/base/secret"
 	"github.com/rke2-steward/rke2-steward/internal/judge/plan"
@@ -62,24 +61,11 @@ func Show(node observe.Run, name string) (Revision, error) {
 	return shown, nil
 }
 
-// find also takes a policy's digest, since policies that differ only in the cluster's objects have one revision.
 func find(state *store.State, inForce deploy.Deployment, name string) (store.Earlier, error) {
 	if name == "" {
 		return store.Earlier{Deployment: inForce}, nil
 	}
-	found, err := plan.Named(state, inForce, name)
-	if err == nil {
-		return found, nil
-	}
-	known := slices.Concat([]store.Earlier{{Deployment: inForce}}, state.Earlier)
-	matches := slices.DeleteFunc(known, func(candidate store.Earlier) bool { return !strings.HasPrefix(string(candidate.Policy), name) })
-	if len(matches) == 0 {
-		return store.Earlier{}, err
-	}
-	if slices.ContainsFunc(matches, func(other store.Earlier) bool { return other.Policy != matches[0].Policy }) {
-		return store.Earlier{}, fmt.Errorf("several policies begin with %s; give more of it", name)
-	}
-	return matches[0], nil
+	return plan.Named(state, inForce, name)
 }
 
 func shownPolicy(node observe.Machine, deployment deploy.Deployment) ShownFile {

@@ -11,7 +11,7 @@ import (
 func (a *Assessment) state(waits []gate.Verdict) (State, string) {
 	node, p := a.Node, a.Plan
 	journal, inForce := node.State.Journal, p.From
-	name := NameOf(inForce.Policy, inForce.Revision)
+	name := inForce.Name()
 	errs := p.Findings.With(finding.Error)
 	switch {
 	case journal != nil && journal.Phase == store.Stuck:

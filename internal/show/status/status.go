@@ -122,20 +122,9 @@ func (s *Status) Condition(turn string, goesBack bool) kube.Report {
 	}
 }
 
-// NameOf is the one name that people see for what a node runs. A block that was only found on the disk has no policy.
-func NameOf(policy deploy.PolicyDigest, revision deploy.Revision) string {
-	switch {
-	case policy != "":
-		return "policy " + string(policy)
-	case revision != "":
-		return "revision " + revision.Name()
-	}
-	return "RKE2's own config"
-}
-
 // Describe says how a change ended.
 func Describe(event store.Event) string {
-	what, name := string(event.Kind), NameOf(event.Policy, event.Revision)
+	what, name := string(event.Kind), deploy.NameOf(event.Policy, event.Revision)
 	switch event.Kind {
 	case store.Rollback:
 		what += " to " + name
@@ -156,8 +145,7 @@ func DescribeStep(node observe.Machine, record store.Record) string {
 	if phase == store.Proving && node.Up() && !node.Service.Running() {
 		phase = store.Restarting // The journal moves on as soon as systemd has begun.
 	}
-	goal := record.Goal()
-	return fmt.Sprintf("%s %s", phase, NameOf(goal.Policy, goal.Revision))
+	return fmt.Sprintf("%s %s", phase, record.Goal().Name())
 }
 
 // DescribeChange says where a change in progress stands.
