@@ -36,7 +36,7 @@ func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 		names["findings"] = append(names["findings"], string(code))
 	}
 	for _, state := range status.States() {
-		names["commands"] = append(names["commands"], string(state))
+		names["states"] = append(names["states"], string(state))
 	}
 	for _, name := range gate.Names() {
 		names["gates"] = append(names["gates"], string(name))

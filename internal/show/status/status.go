@@ -20,7 +20,7 @@ import (
 // State is a node's condition in a word.
 type State string
 
-// The states. docs/reference/commands.md says what each means.
+// The states. docs/reference/states.md says what each means.
 const (
 	NoPolicy State = "no-policy"
 	Live     State = "live"
