@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// quorumGuard fails the soak if two servers change at once, or the cluster stops taking writes.
+// quorumGuard fails the soak if two servers restart at once, or the cluster stops taking writes.
 type quorumGuard struct {
 	servers   servers
 	powerless atomic.Bool // a server's power was cut, and it may not be back yet
@@ -60,9 +60,10 @@ func (g *quorumGuard) look() {
 	}
 }
 
+// changing leaves out a change with no restart, which takes no turn.
 func (g *quorumGuard) changing() (names []string) {
 	for _, n := range g.servers {
-		if n.journal().Phase != "" {
+		if journal := n.journal(); journal.Phase != "" && !journal.NoRestart {
 			names = append(names, n.Name)
 		}
 	}

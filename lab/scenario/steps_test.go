@@ -13,7 +13,7 @@ import (
 
 type journal struct {
 	Phase, Failure, Delay string
-	Requested             bool
+	Requested, NoRestart  bool
 }
 
 // journal reads the change under way straight from the node's disk, so also while the node is off.
