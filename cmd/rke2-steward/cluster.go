@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
 	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change/gate"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
@@ -39,6 +40,8 @@ type nodeRow struct {
 	// Live is the policy that runs there, which is not that of its file after a rollback.
 	Live          deploy.PolicyDigest `json:"live"`
 	TakesRequests bool                `json:"takesRequests"`
+	// CertificatesEnd is when the first of its certificates expires.
+	CertificatesEnd time.Time `json:"certificatesEnd,omitzero"`
 	// NextStart is nil where the node does not say.
 	NextStart *kube.NextStart `json:"nextStart,omitempty"`
 }
@@ -183,6 +186,7 @@ func rowOf(node kube.Node) nodeRow {
 	}
 	if said := node.Said(); said != nil {
 		row.Policy, row.Revision, row.Live = said.Policy, said.Revision, said.Live
+		row.CertificatesEnd = said.CertificatesEnd
 		if said.Daemon == kube.DaemonRunning {
 			row.NextStart = said.NextStart // Nothing keeps it up to date otherwise.
 		}
@@ -192,7 +196,7 @@ func rowOf(node kube.Node) nodeRow {
 
 func (a *app) printCluster(c clusterReport) {
 	told := &a.told
-	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "NEXT-START", "STATE", "REASON"}}
+	rows := [][]string{{"NODE", "ROLE", "POLICY", "REVISION", "CERTS-EXPIRE", "NEXT-START", "STATE", "REASON"}}
 	firstToSay := map[string]string{}
 	for _, node := range c.Nodes {
 		if !node.Ready {
@@ -211,9 +215,15 @@ func (a *app) printCluster(c clusterReport) {
 		if node.Policy != "" && node.Policy != node.Live {
 			name = cmp.Or(name, "-") + "(file:" + string(node.Policy) + ")"
 		}
-		rows = append(rows, []string{node.Name, string(node.Role), name, string(node.Revision), string(nextStart), string(node.State), told.news(node.Reason)})
+		expires := ""
+		if !node.CertificatesEnd.IsZero() {
+			expires = clock.Date(node.CertificatesEnd)
+		}
+		rows = append(rows, []string{
+			node.Name, string(node.Role), name, string(node.Revision), expires, string(nextStart), string(node.State), told.news(node.Reason),
+		})
 	}
-	a.printWithRevisions(rows)
+	a.printPolicyTable(rows)
 	fmt.Fprintln(stdout)
 	if c.Lock.Holder == "" {
 		printLine("The lock is free.")

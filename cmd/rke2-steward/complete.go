@@ -46,7 +46,12 @@ func (a *app) earlierPolicies() (names []string) {
 	}
 	if state, err := a.engine.Observer.Store().Outline(); err == nil {
 		for _, earlier := range state.Earlier {
-			names = append(names, shortName(earlier.Policy, earlier.Revision))
+			name := shortName(earlier.Policy, earlier.Revision)
+			// A policy's name means its newest revision.
+			if earlier.Policy == state.Current.Policy || slices.Contains(names, name) {
+				name = earlier.Revision.Name()
+			}
+			names = append(names, name)
 		}
 	}
 	return names

@@ -65,7 +65,7 @@ func (j *job) deliver(command *cobra.Command, onlyPlans bool) error {
 		summary = *installed
 		request.ID, request.Kind = fleet.InstallID(request.ID), store.Deliver
 	}
-	tellOfWithdrawal(ctx, summary)
+	j.tellOfEnd(ctx, summary, err)
 	if err != nil {
 		if installed != nil {
 			fmt.Fprintln(stderr, "Some nodes may have the file. The same command finishes the rollout, and `rke2-steward rollback --cluster` takes it back.")

@@ -30,14 +30,15 @@ func (a *app) fleetOf(client *kube.Client) *fleet.Fleet {
 	say := func(step fleet.Step) {
 		latest = step
 		if a.isVerbose || !step.IsDetail {
-			line := fmt.Sprintf("%5.0fs  %-12s %s", time.Since(began).Seconds(), step.Node, a.told.news(step.Text))
+			a.told.news(step.Text)
+			line := fmt.Sprintf("%5.0fs  %-12s %s", time.Since(began).Seconds(), step.Node, step.Text)
 			fmt.Fprintln(out, finding.Printable(line))
 		}
 	}
 	await := func(nodes []string) {
 		detail := finding.Some(nodes)
 		if slices.Contains(nodes, latest.Node) {
-			detail += " (" + latest.Node + " is " + latest.Text + ")"
+			detail += " (" + latest.Node + ": " + latest.Text + ")"
 		}
 		screen.Await("waiting for the nodes", detail)
 	}
@@ -89,6 +90,7 @@ func (c clusterReport) printEnding(told *told, timeout time.Duration) {
 	case fleet.Succeeded:
 		printLine("The rollout has ended: every node that reports a policy is live on its current file.")
 	case fleet.Failed:
+		c.printRemarks(told, c.Wait.Pending)
 		names := c.printRemarks(told, c.Wait.Troubled)
 		printLine("The rollout needs a person, on %s.", finding.Some(names))
 	case fleet.TimedOut:
@@ -108,7 +110,7 @@ func (c clusterReport) printRemarks(told *told, remarks []fleet.Remark) (names [
 			lines.add(remark.Node, remark.Reason)
 		}
 	}
-	lines.print(told)
+	lines.print(told, finding.Some)
 	return names
 }
 
@@ -128,9 +130,9 @@ func (s *sameLines) add(node, text string) {
 	s.nodes[text] = append(s.nodes[text], node)
 }
 
-func (s *sameLines) print(told *told) {
+func (s *sameLines) print(told *told, join func(nodes []string) string) {
 	for _, text := range s.texts {
-		printLine("%s: %s", finding.Some(s.nodes[text]), told.news(text))
+		printLine("%s: %s", join(s.nodes[text]), told.news(text))
 	}
 }
 

@@ -28,6 +28,8 @@ func (a *app) nextAfterCheck(node *observe.Node, findings finding.List, draft st
 	switch {
 	case runsWithExpiredCertificates(node.Machine):
 		return a.renewCertificates()
+	case findings.HasFaults() && draft == "" && node.Up() && !node.Verified():
+		return fmt.Sprintf("fix the errors above, and check again. If the node is down, %s shows the way back.", a.spell("status"))
 	case findings.HasFaults():
 		return "fix the errors above, and check again."
 	case findings.Has(finding.NothingToCheck):
@@ -86,6 +88,9 @@ func (a *app) nextAfterStatus(node *observe.Node, now *status.Status, isDaemonSt
 	case status.Released:
 		return fmt.Sprintf("remove the package, or hand the node back to the steward with %s.", a.spell("apply"))
 	case status.Broken:
+		if i := slices.IndexFunc(now.Findings, func(found finding.Finding) bool { return found.Code == finding.NodeBroken }); i >= 0 {
+			return now.Findings[i].Fix + "."
+		}
 		return fmt.Sprintf("fix what is named above. If a change caused it, %s shows the way back.", a.spell("rollback --dry-run"))
 	case status.Stuck:
 		return fmt.Sprintf("fix what is named above, and run %s.", a.spell("rollback"))
@@ -128,7 +133,7 @@ func (a *app) nextWhileStopped(node *observe.Node) string {
 func (a *app) firstPolicy(node *observe.Node) string {
 	switch peer := node.PeerWithPolicy(); {
 	case !node.Role.HasAPIServer():
-		return fmt.Sprintf("if the servers' policy has registries, copy it to %s here. Otherwise this node needs none.", policy.Path)
+		return "a worker gets its policy from a server, with `rke2-steward apply -f FILE --cluster` there."
 	case peer != "":
 		return fmt.Sprintf("copy %s from %s, since every server needs the same policy.", policy.Path, peer)
 	case pending.InForce(node.Run).Policy != "" || pending.InForce(node.Run).Revision != "":

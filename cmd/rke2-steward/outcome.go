@@ -16,12 +16,14 @@ import (
 func (j *job) printOutcome(outcome change.Outcome) {
 	printFindings(outcome.Status.Findings)
 	for _, event := range outcome.Events {
-		isSetback := event.Outcome == store.RolledBack || event.Outcome == store.Failed
 		bare := store.Event{Kind: event.Kind, Policy: event.Policy, Revision: event.Revision, Outcome: event.Outcome, Inconclusive: event.Inconclusive}
 		line := j.told.news(status.Describe(event))
 		hasNews := line != status.Describe(bare) && event.Kind != store.Repair
-		if hasNews || isSetback && !endsWithSetback(outcome) {
+		switch {
+		case isUntoldSetback(event, outcome):
 			printLine("%s", line)
+		case hasNews:
+			printLine("note      %s", strings.TrimLeft(strings.TrimPrefix(line, status.Describe(bare)), ":; "))
 		}
 	}
 	if j.intent.Draft != nil && !outcome.DraftInstalled {
@@ -76,15 +78,16 @@ func wasRolledBack(outcome change.Outcome) bool {
 	return outcome.Ending == change.Failed && slices.ContainsFunc(outcome.Events, isRolledBack)
 }
 
-// endsWithSetback reports whether the command's last line says that the change has failed.
-func endsWithSetback(outcome change.Outcome) bool {
+// isUntoldSetback reports whether an event is of a failure that the command's last line does not tell of.
+func isUntoldSetback(event store.Event, outcome change.Outcome) bool {
+	isSetback := event.Outcome == store.RolledBack || event.Outcome == store.Failed
 	switch outcome.Status.State {
 	case status.Held:
-		return true
+		return isSetback && event.Kind != store.Apply
 	case status.Live, status.NoPolicy:
-		return wasRolledBack(outcome)
+		return isSetback && !wasRolledBack(outcome)
 	}
-	return false
+	return isSetback
 }
 
 func isProvenRestart(event store.Event) bool { return event.Restarted && event.Outcome == store.Live }

@@ -146,7 +146,7 @@ func (p planReport) print() {
 	} else {
 		printFindings(p.unlisted(p.Findings))
 	}
-	if p.BlockFile != "" && !p.Findings.HasErrors() {
+	if p.BlockFile != "" && len(p.Files) > 0 && !p.Findings.HasErrors() {
 		printLine("The block goes in %s: %s.", p.BlockFile, p.Why)
 		for _, aside := range p.asides {
 			fmt.Fprintln(stdout, aside)

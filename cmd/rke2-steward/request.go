@@ -128,7 +128,7 @@ func (j *job) askCluster(command *cobra.Command, kind store.Kind) error {
 	}
 	nodes := j.announce(client, request)
 	summary, err := nodes.Ask(ctx, request, func() error { return j.retryIfAsked(ctx, request) })
-	tellOfWithdrawal(ctx, summary)
+	j.tellOfEnd(ctx, summary, err)
 	if err != nil {
 		return err
 	}
@@ -161,7 +161,11 @@ func (j *job) retryIfAsked(ctx context.Context, request store.Request) error {
 	return nil
 }
 
-func tellOfWithdrawal(ctx context.Context, summary fleet.Summary) {
+// tellOfEnd is for a request that has not run its course, and so may get no report.
+func (j *job) tellOfEnd(ctx context.Context, summary fleet.Summary, err error) {
+	if err != nil && !j.json() {
+		printUnsaidResults(&j.told, summary.Nodes)
+	}
 	if summary.StillStands {
 		fmt.Fprintln(stderr, "The request could not be withdrawn, so a node may act on it until it expires.")
 	} else if ctx.Err() != nil {
@@ -205,15 +209,11 @@ func (j *job) showRisks(ctx context.Context, request *store.Request) error {
 
 // print has the nodes whose result was not said as it came, any advice, and then the sum.
 func (r requestReport) print(told *told, advice string) {
-	var others sameLines
+	printUnsaidResults(told, r.Nodes)
 	counts := map[store.RequestResult]int{}
 	for _, node := range r.Nodes {
 		counts[node.Result]++
-		if !node.HasActed() {
-			others.add(node.Name, fmt.Sprintf("%s: %s", node.Result, node.Reason))
-		}
 	}
-	others.print(told)
 	if counts[fleet.Unfinished] > 0 {
 		printLine("The request has expired. A change that is under way is still proven or rolled back, and no other begins.")
 	}
@@ -225,4 +225,21 @@ func (r requestReport) print(told *told, advice string) {
 		parts = append(parts, fmt.Sprintf("%d %s", counts[result], result))
 	}
 	printLine("Of %s: %s.", count(len(r.Nodes), "node"), strings.Join(parts, ", "))
+}
+
+// printUnsaidResults names every node that is left to see to, and only some of those that are well.
+func printUnsaidResults(told *told, nodes []fleet.NodeResult) {
+	var well, left sameLines
+	for _, node := range nodes {
+		line := fmt.Sprintf("%s: %s", node.Result, node.Reason)
+		switch {
+		case node.HasActed():
+		case node.Result == store.RequestUnchanged || node.Result == store.RequestReady:
+			well.add(node.Name, line)
+		default:
+			left.add(node.Name, line)
+		}
+	}
+	well.print(told, finding.Some)
+	left.print(told, func(nodes []string) string { return strings.Join(nodes, ", ") })
 }

@@ -134,7 +134,7 @@ func (a *app) printHistory(events []store.Event) {
 			stamp(event.Time), string(event.Kind), string(event.By), name, event.Revision.Name(), event.OutcomeInWords(), event.Detail,
 		})
 	}
-	a.printWithRevisions(rows)
+	a.printPolicyTable(rows)
 }
 
 // shortName is what `rollback` and `show` take.
@@ -142,9 +142,10 @@ func shortName(policy deploy.PolicyDigest, revision deploy.Revision) string {
 	return cmp.Or(string(policy), revision.Name())
 }
 
-// printWithRevisions prints a table, and its column REVISION only with --verbose.
-func (a *app) printWithRevisions(rows [][]string) {
-	if column := slices.Index(rows[0], "REVISION"); !a.isVerbose {
+// printPolicyTable leaves the column REVISION out, unless --verbose is given.
+func (a *app) printPolicyTable(rows [][]string) {
+	if !a.isVerbose {
+		column := slices.Index(rows[0], "REVISION")
 		for i, row := range rows {
 			rows[i] = slices.Delete(row, column, column+1)
 		}

@@ -4,11 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/clock"
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/change"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/show/inspect"
 	"github.com/rke2-steward/rke2-steward/internal/show/status"
@@ -19,7 +24,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var cluster, verify, wait bool
 	var timeout time.Duration
 	command := &cobra.Command{
-		Use: "status", Short: "Show what the node enforces, what waits and why", Args: cobra.NoArgs,
+		Use: "status", Short: "Show what the node enforces, what waits and why, and when its certificates expire", Args: cobra.NoArgs,
 		Long: `Show what the node enforces, what waits and why.
 
 --cluster --wait follows a rollout to its end. It exits 0 when every node is live on its
@@ -84,7 +89,11 @@ func (a *app) isDaemonStopped(ctx context.Context) bool {
 }
 
 func (a *app) printStatus(now statusReport) {
-	a.printEnforcement(now.Enforces)
+	// In an outage the cause comes first.
+	isDown := now.State == status.Broken || now.State == status.Stuck
+	if !isDown || a.isVerbose {
+		a.printEnforcement(now.Enforces)
+	}
 	rows := [][]string{{"State", a.told.news(now.Line())}, {"Node", fmt.Sprintf("%s, RKE2 %s", now.Role, now.RKE2)}}
 	add := func(name, value string, show bool) {
 		if show {
@@ -98,15 +107,18 @@ func (a *app) printStatus(now statusReport) {
 	add("Running", "revision "+now.Running.Name(), now.Running != now.Revision)
 	add("Wanted", "revision "+now.Wanted.Name(), now.Wanted != now.Revision && a.isVerbose)
 	add("Change began", stamp(now.Began), !now.Began.IsZero())
-	add("Proven", stamp(now.Proven), !now.Proven.IsZero())
-	add("On probation until", stamp(now.ProbationEnds), !now.ProbationEnds.IsZero())
+	add("Proven", stamp(now.Proven), !now.Proven.IsZero() && !isDown)
+	add("On probation", "a component's exit still rolls the change back, until "+stamp(now.ProbationEnds), !now.ProbationEnds.IsZero() && !isDown)
 	add("Paused", "yes", now.Paused)
 	add("Config", "restart pending", now.RestartPending)
 	if start := now.NextStart; start != nil {
-		add("Next start", string(start.Result)+": "+start.Cause, true)
+		add("Next start", describeNextStart(*start, now.Findings), true)
 	}
 	if now.Certificates != nil {
 		add("Certificates", now.Certificates.String(), true)
+		for _, one := range now.Certificates.All {
+			add("  "+string(one.Name), clock.Date(one.Expires), a.isVerbose)
+		}
 	}
 	for _, wait := range now.Waits {
 		add("Waits for", string(wait.Gate)+": "+wait.Reason, true)
@@ -120,6 +132,18 @@ func (a *app) printStatus(now statusReport) {
 	add("Daemon", "not running, so only commands change anything", now.isDaemonStopped)
 	printTable(rows)
 	fmt.Fprintln(stdout)
-	printFindings(now.Findings)
+	// The row State has that cause, and the next step its fix.
+	printFindings(slices.DeleteFunc(slices.Clone(now.Findings), func(found finding.Finding) bool {
+		return found.Code == finding.NodeBroken && found.Message == now.Reason && strings.HasPrefix(now.Next, found.Fix)
+	}))
 	printNext(now.Next)
+}
+
+// describeNextStart leaves the cause to the finding that has it.
+func describeNextStart(start kube.NextStart, findings finding.List) string {
+	isCause := func(found finding.Finding) bool { return strings.HasSuffix(start.Cause, found.Message) }
+	if slices.ContainsFunc(findings, isCause) {
+		return string(start.Result) + ", for the reason below"
+	}
+	return string(start.Result) + ": " + start.Cause
 }

@@ -108,7 +108,7 @@ func obstacleToFile(node *observe.Node, request store.Request, parcel kube.Parce
 	case node.WritableByOthers(policy.Path) != "":
 		return fmt.Errorf("others than root may write %s, so no policy is used there", node.WritableByOthers(policy.Path))
 	case isForeign(node, parcel) && !request.Overwrite:
-		const message = "someone has saved another %s there, on %s; carry that over, or replace it with --overwrite"
+		const message = "its %s was saved on that node alone, on %s, as by an edit or `apply -f`; carry that over, or replace it with --overwrite"
 		return fmt.Errorf(message, policy.Path, file.Modified.Format("2006-01-02 15:04 MST"))
 	case held != nil && held.Policy == request.Policy && !request.Retry:
 		return fmt.Errorf("this policy is held there: %s; `apply` tries it again with --retry", held.Reason)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rke2-steward/rke2-steward/internal/cluster/fleet"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
+	"github.com/rke2-steward/rke2-steward/internal/cluster/rollout"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
@@ -530,8 +531,25 @@ func TestARolloutSaysOnlyEachResultAndWhatHoldsItUp(t *testing.T) {
 	asked := w.servers[0].ask(restartAll).gives(fleet.Succeeded, done, done, done, done)
 	equal(t, "the steps of a good rollout", len(asked.steps), 4)
 
-	w.saveEverywhere(pinned + "restart: {maxPerHour: 1}\n")
-	w.settle()
-	asked = w.servers[0].beginAsking(restartAll, 2*time.Hour).await()
-	contains(t, strings.Join(asked.steps, "\n"), "server-1 waiting: ", "maxPerHour")
+	w.servers[2].powerOff()
+	asked = w.servers[0].beginAsking(restartAll, 10*time.Minute).await()
+	contains(t, strings.Join(asked.steps, "\n"), "server-1 waiting: ", "server-3")
+}
+
+func TestAWorkerDiffersAfterTheServersRollbackOnlyIfThePolicyHasChangedIt(t *testing.T) {
+	const forServers = "rke2: {servers: {kube-scheduler-arg: [v=2]}}\n"
+	const maxPods = "rke2: {workers: {kubelet-arg: [max-pods=60]}}\n"
+	const both = "rke2: {servers: {kube-scheduler-arg: [v=2]}, workers: {kubelet-arg: [max-pods=60]}}\n"
+	for _, c := range []struct {
+		before, after string
+		findings      int
+	}{{"", forServers, 0}, {maxPods, both, 0}, {"", both, 1}, {maxPods, forServers, 1}} {
+		w := liveEverywhere(t, 1, 1, oftenEnough+c.before)
+		w.saveEverywhere(oftenEnough + c.after)
+		w.settle()
+		w.servers[0].beginAskingOf(fleet.Scope{Only: []string{"servers"}}, rollAllBack, time.Hour, nil).await().gives(fleet.Succeeded, done)
+		w.settle()
+		view := w.servers[0].beginWaiting(time.Minute).await().rollout.View
+		equal(t, "the findings after "+c.before+c.after, len(rollout.Differences(view.Nodes)), c.findings)
+	}
 }

@@ -52,7 +52,9 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 	case before.Phase == store.Reverting:
 		tell("roll back", strings.Join(slices.Concat([]string{"to " + after.Goal().Name()}, after.Notes), "; "), true)
 	case before.Phase == store.Restarting:
-		tell("restart", strings.TrimSuffix(node.Unit.Name, ".service"), false)
+		node.State.Totals.Time("restart", took)
+		// The wait for RKE2 is yet to come, so a time here would mislead.
+		j.say(Message{Name: "restart", Detail: strings.TrimSuffix(node.Unit.Name, ".service")})
 	}
 }
 
@@ -94,7 +96,7 @@ func (j *job) tellEvidence(proof prove.Verdict, took time.Duration) {
 		j.say(Message{Name: "prove", Detail: line, IsDetail: true})
 	}
 	if passed := len(proof.Evidence); passed > 0 {
-		j.say(Message{Name: "prove", Detail: fmt.Sprintf("%d checks passed", passed), Took: took})
+		j.say(Message{Name: "prove", Detail: fmt.Sprintf("the node is back, and %d checks passed", passed), Took: took})
 	}
 	for _, doubt := range proof.DistinctDoubts() {
 		j.say(Message{Name: "unproven", Detail: doubt.String(), Trouble: true})

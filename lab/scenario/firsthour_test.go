@@ -88,7 +88,7 @@ func TestTheFirstHour(t *testing.T) {
 			n.await("broken", "no-such-flag")
 			// The API server from before the restart answers for a while after the new one has failed.
 			n.eventually("! kubectl get --raw /livez")
-			n.eventually("rke2-steward status | grep 'No API server was found running'")
+			n.eventually("rke2-steward status --verbose | grep 'No API server was found running'")
 			// The node is starting for a moment at each of the kubelet's tries.
 			n.eventually(`cd /root; rm -rf b.tar.gz rke2-steward-bundle; rke2-steward bundle --file b.tar.gz >said; tar xf b.tar.gz
 			grep '"state": "broken"' rke2-steward-bundle/status.json`)

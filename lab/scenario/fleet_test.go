@@ -116,7 +116,7 @@ func TestWholeClusterFromOnePlace(t *testing.T) {
 		l.step("a change that needs acceptance stops the wait, and one command rolls it out", func() {
 			nodes.save(pinned + often + withLogin)
 			// The wait ends on whichever servers are the first to answer.
-			first.eventually("rke2-steward status --cluster --wait 2>&1 | grep 'server-2 needs a person'")
+			first.eventually("rke2-steward status --cluster --wait 2>&1 | grep 'needs a person, on .*server-2'")
 			contains(t, first.exits(1, "rke2-steward status --cluster --wait"), "needs a person, on", "--accept")
 			contains(t, first.exits(1, "rke2-steward apply --cluster"), "no node was asked")
 			all.watch(t, func() {

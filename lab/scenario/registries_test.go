@@ -77,7 +77,7 @@ func TestRegistriesOnWorkers(t *testing.T) {
 			n.sh("systemctl daemon-reload")
 		}
 		workers.saveAccepted("registries: {mirrors: {hangs.example.test: {endpoint: server-1:5000}}}\nrestart: {timeout: 50s}\n")
-		server.eventually("rke2-steward status --cluster | grep -c 'waiting .*this policy failed on worker-' | grep -x 2")
+		server.eventually("rke2-steward status --cluster -o json | grep -c 'reason.*this policy failed on worker-' | grep -x 2")
 		server.eventually("rke2-steward status --cluster | grep -c ' held ' | grep -x 1 && rke2-steward status --cluster | grep 'within 50s'")
 	})
 }

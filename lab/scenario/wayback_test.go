@@ -28,7 +28,7 @@ func TestWayBack(t *testing.T) {
 		n.sh("sed -i '1i kubelet-arg: [max-pods=plenty]' " + configPath)
 		n.eventually("journalctl -u rke2-steward | grep 'restart pending: kubelet-arg gains max-pods=plenty'")
 		output := n.exits(1, "rke2-steward restart")
-		contains(t, output, "the kubelet exited", "max-pods", "rolled-back")
+		contains(t, output, "the kubelet exited", "max-pods", "was rolled back")
 		contains(t, kept(n, output), "max-pods=plenty")
 		equal(t, "config.yaml", n.sh("cat "+configPath), config)
 		equal(t, "the manifest", n.sh(uid), manifest)

@@ -19,6 +19,7 @@ var varying = []struct {
 }{
 	{regexp.MustCompile(`(?m) +\d+\.\ds$`), ""},
 	{regexp.MustCompile(`(?m)^ +\d+s  `), "   Ns  "},
+	{regexp.MustCompile(`saved/\S+`), "saved/FOLDER"},
 	{regexp.MustCompile(`\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d UTC)?`), "DATE"},
 	{regexp.MustCompile(`\b[0-9a-f]{12}\b`), "0123456789ab"},
 	{regexp.MustCompile(`\d+ (checks|exercises|days)`), "N $1"},
@@ -63,6 +64,10 @@ func TestTheWordsOfTheMainStories(t *testing.T) {
 	n.write(configPath, "etcd-snapshot-retention: 9\ndebug: true\n"+n.sh("cat "+configPath))
 	n.says("waiting", "pause", "restart", "resume")
 	n.says("edits", "restart", "history")
+
+	n.sh("mkdir -p " + configPath + ".d; echo 'kube-apiserver-arg: [reqest-timeout=2m]' >" + operatorsDropIn + "; systemctl restart --no-block rke2-server")
+	n.eventually("rke2-steward status | grep 'broken: the API server exited'")
+	n.says("outage", "status", "rollback")
 }
 
 func TestTheWordsOfAClustersStories(t *testing.T) {

@@ -3,7 +3,6 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -43,13 +42,6 @@ type Fleet struct {
 	Await func(nodes []string)
 
 	nodes map[string]*progress
-}
-
-// Step is news of one node.
-type Step struct {
-	Node, Text string
-	// IsDetail says that the node is only going through the usual steps, or that the command's result will have this.
-	IsDetail bool
 }
 
 // progress is what the command knows of one node.
@@ -180,39 +172,6 @@ func (f *Fleet) followWith(ctx context.Context, feed *nodeFeed, patience time.Du
 		}
 		f.Clock.Sleep(ctx, pause)
 	}
-}
-
-// say passes a step on, if it is new.
-func (f *Fleet) say(step Step) {
-	known := f.progressOf(step.Node)
-	isKnown := known.step == step || known.step.Text == step.Text && step.IsDetail
-	if isKnown {
-		return
-	}
-	known.step = step
-	if f.Say != nil {
-		f.Say(step)
-	}
-}
-
-// sayIfItLasts is for what holds a rollout up. A good rollout has some of that too, for a moment.
-func (f *Fleet) sayIfItLasts(node, text string) {
-	const moment = 20 * time.Second
-	known, now := f.progressOf(node), f.Clock.Uptime()
-	known.heldUpSince = cmp.Or(known.heldUpSince, now)
-	f.say(Step{Node: node, Text: text, IsDetail: now-known.heldUpSince < moment})
-}
-
-// sayStanding tells a node that is held up from one that goes through its change, or waits for its turn.
-func (f *Fleet) sayStanding(node kube.Node, lock kube.Lock) {
-	standing := StandingOf(node)
-	isHeldUp := standing.State == status.Waiting && node.Said().Turn == "" && lock.Holder == ""
-	if isHeldUp {
-		f.sayIfItLasts(node.Name, standing.String())
-		return
-	}
-	f.progressOf(node.Name).heldUpSince = 0
-	f.say(Step{Node: node.Name, Text: standing.String(), IsDetail: true})
 }
 
 func (f *Fleet) await(nodes []string) {

@@ -103,6 +103,7 @@ func (r *round) run(ctx context.Context, prepare func() error) (Summary, error) 
 
 func (r *round) isOver(ctx context.Context, view View) bool {
 	failure := cmp.Or(rollout.FailureOf(r.request.ID, view.Nodes), r.failureOfFirst(), r.refusalOfServer(view))
+	isAnyChanging := view.isChanging()
 	var awaited []string
 	var givenUp []kube.Node
 	for _, node := range r.scope.Of(view.Nodes) {
@@ -120,7 +121,7 @@ func (r *round) isOver(ctx context.Context, view View) bool {
 		case Unable:
 			givenUp = append(givenUp, node)
 		}
-		r.sayStep(node, view.Lock)
+		r.sayStep(node, isAnyChanging)
 	}
 	if failure == "" {
 		r.askMore(ctx, view)
@@ -216,13 +217,13 @@ func (r *round) judge(node kube.Node, view View, failure string) (store.RequestR
 }
 
 // sayStep leaves out a report from before the node took the request.
-func (r *round) sayStep(node kube.Node, lock kube.Lock) {
+func (r *round) sayStep(node kube.Node, isAnyChanging bool) {
 	standing, result := StandingOf(node), r.progressOf(node.Name).result
 	switch {
 	case r.isQuiet:
 	case result.Result != "":
 		r.say(Step{Node: node.Name, Text: fmt.Sprintf("%s: %s", result.Result, result.Reason), IsDetail: !result.HasActed()})
 	case node.ReplyTo(r.request.ID).ID != "" || standing.State == status.Changing:
-		r.sayStanding(node, lock)
+		r.sayStanding(node, isAnyChanging)
 	}
 }

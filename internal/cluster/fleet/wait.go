@@ -69,11 +69,11 @@ type waiter struct {
 func (w *waiter) isOver(ctx context.Context, view View) bool {
 	w.began = cmp.Or(w.began, w.Clock.Uptime())
 	w.troubled, w.pending = nil, nil
-	isChanging := false
+	isChanging := view.isChanging()
 	for _, node := range view.Nodes {
 		w.callRoll(ctx, node)
 		w.judge(node, view)
-		isChanging = isChanging || node.Ready && StandingOf(node).State == status.Changing
+		w.sayStep(node, isChanging)
 	}
 	if view.Lock.Holder != "" && len(w.troubled)+len(w.pending) == 0 {
 		w.pending = []Remark{{view.Lock.Holder, "it holds the cluster's lock"}}
@@ -114,7 +114,6 @@ func (w *waiter) judge(node kube.Node, view View) {
 	isAtRest := standing.State == status.Live || standing.State == status.NoPolicy
 	waitFor := func(reason string) { w.pending = append(w.pending, Remark{node.Name, reason}) }
 
-	w.sayStep(node, view.Lock, isFresh)
 	switch {
 	case !node.TakesPart() && hasHadTime && node.Name == w.self:
 		// The command is here, so the steward is, and its silence must not pass for success.
@@ -135,15 +134,15 @@ func (w *waiter) judge(node kube.Node, view View) {
 	}
 }
 
-// sayStep says how each change has ended. A report that is not fresh may be from before the files were saved.
-func (w *waiter) sayStep(node kube.Node, lock kube.Lock, isFresh bool) {
+// sayStep says how each change has ended. A report that answers no roll call may be from before the files were saved.
+func (w *waiter) sayStep(node kube.Node, isAnyChanging bool) {
 	known, standing := w.progressOf(node.Name), StandingOf(node)
 	isChanging := standing.State == status.Changing
 	switch {
 	case known.isChanging && !isChanging:
 		w.say(Step{Node: node.Name, Text: standing.String()})
-	case isChanging || isFresh:
-		w.sayStanding(node, lock)
+	case isChanging || known.hasAnswered:
+		w.sayStanding(node, isAnyChanging)
 	}
 	known.isChanging = isChanging
 }

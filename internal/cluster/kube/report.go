@@ -52,10 +52,12 @@ type Report struct {
 	Renews bool `json:"renews,omitempty"`
 	// NextStart is nil in the report of an earlier release.
 	NextStart *NextStart `json:"nextStart,omitempty"`
+	// CertificatesEnd is when the first of its certificates expires.
+	CertificatesEnd time.Time `json:"certificatesEnd,omitzero"`
 	// Entries is a digest of the entries under rke2.nodes that apply there, which may give it another revision than others of its role.
 	Entries string `json:"entries,omitempty"`
-	// SameFilesAs is the policy before the live one, if that gave this worker the same files.
-	SameFilesAs deploy.PolicyDigest `json:"sameFilesAs,omitempty"`
+	// SameFilesAs is the policy before the live one, if that gave this worker the same files. It points to "" for no policy.
+	SameFilesAs *deploy.PolicyDigest `json:"sameFilesAs,omitempty"`
 	// Delivered is set while its file is one that was delivered.
 	Delivered Delivered `json:"delivered,omitzero"`
 	// Reply is to the last request of the cluster's that the node has seen.

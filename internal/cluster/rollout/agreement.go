@@ -151,11 +151,16 @@ func Disagreements(nodes []kube.Node) (found finding.List) {
 			So("Each API server uses only its own node's files, so requests that reach those are not subject to the policy.").
 			Do("copy the policy there; install the steward first where `status --cluster` says no-steward"))
 	}
-	if files := sidesOf(managed, func(report *kube.Report) string { return string(report.Policy) }); len(files) > 1 {
-		found.Add(finding.ServersDiffer.At(finding.Place{}, "policies differ: %s", files.describe(policyWord)).
-			So("Objects in the cluster are not loosened, changed or removed until the servers agree.").Do("give every node the same file, as `rke2-steward apply -f FILE --cluster` does"))
-	}
 	servers := those(managed, kube.Node.IsServer)
+	policyOf := func(report *kube.Report) string { return string(report.Policy) }
+	if files := sidesOf(managed, policyOf); len(files) > 1 {
+		effect := "A worker goes on with the registries and the keys of its own file."
+		if len(sidesOf(servers, policyOf)) > 1 {
+			effect = "Objects in the cluster are not loosened, changed or removed until the servers agree."
+		}
+		found.Add(finding.ServersDiffer.At(finding.Place{}, "policies differ: %s", files.describe(policyWord)).
+			So("%s", effect).Do("give every node the same file, as `rke2-steward apply -f FILE --cluster` does"))
+	}
 	for key := range mustMatch {
 		values := sidesOf(servers, func(report *kube.Report) string { return settingOf(report, key) })
 		if len(values) > 1 {

@@ -44,7 +44,7 @@ func RoleOf(node kube.Node) rke2.Role {
 
 // rollbacks finds nodes that have one file, and run different policies.
 func rollbacks(nodes []kube.Node) (found finding.List) {
-	nodes = withoutUntouched(nodes)
+	nodes = withoutUnchangedWorkers(nodes)
 	for file := range sidesOf(nodes, func(report *kube.Report) string { return string(report.Policy) }) {
 		alike := those(nodes, func(node kube.Node) bool { return string(node.Wants()) == file })
 		running := sidesOf(alike, func(report *kube.Report) string { return string(report.Live) })
@@ -57,13 +57,13 @@ func rollbacks(nodes []kube.Node) (found finding.List) {
 	return found
 }
 
-// withoutUntouched leaves out the workers on which the policy in the file has changed nothing.
-func withoutUntouched(nodes []kube.Node) []kube.Node {
+// withoutUnchangedWorkers leaves out the workers on which the policy in the file has changed nothing.
+func withoutUnchangedWorkers(nodes []kube.Node) []kube.Node {
 	running := sidesOf(nodes, func(report *kube.Report) string { return string(report.Live) })
 	return slices.DeleteFunc(slices.Clone(nodes), func(node kube.Node) bool {
 		said := node.Report
-		hasOthersFiles := said.SameFilesAs != "" && running[string(said.SameFilesAs)] != nil
-		return !node.IsServer() && said.Live == said.Policy && (said.Revision == "" || hasOthersFiles)
+		hasFilesOfRunningPolicy := said.SameFilesAs != nil && running[string(*said.SameFilesAs)] != nil
+		return said.Live == said.Policy && hasFilesOfRunningPolicy
 	})
 }
 

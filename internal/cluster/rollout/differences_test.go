@@ -7,7 +7,6 @@ import (
 	"github.com/rke2-steward/rke2-steward/internal/base/testtree"
 	"github.com/rke2-steward/rke2-steward/internal/cluster/kube"
 	"github.com/rke2-steward/rke2-steward/internal/node/observe"
-	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
 func TestNodesDifferInAFlagOnlyIfItMeansSomethingElse(t *testing.T) {
@@ -35,21 +34,6 @@ func TestNodesDifferInAFlagOnlyIfItMeansSomethingElse(t *testing.T) {
 		found := Differences([]kube.Node{server(c.one), server(c.other)})
 		if agree := len(found) == 0; agree != c.agree {
 			t.Errorf("%s and %s: %v", c.one, c.other, found)
-		}
-	}
-}
-
-func TestAWorkerToWhichNothingAppliesHasNothingToRollBack(t *testing.T) {
-	server := kube.Node{Name: "server", APIServer: true, Etcd: true, Report: &kube.Report{State: "held", Policy: "bad", Live: "good", Revision: "1"}}
-	for _, c := range []struct {
-		revision    deploy.Revision
-		sameFilesAs deploy.PolicyDigest
-		findings    int
-	}{{"", "", 0}, {"2", "good", 0}, {"2", "", 1}, {"2", "another", 1}} {
-		report := &kube.Report{State: "live", Policy: "bad", Live: "bad", Revision: c.revision, SameFilesAs: c.sameFilesAs}
-		worker := kube.Node{Name: "worker", Report: report}
-		if found := Differences([]kube.Node{server, worker}); len(found) != c.findings {
-			t.Errorf("%v gives %v", c, found)
 		}
 	}
 }

@@ -51,8 +51,8 @@ func NewReport(node *observe.Node, condition kube.Report, presence kube.Presence
 	if state.Current.Revision == report.Revision {
 		report.Live = state.Current.Policy
 	}
-	if node.Role == rke2.Worker && len(state.Earlier) > 0 && state.Earlier[0].Revision == report.Revision {
-		report.SameFilesAs = state.Earlier[0].Policy
+	if node.Role == rke2.Worker && report.Live != "" {
+		report.SameFilesAs = policyWithSameFiles(state)
 	}
 	report.Guards = state.Current.Objects.Guards()
 	report.Untried = state.Current.Objects.Untried
@@ -124,4 +124,16 @@ func entriesOf(node *observe.Node) string {
 		return ""
 	}
 	return shortDigest(strings.Join(names, ","))
+}
+
+// policyWithSameFiles returns the policy before the one in force, unless that had another revision.
+func policyWithSameFiles(state *store.State) *deploy.PolicyDigest {
+	var before deploy.Deployment
+	if len(state.Earlier) > 0 {
+		before = state.Earlier[0].Deployment
+	}
+	if before.Revision != state.Current.Revision {
+		return nil
+	}
+	return &before.Policy
 }

@@ -81,7 +81,7 @@ func TestTheFirstCertificateToExpire(t *testing.T) {
 		line    string
 		codes   []finding.Code
 	}{
-		{"1.34", files{server + "client-admin.crt": left(100) + left(3000)}, "client-admin, expires", nil},
+		{"1.34", files{server + "client-admin.crt": left(100) + left(3000)}, "client-admin is the first to run out, and expires", nil},
 		{"1.34", files{server + "client-admin.crt": left(100)}, "in 100 days; a restart would renew it now", nil},
 		{"v1.32.4", files{server + "client-admin.crt": left(100)}, "a restart would not renew it before", nil},
 		{"1.34", files{server + "client-admin.crt": left(3), server + "etcd/client.crt": left(4)}, "and 1 more by", []finding.Code{finding.CertificateExpiring}},
@@ -92,7 +92,7 @@ func TestTheFirstCertificateToExpire(t *testing.T) {
 		// RKE2 does not use these.
 		{"1.34", files{server + "client-admin.crt": left(300), server + "client-kube-proxy.crt": left(-9), scheduler: left(-9)}, "in 300 days", nil},
 		{"1.34", files{"config.yaml": "disable-etcd: true", server + "client-admin.crt": left(300), server + "etcd/server-client.crt": left(-9)}, "in 300 days", nil},
-		{"1.34", worker, "in 200 days; a restart would renew it now", nil},
+		{"1.34", worker, "in 200 days; every restart renews it", nil},
 		{"v1.31.4", worker, "in 200 days; a restart would not", nil},
 
 		{"v1.32.4", rancher, "this release does not renew it", []finding.Code{finding.CertificateExpiring}},

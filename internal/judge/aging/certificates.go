@@ -39,12 +39,14 @@ func certificatesOf(node observe.Machine) *Certificates {
 func (c *Certificates) String() string {
 	renewal := "no restart renews it"
 	switch {
+	case c.First.Renewal == certs.AtEveryStart && !c.First.IsServed:
+		renewal = "every restart renews it"
 	case c.RestartRenews:
 		renewal = "a restart would renew it now"
 	case c.First.Renewal != certs.Never:
 		renewal = "a restart would not renew it before " + clock.Date(c.First.Due.Add(day))
 	}
-	return fmt.Sprintf("the first, %s, %s; %s", c.First.Name, ending(c.First, c.now), renewal)
+	return fmt.Sprintf("%s is the first to run out, and %s; %s", c.First.Name, ending(c.First, c.now), renewal)
 }
 
 // ending gives the days only for a person's line. A finding that changed daily would be logged daily.

@@ -124,6 +124,35 @@ func (l List) Beyond(other List) List {
 	return slices.DeleteFunc(slices.Clone(l), func(part Part) bool { return part.Kind == Objects || known.Has(identify(part)) })
 }
 
+// DroppedBy is Beyond, less the settings that have one value in each list, since the new value says all.
+func (l List) DroppedBy(next List) List {
+	before, after := l.valueCounts(), next.valueCounts()
+	return slices.DeleteFunc(l.Beyond(next), func(part Part) bool {
+		name := part.settingName()
+		return name != "" && before[name] == 1 && after[name] == 1
+	})
+}
+
+func (l List) valueCounts() map[string]int {
+	counts := map[string]int{}
+	for _, part := range l {
+		counts[part.settingName()]++
+	}
+	return counts
+}
+
+// settingName is "" for what a new value is added to, as a list of RKE2's is, and for files and objects.
+func (p Part) settingName() string {
+	switch {
+	case p.Kind == Flag:
+		name, _, _ := strings.Cut(p.Value, "=")
+		return p.Key + " " + name
+	case p.Kind == Key && !strings.HasSuffix(p.Key, "+"):
+		return p.Key
+	}
+	return ""
+}
+
 // MayHarm reports whether any key or flag can make a program fail. A key of RKE2's own may reach every one.
 func (l List) MayHarm(program rke2.Program) bool {
 	return slices.ContainsFunc(l, func(part Part) bool { return part.Target == program || part.Target == rke2.Supervisor })

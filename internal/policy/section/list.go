@@ -72,7 +72,7 @@ func expectFlags(node *rke2.Snapshot) store.Expectation {
 // Effects says in words what a rollback takes away and brings back.
 func (l List) Effects(rollback Rollback) []string {
 	from, to := l.PartsOf(rollback.From), l.PartsOf(rollback.To)
-	effects := slices.Concat(settingEffects("removes ", from.Beyond(to)), settingEffects("brings back ", to.Beyond(from)))
+	effects := slices.Concat(settingEffects("removes ", from.DroppedBy(to)), settingEffects("brings back ", to.Beyond(from)))
 	for _, section := range l {
 		if section.Effects != nil {
 			effects = append(effects, section.Effects(rollback)...)
@@ -86,7 +86,7 @@ func (l List) Effects(rollback Rollback) []string {
 // SettingChanges is Changes without the files.
 func (l List) SettingChanges(from, to deploy.Deployment) []string {
 	before, after := l.PartsOf(from), l.PartsOf(to)
-	return slices.Concat(settingEffects("sets ", after.Beyond(before)), settingEffects("removes ", before.Beyond(after)))
+	return slices.Concat(settingEffects("sets ", after.Beyond(before)), settingEffects("removes ", before.DroppedBy(after)))
 }
 
 // Changes says in words which keys, flags and files differ between a deployment and the next.

@@ -108,7 +108,7 @@ func (s *Status) Line() string {
 
 // Condition is the part of the status that the other nodes see, with the turn that the node has or asks for.
 func (s *Status) Condition(turn string, goesBack bool) kube.Report {
-	return kube.Report{
+	report := kube.Report{
 		State:       string(s.State),
 		Reason:      s.Reason,
 		Turn:        turn,
@@ -120,6 +120,10 @@ func (s *Status) Condition(turn string, goesBack bool) kube.Report {
 		Qualified:   s.State == Live && s.Proof != nil && s.Proof.Result != ProofPassed,
 		Lapsed:      s.State == Live && s.Proof != nil && s.Proof.Result == ProofFailed,
 	}
+	if s.Certificates != nil {
+		report.CertificatesEnd = s.Certificates.First.Expires
+	}
+	return report
 }
 
 // Describe says how a change ended.
