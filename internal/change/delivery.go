@@ -82,7 +82,13 @@ func (j *job) judgeParcel(ctx context.Context, facts gathered) error {
 	outlook.Ticket = store.Ticket(rand.Text())
 	objections := Objections{Findings: planned.Findings.With(finding.Error), Accepted: planned.Acceptance().Codes}
 	taken := node.State.Request
-	taken.Judged = &store.Judgement{Ticket: outlook.Ticket, Content: planned.Content, File: node.PolicyFile(), Risks: objections.Risks(), Losses: planned.Losses()}
+	taken.Judged = &store.Judgement{
+		Ticket:  outlook.Ticket,
+		Content: planned.Content,
+		File:    node.PolicyFile(),
+		Risks:   objections.Risks(),
+		Losses:  planned.Losses(),
+	}
 	taken.Reply.Outlook = &outlook
 	if planned.IsRehearsed() {
 		node.State.Rehearsal = found.Node.State.Rehearsal // The change need not be rehearsed again.

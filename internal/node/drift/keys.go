@@ -108,7 +108,8 @@ func mountEdits(component rke2.Component, then, now rke2.Manifest) (edits []stor
 		}
 		host, inPod := volumes[i].Get("hostPath", "path").Text, mount.Get("mountPath").Text
 		// The policy's sections mount what the API server's flags name by themselves.
-		isForFlag := component.Name == rke2.KubeAPIServer && slices.ContainsFunc(now.Flags, func(flag rke2.Flag) bool { return strings.HasPrefix(flag.Value, inPod) })
+		namesMount := func(flag rke2.Flag) bool { return strings.HasPrefix(flag.Value, inPod) }
+		isForFlag := component.Name == rke2.KubeAPIServer && slices.ContainsFunc(now.Flags, namesMount)
 		if host == "" || isForFlag {
 			return nil, false
 		}

@@ -200,7 +200,8 @@ func decodeFlag(d *decode.Decoder, component rke2.Component, item yamldoc.Node) 
 	item.Text = strings.TrimPrefix(item.Text, "--")
 	flag := rke2.ParseFlag(item.Text, item.Place)
 	if refused := refusalOfFlag(component.Name, flag.Name); refused.refuses() {
-		d.Found.Add(finding.FlagRefused.At(item.Place, "the policy may not set %s of %s", flag.Name, component.Title).So("%s", refused.why).Do("%s", refused.instead))
+		d.Found.Add(finding.FlagRefused.At(item.Place, "the policy may not set %s of %s", flag.Name, component.Title).
+			So("%s", refused.why).Do("%s", refused.instead))
 	}
 	if item.Text != "" && !flagName.MatchString(flag.Name) {
 		const fix = "write name=value, with no space around the =; between [ and ], put quotes around an item that has a comma"
