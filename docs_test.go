@@ -54,6 +54,20 @@ func TestDocsHaveEveryCodeStateGateMetricAndAlert(t *testing.T) {
 	}
 }
 
+func TestFindingsAreMarkedAsTheyCanBeWaivedOrAccepted(t *testing.T) {
+	page := read(t, "docs/reference/findings.md")
+	for _, code := range finding.Codes() {
+		_, rest, _ := strings.Cut(page, "| `"+string(code)+"` |")
+		row, _, _ := strings.Cut(rest, "\n")
+		if isFirm := !code.Waivable() && !code.Holds(); isFirm != strings.Contains(row, "*Firm*") {
+			t.Errorf("%s is firm: %v; its row is%s", code, isFirm, row)
+		}
+		if code.Holds() != strings.Contains(row, "*Accept*") {
+			t.Errorf("%s can be accepted: %v; its row is%s", code, code.Holds(), row)
+		}
+	}
+}
+
 func TestEveryExamplePolicyIsValid(t *testing.T) {
 	examples := []string{read(t, "examples/steward.yaml")}
 	for _, page := range pages() {
