@@ -176,7 +176,7 @@ func TestARiskyPolicyNeedsAcceptance(t *testing.T) {
 }
 
 func TestAnEditThatFailsIsSetAsideAndThePolicyIsNotBlamed(t *testing.T) {
-	_, m := liveOn(t, pinned)
+	w, m := liveOn(t, pinned)
 	config := m.config()
 	m.edit("", fatalEdit)
 	m.is("live", "restart pending")
@@ -184,6 +184,11 @@ func TestAnEditThatFailsIsSetAsideAndThePolicyIsNotBlamed(t *testing.T) {
 	m.is("live", "rolled-back")
 	equal(t, "config.yaml", m.config(), config)
 	equal(t, "the edit is kept", m.disk.has(store.Dir+"/saved", fatalEdit), true)
+
+	_, rest, _ := strings.Cut(strings.Join(w.log, "\n"), "roll back: ")
+	step, _, _ := strings.Cut(rest, "\n")
+	contains(t, step, "to policy", "are kept in")
+	equal(t, "the rollback is said to load the edit", strings.Contains(step, "loads your own edits"), false)
 }
 
 func TestRollbackGoesToThePolicyBeforeAndHoldsTheLastOne(t *testing.T) {

@@ -76,6 +76,7 @@ type job struct {
 	phaseBegan time.Duration       // as an uptime
 	parcel     *kube.Parcel        // the open request's, once it has been read
 	toldStep   string              // the step that was last published
+	staleNotes []string            // those of the change that has failed, which are not true of its rollback
 	races      map[store.Chore]int // how often another writer has come first in this pass
 	written    map[string]bool     // the changes of objects that this pass has made, by name
 }

@@ -44,18 +44,29 @@ func (j *job) narrate(ctx context.Context, node *observe.Node, before store.Reco
 		tell("alarm", "the rollback failed too: "+after.RollbackError, true)
 		j.announce(ctx, node.Link, history[len(history)-1])
 	case after.Phase == store.Reverting:
+		j.staleNotes = after.Notes
 		tell("fail", after.Failure, true)
 	case before.Phase == store.Preparing:
 		tell("lock", describeTurn(node.Link), false)
 	case before.Phase == store.Committing:
 		tell("commit", describeBlock(node.Snapshot), false)
 	case before.Phase == store.Reverting:
-		tell("roll back", strings.Join(slices.Concat([]string{"to " + after.Goal().Name()}, after.Notes), "; "), true)
+		tell("roll back", j.describeWayBack(after), true)
 	case before.Phase == store.Restarting:
 		node.State.Totals.Time("restart", took)
 		// The wait for RKE2 is yet to come, so a time here would mislead.
 		j.say(Message{Name: "restart", Detail: strings.TrimSuffix(node.Unit.Name, ".service")})
 	}
+}
+
+func (j *job) describeWayBack(record store.Record) string {
+	clauses := []string{"to " + record.Goal().Name()}
+	for _, note := range record.Notes {
+		if !slices.Contains(j.staleNotes, note) {
+			clauses = append(clauses, note)
+		}
+	}
+	return strings.Join(clauses, "; ")
 }
 
 // narrateWithoutRestart times nothing, since the metrics of the steps are about restarts.
