@@ -9,7 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rke2-steward/rke2-steward/internal/base/finding"
 	"github.com/rke2-steward/rke2-steward/internal/node/store"
+	"github.com/rke2-steward/rke2-steward/internal/policy"
 	"github.com/rke2-steward/rke2-steward/internal/policy/deploy"
 )
 
@@ -418,4 +420,15 @@ func TestWithOnConfigChangeTheDaemonLoadsAnEdit(t *testing.T) {
 	w.settle()
 	m.is("live", `"kind":"restart","by":"daemon"`)
 	contains(t, m.loaded, "debug: true")
+}
+
+func TestNoFindingPointsIntoAPolicyFileThatIsGone(t *testing.T) {
+	w, m := liveOn(t, "namespaces: {later: {podSecurity: restricted}}\n")
+	m.disk.drop(policy.Path)
+	w.settle()
+	files := map[finding.Code]string{}
+	for _, found := range m.status().Findings {
+		files[found.Code] = found.File
+	}
+	equal(t, "the findings' files", files, map[finding.Code]string{finding.PolicyMissing: policy.Path, finding.NamespaceMissing: ""})
 }
