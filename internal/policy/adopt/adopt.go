@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,7 +53,7 @@ func Adopt(node *observe.Node, takesConfig bool) (Proposal, error) {
 	slices.SortStableFunc(edits, byRank)
 	slices.SortStableFunc(own, byRank)
 
-	a := adoption{node: node, known: before.Findings}
+	a := adoption{node: node, known: before.Findings, plans: map[string]*plan.Plan{}}
 	a.Proposal = Proposal{Policy: string(node.Files.Read(policy.Path).Data), Adopted: []string{}, Left: []Left{}}
 	for _, section := range sections {
 		if node.Role.HasAPIServer() && a.adoptSection(section, settingsOf(node, edits)) {
@@ -85,6 +86,8 @@ type adoption struct {
 	node *observe.Node
 	// known are the findings that are not held against a change.
 	known finding.List
+	// plans are those of the policy so far and of the latest trial, by their text. Each is asked for several times.
+	plans map[string]*plan.Plan
 }
 
 // adoptSection reports whether it has given the policy the section.
@@ -126,9 +129,13 @@ func (a *adoption) try(change func(root *yaml.Node) error, tolerated ...finding.
 }
 
 func (a *adoption) planOf(text string) *plan.Plan {
-	trial := *a.node
-	trial.Policy, trial.PolicyFindings = policy.Decode(policy.Path, []byte(text))
-	return plan.Make(&trial, trialRequest)
+	if a.plans[text] == nil {
+		maps.DeleteFunc(a.plans, func(earlier string, _ *plan.Plan) bool { return earlier != a.Policy })
+		trial := *a.node
+		trial.Policy, trial.PolicyFindings = policy.Decode(policy.Path, []byte(text))
+		a.plans[text] = plan.Make(&trial, trialRequest)
+	}
+	return a.plans[text]
 }
 
 // toleratedFor lets a key through that no rehearsal judges, such as an image. The node runs with it already, and a person still accepts it.
