@@ -40,7 +40,7 @@ func TestCheckAgreesWithRealAPIServers(t *testing.T) {
 	if output, err := exec.Command("go", "build", "-o", dir, "../../cmd/rke2-steward").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	needLab(t, 0) // It takes no room, so that it runs while the first clusters wait.
+	needLab(t, 1)
 	bench, err := lab.NewBench(t.Context(), dir)
 	must(t, err)
 	defer bench.Close()

@@ -13,10 +13,13 @@ import (
 
 // room is how many servers may be up at once. That many keep two cores busy. More would slow the run down,
 // since even an idle server takes a tenth of a core.
-var room = semaphore.NewWeighted(7)
+var room = semaphore.NewWeighted(5)
 
-// longestFirst are the tests that have many servers, or take much longer than the rest. They begin first, so that none is left
-// to run alone at the end. The one at the head uses the time in which the clusters wait for a restart.
+// clusterRoom is the part of the room in which the tests of several servers take turns. All servers of a cluster
+// rehearse a change at the same moment, and the twins of two clusters would starve each other until they time out.
+const clusterRoom = 3
+
+// longestFirst are the tests that take much longer than the rest. They begin first, so that none is left to run alone at the end.
 var longestFirst = []string{
 	"TestCheckAgreesWithRealAPIServers",
 	"TestWholeClusterFromOnePlace", "TestClusterUpgrade", "TestAcceptanceInsideALabNode", "TestNoAuditEventIsLost", "TestPolicyHolds",
@@ -28,9 +31,10 @@ var longestFirst = []string{
 
 // ticket is a test that waits for room.
 type ticket struct {
-	rank     int
-	servers  int64
-	admitted chan struct{}
+	rank      int
+	isCluster bool
+	admitted  chan struct{}
+	ended     chan struct{}
 }
 
 var (
@@ -51,7 +55,7 @@ func needLab(t testing.TB, servers int) {
 	if !isTest {
 		return
 	}
-	own := ticket{rank: len(longestFirst), servers: int64(servers), admitted: make(chan struct{})}
+	own := ticket{rank: len(longestFirst), isCluster: servers > 1, admitted: make(chan struct{}), ended: make(chan struct{})}
 	if i := slices.Index(longestFirst, t.Name()); i >= 0 {
 		own.rank = i
 	}
@@ -63,7 +67,7 @@ func needLab(t testing.TB, servers int) {
 	test.Parallel()
 	go admitInOrder()
 	<-own.admitted
-	t.Cleanup(func() { room.Release(own.servers) })
+	t.Cleanup(func() { close(own.ended) })
 	t.Log("begins")
 }
 
@@ -74,8 +78,31 @@ func admitInOrder() {
 	queue = nil
 	queueMutex.Unlock()
 	slices.SortStableFunc(waiting, func(a, b ticket) int { return cmp.Compare(a.rank, b.rank) })
-	for _, next := range waiting {
-		_ = room.Acquire(context.Background(), next.servers) // Only a context that ends makes this fail.
-		close(next.admitted)
+	if len(waiting) == 0 {
+		return
 	}
+	var clusters, singles []ticket
+	for _, next := range waiting {
+		if next.isCluster {
+			clusters = append(clusters, next)
+		} else {
+			singles = append(singles, next)
+		}
+	}
+	inRoom(clusterRoom, clusters...)
+	for _, next := range singles {
+		inRoom(1, next)
+	}
+}
+
+// inRoom waits until there is room for some servers. The tests then use it one after the other, in the background.
+func inRoom(servers int64, tests ...ticket) {
+	_ = room.Acquire(context.Background(), servers) // Only a context that ends makes this fail.
+	go func() {
+		defer room.Release(servers)
+		for _, test := range tests {
+			close(test.admitted)
+			<-test.ended
+		}
+	}()
 }
