@@ -144,7 +144,7 @@ func TestAManagerThatExitsOnceItLeads(t *testing.T) {
 		others := []node{l.server(1), l.server(2)}
 		lacks(t, n.sh("kubectl get lease -n kube-system kube-controller-manager"), n.Name)
 		n.write(operatorsDropIn, lateManagerExit)
-		contains(t, n.sh("rke2-steward restart; rke2-steward status"), "On probation until")
+		contains(t, n.sh("rke2-steward restart; rke2-steward status"), "On probation", "still rolls the change back, until")
 
 		for _, other := range others {
 			other.sh("kill -STOP $(pidof kube-controller-manager)")
