@@ -21,13 +21,18 @@ func (n *node) writeCredentials() error {
 		leaf.RenewWithin = pki.Lifetime
 		return pki.Issue(agent(name), authority(ca), leaf)
 	}
+	// An older agent copies kube-proxy's from a server, so it changes only when it nears its end.
+	kubeProxy := pki.Leaf{User: "system:kube-proxy", RenewWithin: n.renewalWindow()}
+	if n.issuesKubeProxyCertificate() {
+		kubeProxy.RenewWithin = pki.Lifetime
+	}
 	err := errors.Join(
 		copyFile(authority("server-ca.crt"), agent("server-ca.crt")),
 		copyFile(authority("client-ca.crt"), agent("client-ca.crt")),
 		fetch("client-kubelet", "client-ca", pki.Leaf{User: "system:node:" + n.name, Group: "system:nodes"}),
 		fetch("serving-kubelet", "server-ca", pki.Leaf{User: n.name, Hosts: hosts}),
 		n.writeKubeconfig(agent("kubelet.kubeconfig"), agent("server-ca"), agent("client-kubelet")),
-		fetch("client-kube-proxy", "client-ca", pki.Leaf{User: "system:kube-proxy"}),
+		pki.Issue(agent("client-kube-proxy"), authority("client-ca"), kubeProxy),
 		n.writeKubeconfig(agent("kubeproxy.kubeconfig"), agent("server-ca"), agent("client-kube-proxy")),
 	)
 	if err != nil || !n.server {

@@ -52,6 +52,11 @@ func (r release) exemptsComplianceOperator() bool { return r.from(map[int]int{33
 // deletesKubeProxy reports whether every start deletes kube-proxy's manifest, and writes it again only late.
 func (r release) deletesKubeProxy() bool { return r.from(map[int]int{27: 13, 28: 9, 29: 4}) }
 
+// issuesKubeProxyCertificate reports whether every start gives kube-proxy a new certificate, and so a new pod.
+func (r release) issuesKubeProxyCertificate() bool {
+	return r.from(map[int]int{29: 13, 30: 9, 31: 5, 32: 1})
+}
+
 // hasCloudControllers ends with Kubernetes 1.37, whose controller manager exits on their names.
 // That RKE2 then stops naming them is inferred.
 func (r release) hasCloudControllers() bool { return r.minor < 37 }
